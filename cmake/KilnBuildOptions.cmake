@@ -1,0 +1,29 @@
+# kiln_build_options: how Kiln's own code is compiled. None of it reaches users.
+include(CheckLinkerFlag)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree is laid out as an install is.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+add_library(kiln_build_options INTERFACE)
+target_include_directories(kiln_build_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(kiln_build_options INTERFACE
+  -Wall -Wextra $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>
+  # The interpreter is the reference, so its products and sums round separately.
+  -ffp-contract=off
+  -ffunction-sections -fdata-sections -fno-semantic-interposition
+  -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+target_link_options(kiln_build_options INTERFACE LINKER:--gc-sections LINKER:--as-needed)
+
+check_linker_flag(CXX -fuse-ld=lld KILN_HAS_LLD)
+if(KILN_HAS_LLD)
+  target_link_options(kiln_build_options INTERFACE -fuse-ld=lld)
+endif()

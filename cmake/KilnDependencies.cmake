@@ -1,0 +1,27 @@
+# Finds what the build needs. All of it is header-only or linked statically, so an install needs
+# none of it.
+set(kiln_setup_hint "`tools/dev setup` installs it; docs/building.md has the other ways")
+
+find_package(Threads REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(CLI11 2 REQUIRED)
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.70 CONFIG REQUIRED COMPONENTS context)
+find_path(KILN_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+find_package(MLIR 22.1 CONFIG HINTS /usr/lib/llvm-22)
+if(NOT MLIR_FOUND)
+  message(FATAL_ERROR "MLIR 22 was not found (set MLIR_DIR). ${kiln_setup_hint}.")
+endif()
+
+# cuda.h and libdevice, from a toolkit or from the copy that tools/dev keeps.
+set(kiln_cuda_roots ${CUDAToolkit_ROOT} $ENV{CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH}
+  ${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia/cu13 /usr/local/cuda /opt/cuda /usr/lib/cuda)
+find_path(KILN_CUDA_INCLUDE_DIR cuda.h HINTS ${kiln_cuda_roots} PATH_SUFFIXES include)
+find_file(KILN_LIBDEVICE libdevice.10.bc HINTS ${kiln_cuda_roots} PATH_SUFFIXES nvvm/libdevice)
+find_program(KILN_PTXAS ptxas HINTS ${kiln_cuda_roots} PATH_SUFFIXES bin)
+if(NOT KILN_CUDA_INCLUDE_DIR OR NOT KILN_LIBDEVICE)
+  message(FATAL_ERROR
+    "CUDA's cuda.h and libdevice were not found (set CUDAToolkit_ROOT). ${kiln_setup_hint}.")
+endif()

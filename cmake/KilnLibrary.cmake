@@ -1,0 +1,38 @@
+# libkiln (the language, the runtime and the operators), its headers, and how others find it.
+include(CMakePackageConfigHelpers)
+
+add_library(kiln SHARED)
+add_library(kiln::kiln ALIAS kiln)
+target_link_libraries(kiln PRIVATE kiln_dsl kiln_runtime kiln_kernels kiln_build_options)
+target_compile_features(kiln PUBLIC cxx_std_20)
+# Worker threads and loaded code outlive any dlclose.
+target_link_options(kiln PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map LINKER:--no-undefined
+  LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+set_target_properties(kiln PROPERTIES
+  SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+
+foreach(folder dsl runtime kernels)
+  set(headers ${PROJECT_SOURCE_DIR}/${folder}/include)
+  target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${headers}>)
+  install(DIRECTORY ${headers}/ TYPE INCLUDE)
+  # `kiln --load FILE.cpp` looks for the headers beside the library, in the build tree too.
+  file(GLOB files CONFIGURE_DEPENDS ${headers}/kiln/*.h)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_INCLUDEDIR}/kiln)
+  foreach(file IN LISTS files)
+    cmake_path(GET file FILENAME name)
+    file(CREATE_LINK ${file} ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_INCLUDEDIR}/kiln/${name} SYMBOLIC)
+  endforeach()
+endforeach()
+
+set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
+install(TARGETS kiln EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT kiln NAMESPACE kiln:: FILE kiln-config.cmake DESTINATION ${package_directory})
+write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/kiln-config-version.cmake DESTINATION ${package_directory})
+
+file(RELATIVE_PATH KILN_PKGCONFIG_TO_PREFIX /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
+configure_file(${CMAKE_CURRENT_LIST_DIR}/kiln.pc.in kiln.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/kiln.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES LICENSE NOTICE TYPE DOC)

@@ -1,0 +1,76 @@
+# kiln_compiler_core holds the compiler; kiln_compiler is the shared library that the runtime opens.
+include(KilnMlir)
+
+set(LLVM_TARGET_DEFINITIONS dialect/kiln.td)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/dialect ${CMAKE_CURRENT_BINARY_DIR}/passes)
+include_directories(SYSTEM ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
+mlir_tablegen(dialect/dialect.h.inc -gen-dialect-decls)
+mlir_tablegen(dialect/dialect.cpp.inc -gen-dialect-defs)
+mlir_tablegen(dialect/types.h.inc -gen-typedef-decls --typedefs-dialect=kiln)
+mlir_tablegen(dialect/types.cpp.inc -gen-typedef-defs --typedefs-dialect=kiln)
+mlir_tablegen(dialect/attributes.h.inc -gen-attrdef-decls --attrdefs-dialect=kiln)
+mlir_tablegen(dialect/attributes.cpp.inc -gen-attrdef-defs --attrdefs-dialect=kiln)
+mlir_tablegen(dialect/operations.h.inc -gen-op-decls)
+mlir_tablegen(dialect/operations.cpp.inc -gen-op-defs)
+set(LLVM_TARGET_DEFINITIONS passes/passes.td)
+mlir_tablegen(passes/passes.h.inc -gen-pass-decls -name Kiln)
+add_custom_target(kiln_tablegen DEPENDS ${TABLEGEN_OUTPUT})
+
+# Layouts need no MLIR, so their tests link them alone.
+add_library(kiln_layout STATIC layout/linear_layout.cpp)
+target_link_libraries(kiln_layout PRIVATE kiln_build_options)
+
+add_library(kiln_compiler_core STATIC
+  analysis/axis_analysis.cpp
+  analysis/index_arithmetic.cpp
+  dialect/dialect.cpp
+  dialect/expr.cpp
+  import/casts.cpp
+  import/elementwise.cpp
+  import/import.cpp
+  lowering/conversions.cpp
+  lowering/distribute.cpp
+  lowering/lower_maths.cpp
+  lowering/memory.cpp
+  lowering/short_forms.cpp
+  lowering/thread_values.cpp
+  passes/assign_layouts.cpp
+  passes/cluster_loads.cpp
+  passes/fuse_multiply_add.cpp
+  passes/insert_barriers.cpp
+  passes/print_axes.cpp
+  pipeline.cpp
+  targets/code_generation.cpp
+  targets/cpu_target.cpp
+  targets/cuda_target.cpp
+  targets/host_loader.cpp
+  targets/inline_ptx.cpp
+  targets/libdevice.cpp
+  targets/target.cpp)
+add_dependencies(kiln_compiler_core kiln_tablegen)
+target_include_directories(kiln_compiler_core SYSTEM PUBLIC
+  ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS} ${PROJECT_BINARY_DIR})
+target_precompile_headers(kiln_compiler_core PRIVATE
+  <mlir/Analysis/DataFlowFramework.h>
+  <mlir/Dialect/Arith/IR/Arith.h>
+  <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/LLVMIR/LLVMDialect.h>
+  <mlir/Dialect/Math/IR/Math.h>
+  <mlir/Dialect/SCF/IR/SCF.h>
+  <mlir/Pass/Pass.h>)
+set_source_files_properties(targets/libdevice.cpp PROPERTIES
+  COMPILE_DEFINITIONS KILN_LIBDEVICE="${KILN_LIBDEVICE}"
+  OBJECT_DEPENDS ${KILN_LIBDEVICE}
+  SKIP_PRECOMPILE_HEADERS ON)
+kiln_link_mlir_statically(kiln_compiler_core
+  MLIRAnalysis MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM MLIRFuncDialect
+  MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation MLIRMathToLLVM MLIRSCFToControlFlow
+  MLIRTargetLLVMIRExport MLIRTransforms)
+target_link_libraries(kiln_compiler_core PUBLIC kiln_dsl kiln_layout kiln_build_options)
+
+add_library(kiln_compiler MODULE entry.cpp)
+target_link_libraries(kiln_compiler PRIVATE kiln_compiler_core kiln_dsl kiln_build_id)
+target_link_options(kiln_compiler PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+set_target_properties(kiln_compiler PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+install(TARGETS kiln_compiler LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

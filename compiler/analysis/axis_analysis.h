@@ -1,0 +1,74 @@
+// What is known, at compile time, about how a tile of integers or pointers varies along each axis.
+//
+// Cut an axis into aligned groups of a power-of-two length. Then
+//
+//   contiguity    is a length at which each group counts up by one element (wrapping as its type
+//                 does);
+//   divisibility  divides the first value of each of those groups (for pointers, in bytes);
+//   constancy     is a length at which each group repeats one value.
+//
+//   values                          contiguity  divisibility  constancy
+//   [16, 17, 18, 19, 40, 41, 42, 43]    4            8            1
+//   [12, 12, 12, 12, 20, 20, 20, 20]    1            4            4
+//
+// A thread may access `n` elements as one vector if the pointers' contiguity is at least `n`, and
+// the access is aligned if their divisibility is at least its size. 1 is always a safe answer.
+#pragma once
+
+#include <optional>
+
+#include "compiler/dialect/dialect.h"
+#include "mlir/Analysis/DataFlowFramework.h"
+
+namespace mlir::kiln {
+
+struct Axis {
+  int64_t contiguity = 1;
+  int64_t divisibility = 1;
+  int64_t constancy = 1;
+
+  /// What divides the first value of each group of `length`, if neighbours are `step` apart.
+  int64_t divisibilityEvery(int64_t length, int64_t step = 1) const {
+    return length >= contiguity ? divisibility : std::min(divisibility, length * step);
+  }
+
+  /// A length at which each group of `width`-bit integers counts up without wrapping, as signed or
+  /// as unsigned, and starts at a multiple of that length.
+  int64_t alignedRun(unsigned width) const {
+    // Both ways wrap at a multiple of 2^(width - 1), which no such group straddles.
+    return std::min({contiguity, divisibility, int64_t{1} << std::min(width - 1, 62U)});
+  }
+
+  friend bool operator==(const Axis&, const Axis&) = default;
+};
+
+struct AxisInfo {
+  /// One for each dimension, and one for a scalar. None while the value is unreached.
+  SmallVector<Axis, 2> axes;
+  /// The value of every element, sign-extended.
+  std::optional<int64_t> constant = std::nullopt;
+  /// Every element is from 0 to 2^activeBits - 1, and below the sign bit.
+  std::optional<unsigned> activeBits = std::nullopt;
+
+  static AxisInfo join(const AxisInfo& a, const AxisInfo& b);
+  void print(raw_ostream& out) const;
+  friend bool operator==(const AxisInfo&, const AxisInfo&) = default;
+};
+
+class AxisAnalysis {
+ public:
+  explicit AxisAnalysis(Operation* root);
+
+  const AxisInfo& infoOf(Value value) const;
+  const Axis& axisOf(Value value, unsigned dim) const { return infoOf(value).axes[dim]; }
+
+  /// The dimension along which a tile of pointers is most contiguous.
+  unsigned fastDim(Value pointers) const;
+  /// How many elements along `dim` are proven to make one aligned vector.
+  unsigned vectorWidth(Value pointers, unsigned dim) const;
+
+ private:
+  DataFlowSolver solver_;
+};
+
+}  // namespace mlir::kiln

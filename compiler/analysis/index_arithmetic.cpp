@@ -1,0 +1,32 @@
+#include "compiler/analysis/index_arithmetic.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+namespace mlir::kiln {
+namespace {
+
+/// Bounds the work that is repeated, and the recursion that repeats it.
+constexpr unsigned kMaxDepth = 12;
+
+bool isCheap(Operation* op) {
+  using namespace arith;
+  return isa<ArangeOp, BroadcastOp, AddPointerOp, PointerCastOp, AddIOp, SubIOp, MulIOp, ShLIOp,
+             ShRSIOp, ShRUIOp, AndIOp, OrIOp, XOrIOp, CmpIOp, ExtSIOp, ExtUIOp, TruncIOp>(op);
+}
+
+}  // namespace
+
+IndexArithmetic::IndexArithmetic(Operation* root) {
+  root->walk([&](Operation* op) {
+    if (!isCheap(op) || !isa<RankedTensorType>(op->getResultTypes()[0])) return;
+    unsigned depth = 0;
+    for (const Value operand : op->getOperands()) {
+      if (!isa<RankedTensorType>(operand.getType())) continue;
+      if (!contains(operand)) return;
+      depth = std::max(depth, depths_[operand.getDefiningOp()] + 1);
+    }
+    if (depth <= kMaxDepth) depths_[op] = depth;
+  });
+}
+
+}  // namespace mlir::kiln

@@ -1,0 +1,144 @@
+#include "compiler/dialect/dialect.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+
+#include "compiler/dialect/dialect.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "compiler/dialect/types.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "compiler/dialect/attributes.cpp.inc"
+#define GET_OP_CLASSES
+#include "compiler/dialect/operations.cpp.inc"
+
+namespace mlir::kiln {
+namespace {
+
+/// Prints each layout once, at the top of the file.
+struct LayoutAliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Attribute attribute, raw_ostream& out) const override {
+    if (!isa<LayoutAttr>(attribute)) return AliasResult::NoAlias;
+    out << "layout";
+    return AliasResult::FinalAlias;
+  }
+};
+
+ParseResult parseBases(AsmParser& parser, StringRef name, LinearLayout::Bases& bases) {
+  if (parser.parseKeyword(name) || parser.parseEqual()) return failure();
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+    LinearLayout::Coordinates& basis = bases.emplace_back();
+    return parser.parseCommaSeparatedList(
+        AsmParser::Delimiter::Square, [&] { return parser.parseInteger(basis.emplace_back()); });
+  });
+}
+
+void printBases(AsmPrinter& printer, StringRef name, const LinearLayout::Bases& bases) {
+  printer << name << " = [";
+  llvm::interleaveComma(bases, printer, [&](const LinearLayout::Coordinates& basis) {
+    printer << '[';
+    llvm::interleaveComma(basis, printer);
+    printer << ']';
+  });
+  printer << ']';
+}
+
+}  // namespace
+
+void KilnDialect::initialize() {
+  addTypes<PointerType>();
+  addAttributes<LayoutAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "compiler/dialect/operations.cpp.inc"
+      >();
+  addInterfaces<LayoutAliases>();
+}
+
+Attribute LayoutAttr::parse(AsmParser& parser, Type) {
+  LinearLayout layout;
+  if (parser.parseLess() || parseBases(parser, "register", layout.registers) ||
+      parser.parseComma() || parseBases(parser, "lane", layout.lanes) || parser.parseComma() ||
+      parseBases(parser, "warp", layout.warps) || parser.parseGreater()) {
+    return {};
+  }
+  if (layout.lanes.size() != llvm::Log2_32(kWarpSize)) {
+    parser.emitError(parser.getNameLoc(), "a layout has five lane bases");
+    return {};
+  }
+  return get(parser.getContext(), layout);
+}
+
+void LayoutAttr::print(AsmPrinter& printer) const {
+  const LinearLayout& layout = getImpl()->layout;
+  printBases(printer, "<register", layout.registers);
+  printBases(printer, ", lane", layout.lanes);
+  printBases(printer, ", warp", layout.warps);
+  printer << '>';
+}
+
+LogicalResult LayoutAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
+                                         function_ref<InFlightDiagnostic()> emitError) const {
+  if (getImpl()->layout.covers(shape)) return success();
+  return emitError() << "the layout does not hold each element of the tile";
+}
+
+LogicalResult BroadcastOp::verify() {
+  const auto tile = dyn_cast<RankedTensorType>(getSource().getType());
+  if (tile && tile.getNumElements() != 1) return emitOpError("takes a scalar or one element");
+  return success();
+}
+
+llvm::hash_code hash_value(const LinearLayout& layout) {
+  llvm::hash_code hash = llvm::hash_value(layout.registers.size());
+  for (const LinearLayout::Bases* bases : {&layout.registers, &layout.lanes, &layout.warps}) {
+    for (const auto& basis : *bases)
+      hash = llvm::hash_combine(hash, llvm::hash_combine_range(basis));
+  }
+  return hash;
+}
+
+unsigned numWarpsOf(Operation* op) {
+  const auto count = op->getParentOfType<ModuleOp>()->getAttrOfType<IntegerAttr>(kNumWarpsAttr);
+  return count ? static_cast<unsigned>(count.getInt()) : 4;
+}
+
+Type withElementType(Type like, Type element) {
+  const auto tile = dyn_cast<RankedTensorType>(like);
+  return tile ? RankedTensorType::get(tile.getShape(), element, tile.getEncoding()) : element;
+}
+
+Type integersLike(Type like, unsigned width) {
+  return withElementType(like, IntegerType::get(like.getContext(), width));
+}
+
+Type pointeesOf(Type pointers) {
+  const auto pointer = dyn_cast<PointerType>(getElementTypeOrSelf(pointers));
+  return pointer ? withElementType(pointers, pointer.getPointee()) : pointers;
+}
+
+unsigned pointeeBytes(Type pointers) {
+  const Type pointee = cast<PointerType>(getElementTypeOrSelf(pointers)).getPointee();
+  return llvm::divideCeil(pointee.getIntOrFloatBitWidth(), 8);
+}
+
+ArrayRef<int64_t> shapeOf(Type type) {
+  const auto tile = dyn_cast<RankedTensorType>(type);
+  return tile ? tile.getShape() : ArrayRef<int64_t>();
+}
+
+const LinearLayout& layoutOf(Type tile) {
+  return cast<LayoutAttr>(cast<RankedTensorType>(tile).getEncoding()).getImpl()->layout;
+}
+
+unsigned numRegistersOf(Type type) {
+  return isa<RankedTensorType>(type) ? layoutOf(type).numRegisters() : 1;
+}
+
+Value accessedPointers(Operation* op) {
+  return isa<LoadOp, StoreOp>(op) ? op->getOperand(0) : Value();
+}
+
+}  // namespace mlir::kiln

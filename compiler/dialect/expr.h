@@ -1,0 +1,99 @@
+// Builds `arith` and `math` operations with C++ operators, on scalars or tiles.
+#pragma once
+
+#include <kiln/number.h>
+
+#include <optional>
+
+#include "compiler/dialect/dialect.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Builders.h"
+
+namespace mlir::kiln {
+
+namespace dsl = ::kiln;
+
+class Expr;
+
+/// A builder for the body of one function, which keeps one copy of each constant.
+class Emitter : public ImplicitLocOpBuilder {
+ public:
+  /// Starts at the end of `entry`.
+  Emitter(Location location, Block* entry);
+
+  Expr operator()(Value value);
+  /// A scalar, or a tile of one number. An integer wraps to the type's width.
+  Expr constant(Type type, dsl::Number number);
+  Expr constant(TypedAttr scalar);
+
+  template <class OpType, class... Arguments>
+  Expr make(Arguments&&... arguments);
+
+  /// `condition ? onTrue() : onFalse()`, of which only one side runs.
+  SmallVector<Value> choose(Value condition, function_ref<SmallVector<Value>()> onTrue,
+                            function_ref<SmallVector<Value>()> onFalse);
+  void when(Value condition, function_ref<void()> body);
+
+ private:
+  Block* entry_;
+  DenseMap<Attribute, Value> constants_;
+};
+
+/// A value and the place to build more. Its operators treat integers as unsigned.
+class Expr : public Value {
+ public:
+  Expr(Emitter& emitter, Value value) : Value(value), emitter_(&emitter) {}
+
+  Emitter& emitter() const { return *emitter_; }
+  bool isFloat() const { return isa<FloatType>(getElementTypeOrSelf(getType())); }
+  unsigned width() const { return getElementTypeOrSelf(getType()).getIntOrFloatBitWidth(); }
+  Expr constant(dsl::Number number) const { return emitter_->constant(getType(), number); }
+
+  /// The same bits as elements of another type.
+  Expr bitcast(Type element) const;
+  /// The same bits as an integer.
+  Expr bits() const { return bitcast(emitter_->getIntegerType(width())); }
+  /// An integer, truncated or extended.
+  Expr resize(unsigned newWidth, bool isSigned = false) const;
+
+ private:
+  Emitter* emitter_;
+};
+
+template <class OpType, class... Arguments>
+Expr Emitter::make(Arguments&&... arguments) {
+  return {*this, OpType::create(*this, std::forward<Arguments>(arguments)...)->getResult(0)};
+}
+
+/// An `Expr`, or a number that takes the type of the `Expr` beside it.
+struct Term {
+  Term(Expr expr) : expr(expr) {}
+  template <dsl::Numeric T>
+  Term(T number) : number(number) {}
+
+  Expr like(const Term& other) const { return expr ? *expr : other.expr->constant(number); }
+
+  std::optional<Expr> expr;
+  dsl::Number number = 0;
+};
+
+Expr operator+(const Term& a, const Term& b);
+Expr operator-(const Term& a, const Term& b);
+Expr operator*(const Term& a, const Term& b);
+Expr operator&(const Term& a, const Term& b);
+Expr operator|(const Term& a, const Term& b);
+Expr operator^(const Term& a, const Term& b);
+Expr operator<<(const Term& a, const Term& b);
+Expr operator>>(const Term& a, const Term& b);
+Expr operator<(const Term& a, const Term& b);
+inline Expr operator>(const Term& a, const Term& b) { return b < a; }
+Expr operator-(Expr x);
+Expr operator~(Expr x);
+Expr equal(const Term& a, const Term& b);
+
+Expr select(Expr condition, const Term& a, const Term& b);
+Expr fma(Expr a, const Term& b, const Term& c);
+Expr abs(Expr x);
+Expr isNan(Expr x);
+
+}  // namespace mlir::kiln

@@ -1,0 +1,67 @@
+// The compiler library's one entry point. Nothing of MLIR or LLVM shows through it, and no
+// exception crosses it. Both sides come from one build, which the runtime checks by `build_id`.
+#pragma once
+
+#include <kiln/trace.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+struct CompileRequest {
+  enum class Output : std::uint8_t {
+    mlir,      ///< The kiln dialect with layouts and barriers.
+    llvm,      ///< Optimised LLVM IR.
+    assembly,  ///< PTX, or the host's assembly.
+    code,      ///< What a device loads: PTX, or an object file for the host.
+  };
+
+  const Trace* trace;
+  /// "sm_90" and the like, or LLVM's name for a host processor.
+  std::string target;
+  /// The pointers that are 16-byte aligned and the indices that are multiples of 16.
+  ParameterSet multiples_of_16;
+  int num_warps;
+  bool fuse_multiply_add;
+  bool line_info;
+  Output output;
+};
+
+struct CompileResult {
+  std::string error;  ///< Empty on success.
+  std::string output;
+  std::string symbol;
+  /// Whether a program's threads wait for each other.
+  bool synchronises = false;
+};
+
+/// What the threads of one program share on the `cpu` target.
+struct HostProgram {
+  std::uint32_t id[3];
+  std::uint32_t count[3];
+  /// Set by an access that is not aligned to its size, which a GPU would fault on.
+  std::uint32_t misaligned;
+  /// Returns once every thread of the program has called it.
+  void (*barrier)(HostProgram*);
+};
+
+/// Runs one thread of one program. Each argument fills 8 bytes.
+using HostKernel = void (*)(const std::uint64_t* arguments, HostProgram*, std::uint32_t thread);
+
+struct CompilerInterface {
+  const char* build_id;
+  CompileResult (*compile)(const CompileRequest&) noexcept;
+  /// Links an object file into this process for good. On failure it returns null and sets `error`.
+  HostKernel (*load_host_code)(std::string_view object, const std::string& symbol,
+                               std::string& error) noexcept;
+};
+
+/// A hash of all that decides the generated code: the sources of `dsl/` and `compiler/`, LLVM's
+/// version and libdevice.
+extern const char* const compiler_build_id;
+
+}  // namespace kiln
+
+extern "C" const kiln::CompilerInterface* kiln_compiler_interface();

@@ -1,0 +1,150 @@
+// Coefficients that are not Taylor's are minimax fits for relative error on the stated range.
+#include "compiler/lowering/short_forms.h"
+
+#include <numbers>
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+namespace mlir::kiln {
+namespace {
+
+using std::numbers::ln2;
+using std::numbers::log2e;
+
+/// Coefficients from the constant term up.
+Expr polynomial(Expr x, std::initializer_list<double> coefficients) {
+  Expr sum = x.constant(*std::rbegin(coefficients));
+  for (const double c : llvm::drop_begin(llvm::reverse(coefficients))) sum = fma(sum, x, c);
+  return sum;
+}
+
+Expr withSignOf(Expr magnitude, Expr sign) {
+  return sign.emitter().make<math::CopySignOp>(magnitude, sign);
+}
+
+/// log(1 + x) for |x| below `kNearOne`, where the instruction's absolute error is too large.
+constexpr double kNearOne = 0.0625;
+Expr log1pNearZero(Expr x) { return x * polynomial(x, {1, -1. / 2, 1. / 3, -1. / 4}); }
+
+}  // namespace
+
+std::optional<Expr> ShortForms::build(StringRef function, ArrayRef<Expr> operands) const {
+  const Expr x = operands[0];
+  if (function == "divide") return target_.approximate(Approximation::Divide, operands);
+  if (function == "sqrt") return target_.approximate(Approximation::Sqrt, x);
+  if (function == "rsqrt") return target_.approximate(Approximation::Rsqrt, x);
+  if (function == "exp2") return target_.approximate(Approximation::Exp2, x);
+  if (function == "exp") return exp(x);
+  if (function == "expm1") return expm1(x);
+  if (function == "log") return log2(x) * ln2;
+  if (function == "log2") return log2(x);
+  if (function == "log1p") return log1p(x);
+  if (function == "pow") return pow(x, operands[1]);
+  if (function == "sin" || function == "cos") return sinOrCos(x, function == "cos");
+  if (function == "tanh") return tanh(x);
+  if (function == "erf") return erf(x);
+  if (function == "erfc") return erfc(x);
+  if (function == "sigmoid") return sigmoid(x);
+  return std::nullopt;
+}
+
+Expr ShortForms::unlessRare(Expr usual, Expr shortForm, StringRef function,
+                            ArrayRef<Expr> operands) const {
+  Emitter& emit = usual.emitter();
+  return emit(emit.choose(
+      usual, [&] { return SmallVector<Value>{shortForm}; },
+      [&] { return SmallVector<Value>{target_.call(function, operands)}; })[0]);
+}
+
+/// The square of a root that is never subnormal itself: one instruction for the subnormal results.
+Expr ShortForms::exp(Expr x) const {
+  const Expr root = exp2Normal(x * (log2e / 2));
+  return root * root;
+}
+
+Expr ShortForms::expm1(Expr x) const {
+  return select(abs(x) < 0.125, x * polynomial(x, {1, 1. / 2, 1. / 6, 1. / 24}),
+                exp2Normal(x * log2e) - 1);
+}
+
+Expr ShortForms::log2(Expr x) const {
+  const Expr offset = x - 1;
+  return select(abs(offset) < kNearOne, log1pNearZero(offset) * log2e,
+                target_.approximate(Approximation::Log2, x));
+}
+
+Expr ShortForms::log1p(Expr x) const {
+  return select(abs(x) < kNearOne, log1pNearZero(x),
+                target_.approximate(Approximation::Log2, x + 1) * ln2);
+}
+
+Expr ShortForms::pow(Expr base, Expr exponent) const {
+  // The logarithm's error grows with the power of two. A base that is not positive and finite makes
+  // that NaN or infinite, and so takes the branch too.
+  const Expr power = exponent * log2(base);
+  return unlessRare(abs(power) < 16, exp2Normal(power), "pow", {base, exponent});
+}
+
+Expr ShortForms::sinOrCos(Expr x, bool isCos) const {
+  // Take away the nearest zero of the function, a multiple of pi held in three floats. Adding
+  // 1.5 * 2^23 rounds to an integer, whose parity is then the float's last bit.
+  constexpr double kRounder = 0x1.8p23;
+  const Expr magnitude = abs(x);
+  const Expr shifted = isCos ? fma(magnitude, std::numbers::inv_pi, 0.5) + kRounder
+                             : fma(magnitude, std::numbers::inv_pi, kRounder);
+  const Expr turns = isCos ? shifted - kRounder - 0.5 : shifted - kRounder;
+  Expr rest = magnitude;
+  for (const double part : {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49})
+    rest = fma(turns, -part, rest);
+
+  // sin on [-1.6, 1.6].
+  const Expr sine =
+      rest * polynomial(rest * rest, {0.999998905, -0.166654203, 0.00831023611, -0.000184374551});
+  Expr sign = shifted.bits() << 31;
+  if (!isCos) sign = sign ^ (x.bits() & 0x80000000);
+  return unlessRare(magnitude < 0x1p16, (sine.bits() ^ sign).bitcast(x.getType()),
+                    isCos ? "cos" : "sin", x);
+}
+
+Expr ShortForms::tanh(Expr x) const {
+  const Expr large = fma(reciprocal(exp2Normal(x * (2 * log2e)) + 1), -2, 1);
+  return select(abs(x) < 0.125, x * polynomial(x * x, {1, -1. / 3, 2. / 15}), large);
+}
+
+/// exp(-x^2) times a fit of what remains on [0, 10.1], beyond which the result is 0.
+Expr ShortForms::erfcOfMagnitude(Expr x) const {
+  const Expr t = reciprocal(fma(abs(x), 0.4375, 1));
+  const Expr scaled = t * polynomial(t, {0.247247129, 0.239893653, 0.268822711, 0.0260751733,
+                                         0.366813945, -0.148856961});
+  const Expr root = exp2Normal(x * x * (-log2e / 2));
+  return scaled * root * root;
+}
+
+Expr ShortForms::erf(Expr x) const {
+  // erf on [0, 0.5].
+  const Expr small = x * polynomial(x * x, {1.12836676, -0.375239089, 0.103267304});
+  return select(abs(x) < 0.5, small, withSignOf(1 - erfcOfMagnitude(x), x));
+}
+
+Expr ShortForms::erfc(Expr x) const {
+  const Expr tail = erfcOfMagnitude(x);
+  return select(x < 0, 2 - tail, tail);
+}
+
+Expr ShortForms::sigmoid(Expr x) const {
+  // s / (s + s exp(-x)) with s = 2^-32, so that the sum stays finite while the result is above 0.
+  return reciprocal(exp2Normal(fma(x, -log2e, -32)) + 0x1p-32) * 0x1p-32;
+}
+
+Expr ShortForms::accurateSigmoid(Expr x) const {
+  const Expr small = target_.call("exp", -abs(x));
+  const Expr numerator = select(x < 0, small, 1);
+  const Expr denominator = small + 1;
+  if (!x.getType().isF32()) return x.emitter().make<arith::DivFOp>(numerator, denominator);
+  // A denominator from 1 to 2 needs none of a division's special cases, only one refinement.
+  const Expr inverse = reciprocal(denominator);
+  const Expr estimate = numerator * inverse;
+  return fma(fma(-denominator, estimate, numerator), inverse, estimate);
+}
+
+}  // namespace mlir::kiln

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "compiler/targets/target.h"
+
+namespace mlir::kiln {
+
+/// f32 functions built from a target's approximate instructions. All but `accurateSigmoid` are good
+/// to about 2^-16, which is enough for a 16-bit result. They keep NaN, infinities, signed zeros and
+/// subnormals, as bf16 has f32's range.
+class ShortForms {
+ public:
+  explicit ShortForms(const Target& target) : target_(target) {}
+
+  /// The short form of a function by its name in C, if it has one.
+  std::optional<Expr> build(StringRef function, ArrayRef<Expr> operands) const;
+
+  /// Good to a few ULP, in f32 or f64.
+  Expr accurateSigmoid(Expr x) const;
+
+ private:
+  Expr exp(Expr x) const;
+  Expr expm1(Expr x) const;
+  Expr log2(Expr x) const;
+  Expr log1p(Expr x) const;
+  Expr pow(Expr base, Expr exponent) const;
+  Expr sinOrCos(Expr x, bool isCos) const;
+  Expr tanh(Expr x) const;
+  Expr erf(Expr x) const;
+  Expr erfc(Expr x) const;
+  Expr erfcOfMagnitude(Expr x) const;
+  Expr sigmoid(Expr x) const;
+
+  Expr reciprocal(Expr x) const { return target_.approximate(Approximation::ReciprocalNormal, x); }
+  Expr exp2Normal(Expr x) const { return target_.approximate(Approximation::Exp2Normal, x); }
+  /// The short form where `usual` holds, and the accurate function, in a branch, elsewhere.
+  Expr unlessRare(Expr usual, Expr shortForm, StringRef function, ArrayRef<Expr> operands) const;
+
+  const Target& target_;
+};
+
+}  // namespace mlir::kiln

@@ -1,0 +1,102 @@
+#include "compiler/lowering/thread_values.h"
+
+#include "compiler/lowering/conversions.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::kiln {
+
+ThreadValues::ThreadValues(Operation* kernel, Emitter& emit, const Target& target, Thread& thread)
+    : emit_(emit),
+      target_(target),
+      thread_(thread),
+      indexArithmetic_(kernel),
+      threadId_(thread.threadId()) {}
+
+Type ThreadValues::scalarType(Type type) const {
+  const Type element = getElementTypeOrSelf(type);
+  if (isa<PointerType>(element)) return target_.pointerType(element.getContext());
+  return isNarrowFloat(element) ? emit_.getIntegerType(element.getIntOrFloatBitWidth()) : element;
+}
+
+Expr ThreadValues::get(Value value, unsigned reg) {
+  if (!isa<RankedTensorType>(value.getType())) reg = 0;
+  if (const Value known = table_.lookup({value, reg})) return emit_(known);
+  const Expr element = compute(value.getDefiningOp(), reg);
+  set(value, reg, element);
+  return element;
+}
+
+void ThreadValues::set(Value value, unsigned reg, Value scalar) {
+  table_.insert({value, reg}, scalar);
+}
+
+Expr ThreadValues::compute(Operation* op, unsigned reg) {
+  const Location user = emit_.getLoc();
+  emit_.setLoc(op->getLoc());
+  const Expr element = build(op, reg);
+  emit_.setLoc(user);
+  return element;
+}
+
+Expr ThreadValues::build(Operation* op, unsigned reg) {
+  const Type type = scalarType(op->getResultTypes()[0]);
+  const auto operand = [&](unsigned index) { return get(op->getOperand(index), reg); };
+  return llvm::TypeSwitch<Operation*, Expr>(op)
+      .Case([&](arith::ConstantOp op) { return constant(op); })
+      .Case([&](ProgramIdOp op) { return thread_.programId(op.getAxis()).resize(64); })
+      .Case([&](NumProgramsOp op) { return thread_.numPrograms(op.getAxis()).resize(64); })
+      .Case([&](ArangeOp op) { return arange(op, reg); })
+      .Case([&](BroadcastOp op) { return get(op.getSource(), 0); })
+      .Case([&](AddPointerOp op) {
+        return advance(operand(0), operand(1), pointeeBytes(op.getType()));
+      })
+      .Case([&](PointerCastOp) { return operand(0); })
+      .Case([&](arith::BitcastOp) { return operand(0).bitcast(type); })
+      .Case([&](ToIntegerOp op) {
+        return callIntrinsic(emit_, op.getIsUnsigned() ? "fptoui.sat" : "fptosi.sat", type,
+                             operand(0));
+      })
+      .Default([&](Operation*) {
+        // Any other operation means the same on scalars.
+        OperationState state(op->getLoc(), op->getName());
+        for (unsigned i = 0; i < op->getNumOperands(); ++i) state.addOperands(operand(i));
+        state.addTypes(type);
+        Operation* scalar = emit_.OpBuilder::create(state);
+        if (op->getPropertiesStorageSize() != 0) scalar->copyProperties(op->getPropertiesStorage());
+        return emit_(scalar->getResult(0));
+      });
+}
+
+Expr ThreadValues::constant(arith::ConstantOp op) {
+  if (!isNarrowFloat(op.getType())) return emit_.constant(op.getValue());
+  const APInt bits = cast<FloatAttr>(op.getValue()).getValue().bitcastToAPInt();
+  return emit_.constant(scalarType(op.getType()), bits.getZExtValue());
+}
+
+Expr ThreadValues::arange(ArangeOp op, unsigned reg) {
+  const LinearLayout& layout = layoutOf(op.getType());
+  // A thread's bits and a register's never overlap, so their xor is a sum.
+  if (reg != 0) return get(op, 0) + layout.apply(reg, 0)[0];
+  return threadCoordinate(layout, 0).resize(64) + op.getStart();
+}
+
+Expr ThreadValues::threadCoordinate(const LinearLayout& layout, unsigned dim) {
+  const LinearLayout::Bases bases = layout.threads();
+  Expr coordinate = threadId_.constant(0);
+  // Bits whose bases double from one to the next move together, as one field.
+  for (unsigned first = 0, end = 0; first < bases.size(); first = end) {
+    const int64_t step = bases[first][dim];
+    for (end = first + 1; end < bases.size() && bases[end][dim] == step << (end - first);) ++end;
+    if (step != 0)
+      coordinate = coordinate | ((threadId_ >> first) & ((1 << (end - first)) - 1)) * step;
+  }
+  return coordinate;
+}
+
+Expr ThreadValues::advance(Expr pointer, Expr offset, unsigned bytes) {
+  // Not `inbounds`: a masked-off lane may point anywhere.
+  return emit_.make<LLVM::GEPOp>(pointer.getType(), emit_.getIntegerType(8 * bytes), pointer,
+                                 ValueRange{offset});
+}
+
+}  // namespace mlir::kiln

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "compiler/analysis/axis_analysis.h"
+#include "compiler/analysis/index_arithmetic.h"
+#include "compiler/targets/target.h"
+#include "llvm/ADT/ScopedHashTable.h"
+
+namespace mlir::kiln {
+
+/// The scalars that one thread holds of each value of the program.
+///
+/// Index arithmetic is built only when an element is asked for, and where. So the masks and
+/// addresses of single lanes end up in the rare branch that needs them, not on the main path.
+class ThreadValues {
+  using Table = llvm::ScopedHashTable<std::pair<Value, unsigned>, Value>;
+
+ public:
+  ThreadValues(Operation* kernel, Emitter& emit, const Target& target, Thread& thread);
+
+  /// The type of an element. Floats narrower than f32 are held as their bits.
+  Type scalarType(Type type) const;
+
+  /// The element in register `reg`. A scalar is the same in every register.
+  Expr get(Value value, unsigned reg);
+  void set(Value value, unsigned reg, Value scalar);
+
+  /// Whether `get` builds this operation's elements on demand.
+  bool isLazy(Operation* op) const { return indexArithmetic_.contains(op); }
+  /// Builds one element of an operation that has no effects.
+  Expr compute(Operation* op, unsigned reg);
+
+  /// `pointer` moved by `offset` elements of `bytes` each.
+  Expr advance(Expr pointer, Expr offset, unsigned bytes);
+  Expr threadId() const { return threadId_; }
+
+  /// Forgets, when it ends, what was built while it lived. Open one for each nested region.
+  class Scope {
+   public:
+    explicit Scope(ThreadValues& values) : scope_(values.table_) {}
+
+   private:
+    Table::ScopeTy scope_;
+  };
+
+ private:
+  Expr build(Operation* op, unsigned reg);
+  Expr constant(arith::ConstantOp op);
+  Expr arange(ArangeOp op, unsigned reg);
+  Expr threadCoordinate(const LinearLayout& layout, unsigned dim);
+
+  Emitter& emit_;
+  const Target& target_;
+  Thread& thread_;
+  IndexArithmetic indexArithmetic_;
+  Expr threadId_;
+  Table table_;
+  Scope outermost_{*this};
+};
+
+}  // namespace mlir::kiln

@@ -1,0 +1,96 @@
+#include "compiler/analysis/axis_analysis.h"
+#include "compiler/passes/passes.h"
+
+namespace mlir::kiln {
+
+#define GEN_PASS_DEF_KILNINSERTBARRIERS
+#include "compiler/passes/passes.h.inc"
+
+namespace {
+
+/// An access in which no two lanes have one address, and no two threads one lane.
+struct ExclusiveAccess {
+  /// What is added to a pointer argument, in a fixed order.
+  SmallVector<const void*> offsets;
+  Attribute layout;
+  unsigned elementBytes;
+
+  /// Equal accesses give an address to the same thread if their arguments are identical, and share
+  /// no address if they are disjoint.
+  friend bool operator==(const ExclusiveAccess&, const ExclusiveAccess&) = default;
+};
+
+Value withoutBroadcasts(Value value) {
+  while (auto broadcast = value.getDefiningOp<BroadcastOp>()) value = broadcast.getSource();
+  return value;
+}
+
+std::optional<ExclusiveAccess> asExclusive(Value pointers, const AxisAnalysis& axes) {
+  const auto tile = dyn_cast<RankedTensorType>(pointers.getType());
+  if (!tile || layoutOf(tile).redundantThreadBits() != 0) return std::nullopt;
+  if (axes.axisOf(pointers, axes.fastDim(pointers)).contiguity != tile.getNumElements()) {
+    return std::nullopt;
+  }
+  ExclusiveAccess access{{}, tile.getEncoding(), pointeeBytes(tile)};
+  Value base = pointers;
+  while (auto add = base.getDefiningOp<AddPointerOp>()) {
+    access.offsets.push_back(withoutBroadcasts(add.getOffsets()).getAsOpaquePointer());
+    base = withoutBroadcasts(add.getPointers());
+  }
+  if (!isa<BlockArgument>(base) || !isa<func::FuncOp>(base.getParentRegion()->getParentOp())) {
+    return std::nullopt;
+  }
+  llvm::sort(access.offsets);
+  return access;
+}
+
+/// The reads, or the writes, since the last barrier.
+class Accesses {
+ public:
+  void add(const std::optional<ExclusiveAccess>& access) {
+    if (empty_) common_ = access;
+    if (common_ != access) common_.reset();
+    empty_ = false;
+  }
+
+  bool mayCrossThreads(const std::optional<ExclusiveAccess>& access) const {
+    return !empty_ && (!common_ || common_ != access);
+  }
+
+ private:
+  bool empty_ = true;
+  /// What all of them are, if they are all equal.
+  std::optional<ExclusiveAccess> common_;
+};
+
+void insertBarriers(Block& block, const AxisAnalysis& axes) {
+  Accesses reads;
+  Accesses writes;
+  Operation* previous = nullptr;
+  for (Operation& op : block) {
+    if (isa<BarrierOp>(op)) reads = writes = {};
+    const Value pointers = accessedPointers(&op);
+    if (!pointers) continue;
+
+    const std::optional<ExclusiveAccess> access = asExclusive(pointers, axes);
+    const bool isWrite = isa<StoreOp>(op);
+    if (writes.mayCrossThreads(access) || (isWrite && reads.mayCrossThreads(access))) {
+      // As early as it can go: there, warps have not yet drifted apart waiting for their loads.
+      OpBuilder builder(op.getContext());
+      builder.setInsertionPointAfter(previous);
+      BarrierOp::create(builder, op.getLoc());
+      reads = writes = {};
+    }
+    (isWrite ? writes : reads).add(access);
+    previous = &op;
+  }
+}
+
+struct InsertBarriers : impl::KilnInsertBarriersBase<InsertBarriers> {
+  void runOnOperation() override {
+    insertBarriers(getOperation().front(), getAnalysis<AxisAnalysis>());
+  }
+};
+
+}  // namespace
+}  // namespace mlir::kiln

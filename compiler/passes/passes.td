@@ -1,0 +1,56 @@
+#ifndef KILN_PASSES_TD
+#define KILN_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def KilnFuseMultiplyAdd : Pass<"kiln-fuse-multiply-add", "func::FuncOp"> {
+  let summary = "Turn a product that is only added or subtracted into an fma";
+  let description = [{
+    Nothing later fuses. Deciding here, on whole tiles, gives every element the same rounding
+    whatever its position, the layout or the target.
+  }];
+  let dependentDialects = ["math::MathDialect"];
+}
+
+def KilnClusterLoads : Pass<"kiln-cluster-loads", "func::FuncOp"> {
+  let summary = "Move independent loads ahead of the first use of any of them";
+  let description = [{
+    A thread then waits for memory once rather than once a load. No load passes a store.
+  }];
+}
+
+def KilnAssignLayouts : Pass<"kiln-assign-layouts", "func::FuncOp"> {
+  let summary = "Give every tile a layout";
+  let description = [{
+    Tiles that elementwise operations connect share one layout, which their loads and stores choose.
+    Index arithmetic connects nothing: it is copied for each layout that uses it.
+  }];
+}
+
+def KilnInsertBarriers : Pass<"kiln-insert-barriers", "func::FuncOp"> {
+  let summary = "Keep a program's memory accesses in order across its threads";
+  let description = [{
+    A barrier goes between two accesses, one a write, unless each address stays with one thread.
+    Any two pointer arguments are taken to be either identical or disjoint.
+  }];
+}
+
+def KilnDistribute : Pass<"kiln-distribute", "ModuleOp"> {
+  let summary = "Rewrite a program on tiles as the scalar code of one of its threads";
+  let dependentDialects = [
+    "arith::ArithDialect", "math::MathDialect", "scf::SCFDialect", "LLVM::LLVMDialect"
+  ];
+}
+
+def KilnLowerMaths : Pass<"kiln-lower-maths", "ModuleOp"> {
+  let summary = "Replace maths functions by library calls or by their short forms";
+  let dependentDialects = [
+    "arith::ArithDialect", "math::MathDialect", "scf::SCFDialect", "LLVM::LLVMDialect"
+  ];
+}
+
+def KilnPrintAxes : Pass<"kiln-print-axes", "func::FuncOp"> {
+  let summary = "Record the axis analysis of each result in an attribute, for inspection";
+}
+
+#endif

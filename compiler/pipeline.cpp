@@ -1,0 +1,132 @@
+#include "compiler/pipeline.h"
+
+#include "compiler/import/import.h"
+#include "compiler/passes/passes.h"
+#include "compiler/targets/code_generation.h"
+#include "compiler/targets/target.h"
+#include "llvm/IR/LLVMContext.h"
+#include "llvm/IR/Module.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace mlir::kiln {
+namespace {
+
+using dsl::CompileRequest;
+using dsl::CompileResult;
+
+/// From a program on tiles to the same program with layouts and barriers.
+void addTilePasses(PassManager& passes, const CompileRequest& request) {
+  OpPassManager& kernel = passes.nest<func::FuncOp>();
+  kernel.addPass(createCSEPass());
+  if (request.fuse_multiply_add) kernel.addPass(createKilnFuseMultiplyAdd());
+  kernel.addPass(createKilnClusterLoads());
+  kernel.addPass(createKilnAssignLayouts());
+  kernel.addPass(createKilnInsertBarriers());
+}
+
+/// From there to one thread's code in the LLVM dialect.
+void addLoweringPasses(PassManager& passes, const CompileRequest& request, const Target& target) {
+  passes.addPass(createKilnDistribute());
+  passes.addPass(createKilnLowerMaths());
+  passes.addPass(createSCFToControlFlowPass());
+  passes.addPass(createConvertMathToLLVMPass());
+  passes.addPass(createArithToLLVMConversionPass());
+  passes.addPass(createConvertControlFlowToLLVMPass());
+  if (request.line_info) {
+    // PTX with more than `.loc` directives would be compiled for debugging, without optimisation.
+    passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass(
+        {target.machine().loadsAssembly ? LLVM::DIEmissionKind::DebugDirectivesOnly
+                                        : LLVM::DIEmissionKind::LineTablesOnly}));
+  }
+}
+
+std::string describe(const Diagnostic& diagnostic, const dsl::Trace& trace) {
+  std::string place;
+  if (const auto line = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>()) {
+    place = (line.getFilename().getValue() + ":" + Twine(line.getLine()) + ": ").str();
+  }
+  return place + "in kernel '" + trace.name + "': " + diagnostic.str();
+}
+
+/// Reports what goes wrong as a diagnostic.
+void run(ModuleOp module, const CompileRequest& request, CompileResult& result) {
+  const std::unique_ptr<Target> target = Target::of(module);
+  if (!target) return;
+
+  PassManager tilePasses(module.getContext());
+  addTilePasses(tilePasses, request);
+  if (failed(tilePasses.run(module))) return;
+  module.walk([&](BarrierOp) { result.synchronises = true; });
+  if (request.output == CompileRequest::Output::mlir) {
+    llvm::raw_string_ostream out(result.output);
+    module.print(out, OpPrintingFlags().enableDebugInfo(request.line_info));
+    out << '\n';
+    return;
+  }
+
+  PassManager loweringPasses(module.getContext());
+  // The code is many times longer from here on, and the translation verifies what comes of it.
+  loweringPasses.enableVerifier(false);
+  addLoweringPasses(loweringPasses, request, *target);
+  if (failed(loweringPasses.run(module))) return;
+
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> translated = translateModuleToLLVMIR(module, context, "kiln");
+  if (!translated) {
+    emitError(module.getLoc(), "internal error: the lowering made invalid LLVM IR");
+    return;
+  }
+  llvm::Expected<std::string> code = generateCode(*translated, *target, request.output);
+  if (code) {
+    result.output = std::move(*code);
+  } else {
+    emitError(module.getLoc(), llvm::toString(code.takeError()));
+  }
+}
+
+}  // namespace
+
+void registerDialects(DialectRegistry& registry) {
+  registry.insert<KilnDialect, arith::ArithDialect, func::FuncDialect, math::MathDialect,
+                  scf::SCFDialect, LLVM::LLVMDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+}
+
+void registerPasses() {
+  registerKilnPasses();
+  registerPass([] { return createCSEPass(); });
+  registerPass([] { return createSCFToControlFlowPass(); });
+  registerPass([] { return createConvertMathToLLVMPass(); });
+  registerPass([] { return createArithToLLVMConversionPass(); });
+  registerPass([] { return createConvertControlFlowToLLVMPass(); });
+}
+
+CompileResult compile(const CompileRequest& request) noexcept {
+  DialectRegistry registry;
+  registerDialects(registry);
+  // A context a compile: threads share nothing, and no memory is kept afterwards.
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.loadAllAvailableDialects();
+
+  CompileResult result;
+  result.symbol = symbolOf(*request.trace);
+  const ScopedDiagnosticHandler handler(&context, [&](const Diagnostic& diagnostic) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error && result.error.empty()) {
+      result.error = describe(diagnostic, *request.trace);
+    }
+  });
+  run(*importTrace(context, request), request, result);
+  return result;
+}
+
+}  // namespace mlir::kiln

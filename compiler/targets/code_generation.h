@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/interface.h"
+#include "llvm/Support/Error.h"
+
+namespace llvm {
+class Module;
+}
+
+namespace mlir::kiln {
+
+class Target;
+
+/// Optimises LLVM IR and gives it, or the target's code for it, as `output` says.
+llvm::Expected<std::string> generateCode(llvm::Module& module, const Target& target,
+                                         ::kiln::CompileRequest::Output output);
+
+}  // namespace mlir::kiln

@@ -1,0 +1,106 @@
+// All that differs between the `cuda` and `cpu` targets. Layouts and the per-thread lowering are
+// shared, so a machine without a GPU runs the same code that a GPU would.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+
+#include "compiler/dialect/expr.h"
+#include "llvm/Support/Error.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace llvm {
+class Module;
+}
+
+namespace mlir::kiln {
+
+/// The bytes of one access: one i8 or i16, or up to four i32.
+using Words = SmallVector<Value, 4>;
+/// The type of each word, and how many there are.
+std::pair<IntegerType, unsigned> wordsOf(Builder& builder, unsigned bytes);
+
+using Pair = std::array<Expr, 2>;
+
+/// The f32 instructions that the short forms of maths functions are built from. Each is good to
+/// about 2^-22.
+enum class Approximation : uint8_t {
+  Exp2,              ///< Subnormal results are kept.
+  Exp2Normal,        ///< Subnormal results may be 0.
+  Log2,              ///< The error is absolute near 1.
+  ReciprocalNormal,  ///< Subnormal operands and results may be 0.
+  Divide,
+  Sqrt,
+  Rsqrt,
+};
+
+/// One thread's view of the kernel that is being lowered.
+class Thread {
+ public:
+  virtual ~Thread() = default;
+
+  /// The kernel's argument number `index`.
+  virtual Expr argument(unsigned index, Type type) = 0;
+  /// These three are i32.
+  virtual Expr threadId() = 0;
+  virtual Expr programId(unsigned axis) = 0;
+  virtual Expr numPrograms(unsigned axis) = 0;
+
+  virtual void barrier() = 0;
+  /// Gives `fallback` and touches no memory where `predicate` is false. A null one is true.
+  virtual Words load(Value address, unsigned bytes, Value predicate, const Words& fallback) = 0;
+  virtual void store(Value address, unsigned bytes, Value predicate, const Words& words) = 0;
+
+  /// Called once the body is complete.
+  virtual void finish() {}
+};
+
+/// How to ask LLVM for a target's code.
+struct MachineDescription {
+  std::string triple;
+  std::string processor;
+  std::string features;
+  /// Whether a device loads assembly text rather than an object file.
+  bool loadsAssembly;
+};
+
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  /// "sm_90" and the like, or a host processor.
+  static llvm::Expected<std::unique_ptr<Target>> named(StringRef name);
+  /// The target that the module names; null, with an error reported, if there is none.
+  static std::unique_ptr<Target> of(ModuleOp module);
+
+  // Tiles to threads.
+  virtual Type pointerType(MLIRContext* context) const = 0;
+  virtual LLVM::LLVMFuncOp declareKernel(ImplicitLocOpBuilder& builder, StringRef name,
+                                         ArrayRef<Type> arguments, unsigned numThreads) const = 0;
+  /// `emit` builds the body of a function from `declareKernel`.
+  virtual std::unique_ptr<Thread> enterKernel(Emitter& emit) const = 0;
+
+  /// Convert two f32 to the bits of a narrower float and back, if there is an instruction for it.
+  virtual std::optional<Pair> narrow(const Pair&, FloatType) const { return std::nullopt; }
+  virtual std::optional<Pair> widen(const Pair&, FloatType) const { return std::nullopt; }
+
+  // Maths.
+  /// An accurate f32 or f64 function, by its name in C without the suffix; or `rsqrt`.
+  virtual Expr call(StringRef function, ArrayRef<Expr> operands) const = 0;
+  virtual Expr approximate(Approximation kind, ArrayRef<Expr> operands) const = 0;
+
+  // LLVM IR to code.
+  virtual MachineDescription machine() const = 0;
+  /// Adds the definitions of what `call` declared, unless the loader finds them.
+  virtual llvm::Error linkMaths(llvm::Module&) const { return llvm::Error::success(); }
+};
+
+llvm::Expected<std::unique_ptr<Target>> makeCudaTarget(StringRef architecture);
+llvm::Expected<std::unique_ptr<Target>> makeCpuTarget(StringRef processor);
+
+/// Calls a C maths function with the suffix for the operands' type, declaring it on first use.
+Expr callLibrary(const Twine& name, ArrayRef<Expr> operands);
+Expr callIntrinsic(Emitter& emit, const Twine& name, Type result, ValueRange operands = {});
+
+}  // namespace mlir::kiln

@@ -1,0 +1,18 @@
+# Both libkiln and the compiler library take their own copy.
+add_library(kiln_dsl OBJECT
+  checker.cpp
+  composite.cpp
+  definition.cpp
+  dtype.cpp
+  elementwise.cpp
+  memory.cpp
+  number.cpp
+  operations.cpp
+  shape.cpp
+  tiles.cpp
+  trace_analysis.cpp
+  trace_text.cpp
+  tracer.cpp
+  value.cpp)
+target_include_directories(kiln_dsl PUBLIC include)
+target_link_libraries(kiln_dsl PRIVATE kiln_build_options fmt::fmt-header-only)

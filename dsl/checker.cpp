@@ -1,0 +1,118 @@
+#include "dsl/checker.h"
+
+#include <optional>
+
+namespace kiln {
+namespace {
+
+/// Booleans, integers and floats, in the order in which a weak value lifts a result.
+int category(DType dtype) {
+  if (dtype.is_float()) return 2;
+  return dtype.is_integer() ? 1 : 0;
+}
+
+}  // namespace
+
+ValueType Checker::type_of(const Operand& operand) const {
+  if (operand.is_literal) return {operand.literal.dtype()};
+  return tracer_.type_of(operand.value, at_);
+}
+
+bool Checker::is_weak(const Operand& operand) const {
+  return operand.is_literal || tracer_.is_weak(operand.value);
+}
+
+ValueType Checker::number(const Operand& operand) const {
+  const ValueType type = type_of(operand);
+  if (type.pointer) fail("{} is a pointer, but a number is needed; load it", type.to_string());
+  return type;
+}
+
+ValueType Checker::pointer(const Operand& operand) const {
+  const ValueType type = type_of(operand);
+  if (!type.pointer) fail("{} is not a pointer", type.to_string());
+  return type;
+}
+
+void Checker::expect_boolean(const Operand& operand, std::string_view role) const {
+  const ValueType type = type_of(operand);
+  if (type.pointer || type.dtype != boolean) {
+    fail("the {} must be boolean, but it is {}; compare it with 0", role, type.to_string());
+  }
+}
+
+Checker::Promoted Checker::promote(std::span<const Operand> operands) const {
+  std::optional<DType> strong;
+  DType weak = boolean;
+  for (const Operand& operand : operands) {
+    const DType dtype = number(operand).dtype;
+    if (is_weak(operand)) {
+      if (category(dtype) > category(weak) || (dtype == u64 && weak == i64)) weak = dtype;
+      continue;
+    }
+    try {
+      strong = kiln::promote(strong.value_or(dtype), dtype);
+    } catch (const Error& error) {
+      fail("{}", error.what());
+    }
+  }
+  if (!strong) return {weak, true};
+  if (category(weak) <= category(*strong)) return {*strong, false};
+  return {weak.is_float() ? f32 : weak, false};
+}
+
+Shape Checker::common_shape(std::span<const Operand> operands) const {
+  Shape common;
+  for (const Operand& operand : operands) {
+    const Shape shape = type_of(operand).shape;
+    if (shape.rank() == 0) continue;
+    if (common.rank() == 0) common = shape;
+    Shape merged = common;
+    bool compatible = shape.rank() == common.rank();
+    for (int dim = 0; compatible && dim < shape.rank(); ++dim) {
+      compatible = shape[dim] == common[dim] || shape[dim] == 1 || common[dim] == 1;
+      merged[dim] = std::max(shape[dim], common[dim]);
+    }
+    if (!compatible) {
+      fail("the shapes {} and {} do not broadcast", common.to_string(), shape.to_string());
+    }
+    common = merged;
+  }
+  return common;
+}
+
+Value Checker::constant(Number literal, DType dtype) const {
+  if (literal.dtype().is_integer() && !literal.fits(dtype)) {
+    fail("the literal {} does not fit in {}", literal.to_string(), dtype);
+  }
+  return emit(Op::constant, {}, {dtype}, static_cast<std::int64_t>(literal.encode(dtype)));
+}
+
+Value Checker::convert(const Operand& operand, DType dtype) const {
+  if (operand.is_literal) return constant(operand.literal, dtype);
+  const ValueType type = number(operand);
+  if (type.dtype == dtype) return operand.value;
+
+  // Converting the two sides, not the result, checks the literals and keeps tiles of doubles out
+  // of the kernel.
+  if (Tracer::WeakChoice* choice = tracer_.weak_choice(operand.value)) {
+    Value& converted = choice->converted[dtype.code()];
+    if (!Tracer::is_defined(converted)) {
+      converted = emit(Op::where,
+                       {choice->condition, convert(choice->if_true, dtype, type.shape),
+                        convert(choice->if_false, dtype, type.shape)},
+                       {dtype, type.shape});
+    }
+    return converted;
+  }
+  return emit(Op::cast, {operand.value}, {dtype, type.shape});
+}
+
+Value Checker::broadcast(const Value& value, const Shape& shape) const {
+  ValueType type = type_of(value);
+  if (type.shape == shape) return value;
+  type.shape = shape;
+  return emit(Op::broadcast, {value}, type);
+}
+
+}  // namespace kiln

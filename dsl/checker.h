@@ -1,0 +1,69 @@
+#pragma once
+
+#include <kiln/trace.h>
+#include <kiln/value.h>
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+
+#include "dsl/tracer.h"
+
+namespace kiln {
+
+/// The type rules that operations share: promotion, conversion and broadcasting. One is made for
+/// each operation that the user writes, and blames that operation and its line for an error.
+class Checker {
+ public:
+  struct Promoted {
+    DType dtype;
+    bool weak;  ///< Whether every operand was weak.
+  };
+
+  Checker(std::string_view operation, Location at)
+      : tracer_(Tracer::current(at)), operation_(operation), at_(at) {}
+
+  Tracer& tracer() const { return tracer_; }
+
+  /// A literal counts as a scalar of `Number::dtype()`.
+  ValueType type_of(const Operand& operand) const;
+  bool is_weak(const Operand& operand) const;
+
+  /// The operand's type, if it is of the kind that the function's name says.
+  ValueType number(const Operand& operand) const;
+  ValueType pointer(const Operand& operand) const;
+  void expect_boolean(const Operand& operand, std::string_view role) const;
+
+  Promoted promote(std::span<const Operand> operands) const;
+  Shape common_shape(std::span<const Operand> operands) const;
+
+  /// The operand as `dtype`, in its own shape.
+  Value convert(const Operand& operand, DType dtype) const;
+  Value broadcast(const Value& value, const Shape& shape) const;
+  Value convert(const Operand& operand, DType dtype, const Shape& shape) const {
+    return broadcast(convert(operand, dtype), shape);
+  }
+
+  Value emit(Op op, std::initializer_list<Value> operands, const ValueType& result,
+             std::int64_t immediate = 0) const {
+    return tracer_.emit(op, operands, result, at_, immediate);
+  }
+
+  template <class... Arguments>
+  [[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments&&... arguments) const {
+    tracer_.fail(at_, "{}: {}", operation_,
+                 fmt::format(message, std::forward<Arguments>(arguments)...));
+  }
+
+ private:
+  Value constant(Number literal, DType dtype) const;
+
+  Tracer& tracer_;
+  std::string_view operation_;
+  Location at_;
+};
+
+/// The dtype in which arithmetic on `dtype` is carried out.
+constexpr DType compute_dtype(DType dtype) { return dtype == f16 || dtype == bf16 ? f32 : dtype; }
+
+}  // namespace kiln

@@ -1,0 +1,113 @@
+#include <kiln/definition.h>
+
+#include <cctype>
+#include <charconv>
+
+#include "dsl/format.h"
+
+namespace kiln {
+namespace {
+
+using Kind = Parameter::Kind;
+
+bool in_identifier(char c) {
+  const auto byte = static_cast<unsigned char>(c);
+  return std::isalnum(byte) != 0 || c == '_' || byte >= 0x80;
+}
+
+/// Splits at the commas that no bracket encloses.
+std::vector<std::string_view> split_declarations(std::string_view text) {
+  std::vector<std::string_view> declarations;
+  std::size_t start = 0;
+  int depth = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (std::string_view("(<[{").find(text[i]) != std::string_view::npos) ++depth;
+    if (std::string_view(")>]}").find(text[i]) != std::string_view::npos) --depth;
+    if (text[i] == ',' && depth == 0) {
+      declarations.push_back(text.substr(start, i - start));
+      start = i + 1;
+    }
+  }
+  declarations.push_back(text.substr(start));
+  return declarations;
+}
+
+/// The identifier that follows the type in a declaration; empty if there is only a type.
+std::string_view declared_name(std::string_view declaration) {
+  std::size_t end = declaration.size();
+  while (end > 0 && declaration[end - 1] == ' ') --end;
+  std::size_t start = end;
+  while (start > 0 && in_identifier(declaration[start - 1])) --start;
+  const std::string_view type = declaration.substr(0, start);
+  if (type.find_first_not_of(' ') == std::string_view::npos || type.ends_with("::")) return {};
+  return declaration.substr(start, end - start);
+}
+
+std::string_view type_name(Kind kind) {
+  constexpr std::array names{"Ptr", "Index", "Scalar", "int", "bool", "DType"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+Binding parse_integer(const Parameter& parameter, std::string_view text) {
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc{} || end != text.end() || value < parameter.min || value > parameter.max) {
+    fail("{} takes an integer from {} to {}, not '{}'", parameter.name, parameter.min,
+         parameter.max, text);
+  }
+  return value;
+}
+
+}  // namespace
+
+void detail::name_parameters(std::vector<Parameter>& parameters, std::string_view declarations) {
+  const std::vector<std::string_view> parts = split_declarations(declarations);
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const std::string_view name = parts.size() == parameters.size() ? declared_name(parts[i]) : "";
+    parameters[i].name = name.empty() ? fmt::format("arg{}", i) : std::string(name);
+  }
+}
+
+std::string to_string(const Parameter& parameter, Binding binding) {
+  switch (parameter.kind) {
+    case Kind::pointer:
+      return binding == Binding::absent() ? "none" : std::string(binding.dtype().name());
+    case Kind::dtype: return std::string(binding.dtype().name());
+    case Kind::boolean: return binding.value() != 0 ? "true" : "false";
+    case Kind::integer: return fmt::to_string(binding.value());
+    default: return {};
+  }
+}
+
+Binding parse_binding(const Parameter& parameter, std::string_view text) {
+  switch (parameter.kind) {
+    case Kind::pointer: return text == "none" ? Binding::absent() : DType::parse(text);
+    case Kind::dtype: return DType::parse(text);
+    case Kind::boolean:
+      if (text == "true" || text == "1") return 1;
+      if (text == "false" || text == "0") return 0;
+      fail("{} takes true or false, not '{}'", parameter.name, text);
+    case Kind::integer: return parse_integer(parameter, text);
+    default: fail("{} is given at run time, so compiling takes no value for it", parameter.name);
+  }
+}
+
+std::string KernelDefinition::signature() const {
+  std::vector<std::string> declarations;
+  declarations.reserve(parameters.size());
+  for (const Parameter& parameter : parameters) {
+    declarations.push_back(fmt::format("{} {}", type_name(parameter.kind), parameter.name));
+  }
+  return fmt::format("{}({})", name, fmt::join(declarations, ", "));
+}
+
+std::string KernelDefinition::describe(std::span<const Binding> bindings) const {
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const std::string value = to_string(parameters[i], bindings[i]);
+    if (!value.empty()) parts.push_back(fmt::format("{}={}", parameters[i].name, value));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+}  // namespace kiln

@@ -1,0 +1,139 @@
+// What a kernel is before it is traced: a name, parameters and a body.
+#pragma once
+
+#include <kiln/dtype.h>
+#include <kiln/error.h>
+#include <kiln/value.h>
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace kiln {
+
+inline constexpr int max_parameters = 64;
+
+struct Parameter {
+  enum class Kind : std::uint8_t {
+    // Run-time arguments.
+    pointer,
+    index,
+    scalar,
+    // Compile-time constants. An enum is an integer.
+    integer,
+    boolean,
+    dtype,
+  };
+
+  std::string name;
+  Kind kind;
+  /// The range of an integer constant's C++ type.
+  std::int64_t min = std::numeric_limits<std::int64_t>::min();
+  std::int64_t max = std::numeric_limits<std::int64_t>::max();
+
+  bool is_constant() const { return kind >= Kind::integer; }
+};
+
+/// What a trace is told about one parameter: a pointer's dtype or absence, or a constant's value.
+/// It is empty for an `Index` or a `Scalar`.
+class Binding {
+ public:
+  constexpr Binding() = default;
+  constexpr Binding(DType dtype) : value_(static_cast<std::int64_t>(dtype.code())) {}
+  constexpr Binding(std::int64_t constant) : value_(constant) {}
+  static constexpr Binding absent() { return {-1}; }
+
+  constexpr std::int64_t value() const { return value_; }
+  constexpr DType dtype() const { return DType(static_cast<DType::Code>(value_)); }
+
+  friend constexpr bool operator==(Binding, Binding) = default;
+
+ private:
+  std::int64_t value_ = 0;
+};
+
+/// For example "bf16", "none", "1024" or "true"; empty for an `Index` or a `Scalar`.
+std::string to_string(const Parameter& parameter, Binding binding);
+
+/// The inverse of `to_string`. Throws if `text` is not a value that the parameter can take.
+Binding parse_binding(const Parameter& parameter, std::string_view text);
+
+struct KernelDefinition {
+  /// Takes one binding and one value a parameter. A constant's value is undefined.
+  using Body = std::function<void(std::span<const Binding>, std::span<const Value>)>;
+
+  std::string name;
+  std::vector<Parameter> parameters;
+  Body body;
+  Location location = Location::current();
+
+  /// For example "relu(Ptr x, Index n, int BLOCK_SIZE)".
+  std::string signature() const;
+  /// For example "x=bf16, BLOCK_SIZE=1024".
+  std::string describe(std::span<const Binding> bindings) const;
+};
+
+namespace detail {
+
+template <class T>
+Parameter parameter_of() {
+  using Kind = Parameter::Kind;
+  if constexpr (std::is_same_v<T, Ptr>) {
+    return {{}, Kind::pointer};
+  } else if constexpr (std::is_same_v<T, Index>) {
+    return {{}, Kind::index};
+  } else if constexpr (std::is_same_v<T, Scalar>) {
+    return {{}, Kind::scalar};
+  } else if constexpr (std::is_same_v<T, DType>) {
+    return {{}, Kind::dtype};
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return {{}, Kind::boolean};
+  } else if constexpr (std::is_enum_v<T>) {
+    return parameter_of<std::underlying_type_t<T>>();
+  } else {
+    static_assert(std::is_integral_v<T>,
+                  "a kernel parameter is a Ptr, Index or Scalar (given at run time), or an "
+                  "integer, bool, enum or DType (a compile-time constant); use Scalar for a float");
+    using Limits = std::numeric_limits<std::conditional_t<sizeof(T) == 8, std::int64_t, T>>;
+    return {{}, Kind::integer, std::is_signed_v<T> ? Limits::min() : 0, Limits::max()};
+  }
+}
+
+template <class T>
+T traced_argument(Binding binding, const Value& value) {
+  if constexpr (std::is_base_of_v<Value, T>) {
+    return T(value);
+  } else if constexpr (std::is_same_v<T, DType>) {
+    return binding.dtype();
+  } else {
+    return static_cast<T>(binding.value());
+  }
+}
+
+/// Takes the names from `declarations`, the text of a C++ parameter list.
+void name_parameters(std::vector<Parameter>& parameters, std::string_view declarations);
+
+}  // namespace detail
+
+/// Describes a C++ function as a kernel. `declarations` is the text of its parameter list.
+template <class... Parameters>
+KernelDefinition define_kernel(std::string_view name, std::string_view declarations,
+                               void (*function)(Parameters...), Location at = Location::current()) {
+  static_assert(sizeof...(Parameters) <= max_parameters, "a kernel has at most 64 parameters");
+  std::vector<Parameter> parameters{detail::parameter_of<std::remove_cvref_t<Parameters>>()...};
+  detail::name_parameters(parameters, declarations);
+  auto body = [function](std::span<const Binding> bindings, std::span<const Value> values) {
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      function(detail::traced_argument<std::remove_cvref_t<Parameters>>(bindings[I], values[I])...);
+    }(std::index_sequence_for<Parameters...>{});
+  };
+  return {std::string(name), std::move(parameters), body, at};
+}
+
+}  // namespace kiln

@@ -1,0 +1,55 @@
+// Programs, tiles, memory and casts. docs/language.md has the rules in full.
+#pragma once
+
+#include <kiln/dtype.h>
+#include <kiln/error.h>
+#include <kiln/shape.h>
+#include <kiln/value.h>
+
+#include <cstdint>
+#include <string_view>
+
+namespace kiln {
+
+inline constexpr std::int64_t max_tile_elements = std::int64_t{1} << 20;
+
+/// This program's position along `axis` (0, 1 or 2) of the grid, as an i64.
+Value program_id(int axis, Location at = Location::current());
+/// The grid's size along `axis`, as an i64.
+Value num_programs(int axis, Location at = Location::current());
+
+/// The i64 tile `start, start + 1, ..., end - 1`. Its length must be a power of two.
+Value arange(std::int64_t start, std::int64_t end, Location at = Location::current());
+/// A tile of one literal or scalar; with the shape `{}`, a scalar.
+Value full(const Shape& shape, const Operand& value, DType dtype,
+           Location at = Location::current());
+Value zeros(const Shape& shape, DType dtype, Location at = Location::current());
+Value zeros_like(const Value& x, Location at = Location::current());
+
+/// Reads what each pointer points to.
+Value load(const Value& pointers, Location at = Location::current());
+/// Where `mask` is false no memory is touched, and the result is `other`.
+Value load(const Value& pointers, const Operand& mask, const Operand& other = 0,
+           Location at = Location::current());
+/// Writes `value`, cast to the pointers' dtype.
+void store(const Value& pointers, const Operand& value, Location at = Location::current());
+/// Where `mask` is false no memory is touched.
+void store(const Value& pointers, const Operand& value, const Operand& mask,
+           Location at = Location::current());
+
+/// `a` where `condition` is true and `b` elsewhere. Nothing of the other side, NaN included, leaks.
+Value where(const Value& condition, const Operand& a, const Operand& b,
+            Location at = Location::current());
+
+/// Converts numbers. Floats round to nearest even; fp8 and float-to-integer casts saturate.
+Value cast(const Value& x, DType dtype, Location at = Location::current());
+/// The same bits as another dtype of the same size.
+Value bitcast(const Value& x, DType dtype, Location at = Location::current());
+/// The same addresses, pointing to another dtype.
+Value pointer_cast(const Value& pointers, DType dtype, Location at = Location::current());
+
+/// Refuses this variant of the kernel with `message` unless `condition`, a fact about its dtypes or
+/// constants, holds.
+void require(bool condition, std::string_view message, Location at = Location::current());
+
+}  // namespace kiln

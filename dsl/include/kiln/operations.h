@@ -1,0 +1,91 @@
+// The table of operations that a trace is made of.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace kiln {
+
+/// How an operation's operands decide its type.
+enum class TypeRule : std::uint8_t {
+  own,         ///< Not elementwise arithmetic: the function that traces it has its own checks.
+  arithmetic,  ///< Integers or floats, promoted.
+  real,        ///< Floats; integers become f32.
+  rounding,    ///< Floats; an integer is returned as it is.
+  bitwise,     ///< Integers or booleans, promoted.
+  shift,       ///< Integers; the left type is kept.
+  comparison,  ///< Promoted operands and a boolean result.
+};
+
+// X(name in a trace, spelling in an error, type rule)
+#define KILN_OPERATIONS(X)                    \
+  X(constant, "a constant", own)              \
+  X(program_id, "program_id", own)            \
+  X(num_programs, "num_programs", own)        \
+  X(arange, "arange", own)                    \
+  X(broadcast, "a broadcast", own)            \
+  X(add_pointer, "pointer arithmetic", own)   \
+  X(pointer_cast, "pointer_cast", own)        \
+  X(load, "load", own)                        \
+  X(store, "store", own)                      \
+  X(cast, "cast", own)                        \
+  X(bitcast, "bitcast", own)                  \
+  X(where, "where", own)                      \
+  X(add, "operator +", arithmetic)            \
+  X(subtract, "operator -", arithmetic)       \
+  X(multiply, "operator *", arithmetic)       \
+  X(divide, "operator /", arithmetic)         \
+  X(remainder, "operator %", arithmetic)      \
+  X(negate, "unary operator -", arithmetic)   \
+  X(abs, "abs", arithmetic)                   \
+  X(maximum, "maximum", arithmetic)           \
+  X(minimum, "minimum", arithmetic)           \
+  X(fmax, "fmax", arithmetic)                 \
+  X(fmin, "fmin", arithmetic)                 \
+  X(fma, "fma", arithmetic)                   \
+  X(bit_and, "operator &", bitwise)           \
+  X(bit_or, "operator |", bitwise)            \
+  X(bit_xor, "operator ^", bitwise)           \
+  X(bit_not, "operator ~", bitwise)           \
+  X(shift_left, "operator <<", shift)         \
+  X(shift_right, "operator >>", shift)        \
+  X(equal, "operator ==", comparison)         \
+  X(not_equal, "operator !=", comparison)     \
+  X(less, "operator <", comparison)           \
+  X(less_equal, "operator <=", comparison)    \
+  X(greater, "operator >", comparison)        \
+  X(greater_equal, "operator >=", comparison) \
+  X(floor, "floor", rounding)                 \
+  X(ceil, "ceil", rounding)                   \
+  X(round, "round", rounding)                 \
+  X(sqrt, "sqrt", real)                       \
+  X(rsqrt, "rsqrt", real)                     \
+  X(exp, "exp", real)                         \
+  X(exp2, "exp2", real)                       \
+  X(expm1, "expm1", real)                     \
+  X(log, "log", real)                         \
+  X(log2, "log2", real)                       \
+  X(log1p, "log1p", real)                     \
+  X(pow, "pow", real)                         \
+  X(sin, "sin", real)                         \
+  X(cos, "cos", real)                         \
+  X(tanh, "tanh", real)                       \
+  X(erf, "erf", real)                         \
+  X(erfc, "erfc", real)                       \
+  X(sigmoid, "sigmoid", real)
+
+enum class Op : std::uint8_t {
+#define KILN_ENUMERATOR(name, spelling, rule) name,
+  KILN_OPERATIONS(KILN_ENUMERATOR)
+#undef KILN_ENUMERATOR
+};
+
+struct OpInfo {
+  std::string_view name;
+  std::string_view spelling;
+  TypeRule rule;
+};
+
+const OpInfo& info(Op op);
+
+}  // namespace kiln

@@ -1,0 +1,134 @@
+// The values that a kernel computes with, and their operators.
+#pragma once
+
+#include <kiln/dtype.h>
+#include <kiln/error.h>
+#include <kiln/number.h>
+#include <kiln/operations.h>
+#include <kiln/shape.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <type_traits>
+
+namespace kiln {
+
+/// A scalar or a tile, of numbers or of pointers, in the kernel that is being traced. Its dtype and
+/// shape are known while tracing; its contents only when the kernel runs.
+class Value {
+ public:
+  /// An undefined value, to be assigned later.
+  Value() = default;
+
+  /// The element type; for a pointer, the type that it points to.
+  DType dtype(Location at = Location::current()) const;
+  Shape shape(Location at = Location::current()) const;
+  bool is_pointer(Location at = Location::current()) const;
+
+  // A value is not known while tracing, so C++ cannot branch on it. Use `where`, `&` and `|`.
+  explicit operator bool() const = delete;
+
+ protected:
+  bool defined() const { return trace_ != 0; }
+
+ private:
+  friend class Tracer;
+
+  std::uint32_t trace_ = 0;  ///< Which trace the value belongs to; 0 for none.
+  std::uint32_t id_ = 0;
+};
+
+/// A pointer or a tile of pointers. As a parameter it takes its dtype from the tensor passed.
+class Ptr : public Value {
+ public:
+  /// An absent pointer.
+  Ptr() = default;
+  Ptr(const Value& value, Location at = Location::current());
+
+  /// False if the launch passed `nullptr`. It is known while tracing, so `if` can test it.
+  bool present() const { return defined(); }
+};
+
+/// An i64 scalar. As a parameter it is given at run time: a size, a stride or an offset.
+class Index : public Value {
+ public:
+  Index(const Value& value, Location at = Location::current());
+};
+
+/// A real scalar. As a parameter it is given at run time, and is weak like a literal: it stays
+/// a double until it meets the type in which an operation is computed.
+class Scalar : public Value {
+ public:
+  Scalar(const Value& value, Location at = Location::current());
+};
+
+/// A value or a literal, with the line that uses it.
+struct Operand {
+  Operand(const Value& value, Location at = Location::current()) : value(value), location(at) {}
+  template <Numeric T>
+  Operand(T literal, Location at = Location::current())
+      : literal(literal), is_literal(true), location(at) {}
+
+  Value value;
+  Number literal = 0;
+  bool is_literal = false;
+  Location location;
+};
+
+/// Values and literals with at least one value among them, so that a call on plain numbers stays
+/// host code.
+template <class... Ts>
+concept Operands =
+    (... && (std::is_base_of_v<Value, Ts> || Numeric<Ts>)) && (... || std::is_base_of_v<Value, Ts>);
+
+namespace detail {
+/// Checks, promotes and broadcasts the operands of an elementwise operation, and traces it.
+Value elementwise(Op op, std::initializer_list<Operand> operands, Location at);
+}  // namespace detail
+
+#define KILN_BINARY_OPERATOR(symbol, op)                             \
+  inline Value operator symbol(const Operand& a, const Operand& b) { \
+    return detail::elementwise(Op::op, {a, b}, b.location);          \
+  }
+#define KILN_ASSIGNING_OPERATOR(symbol, op) \
+  KILN_BINARY_OPERATOR(symbol, op)          \
+  inline Value& operator symbol## = (Value & a, const Operand& b) { return a = a symbol b; }
+
+// `+` and `-` also move a pointer by a number of elements. On integers `/` and `%` are C++'s.
+KILN_ASSIGNING_OPERATOR(+, add)
+KILN_ASSIGNING_OPERATOR(-, subtract)
+KILN_ASSIGNING_OPERATOR(*, multiply)
+KILN_ASSIGNING_OPERATOR(/, divide)
+KILN_ASSIGNING_OPERATOR(%, remainder)
+KILN_ASSIGNING_OPERATOR(&, bit_and)
+KILN_ASSIGNING_OPERATOR(|, bit_or)
+KILN_ASSIGNING_OPERATOR(^, bit_xor)
+KILN_ASSIGNING_OPERATOR(<<, shift_left)
+KILN_ASSIGNING_OPERATOR(>>, shift_right)
+KILN_BINARY_OPERATOR(==, equal)
+KILN_BINARY_OPERATOR(!=, not_equal)
+KILN_BINARY_OPERATOR(<, less)
+KILN_BINARY_OPERATOR(<=, less_equal)
+KILN_BINARY_OPERATOR(>, greater)
+KILN_BINARY_OPERATOR(>=, greater_equal)
+
+#undef KILN_ASSIGNING_OPERATOR
+#undef KILN_BINARY_OPERATOR
+
+inline Value operator+(const Value& x) { return x; }
+inline Value operator-(const Operand& x) {
+  return detail::elementwise(Op::negate, {x}, x.location);
+}
+inline Value operator~(const Operand& x) {
+  return detail::elementwise(Op::bit_not, {x}, x.location);
+}
+/// True where `x` is zero.
+inline Value operator!(const Operand& x) {
+  return detail::elementwise(Op::equal, {x, false}, x.location);
+}
+
+// `&&` and `||` would promise to skip their right side. Use `&` and `|`.
+Value operator&&(const Operand&, const Operand&) = delete;
+Value operator||(const Operand&, const Operand&) = delete;
+
+}  // namespace kiln

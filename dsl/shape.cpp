@@ -1,0 +1,20 @@
+#include <kiln/shape.h>
+
+#include <ostream>
+
+#include "dsl/format.h"
+
+namespace kiln {
+
+Shape::Shape(std::span<const std::int64_t> extents) : rank_(static_cast<int>(extents.size())) {
+  if (extents.size() > max_rank) {
+    fail("a shape has at most {} dimensions, but this one has {}", max_rank, extents.size());
+  }
+  std::ranges::copy(extents, extents_.begin());
+}
+
+std::string Shape::to_string() const { return fmt::format("[{}]", fmt::join(*this, ", ")); }
+
+std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << shape.to_string(); }
+
+}  // namespace kiln

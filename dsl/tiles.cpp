@@ -1,0 +1,120 @@
+// Operations that make tiles, choose between them and change their type.
+#include <kiln/language.h>
+
+#include <array>
+#include <bit>
+
+#include "dsl/checker.h"
+
+namespace kiln {
+namespace {
+
+Value grid_query(Op op, int axis, Location at) {
+  const Checker check(info(op).spelling, at);
+  if (axis < 0 || axis > 2) check.fail("the axis must be 0, 1 or 2, not {}", axis);
+  return check.emit(op, {}, {i64}, axis);
+}
+
+void check_tile_shape(const Checker& check, const Shape& shape) {
+  if (shape.rank() > 1)
+    check.fail("a tile has one dimension, but the shape is {}", shape.to_string());
+  for (const std::int64_t extent : shape) {
+    if (extent < 1 || extent > max_tile_elements ||
+        !std::has_single_bit(static_cast<std::uint64_t>(extent))) {
+      check.fail("a tile's extent must be a power of two from 1 to {}, not {}", max_tile_elements,
+                 extent);
+    }
+  }
+}
+
+/// A value of a chosen dtype is never weak, even if that dtype is the one it had.
+Value convert_explicitly(const Checker& check, const Operand& operand, DType dtype) {
+  const Value converted = check.convert(operand, dtype);
+  if (!check.is_weak(converted)) return converted;
+  return check.emit(Op::cast, {converted}, check.type_of(converted));
+}
+
+Value fill(const Checker& check, const Shape& shape, const Operand& value, DType dtype) {
+  check_tile_shape(check, shape);
+  const ValueType type = check.number(value);
+  if (type.shape.rank() != 0) check.fail("the value must be a scalar, not {}", type.to_string());
+  return check.broadcast(convert_explicitly(check, value, dtype), shape);
+}
+
+}  // namespace
+
+Value program_id(int axis, Location at) { return grid_query(Op::program_id, axis, at); }
+
+Value num_programs(int axis, Location at) { return grid_query(Op::num_programs, axis, at); }
+
+Value arange(std::int64_t start, std::int64_t end, Location at) {
+  const Checker check("arange", at);
+  std::int64_t extent = 0;
+  if (__builtin_sub_overflow(end, start, &extent)) check.fail("{} to {} is too long", start, end);
+  check_tile_shape(check, {extent});
+  return check.emit(Op::arange, {}, {i64, {extent}}, start);
+}
+
+Value full(const Shape& shape, const Operand& value, DType dtype, Location at) {
+  return fill(Checker("full", at), shape, value, dtype);
+}
+
+Value zeros(const Shape& shape, DType dtype, Location at) {
+  return fill(Checker("zeros", at), shape, 0, dtype);
+}
+
+Value zeros_like(const Value& x, Location at) {
+  const Checker check("zeros_like", at);
+  const ValueType type = check.number(x);
+  return fill(check, type.shape, 0, type.dtype);
+}
+
+Value where(const Value& condition, const Operand& a, const Operand& b, Location at) {
+  const Checker check("where", at);
+  check.expect_boolean(condition, "condition");
+  const Shape shape = check.common_shape(std::array<Operand, 3>{condition, a, b});
+  const Value mask = check.broadcast(condition, shape);
+
+  const ValueType a_type = check.type_of(a);
+  const ValueType b_type = check.type_of(b);
+  if (a_type.pointer || b_type.pointer) {
+    if (a_type.pointer != b_type.pointer || a_type.dtype != b_type.dtype) {
+      check.fail("there is no choosing between {} and {}", a_type.to_string(), b_type.to_string());
+    }
+    return check.emit(Op::where,
+                      {mask, check.broadcast(a.value, shape), check.broadcast(b.value, shape)},
+                      {a_type.dtype, shape, true});
+  }
+
+  const auto [dtype, weak] = check.promote(std::array{a, b});
+  const Value result =
+      check.emit(Op::where, {mask, check.convert(a, dtype, shape), check.convert(b, dtype, shape)},
+                 {dtype, shape});
+  if (weak) check.tracer().make_weak(result, {mask, a, b});
+  return result;
+}
+
+Value cast(const Value& x, DType dtype, Location at) {
+  const Checker check("cast", at);
+  if (check.type_of(x).pointer) check.fail("the value is a pointer; use pointer_cast or load it");
+  return convert_explicitly(check, x, dtype);
+}
+
+Value bitcast(const Value& x, DType dtype, Location at) {
+  const Checker check("bitcast", at);
+  const ValueType type = check.number(x);
+  if (type.dtype == boolean || dtype == boolean) {
+    check.fail("a boolean has no fixed bits, so {} cannot become {}; use cast", type.dtype, dtype);
+  }
+  if (type.dtype.size() != dtype.size()) {
+    check.fail("{} has {} bits, but {} has {}", type.dtype, type.dtype.bits(), dtype, dtype.bits());
+  }
+  return check.emit(Op::bitcast, {x}, {dtype, type.shape});
+}
+
+Value pointer_cast(const Value& pointers, DType dtype, Location at) {
+  const Checker check("pointer_cast", at);
+  return check.emit(Op::pointer_cast, {pointers}, {dtype, check.pointer(pointers).shape, true});
+}
+
+}  // namespace kiln

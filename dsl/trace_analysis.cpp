@@ -1,0 +1,91 @@
+// What a trace says about its parameters.
+#include <kiln/trace.h>
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+/// Follows the parameters through the arithmetic that builds addresses.
+class AddressAnalysis {
+ public:
+  explicit AddressAnalysis(const Trace& trace) : origins_(trace.types.size()) {
+    for (std::size_t i = 0; i < trace.arguments.size(); ++i) {
+      const ValueId id = trace.body.arguments[i];
+      const auto position = static_cast<std::size_t>(trace.arguments[i].position);
+      if (trace.types[id].pointer) {
+        origins_[id].bases.set(position);
+      } else if (trace.types[id].dtype == i64) {
+        origins_[id].terms.set(position);
+      }
+    }
+    visit(trace.body);
+  }
+
+  ParameterSet written;
+  ParameterSet strides;
+
+ private:
+  struct Origin {
+    ParameterSet bases;    ///< The pointers that the value may point into.
+    ParameterSet terms;    ///< The indices that were added or multiplied into it.
+    ParameterSet factors;  ///< The indices that were multiplied into it.
+
+    void include(const Origin& other) {
+      bases |= other.bases;
+      terms |= other.terms;
+      factors |= other.factors;
+    }
+  };
+
+  void visit(const Region& region) {
+    for (const Node& node : region.nodes) {
+      visit(node);
+      for (const Region& nested : node.regions) visit(nested);
+    }
+  }
+
+  void visit(const Node& node) {
+    switch (node.op) {
+      case Op::store: written |= origins_[node.operands[0]].bases; [[fallthrough]];
+      case Op::load: strides |= origins_[node.operands[0]].factors; break;
+      case Op::multiply:
+      case Op::shift_left: {
+        Origin& origin = inherit(node);
+        origin.factors = origin.terms;
+        break;
+      }
+      case Op::add:
+      case Op::subtract:
+      case Op::negate:
+      case Op::add_pointer:
+      case Op::pointer_cast:
+      case Op::broadcast:
+      case Op::cast:
+      case Op::where: inherit(node); break;
+      default: break;  // A multiple of 16 says nothing about a quotient, a comparison and so on.
+    }
+  }
+
+  Origin& inherit(const Node& node) {
+    Origin& origin = origins_[node.results[0]];
+    for (const ValueId operand : node.operands) origin.include(origins_[operand]);
+    return origin;
+  }
+
+  std::vector<Origin> origins_;
+};
+
+}  // namespace
+
+ParameterSet Trace::written() const { return AddressAnalysis(*this).written; }
+
+ParameterSet Trace::strides() const { return AddressAnalysis(*this).strides; }
+
+std::int64_t Trace::largest_tile() const {
+  std::int64_t largest = 1;
+  for (const ValueType& type : types) largest = std::max(largest, type.shape.numel());
+  return largest;
+}
+
+}  // namespace kiln

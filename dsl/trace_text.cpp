@@ -1,0 +1,100 @@
+// Prints a trace. The text is what the disk cache hashes, so it leaves out nothing with meaning.
+#include <kiln/number.h>
+#include <kiln/trace.h>
+
+#include <cmath>
+#include <iterator>
+
+#include "dsl/format.h"
+
+namespace kiln {
+namespace {
+
+class Printer {
+ public:
+  Printer(const Trace& trace, bool with_locations)
+      : trace_(trace), with_locations_(with_locations) {}
+
+  std::string print() && {
+    write("kernel {}(", trace_.name);
+    for (std::size_t i = 0; i < trace_.arguments.size(); ++i) {
+      write("{}{} = {}", i == 0 ? "" : ", ", declaration(trace_.body.arguments[i]),
+            trace_.arguments[i].name);
+    }
+    write(") {{");
+    end_line(trace_.location);
+    print_nodes(trace_.body, 1);
+    write("}}\n");
+    return std::move(text_);
+  }
+
+ private:
+  template <class... Arguments>
+  void write(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    fmt::format_to(std::back_inserter(text_), format, std::forward<Arguments>(arguments)...);
+  }
+
+  void end_line(Location at) {
+    if (with_locations_) write("  // {}", to_string(at));
+    write("\n");
+  }
+
+  std::string declaration(ValueId id) const {
+    return fmt::format("%{}: {}", id, trace_.types[id].to_string());
+  }
+
+  void print_declarations(std::span<const ValueId> ids) {
+    for (std::size_t i = 0; i < ids.size(); ++i)
+      write("{}{}", i == 0 ? "" : ", ", declaration(ids[i]));
+  }
+
+  void print_immediate(const Node& node) {
+    if (node.op == Op::constant) {
+      const auto bits = static_cast<std::uint64_t>(node.immediate);
+      const Number number = Number::decode(bits, trace_.types[node.results[0]].dtype);
+      if (std::isnan(number.to_double())) {
+        write(" nan({:#x})", bits);
+      } else {
+        write(" {}", number.to_string());
+      }
+    } else if (node.operands.empty() || node.immediate != 0) {
+      write(" {}", node.immediate);
+    }
+  }
+
+  void print_nodes(const Region& region, int depth) {
+    for (const Node& node : region.nodes) {
+      write("{:{}}", "", 2 * depth);
+      print_declarations(node.results);
+      write("{}{}{}", node.results.empty() ? "" : " = ", node.fast ? "fast " : "",
+            info(node.op).name);
+      if (!node.operands.empty()) write(" %{}", fmt::join(node.operands, ", %"));
+      print_immediate(node);
+      for (const Region& nested : node.regions) {
+        write(" (");
+        print_declarations(nested.arguments);
+        write(") {{\n");
+        print_nodes(nested, depth + 1);
+        write("{:{}}}}", "", 2 * depth);
+      }
+      end_line(node.location);
+    }
+  }
+
+  const Trace& trace_;
+  bool with_locations_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string ValueType::to_string() const {
+  return fmt::format("{}{}{}", dtype, pointer ? "*" : "",
+                     shape.rank() == 0 ? "" : shape.to_string());
+}
+
+std::string Trace::to_string(bool with_locations) const {
+  return Printer(*this, with_locations).print();
+}
+
+}  // namespace kiln

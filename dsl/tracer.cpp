@@ -1,0 +1,138 @@
+#include "dsl/tracer.h"
+
+#include <kiln/language.h>
+#include <kiln/maths.h>
+
+#include <atomic>
+
+namespace kiln {
+namespace {
+
+thread_local Tracer* current_tracer = nullptr;
+std::atomic<std::uint32_t> next_serial = 1;
+
+/// Stops a C++ loop that never ends before it has used up the memory.
+constexpr std::size_t max_trace_nodes = 200'000;
+
+bool has_cheaper_form(Op op, DType dtype) {
+  return dtype == f32 && (op == Op::divide || info(op).rule == TypeRule::real);
+}
+
+}  // namespace
+
+Tracer& Tracer::current(Location at) {
+  if (current_tracer == nullptr) {
+    kiln::fail("{}: this operation can only be used inside a kernel", to_string(at));
+  }
+  return *current_tracer;
+}
+
+Tracer::Tracer(const KernelDefinition& definition, std::span<const Binding> bindings)
+    : definition_(definition),
+      bindings_(bindings),
+      serial_(next_serial++),
+      outer_(std::exchange(current_tracer, this)) {}
+
+Tracer::~Tracer() { current_tracer = outer_; }
+
+Trace Tracer::run() && {
+  trace_.name = definition_.name;
+  trace_.location = definition_.location;
+  std::vector<Value> values(bindings_.size());
+  for (int i = 0; i < std::ssize(values); ++i) values[i] = add_argument(i);
+  definition_.body(bindings_, values);
+  return std::move(trace_);
+}
+
+Value Tracer::add_argument(int position) {
+  using Kind = Parameter::Kind;
+  const Parameter& parameter = definition_.parameters[position];
+  const Binding binding = bindings_[position];
+  const bool pointer = parameter.kind == Kind::pointer;
+  if (parameter.is_constant() || (pointer && binding == Binding::absent())) return {};
+
+  const DType number = parameter.kind == Kind::index ? i64 : f64;
+  const Value value = add_value({pointer ? binding.dtype() : number, {}, pointer});
+  if (parameter.kind == Kind::scalar) make_weak(value);
+  trace_.arguments.push_back({parameter.name, position});
+  trace_.body.arguments.push_back(value.id_);
+  return value;
+}
+
+Value Tracer::add_value(const ValueType& type) {
+  Value value;
+  value.trace_ = serial_;
+  value.id_ = static_cast<ValueId>(trace_.types.size());
+  trace_.types.push_back(type);
+  return value;
+}
+
+ValueType Tracer::type_of(const Value& value, Location at) const {
+  if (!value.defined()) {
+    fail(at, "this value was never assigned, or is an absent pointer; test that with present()");
+  }
+  if (value.trace_ != serial_) {
+    fail(at, "this value belongs to another trace; a kernel must not keep values between calls");
+  }
+  return trace_.types[value.id_];
+}
+
+void Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
+  if (trace_.body.nodes.size() >= max_trace_nodes) {
+    fail(at, "the kernel has more than {} operations; C++ loops are unrolled", max_trace_nodes);
+  }
+  Node& node = trace_.body.nodes.emplace_back();
+  node.op = op;
+  node.location = at;
+  for (const Value& operand : operands) node.operands.push_back(operand.id_);
+}
+
+Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& result, Location at,
+                   std::int64_t immediate) {
+  emit_effect(op, operands, at);
+  const Value value = add_value(result);
+  Node& node = trace_.body.nodes.back();
+  node.results = {value.id_};
+  node.immediate = immediate;
+  node.fast = fast_math && has_cheaper_form(op, result.dtype);
+  return value;
+}
+
+void Tracer::make_weak(const Value& value, const WeakChoice& choice) {
+  make_weak(value);
+  weak_choices_.emplace(value.id_, choice);
+}
+
+Tracer::WeakChoice* Tracer::weak_choice(const Value& value) {
+  const auto found = weak_choices_.find(value.id_);
+  return found == weak_choices_.end() ? nullptr : &found->second;
+}
+
+void Tracer::report(Location at, const std::string& message) const {
+  const std::string bindings = definition_.describe(bindings_);
+  fail_in_kernel(definition_.name, at,
+                 bindings.empty() ? message : fmt::format("{} (with {})", message, bindings));
+}
+
+Trace trace_kernel(const KernelDefinition& definition, std::span<const Binding> bindings) {
+  if (definition.parameters.size() > max_parameters) {
+    fail_in_kernel(definition.name, definition.location,
+                   fmt::format("a kernel has at most {} parameters", max_parameters));
+  }
+  if (bindings.size() != definition.parameters.size()) {
+    fail("{} has {} parameters, but {} bindings were given", definition.signature(),
+         definition.parameters.size(), bindings.size());
+  }
+  return Tracer(definition, bindings).run();
+}
+
+void require(bool condition, std::string_view message, Location at) {
+  if (!condition) Tracer::current(at).fail(at, "{}", message);
+}
+
+FastMath::FastMath(bool enabled, Location at)
+    : setting_(Tracer::current(at).fast_math), previous_(std::exchange(setting_, enabled)) {}
+
+FastMath::~FastMath() { setting_ = previous_; }
+
+}  // namespace kiln

@@ -1,0 +1,40 @@
+#include <kiln/value.h>
+
+#include "dsl/tracer.h"
+
+namespace kiln {
+namespace {
+
+ValueType type_of(const Value& value, Location at) {
+  return Tracer::current(at).type_of(value, at);
+}
+
+[[noreturn]] void refuse(const Value& value, std::string_view wanted, Location at) {
+  Tracer::current(at).fail(at, "{}, but this value is {}", wanted, type_of(value, at).to_string());
+}
+
+}  // namespace
+
+DType Value::dtype(Location at) const { return type_of(*this, at).dtype; }
+Shape Value::shape(Location at) const { return type_of(*this, at).shape; }
+bool Value::is_pointer(Location at) const { return type_of(*this, at).pointer; }
+
+Ptr::Ptr(const Value& value, Location at) : Value(value) {
+  if (present() && !is_pointer(at)) refuse(value, "a Ptr is a pointer or a tile of them", at);
+}
+
+Index::Index(const Value& value, Location at) : Value(value) {
+  const ValueType type = type_of(value, at);
+  if (type.pointer || type.shape.rank() != 0 || type.dtype != i64) {
+    refuse(value, "an Index is an i64 scalar", at);
+  }
+}
+
+Scalar::Scalar(const Value& value, Location at) : Value(value) {
+  const ValueType type = type_of(value, at);
+  if (type.pointer || type.shape.rank() != 0 || !type.dtype.is_float()) {
+    refuse(value, "a Scalar is a float scalar", at);
+  }
+}
+
+}  // namespace kiln

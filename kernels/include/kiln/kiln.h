@@ -1,0 +1,15 @@
+// All of Kiln: the language, the runtime and the operator library.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include <kiln/allocator.h>
+#include <kiln/device.h>
+#include <kiln/graph.h>
+#include <kiln/kernel.h>
+#include <kiln/language.h>
+#include <kiln/maths.h>
+#include <kiln/ops.h>
+#include <kiln/settings.h>
+#include <kiln/stream.h>
+#include <kiln/tensor.h>
+// IWYU pragma: end_exports

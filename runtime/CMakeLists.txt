@@ -1,0 +1,38 @@
+add_library(kiln_runtime OBJECT
+  allocator.cpp
+  cache/code_cache.cpp
+  cache/entry.cpp
+  cache/files.cpp
+  cache/hash.cpp
+  compiler_library.cpp
+  cuda/driver.cpp
+  cuda/gpu_backend.cpp
+  cuda/gpu_executable.cpp
+  cuda/gpus.cpp
+  cuda/pool_allocator.cpp
+  device.cpp
+  graph.cpp
+  host/cpu_backend.cpp
+  host/fibers.cpp
+  host/host_backend.cpp
+  host/thread_pool.cpp
+  interpreter/arithmetic.cpp
+  interpreter/interpreter.cpp
+  kernel.cpp
+  launch.cpp
+  log.cpp
+  registry.cpp
+  settings.cpp
+  stream.cpp
+  tensor.cpp
+  tensor_transfer.cpp
+  variant.cpp)
+target_include_directories(kiln_runtime PUBLIC include)
+target_include_directories(kiln_runtime SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR} ${KILN_XXHASH_INCLUDE_DIR})
+target_link_libraries(kiln_runtime
+  PUBLIC kiln_dsl
+  PRIVATE kiln_build_id kiln_build_options fmt::fmt-header-only nlohmann_json::nlohmann_json
+          Boost::context Threads::Threads ${CMAKE_DL_LIBS})
+# Tiles are plain loops, which are worth vectorising.
+set_source_files_properties(interpreter/arithmetic.cpp interpreter/interpreter.cpp
+  PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,39 @@
+#include <kiln/allocator.h>
+
+#include <map>
+#include <mutex>
+
+#include "runtime/backend.h"
+
+namespace kiln {
+namespace {
+
+struct Replacements {
+  std::mutex mutex;
+  std::map<const Backend*, std::shared_ptr<Allocator>> allocators;
+};
+
+Replacements& replacements() {
+  static auto& instance = *new Replacements;
+  return instance;
+}
+
+}  // namespace
+
+std::shared_ptr<Allocator> allocator(Device device) {
+  Backend& backend = Backend::of(device);
+  {
+    const std::scoped_lock lock(replacements().mutex);
+    if (std::shared_ptr<Allocator> replacement = replacements().allocators[&backend])
+      return replacement;
+  }
+  return backend.default_allocator();
+}
+
+void set_allocator(Device device, std::shared_ptr<Allocator> allocator) {
+  const Backend& backend = Backend::of(device);
+  const std::scoped_lock lock(replacements().mutex);
+  replacements().allocators[&backend].swap(allocator);
+}
+
+}  // namespace kiln

@@ -1,0 +1,68 @@
+#include "runtime/compiler_library.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "dsl/format.h"
+#include "runtime/host/float_environment.h"
+
+namespace kiln {
+namespace {
+
+std::string find_library_directory() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&find_library_directory), &self);
+  std::error_code ignored;
+  return std::filesystem::weakly_canonical(self.dli_fname, ignored).parent_path();
+}
+
+/// Found while the library loads, because its name may be relative to the directory of that time.
+const std::string& own_directory = *new std::string(find_library_directory());
+
+const CompilerInterface& open_compiler() {
+  const std::string path = compiler_library_path();
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, "kiln_compiler_interface") : nullptr;
+  if (entry == nullptr) fail("Kiln's compiler library could not be loaded: {}", dlerror());
+  const CompilerInterface& interface =
+      *reinterpret_cast<decltype(&kiln_compiler_interface)>(entry)();
+  if (std::string_view(interface.build_id) != compiler_build_id) {
+    fail("{} is from the build {}, but the runtime is from {}; install both together", path,
+         interface.build_id, compiler_build_id);
+  }
+  return interface;
+}
+
+ParameterSet multiples_of_16(const Recipe& recipe) {
+  const Alignment alignment = recipe.variant.alignment;
+  ParameterSet known = alignment == Alignment::full ? recipe.trace->strides() : ParameterSet();
+  for (std::size_t i = 0; alignment != Alignment::none && i < recipe.definition.parameters.size();
+       ++i) {
+    if (recipe.definition.parameters[i].kind == Parameter::Kind::pointer) known.set(i);
+  }
+  return known;
+}
+
+}  // namespace
+
+std::string library_directory() { return own_directory; }
+
+std::string compiler_library_path() { return library_directory() + "/libkiln_compiler.so"; }
+
+const CompilerInterface& compiler_library() {
+  static const CompilerInterface& interface = open_compiler();
+  return interface;
+}
+
+CompileResult run_compiler(const Recipe& recipe, CompileRequest::Output output) {
+  const Variant& variant = recipe.variant;
+  const DefaultFloatEnvironment environment;  // LLVM folds maths functions by calling the host's.
+  CompileResult result = compiler_library().compile(
+      {recipe.trace.get(), variant.target, multiples_of_16(recipe), variant.num_warps.value_or(0),
+       variant.fuse_multiply_add, variant.line_info, output});
+  if (!result.error.empty()) throw Error(result.error);
+  return result;
+}
+
+}  // namespace kiln

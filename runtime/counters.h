@@ -1,0 +1,17 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace kiln {
+
+/// What `stats()` reports.
+struct Counters {
+  std::atomic<std::uint64_t> traces;
+  std::atomic<std::uint64_t> compiles;
+  std::atomic<std::uint64_t> disk_hits;
+};
+
+inline constinit Counters counters{};
+
+}  // namespace kiln

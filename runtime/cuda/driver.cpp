@@ -1,0 +1,91 @@
+#include "runtime/cuda/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "dsl/format.h"
+
+namespace kiln::cuda {
+namespace {
+
+constexpr std::string_view fork_advice =
+    "CUDA cannot be used in a process that was forked after its parent used it; fork first, or "
+    "start the child with exec";
+
+bool forked = false;
+
+std::string describe(const Driver& api, CUresult result) {
+  const char* name = nullptr;
+  const char* text = nullptr;
+  api.cuGetErrorName(result, &name);
+  api.cuGetErrorString(result, &text);
+  if (name == nullptr || text == nullptr)
+    return fmt::format("CUDA error {}", static_cast<int>(result));
+  return fmt::format("{} ({})", text, name);
+}
+
+template <class Function>
+void resolve(void* library, const char* name, Function*& function) {
+  function = reinterpret_cast<Function*>(dlsym(library, name));
+  if (function == nullptr) fail("the NVIDIA driver has no {}", name);
+}
+
+void start(Driver& api) {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  api.absent = library == nullptr;
+  if (api.absent) fail("no NVIDIA driver was found ({})", dlerror());
+
+  decltype(&cuDriverGetVersion) get_version = nullptr;
+  resolve(library, "cuDriverGetVersion", get_version);
+  api.absent = get_version(&api.version) != CUDA_SUCCESS;
+  if (api.absent) fail("libcuda.so.1 is the CUDA toolkit's stub, not an NVIDIA driver");
+  if (api.version < min_driver_version) {
+    fail("the NVIDIA driver is for CUDA {}, but Kiln needs one for CUDA {} or later",
+         version_name(api.version), version_name(min_driver_version));
+  }
+#define KILN_RESOLVE(name) resolve(library, #name, api.name);
+  KILN_DRIVER_FUNCTIONS(KILN_RESOLVE)
+#undef KILN_RESOLVE
+
+  const CUresult result = api.cuInit(0);
+  api.absent = result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
+  if (result != CUDA_SUCCESS) {
+    fail("the NVIDIA driver did not start: {}{}", describe(api, result),
+         result == CUDA_ERROR_NOT_INITIALIZED ? fmt::format(". {}", fork_advice) : "");
+  }
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+}
+
+}  // namespace
+
+const Driver& try_driver() {
+  static const Driver& instance = *[] {
+    auto* api = new Driver;
+    try {
+      start(*api);
+    } catch (const Error& error) {
+      api->problem = error.what();
+    }
+    return api;
+  }();
+  return instance;
+}
+
+bool driver_is_usable() { return try_driver().problem.empty() && !forked; }
+
+const Driver& driver() {
+  const Driver& api = try_driver();
+  if (!api.problem.empty()) fail("the GPU cannot be used: {}", api.problem);
+  if (forked) fail("{}", fork_advice);
+  return api;
+}
+
+std::string version_name(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+void fail_with(CUresult result, std::string_view action) {
+  fail("could not {}: {}", action, describe(try_driver(), result));
+}
+
+}  // namespace kiln::cuda

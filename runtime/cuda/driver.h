@@ -1,0 +1,139 @@
+// The CUDA Driver API, from a library that is opened on first use.
+#pragma once
+
+#include <cuda.h>
+
+#include <string>
+#include <string_view>
+
+namespace kiln::cuda {
+
+inline constexpr int min_driver_version = 12030;
+
+// Each is named with the version of its symbol that CUDA 12.3 has, which a newer cuda.h would
+// otherwise choose for us.
+#define KILN_DRIVER_FUNCTIONS(X) \
+  X(cuCtxEnablePeerAccess)       \
+  X(cuCtxGetCurrent)             \
+  X(cuCtxGetDevice)              \
+  X(cuCtxPopCurrent_v2)          \
+  X(cuCtxPushCurrent_v2)         \
+  X(cuCtxSynchronize)            \
+  X(cuDeviceCanAccessPeer)       \
+  X(cuDeviceGet)                 \
+  X(cuDeviceGetAttribute)        \
+  X(cuDeviceGetCount)            \
+  X(cuDeviceGetName)             \
+  X(cuDevicePrimaryCtxRetain)    \
+  X(cuDeviceTotalMem_v2)         \
+  X(cuEventCreate)               \
+  X(cuEventDestroy_v2)           \
+  X(cuEventRecord)               \
+  X(cuEventSynchronize)          \
+  X(cuFuncGetAttribute)          \
+  X(cuGetErrorName)              \
+  X(cuGetErrorString)            \
+  X(cuGraphDestroy)              \
+  X(cuGraphExecDestroy)          \
+  X(cuGraphInstantiateWithFlags) \
+  X(cuGraphLaunch)               \
+  X(cuInit)                      \
+  X(cuLaunchKernelEx)            \
+  X(cuLinkAddData_v2)            \
+  X(cuLinkComplete)              \
+  X(cuLinkCreate_v2)             \
+  X(cuLinkDestroy)               \
+  X(cuMemAllocFromPoolAsync)     \
+  X(cuMemAlloc_v2)               \
+  X(cuMemFreeAsync)              \
+  X(cuMemFree_v2)                \
+  X(cuMemPoolCreate)             \
+  X(cuMemPoolSetAccess)          \
+  X(cuMemPoolSetAttribute)       \
+  X(cuMemcpyAsync)               \
+  X(cuMemsetD16Async)            \
+  X(cuMemsetD2D32Async)          \
+  X(cuMemsetD32Async)            \
+  X(cuMemsetD8Async)             \
+  X(cuModuleGetFunction)         \
+  X(cuModuleLoadData)            \
+  X(cuPointerGetAttribute)       \
+  X(cuStreamBeginCapture_v2)     \
+  X(cuStreamCreate)              \
+  X(cuStreamDestroy_v2)          \
+  X(cuStreamEndCapture)          \
+  X(cuStreamGetCtx)              \
+  X(cuStreamIsCapturing)         \
+  X(cuStreamSynchronize)         \
+  X(cuStreamWaitEvent)           \
+  X(cuThreadExchangeStreamCaptureMode)
+
+struct Driver {
+#define KILN_MEMBER(name) decltype(&::name) name = nullptr;
+  KILN_DRIVER_FUNCTIONS(KILN_MEMBER)
+#undef KILN_MEMBER
+
+  /// As CUDA counts: 12030 is 12.3. It is 0 if there is no driver.
+  int version = 0;
+  /// Why the driver cannot be used; empty if it can.
+  std::string problem;
+  /// Whether that is because the machine has no driver or no GPU.
+  bool absent = false;
+};
+
+/// Opens and initialises the driver, once. Check `problem` before calling anything.
+const Driver& try_driver();
+/// Throws if the driver cannot be used, as in a process that was forked after it started.
+const Driver& driver();
+/// Whether `driver()` would return.
+bool driver_is_usable();
+
+/// For example "12.3".
+std::string version_name(int version);
+
+[[noreturn]] void fail_with(CUresult result, std::string_view action);
+/// Throws "could not <action>: <the driver's error>".
+inline void check(CUresult result, std::string_view action) {
+  if (result != CUDA_SUCCESS) fail_with(result, action);
+}
+
+/// Makes a context current while it lives, and then restores the caller's.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context) : api(driver()) {
+    CUcontext current = nullptr;
+    api.cuCtxGetCurrent(&current);
+    pushed_ = current != context && api.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
+  }
+  ~ContextScope() {
+    CUcontext popped = nullptr;
+    if (pushed_) api.cuCtxPopCurrent_v2(&popped);
+  }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+  const Driver* operator->() const { return &api; }
+
+  const Driver& api;
+
+ private:
+  bool pushed_;
+};
+
+/// Allows, while it lives, the calls that would otherwise break a graph capture in progress.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  ~RelaxedCapture() { try_driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+inline CUdeviceptr address_of(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+}  // namespace kiln::cuda

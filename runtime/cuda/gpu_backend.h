@@ -1,0 +1,62 @@
+#pragma once
+
+#include "runtime/backend.h"
+#include "runtime/cache/code_cache.h"
+#include "runtime/cuda/driver.h"
+
+namespace kiln::cuda {
+
+/// A GPU that Kiln supports.
+struct Gpu {
+  /// Throws if there is no such GPU, or if it is too old.
+  explicit Gpu(int index);
+
+  int attribute(CUdevice_attribute which) const;
+  std::string name() const;
+
+  CUdevice handle = 0;
+  int capability = 0;  ///< 90 for sm_90.
+};
+
+class PoolAllocator;
+
+/// One GPU, through its primary context, which the CUDA runtime and PyTorch use too.
+class GpuBackend : public Backend {
+ public:
+  explicit GpuBackend(int index);
+
+  std::string description() const override;
+  std::string target() const override;
+  std::shared_ptr<const Executable> load(const Recipe& recipe) override;
+
+  std::shared_ptr<Allocator> default_allocator() override;
+  bool reaches(const Tensor& tensor) override;
+  void copy(void* to, const void* from, std::size_t bytes, bool on_device,
+            CUstream stream) override;
+  void fill(void* to, std::uint64_t bits, int element_size, std::size_t count,
+            CUstream stream) override;
+
+  std::shared_ptr<CUstream_st> create_stream(bool follows_default) override;
+  std::shared_ptr<void> record_event(CUstream stream) override;
+  void wait_event(CUstream stream, void* event) override;
+  void synchronize_event(void* event) override;
+  void synchronize_stream(CUstream stream) override;
+  void synchronize() override;
+  Replay capture(CUstream stream, const std::function<void()>& work) override;
+
+ private:
+  bool connect_to(GpuBackend& peer);
+  void refuse_during_capture(CUstream stream, std::string_view action) const;
+
+  /// Shares a driver object, which `destroy` is called on at the end if the driver is still there.
+  template <class T>
+  std::shared_ptr<T> own(T* object, CUresult (*destroy)(T*)) const;
+
+  Gpu gpu_;
+  CUcontext context_ = nullptr;
+  std::shared_ptr<PoolAllocator> allocator_;
+  LoadedCode loaded_;
+  OnceMap<int, bool, 8> peers_;
+};
+
+}  // namespace kiln::cuda

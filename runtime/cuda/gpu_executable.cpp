@@ -1,0 +1,125 @@
+#include "runtime/cuda/gpu_executable.h"
+
+#include "dsl/format.h"
+
+namespace kiln::cuda {
+namespace {
+
+class GpuExecutable : public Executable {
+ public:
+  GpuExecutable(const EntryInfo& info, const Gpu& gpu, CUcontext context, CUfunction function)
+      : name_(info.kernel),
+        context_(context),
+        function_(function),
+        num_threads_(32 * info.num_warps),
+        has_pdl_(gpu.capability >= 90) {}
+
+  void launch(const Launch& launch) const override {
+    std::array<void*, max_parameters> parameters;
+    for (std::size_t i = 0; i < launch.words.size(); ++i) {
+      parameters[i] = const_cast<std::uint64_t*>(&launch.words[i]);
+    }
+    CUlaunchAttribute pdl{};
+    pdl.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    pdl.value.programmaticStreamSerializationAllowed = 1;
+    const auto size = [&](std::size_t axis) {
+      return static_cast<unsigned>(launch.grid.size[axis]);
+    };
+    const CUlaunchConfig config{size(0),
+                                size(1),
+                                size(2),
+                                num_threads_,
+                                1,
+                                1,
+                                /*sharedMemBytes=*/0,
+                                launch.stream,
+                                &pdl,
+                                launch.pdl && has_pdl_ ? 1U : 0U};
+
+    const CUresult result =
+        ContextScope(context_)->cuLaunchKernelEx(&config, function_, parameters.data(), nullptr);
+    if (result != CUDA_SUCCESS) {
+      fail_with(result, fmt::format("launch the kernel '{}' at {}", name_,
+                                    to_string(launch.grid.location)));
+    }
+  }
+
+ private:
+  std::string name_;
+  CUcontext context_;
+  CUfunction function_;
+  unsigned num_threads_;
+  bool has_pdl_;
+};
+
+[[noreturn]] void refuse_ptx_version(const Entry& entry) {
+  constexpr std::string_view directive = ".version ";
+  const std::size_t start = entry.code.find(directive) + directive.size();
+  const std::string ptx = entry.code.substr(start, entry.code.find('\n', start) - start);
+  // PTX 8.x came with CUDA 12.x, except that 8.5 served two releases.
+  const int major = ptx.front() - '0';
+  const int minor = ptx.back() - '0' + (major == 8 && ptx.back() > '5' ? 1 : 0);
+  fail(
+      "the kernel '{}' is PTX {} for {}, which needs a driver for CUDA {}.{}, but this one is for "
+      "CUDA {}; update the NVIDIA driver",
+      entry.info.kernel, ptx, entry.info.target, major + 4, minor, version_name(driver().version));
+}
+
+std::string assemble(const Entry& entry) {
+  const Driver& api = driver();
+  std::array<char, 2048> log{};
+  std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                     CU_JIT_GENERATE_LINE_INFO};
+  const auto number = [](std::uintptr_t value) { return reinterpret_cast<void*>(value); };
+  std::array values{static_cast<void*>(log.data()), number(log.size() - 1),
+                    number(entry.info.line_info ? 1 : 0)};
+
+  CUlinkState state = nullptr;
+  check(api.cuLinkCreate_v2(options.size(), options.data(), values.data(), &state),
+        "start the driver's compiler");
+  const std::unique_ptr<CUlinkState_st, CUresult (*)(CUlinkState)> owner(state, api.cuLinkDestroy);
+  void* cubin = nullptr;
+  std::size_t size = 0;
+  CUresult result =
+      api.cuLinkAddData_v2(state, CU_JIT_INPUT_PTX, const_cast<char*>(entry.code.c_str()),
+                           entry.code.size() + 1, entry.info.symbol.c_str(), 0, nullptr, nullptr);
+  if (result == CUDA_SUCCESS) result = api.cuLinkComplete(state, &cubin, &size);
+  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) refuse_ptx_version(entry);
+  if (result != CUDA_SUCCESS) {
+    fail_with(result, fmt::format("compile the PTX of the kernel '{}' ({})", entry.info.kernel,
+                                  log.data()));
+  }
+  return {static_cast<const char*>(cubin), size};
+}
+
+}  // namespace
+
+Loaded load_on_gpu(Entry& entry, const Gpu& gpu, CUcontext context) {
+  const ContextScope api(context);
+  const RelaxedCapture relaxed;
+  CUfunction function = nullptr;
+  const auto load = [&] {
+    CUmodule module = nullptr;
+    const CUresult result = api->cuModuleLoadData(&module, entry.cubin.data());
+    return result != CUDA_SUCCESS
+               ? result
+               : api->cuModuleGetFunction(&function, module, entry.info.symbol.c_str());
+  };
+
+  const bool assembles = entry.cubin.empty() || load() != CUDA_SUCCESS;
+  if (assembles) {
+    entry.cubin = assemble(entry);
+    check(load(), fmt::format("load the kernel '{}'", entry.info.kernel));
+    const auto attribute = [&](CUfunction_attribute which) {
+      int value = 0;
+      check(api->cuFuncGetAttribute(&value, which, function), "read a property of a kernel");
+      return value;
+    };
+    entry.info.resources = {attribute(CU_FUNC_ATTRIBUTE_NUM_REGS),
+                            attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES),
+                            attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)};
+  }
+  return {std::make_shared<GpuExecutable>(entry.info, gpu, context, function), assembles};
+}
+
+}  // namespace kiln::cuda

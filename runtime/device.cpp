@@ -1,0 +1,68 @@
+#include <kiln/device.h>
+#include <kiln/settings.h>
+
+#include <charconv>
+#include <ostream>
+
+#include "dsl/format.h"
+#include "runtime/backend.h"
+#include "runtime/cuda/gpus.h"
+#include "runtime/host/cpu_backend.h"
+#include "runtime/interpreter/interpreter.h"
+#include "runtime/log.h"
+
+namespace kiln {
+namespace {
+
+Device best_device() {
+  const cuda::Survey& survey = cuda::survey();
+  if (!survey.usable.empty()) return survey.usable.front();
+  // Running on the CPU beside a GPU should not go unnoticed.
+  if (survey.has_gpu)
+    warn_once("gpu", fmt::format("using the cpu device, because {}", survey.problem));
+  return Device::cpu();
+}
+
+}  // namespace
+
+Backend& Backend::of(Device device) {
+  if (device.is_gpu()) return cuda::backend(device.index());
+  return device == Device::cpu() ? cpu_backend() : interpreter_backend();
+}
+
+Device Device::parse(std::string_view name) {
+  if (name == "cpu") return cpu();
+  if (name == "interpreter") return interpreter();
+  if (name == "cuda") return cuda();
+  if (name.starts_with("cuda:")) {
+    int index = -1;
+    const auto [end, error] = std::from_chars(name.begin() + 5, name.end(), index);
+    if (error == std::errc{} && end == name.end() && index >= 0) return cuda(index);
+  }
+  fail("'{}' is not a device; the devices are cuda, cuda:N, cpu and interpreter", name);
+}
+
+std::string Device::to_string() const {
+  if (is_gpu()) return fmt::format("cuda:{}", index_);
+  return kind_ == Kind::cpu ? "cpu" : "interpreter";
+}
+
+std::string Device::description() const { return Backend::of(*this).description(); }
+std::string Device::target() const { return Backend::of(*this).target(); }
+void Device::synchronize() const { Backend::of(*this).synchronize(); }
+
+Device default_device() {
+  if (const std::optional<Device>& chosen = settings().device) return *chosen;
+  static const Device best = best_device();
+  return best;
+}
+
+std::vector<Device> devices() {
+  std::vector<Device> all = cuda::survey().usable;
+  all.insert(all.end(), {Device::cpu(), Device::interpreter()});
+  return all;
+}
+
+std::ostream& operator<<(std::ostream& out, Device device) { return out << device.to_string(); }
+
+}  // namespace kiln

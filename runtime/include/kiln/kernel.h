@@ -1,0 +1,97 @@
+#pragma once
+
+#include <kiln/definition.h>
+#include <kiln/launch.h>
+#include <kiln/variant.h>
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+struct Trace;
+
+/// A kernel and its compiled variants. It may be launched from any thread. While it lives, it can
+/// be found by name.
+class Kernel {
+ public:
+  explicit Kernel(KernelDefinition definition);
+  ~Kernel();
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+
+  const KernelDefinition& definition() const;
+  const std::string& name() const { return definition().name; }
+
+  /// What `kernel[grid](arguments...)` calls, for callers that know the parameters only at run
+  /// time.
+  void launch(const Grid& grid, std::span<const Argument> arguments,
+              const LaunchOptions& options = {}) const;
+
+  /// The trace for one binding a parameter (`#include <kiln/trace.h>`).
+  const Trace& trace(std::span<const Binding> bindings) const;
+  /// The text of a variant at one stage. It needs no GPU and uses no cache.
+  std::string emit(const Variant& variant, Stage stage) const;
+  /// Puts a variant into the caches ahead of its first launch. It needs no GPU.
+  void compile(const Variant& variant) const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+/// The kernel of that name that was defined last, so a loaded file's names shadow the library's.
+/// Throws if there is none.
+const Kernel& find_kernel(std::string_view name);
+/// Each kernel that `find_kernel` can find, by name.
+std::vector<const Kernel*> all_kernels();
+
+/// A kernel with its grid, ready for options and arguments.
+template <class... Parameters>
+class [[nodiscard]] Launcher : public LaunchBuilder<Launcher<Parameters...>> {
+ public:
+  Launcher(const Kernel& kernel, const Grid& grid) : kernel_(&kernel), grid_(grid) {}
+
+  void operator()(detail::ArgumentFor<Parameters>... arguments) const {
+    kernel_->launch(grid_, std::array<Argument, sizeof...(Parameters)>{arguments...},
+                    this->options_);
+  }
+
+ private:
+  const Kernel* kernel_;
+  Grid grid_;
+};
+
+/// A kernel whose arguments the C++ compiler checks. `KILN_KERNEL` defines one.
+template <class... Parameters>
+class KernelOf : public Kernel {
+ public:
+  KernelOf(std::string_view name, std::string_view declarations, void (*body)(Parameters...),
+           Location at = Location::current())
+      : Kernel(define_kernel(name, declarations, body, at)) {}
+
+  Launcher<std::remove_cvref_t<Parameters>...> operator[](const Grid& grid) const {
+    return {*this, grid};
+  }
+};
+
+}  // namespace kiln
+
+/// Defines a kernel at namespace scope; its body follows in braces. A `Ptr`, `Index` or `Scalar`
+/// parameter is given at run time, and one of a plain C++ type is a compile-time constant.
+///
+///     KILN_KERNEL(twice, Ptr x, Index n, int BLOCK_SIZE) {
+///       auto offsets = program_id(0) * BLOCK_SIZE + arange(0, BLOCK_SIZE);
+///       store(x + offsets, 2 * load(x + offsets, offsets < n), offsets < n);
+///     }
+///     twice[cdiv(n, 1024)](x, n, 1024);
+///
+/// The object has internal linkage, so the macro may stand in a header.
+#define KILN_KERNEL(name, ...)                                                \
+  static void name##_kiln_body(__VA_ARGS__);                                  \
+  static const ::kiln::KernelOf name{#name, #__VA_ARGS__, &name##_kiln_body}; \
+  static void name##_kiln_body(__VA_ARGS__)

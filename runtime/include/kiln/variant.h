@@ -1,0 +1,44 @@
+#pragma once
+
+#include <kiln/definition.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+/// What compiled code may assume about addresses. A launch picks the most that is true.
+enum class Alignment : std::uint8_t {
+  full,      ///< Pointers are 16-byte aligned, and strides are multiples of 16.
+  pointers,  ///< Only the pointers are.
+  none,
+};
+
+std::string_view to_string(Alignment alignment);
+Alignment parse_alignment(std::string_view name);
+
+/// All that decides one compiled form of a kernel.
+struct Variant {
+  /// One for each parameter.
+  std::vector<Binding> bindings;
+  /// "sm_90" and the like, or `Device::cpu().target()`.
+  std::string target;
+  Alignment alignment = Alignment::full;
+  /// Without it, a number is chosen from the kernel's largest tile.
+  std::optional<int> num_warps = std::nullopt;
+  bool fuse_multiply_add = true;
+  bool line_info = false;
+};
+
+/// The forms that a kernel takes on its way to a device.
+enum class Stage : std::uint8_t {
+  trace,
+  mlir,
+  llvm,
+  assembly,  ///< PTX for a GPU.
+};
+
+}  // namespace kiln

@@ -1,0 +1,121 @@
+#include <kiln/kernel.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "dsl/format.h"
+#include "runtime/cache/code_cache.h"
+#include "runtime/compiler_library.h"
+#include "runtime/counters.h"
+#include "runtime/kernel_state.h"
+
+namespace kiln {
+namespace {
+
+constexpr int max_num_warps = 32;
+
+/// Bindings to look up without a copy.
+struct BindingsView {
+  std::span<const std::int64_t> values;
+
+  bool operator==(const std::vector<std::int64_t>& key) const {
+    return std::ranges::equal(values, key);
+  }
+  explicit operator std::vector<std::int64_t>() const { return {values.begin(), values.end()}; }
+};
+
+/// Four warps, or as many as keep a thread's share of the largest tile to 32 elements.
+int choose_num_warps(const Trace& trace) {
+  return static_cast<int>(
+      std::clamp<std::int64_t>(trace.largest_tile() / 32 / 32, 4, max_num_warps));
+}
+
+void check_bindings(const KernelDefinition& definition, std::span<const Binding> bindings) {
+  if (bindings.size() != definition.parameters.size()) return;  // Tracing reports that.
+  for (std::size_t i = 0; i < bindings.size(); ++i) {
+    const Parameter& parameter = definition.parameters[i];
+    const std::int64_t value = bindings[i].value();
+    const bool is_dtype = value >= 0 && value < std::ssize(all_dtypes);
+    bool valid = value >= parameter.min && value <= parameter.max;
+    if (parameter.kind == Parameter::Kind::dtype) valid = is_dtype;
+    if (parameter.kind == Parameter::Kind::pointer)
+      valid = is_dtype || bindings[i] == Binding::absent();
+    if (!valid) fail("{}: {} cannot be bound to {}", definition.signature(), parameter.name, value);
+  }
+}
+
+}  // namespace
+
+Specialization::Specialization(Trace traced)
+    : trace(std::make_shared<const Trace>(std::move(traced))),
+      default_num_warps(choose_num_warps(*trace)) {
+  const ParameterSet found = trace->strides();
+  for (const Trace::Argument& argument : trace->arguments) {
+    if (found[argument.position]) strides.push_back(argument.position);
+  }
+}
+
+Specialization& Kernel::State::specialize(std::span<const std::int64_t> bindings) {
+  std::uint64_t hash = 0;
+  for (const std::int64_t value : bindings) hash = (hash + value) * 0x9e3779b97f4a7c15;
+  return *specializations_.get(hash >> 58, BindingsView{bindings}, [&] {
+    ++counters.traces;
+    const std::vector<Binding> typed(bindings.begin(), bindings.end());
+    return std::make_unique<Specialization>(trace_kernel(definition, typed));
+  });
+}
+
+Specialization& Kernel::State::specialize(std::span<const Binding> bindings) {
+  check_bindings(definition, bindings);
+  std::vector<std::int64_t> values(bindings.size());
+  std::ranges::transform(bindings, values.begin(), &Binding::value);
+  return specialize(values);
+}
+
+Recipe Kernel::State::recipe(Variant variant, Location at) {
+  const Specialization& specialization = specialize(variant.bindings);
+  const int num_warps = variant.num_warps.value_or(specialization.default_num_warps);
+  if (num_warps < 1 || num_warps > max_num_warps ||
+      !std::has_single_bit(static_cast<unsigned>(num_warps))) {
+    fail_in_kernel(definition.name, at,
+                   fmt::format("num_warps must be 1, 2, 4, 8, 16 or 32, not {}", num_warps));
+  }
+  variant.num_warps = num_warps;
+  if (variant.alignment == Alignment::pointers && specialization.strides.empty()) {
+    variant.alignment = Alignment::full;
+  }
+  return {definition, specialization.trace, std::move(variant)};
+}
+
+Kernel::Kernel(KernelDefinition definition)
+    : state_(std::make_unique<State>(std::move(definition))) {
+  if (state_->definition.parameters.size() > max_parameters) {
+    fail("the kernel '{}' has more than {} parameters", name(), max_parameters);
+  }
+  register_kernel(*this);
+}
+
+Kernel::~Kernel() { unregister_kernel(*this); }
+
+const KernelDefinition& Kernel::definition() const { return state_->definition; }
+
+const Trace& Kernel::trace(std::span<const Binding> bindings) const {
+  return *state_->specialize(bindings).trace;
+}
+
+std::string Kernel::emit(const Variant& variant, Stage stage) const {
+  using Output = CompileRequest::Output;
+  const Recipe recipe = state_->recipe(variant, definition().location);
+  switch (stage) {
+    case Stage::trace: return recipe.trace->to_string(variant.line_info);
+    case Stage::mlir: return run_compiler(recipe, Output::mlir).output;
+    case Stage::llvm: return run_compiler(recipe, Output::llvm).output;
+    default: return run_compiler(recipe, Output::assembly).output;
+  }
+}
+
+void Kernel::compile(const Variant& variant) const {
+  with_code(state_->recipe(variant, definition().location), [](Entry&) { return false; });
+}
+
+}  // namespace kiln

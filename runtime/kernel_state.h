@@ -1,0 +1,54 @@
+// A kernel's memory cache, in two levels: dtypes and constants give a trace, and the trace says
+// which arguments are strides; those, the device and the options then give the code.
+#pragma once
+
+#include <kiln/kernel.h>
+#include <kiln/trace.h>
+
+#include "runtime/backend.h"
+#include "runtime/once_map.h"
+
+namespace kiln {
+
+/// What tells the executables of one trace apart.
+struct ExecutableKey {
+  Device device;
+  int num_warps;
+  Alignment alignment;
+  bool fuse_multiply_add;
+  bool line_info;
+
+  friend bool operator==(const ExecutableKey&, const ExecutableKey&) = default;
+};
+
+struct Specialization {
+  explicit Specialization(Trace traced);
+
+  std::shared_ptr<const Trace> trace;
+  /// Positions in the parameter list.
+  std::vector<int> strides;
+  int default_num_warps;
+  OnceMap<ExecutableKey, std::shared_ptr<const Executable>, 1> executables;
+};
+
+class Kernel::State {
+ public:
+  explicit State(KernelDefinition definition) : definition(std::move(definition)) {}
+
+  /// Takes `Binding::value()` of each parameter.
+  Specialization& specialize(std::span<const std::int64_t> bindings);
+  Specialization& specialize(std::span<const Binding> bindings);
+
+  /// Checks the variant, and fills in what it leaves open.
+  Recipe recipe(Variant variant, Location at);
+
+  const KernelDefinition definition;
+
+ private:
+  OnceMap<std::vector<std::int64_t>, std::unique_ptr<Specialization>, 64> specializations_;
+};
+
+void register_kernel(const Kernel& kernel);
+void unregister_kernel(const Kernel& kernel);
+
+}  // namespace kiln

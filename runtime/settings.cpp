@@ -1,0 +1,82 @@
+#include <kiln/settings.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cctype>
+#include <cstdlib>
+#include <list>
+#include <mutex>
+
+#include "dsl/format.h"
+#include "runtime/counters.h"
+
+namespace kiln {
+namespace {
+
+/// A variable that is set to nothing counts as unset.
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+template <class T, class Parse>
+void read(const char* name, T& setting, Parse parse) {
+  const std::optional<std::string> text = environment(name);
+  try {
+    if (text) setting = parse(*text);
+  } catch (const Error& error) {
+    fail("{}: {}", name, error.what());
+  }
+}
+
+bool parse_switch(const std::string& text) {
+  std::string word = text;
+  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (word == "1" || word == "on" || word == "true" || word == "yes") return true;
+  if (word == "0" || word == "off" || word == "false" || word == "no") return false;
+  fail("'{}' is not a switch; write 1, on, true or yes, or 0, off, false or no", text);
+}
+
+std::string default_cache_directory() {
+  // The XDG specification says to ignore a relative path.
+  if (const auto cache = environment("XDG_CACHE_HOME"); cache && cache->starts_with('/')) {
+    return *cache + "/kiln";
+  }
+  const std::optional<std::string> home = environment("HOME");
+  return home ? *home + "/.cache/kiln" : "";
+}
+
+Settings from_environment() {
+  Settings settings;
+  read("KILN_DEVICE", settings.device, Device::parse);
+  read("KILN_PDL", settings.pdl, parse_switch);
+  read("KILN_FMA", settings.fuse_multiply_add, parse_switch);
+  read("KILN_LINEINFO", settings.line_info, parse_switch);
+  read("KILN_CACHE", settings.disk_cache, parse_switch);
+  settings.cache_directory = environment("KILN_CACHE_DIR").value_or(default_cache_directory());
+  return settings;
+}
+
+std::atomic<const Settings*> current;
+
+/// Every version is kept, so that a launch reads the settings with no lock.
+const Settings& publish(const Settings& settings, bool replace) {
+  static std::mutex mutex;
+  static auto& versions = *new std::list<Settings>;
+  const std::scoped_lock lock(mutex);
+  if (replace || versions.empty()) current = &versions.emplace_back(settings);
+  return versions.back();
+}
+
+}  // namespace
+
+const Settings& settings() {
+  const Settings* published = current.load(std::memory_order_acquire);
+  return published != nullptr ? *published : publish(from_environment(), /*replace=*/false);
+}
+
+void configure(const Settings& settings) { publish(settings, /*replace=*/true); }
+
+Stats stats() { return {counters.traces, counters.compiles, counters.disk_hits}; }
+
+}  // namespace kiln

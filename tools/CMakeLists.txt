@@ -1,0 +1,25 @@
+add_library(kiln_process STATIC cli/process.cpp)
+target_link_libraries(kiln_process PUBLIC kiln kiln_build_options fmt::fmt-header-only)
+
+add_executable(kiln_cli
+  cli/compile.cpp
+  cli/doctor.cpp
+  cli/list.cpp
+  cli/load.cpp
+  cli/main.cpp
+  cli/variant_options.cpp)
+target_link_libraries(kiln_cli PRIVATE kiln_process CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_precompile_headers(kiln_cli PRIVATE <CLI/CLI.hpp>)
+file(RELATIVE_PATH libdir_to_includedir /${CMAKE_INSTALL_LIBDIR} /${CMAKE_INSTALL_INCLUDEDIR})
+file(RELATIVE_PATH bindir_to_libdir /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})
+target_compile_definitions(kiln_cli PRIVATE
+  KILN_VERSION="${PROJECT_VERSION}" KILN_LIBDIR_TO_INCLUDEDIR="${libdir_to_includedir}")
+set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln INSTALL_RPATH $ORIGIN/${bindir_to_libdir})
+install(TARGETS kiln_cli)
+
+add_executable(kiln-opt kiln_opt.cpp)
+target_link_libraries(kiln-opt PRIVATE kiln_compiler_core kiln_dsl MLIROptLib)
+
+if(KILN_BUILD_TESTS)
+  add_subdirectory(bench)
+endif()

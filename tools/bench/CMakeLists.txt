@@ -1,0 +1,6 @@
+add_library(kiln_bench MODULE operators.cpp)
+target_link_libraries(kiln_bench PRIVATE kiln kiln_build_options)
+
+add_executable(kiln-latency latency.cpp)
+target_include_directories(kiln-latency SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR})
+target_link_libraries(kiln-latency PRIVATE kiln kiln_build_options fmt::fmt-header-only ${CMAKE_DL_LIBS})

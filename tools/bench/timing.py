@@ -1,0 +1,38 @@
+"""Times launches on the GPU."""
+
+import statistics
+from collections.abc import Callable, Mapping
+
+import torch
+
+ROUNDS = 15
+
+
+def capture(launch: Callable[[int], object], count: int) -> torch.cuda.CUDAGraph:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.capture_begin()
+        for index in range(count):
+            launch(index)
+        graph.capture_end()
+    return graph
+
+
+def microseconds(contenders: Mapping[str, Callable[[int], object]], count: int) -> dict[str, float]:
+    """The median time of one launch, from replays of a graph of `count` launches.
+
+    A contender takes the launch's index. The contenders take turns, so that they share any drift.
+    """
+    torch.cuda.synchronize()
+    graphs = {name: capture(launch, count) for name, launch in contenders.items()}
+    samples: dict[str, list[float]] = {name: [] for name in graphs}
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for _ in range(ROUNDS):
+        for name, graph in graphs.items():
+            graph.replay()  # Keeps the GPU busy while the timed replay is submitted.
+            start.record()
+            graph.replay()
+            end.record()
+            end.synchronize()
+            samples[name].append(start.elapsed_time(end) * 1000 / count)
+    return {name: statistics.median(times) for name, times in samples.items()}

@@ -1,0 +1,40 @@
+// The options that choose variants of a kernel.
+#pragma once
+
+#include <kiln/kernel.h>
+
+#include <string>
+#include <vector>
+
+namespace kiln::cli {
+
+/// The values that `--dtype` and `-D` give to parameters.
+class BindingOptions {
+ public:
+  /// Each option is a list such as "f16,bf16", "x=f16,bf16" or "x=f16,y=f32". Dtypes without a name
+  /// are for all pointers that are not named.
+  BindingOptions(const std::vector<std::string>& dtypes, const std::vector<std::string>& constants);
+
+  /// Throws if a name is that of no parameter of any of the kernels.
+  void check_names(const std::vector<const Kernel*>& kernels) const;
+
+  /// Every combination of the values. Throws if a constant has none.
+  std::vector<std::vector<Binding>> combinations(const KernelDefinition& kernel) const;
+
+ private:
+  struct Choice {
+    std::string name;
+    std::vector<std::string> values;
+  };
+
+  void read(const std::string& option, bool is_dtype);
+  const Choice* find(const std::string& name) const;
+
+  std::vector<std::string> common_dtypes_;
+  std::vector<Choice> named_;
+};
+
+/// "sm_90", also from "90" or "9.0"; this machine's processor for "cpu".
+std::string parse_architecture(const std::string& name);
+
+}  // namespace kiln::cli
