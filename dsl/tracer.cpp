@@ -98,9 +98,14 @@ Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& resu
   return value;
 }
 
-void Tracer::make_weak(const Value& value, const WeakChoice& choice) {
+void Tracer::make_weak(const Value& value, WeakChoice choice) {
   make_weak(value);
-  weak_choices_.emplace(value.id_, choice);
+  for (const Operand& side : {choice.if_true, choice.if_false}) {
+    const WeakChoice* nested = side.is_literal ? nullptr : weak_choice(side.value);
+    if (nested != nullptr) choice.depth = std::max(choice.depth, nested->depth + 1);
+  }
+  // Tracing it again recurses, so a longer chain is cast as any other value is.
+  if (choice.depth <= 256) weak_choices_.emplace(value.id_, std::move(choice));
 }
 
 Tracer::WeakChoice* Tracer::weak_choice(const Value& value) {

@@ -21,6 +21,8 @@ class Tracer {
     Value condition;
     Operand if_true;
     Operand if_false;
+    /// How many choices are nested in this one, itself included.
+    int depth = 1;
     std::unordered_map<DType::Code, Value> converted = {};
   };
 
@@ -50,7 +52,7 @@ class Tracer {
 
   bool is_weak(const Value& value) const { return weak_.contains(value.id_); }
   void make_weak(const Value& value) { weak_.insert(value.id_); }
-  void make_weak(const Value& value, const WeakChoice& choice);
+  void make_weak(const Value& value, WeakChoice choice);
   WeakChoice* weak_choice(const Value& value);
 
   template <class... Arguments>

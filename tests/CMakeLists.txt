@@ -1,0 +1,48 @@
+find_package(doctest REQUIRED)
+find_program(KILN_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+if(NOT KILN_PTXAS)
+  message(FATAL_ERROR "The tests need ptxas (set CUDAToolkit_ROOT). ${kiln_setup_hint}.")
+endif()
+
+add_library(kiln_test_support OBJECT support/main.cpp support/testing.cpp)
+target_link_libraries(kiln_test_support PUBLIC kiln_process doctest::doctest ${CMAKE_DL_LIBS})
+target_include_directories(kiln_test_support SYSTEM PUBLIC ${KILN_CUDA_INCLUDE_DIR})
+
+add_executable(kiln-tests
+  compiler/layout_test.cpp
+  compiler/ptx_test.cpp
+  compiler/random_program.cpp
+  compiler/random_program_test.cpp
+  dsl/maths_test.cpp
+  dsl/number_test.cpp
+  dsl/semantics_test.cpp
+  dsl/trace_test.cpp
+  kernels/operators_test.cpp
+  runtime/interop_test.cpp
+  runtime/launch_test.cpp
+  runtime/memory_test.cpp
+  runtime/process_test.cpp
+  runtime/stream_test.cpp
+  runtime/tensor_test.cpp)
+target_link_libraries(kiln-tests PRIVATE kiln_test_support kiln_layout)
+target_precompile_headers(kiln-tests PRIVATE support/testing.h)
+target_compile_options(kiln-tests PRIVATE -O1)
+set_source_files_properties(compiler/ptx_test.cpp PROPERTIES COMPILE_DEFINITIONS KILN_PTXAS="${KILN_PTXAS}")
+
+add_executable(kiln-test-child runtime/child.cpp)
+target_link_libraries(kiln-test-child PRIVATE kiln kiln_build_options fmt::fmt-header-only)
+
+add_library(kiln_stand_in_driver SHARED runtime/stand_in/driver.cpp)
+target_include_directories(kiln_stand_in_driver SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR})
+target_link_libraries(kiln_stand_in_driver PRIVATE kiln_build_options)
+set_target_properties(kiln_stand_in_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_in)
+add_executable(kiln-driver-tests runtime/stand_in/driver_test.cpp)
+target_link_libraries(kiln-driver-tests PRIVATE kiln_test_support kiln_stand_in_driver)
+
+foreach(suite cuda cpu interpreter ptx)
+  add_test(NAME ${suite} COMMAND kiln-tests --test-suite=${suite})
+endforeach()
+set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)
+add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,cpu,interpreter,ptx)
+add_test(NAME stand_in_driver COMMAND kiln-driver-tests)

@@ -21,6 +21,8 @@ class Emitter : public ImplicitLocOpBuilder {
   /// Starts at the end of `entry`.
   Emitter(Location location, Block* entry);
 
+  ModuleOp module() const { return entry_->getParent()->getParentOfType<ModuleOp>(); }
+
   Expr operator()(Value value);
   /// A scalar, or a tile of one number. An integer wraps to the type's width.
   Expr constant(Type type, dsl::Number number);

@@ -22,7 +22,7 @@ Expr callLibrary(const Twine& name, ArrayRef<Expr> operands) {
   Emitter& emit = operands[0].emitter();
   const Type type = operands[0].getType();
   const std::string symbol = (name + (type.isF32() ? "f" : "")).str();
-  auto module = emit.getBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  ModuleOp module = emit.module();
   auto function = module.lookupSymbol<LLVM::LLVMFuncOp>(symbol);
   if (!function) {
     OpBuilder builder = OpBuilder::atBlockBegin(module.getBody());

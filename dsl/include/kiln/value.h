@@ -14,7 +14,8 @@
 namespace kiln {
 
 /// A scalar or a tile, of numbers or of pointers, in the kernel that is being traced. Its dtype and
-/// shape are known while tracing; its contents only when the kernel runs.
+/// shape are known while tracing; its contents only when the kernel runs. So C++ cannot branch on
+/// one: use `where`.
 class Value {
  public:
   /// An undefined value, to be assigned later.
@@ -24,9 +25,6 @@ class Value {
   DType dtype(Location at = Location::current()) const;
   Shape shape(Location at = Location::current()) const;
   bool is_pointer(Location at = Location::current()) const;
-
-  // A value is not known while tracing, so C++ cannot branch on it. Use `where`, `&` and `|`.
-  explicit operator bool() const = delete;
 
  protected:
   bool defined() const { return trace_ != 0; }

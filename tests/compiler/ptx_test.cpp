@@ -1,0 +1,118 @@
+// The GPU's code, as far as it can be judged without a GPU.
+#include <fstream>
+
+#include "tests/compiler/random_program.h"
+#include "tests/support/testing.h"
+#include "tools/cli/process.h"
+
+namespace kiln::test {
+namespace {
+
+constexpr std::array architectures{"sm_75", "sm_80", "sm_90", "sm_100", "sm_120"};
+
+bool has(const std::string& text, std::string_view part) {
+  return text.find(part) != std::string::npos;
+}
+
+/// Returns what `ptxas` says about the code's resources.
+std::string assemble(const std::string& ptx, const std::string& architecture) {
+  const cli::TemporaryDirectory directory;
+  std::ofstream(directory / "k.ptx") << ptx;
+  const cli::ProcessResult result = cli::run_program(
+      {KILN_PTXAS, "-v", "-arch", architecture, directory / "k.ptx", "-o", directory / "k.cubin"});
+  CHECK_MESSAGE(result.succeeded, result.output);
+  return result.output;
+}
+
+std::string ptx_of(const std::string& name, DType dtype, const std::string& architecture,
+                   Alignment alignment = Alignment::full, bool line_info = false) {
+  const Kernel& kernel = find_kernel(name);
+  std::vector<Binding> bindings;
+  for (const Parameter& parameter : kernel.definition().parameters) {
+    bindings.push_back(parameter.is_constant() ? Binding(sizeof(float) * 1024 / dtype.size())
+                       : parameter.kind == Parameter::Kind::pointer ? Binding(dtype)
+                                                                    : Binding());
+  }
+  return kernel.emit({bindings, architecture, alignment, std::nullopt, true, line_info},
+                     Stage::assembly);
+}
+
+TEST_SUITE("ptx") {
+  TEST_CASE("library kernels assemble, with 16-byte accesses and no spills") {
+    for (const std::string name : {"relu", "relu_backward", "leaky_relu_inplace", "sigmoid", "exp",
+                                   "silu_mul", "silu_mul_backward"}) {
+      std::vector<DType> dtypes(float_dtypes.begin(), float_dtypes.end());
+      if (name == "relu") dtypes.insert(dtypes.end(), integer_dtypes.begin(), integer_dtypes.end());
+      for (const DType dtype : dtypes) {
+        for (const std::string architecture : architectures) {
+          INFO(name, " ", dtype, " ", architecture);
+          const std::string ptx = ptx_of(name, dtype, architecture);
+          CHECK(has(ptx, "ld.global.v4.b32"));
+          CHECK(has(ptx, "st.global.v4.b32"));
+          CHECK(has(assemble(ptx, architecture), " 0 bytes stack frame, 0 bytes spill stores"));
+        }
+      }
+    }
+  }
+
+  TEST_CASE("random programs assemble") {
+    for (std::uint64_t seed = 0; seed < 50; ++seed) {
+      const std::string architecture = seed % 6 == 5 ? "sm_89" : architectures[seed % 6];
+      INFO("seed ", seed, " for ", architecture);
+      assemble(RandomProgram(seed).emit(architecture, Stage::assembly), architecture);
+    }
+  }
+
+  KILN_KERNEL(every_function, Ptr x, bool fast) {
+    const FastMath mode(fast);
+    Value v = load(x);
+    for (const auto function :
+         {sqrt, rsqrt, exp, exp2, expm1, log, log2, log1p, sin, cos, tanh, erf, erfc, sigmoid}) {
+      v = maximum(function(v, Location::current()), fmin(v, 1));
+    }
+    store(x, pow(v, v) / v % v);
+  }
+
+  TEST_CASE("every maths function assembles") {
+    for (const std::string architecture : {"sm_75", "sm_90", "sm_120"}) {
+      for (const std::vector<Binding>& bindings :
+           {std::vector<Binding>{f32, 0}, {f32, 1}, {f64, 0}}) {
+        const std::string ptx = every_function.emit({bindings, architecture}, Stage::assembly);
+        CHECK_FALSE(has(ptx, ".extern"));
+        assemble(ptx, architecture);
+      }
+    }
+  }
+
+  TEST_CASE("nothing is read or written before the wait for the kernel before") {
+    const std::string ptx = ptx_of("silu_mul", bf16, "sm_90");
+    const std::size_t wait = ptx.find("griddepcontrol.wait");
+    CHECK(wait < ptx.find("griddepcontrol.launch_dependents"));
+    CHECK(wait < ptx.find("ld.global"));
+    CHECK_FALSE(has(ptx, ".nc"));
+    CHECK_FALSE(has(ptx_of("silu_mul", bf16, "sm_80"), "griddepcontrol"));
+  }
+
+  TEST_CASE("unaligned pointers get no vectors") {
+    CHECK_FALSE(has(ptx_of("relu", bf16, "sm_90", Alignment::none), ".v4."));
+  }
+
+  TEST_CASE("PTX has the lowest version that serves, and a newer GPU gets the newest target") {
+    CHECK(has(ptx_of("relu", f32, "sm_75"), ".version 6.3\n.target sm_75\n"));
+    CHECK(has(ptx_of("relu", f32, "sm_90"), ".version 7.8\n.target sm_90\n"));
+    CHECK(has(ptx_of("relu", f32, "sm_150"), ".target sm_121\n"));
+    CHECK_ERROR(ptx_of("relu", f32, "sm_70"), "sm_70", "sm_75 or later");
+  }
+
+  TEST_CASE("line info maps code to the C++ source, and only on request") {
+    const std::string ptx = ptx_of("exp", f32, "sm_90", Alignment::full, /*line_info=*/true);
+    CHECK(has(ptx, "exponentials.cpp"));
+    CHECK(has(ptx, ".loc"));
+    CHECK_FALSE(has(ptx, ", debug"));
+    assemble(ptx, "sm_90");
+    CHECK_FALSE(has(ptx_of("exp", f32, "sm_90"), "exponentials.cpp"));
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test

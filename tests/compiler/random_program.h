@@ -1,0 +1,43 @@
+#pragma once
+
+#include <kiln/kiln.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace kiln::test {
+
+/// A kernel and its arguments, made from a seed. It uses only exact operations, stays within its
+/// tensors and has no race between programs, so every device must give the same bits.
+class RandomProgram {
+ public:
+  explicit RandomProgram(std::uint64_t seed);
+
+  /// The bits of the outputs, with every NaN made the same.
+  std::vector<std::vector<std::uint64_t>> run(Device device) const;
+
+  std::string emit(const std::string& target, Stage stage) const;
+  std::string describe() const;
+
+  struct Plan {
+    std::uint64_t seed;
+    int block_size;
+    int num_warps;
+    int programs;
+    std::int64_t n;
+    std::int64_t stride;
+    double scalar;
+    /// Three inputs and then two outputs.
+    std::vector<DType> dtypes;
+    /// How far each tensor starts from aligned memory, in elements.
+    std::vector<int> offsets;
+
+    std::int64_t size() const { return std::int64_t{block_size} * programs; }
+  };
+
+ private:
+  Plan plan_;
+  Kernel kernel_;
+};
+
+}  // namespace kiln::test

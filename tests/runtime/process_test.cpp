@@ -1,0 +1,33 @@
+// Fresh and forked processes.
+#include "tests/support/child.h"
+
+namespace kiln::test {
+namespace {
+
+COMPILED_TEST("three processes make one entry and hit it twice") {
+  const Children children;
+  CHECK_HAS(children.run(), "right compiles=1 disk_hits=0");
+  CHECK_HAS(children.run(), "right compiles=0 disk_hits=1");
+  CHECK_HAS(children.run(), default_device().is_gpu()
+                                ? "right compiles=0 disk_hits=1 compiler=false"
+                                : "right compiles=0 disk_hits=1 compiler=true driver=false");
+  CHECK(children.entries().size() == 1);
+}
+
+COMPILED_TEST("a kernel compiled in a parent is launched in its forked child") {
+  CHECK_HAS(Children().run({"compile-then-fork", default_device().target()}, {"KILN_CACHE=0"}),
+            "right compiles=1");
+}
+
+DEVICE_TEST("a child forked after a launch works on the host, and is told why not on a GPU") {
+  const std::string output = Children().run({"launch-then-fork"});
+  CHECK_HAS(output.substr(output.find('\n')), default_device().is_gpu() ? "forked" : "right");
+}
+
+TEST_CASE("a setting that cannot be read is named") {
+  CHECK_HAS(Children().run({}, {"KILN_PDL=maybe"}), "KILN_PDL: 'maybe' is not a switch");
+  CHECK_HAS(Children().run({}, {"KILN_DEVICE=tpu"}), "KILN_DEVICE: 'tpu' is not a device");
+}
+
+}  // namespace
+}  // namespace kiln::test
