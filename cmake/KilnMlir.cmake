@@ -10,7 +10,7 @@ include(AddMLIR)
 function(kiln_link_mlir_statically target)
   llvm_map_components_to_libnames(components
     BitReader FrontendOpenMP IPO Linker NVPTXCodeGen NVPTXDesc NVPTXInfo OrcJIT Passes nativecodegen)
-  foreach(library IN LISTS MLIR_ALL_LIBS)
+  foreach(library IN LISTS MLIR_EXPORTED_TARGETS)
     if(TARGET ${library})
       get_target_property(dependencies ${library} INTERFACE_LINK_LIBRARIES)
       if(LLVM IN_LIST dependencies)

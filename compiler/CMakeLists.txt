@@ -43,6 +43,7 @@ add_library(kiln_compiler_core STATIC
   targets/code_generation.cpp
   targets/cpu_target.cpp
   targets/cuda_target.cpp
+  targets/dependent_launch.cpp
   targets/host_loader.cpp
   targets/inline_ptx.cpp
   targets/libdevice.cpp

@@ -21,6 +21,10 @@ static void check(cudaError_t result) {
 }
 
 int main() {
+  if (!default_device().is_gpu()) {
+    std::cout << "This example needs a GPU.\n";
+    return 77;
+  }
   constexpr int n = 1000;
   std::vector<float> host(n, -1);
   const std::size_t bytes = n * sizeof(float);

@@ -8,7 +8,9 @@
 
 namespace kiln::ops {
 
-inline constexpr int block_size = 1024;
+/// With fewer elements a program, a 16-bit operator waits for the GPU to start programs rather than
+/// for memory.
+inline constexpr int block_size = 2048;
 
 /// One program for each block of the tensor's elements.
 inline std::int64_t blocks(const Tensor& tensor) { return cdiv(tensor.numel(), block_size); }

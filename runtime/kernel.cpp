@@ -24,10 +24,16 @@ struct BindingsView {
   explicit operator std::vector<std::int64_t>() const { return {values.begin(), values.end()}; }
 };
 
-/// Four warps, or as many as keep a thread's share of the largest tile to 32 elements.
+/// From 4 to 16 warps, for one 16-byte access a thread and tensor. More than 16 leave too few
+/// programs on a multiprocessor, so they are only for tiles that would not fit otherwise.
 int choose_num_warps(const Trace& trace) {
-  return static_cast<int>(
-      std::clamp<std::int64_t>(trace.largest_tile() / 32 / 32, 4, max_num_warps));
+  std::int64_t widest_access = 0;
+  for (const ValueType& type : trace.types) {
+    if (type.pointer)
+      widest_access = std::max(widest_access, type.shape.numel() * type.dtype.size());
+  }
+  if (trace.largest_tile() > 16 * 32 * 32) return max_num_warps;
+  return static_cast<int>(std::clamp<std::int64_t>(widest_access / 16 / 32, 4, 16));
 }
 
 void check_bindings(const KernelDefinition& definition, std::span<const Binding> bindings) {

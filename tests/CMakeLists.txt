@@ -46,3 +46,10 @@ endforeach()
 set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)
 add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,cpu,interpreter,ptx)
 add_test(NAME stand_in_driver COMMAND kiln-driver-tests)
+add_test(NAME lit COMMAND ${KILN_LIT} --verbose ${CMAKE_CURRENT_SOURCE_DIR}
+  -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR} -Dcmake=${CMAKE_COMMAND}
+  -Dptxas=${KILN_PTXAS})
+if(TARGET example_own_memory)
+  add_test(NAME cuda_example COMMAND example_own_memory)
+  set_tests_properties(cuda_example PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT KILN_CACHE=0)
+endif()

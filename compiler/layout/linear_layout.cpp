@@ -55,6 +55,10 @@ LinearLayout LinearLayout::blocked(std::span<const std::int64_t> shape, unsigned
   LinearLayout layout;
   take(layout.registers, std::min<std::int64_t>(run, shape[fastDim]));
   take(layout.lanes, kWarpSize);
+  // Without vectors the addresses may be misaligned. A warp then keeps to one stretch of memory, so
+  // that it completes the sectors which its accesses straddle itself.
+  while (run == 1 && bits.end() - next > std::countr_zero(numWarps))
+    layout.registers.push_back(*next++);
   take(layout.warps, numWarps);
   layout.registers.insert(layout.registers.end(), next, bits.end());
   return layout;

@@ -7,6 +7,7 @@
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -73,6 +74,18 @@ llvm::Error optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   return llvm::Error::success();
 }
 
+/// Keeps passes of the GPU's back end from running.
+class BackEndFilter : public llvm::OptPassGate {
+ public:
+  bool isEnabled() const override { return true; }
+
+  bool shouldRunPass(StringRef pass, StringRef) const override {
+    // LLVM 22's strength reduction takes sext(a + c) - sext(a) to be c even where the sum wraps,
+    // and so computes wrong addresses. The lowering shares address registers itself.
+    return pass != "slsr";
+  }
+};
+
 /// Without a handler, LLVM ends the process on an error.
 void collectErrors(const llvm::DiagnosticInfo* info, void* errors) {
   if (info->getSeverity() != llvm::DS_Error) return;
@@ -102,6 +115,8 @@ llvm::Expected<std::string> generateCode(llvm::Module& module, const Target& tar
     module.print(out, nullptr);
   } else {
     const bool asText = output == Output::assembly || description.loadsAssembly;
+    static BackEndFilter filter;
+    module.getContext().setOptPassGate(filter);
     llvm::legacy::PassManager passes;
     (*machine)->addPassesToEmitFile(
         passes, out, nullptr,
@@ -109,7 +124,7 @@ llvm::Expected<std::string> generateCode(llvm::Module& module, const Target& tar
     passes.run(module);
   }
   if (!errors.empty()) return llvm::createStringError("internal error: " + errors);
-  return std::string(code);
+  return output == Output::llvm ? std::string(code) : target.finishCode(std::string(code));
 }
 
 }  // namespace mlir::kiln

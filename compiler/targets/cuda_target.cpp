@@ -1,7 +1,9 @@
+#include "compiler/targets/dependent_launch.h"
 #include "compiler/targets/inline_ptx.h"
 #include "compiler/targets/libdevice.h"
 #include "compiler/targets/target.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Regex.h"
 
 namespace mlir::kiln {
 namespace {
@@ -34,6 +36,7 @@ class CudaThread : public Thread {
   }
 
   Words load(Value address, unsigned bytes, Value predicate, const Words& fallback) override {
+    if (bytes >= 8 && emit_.getBlock() == entry_) wideLoads_.push_back({address, predicate, bytes});
     const auto [type, count] = wordsOf(emit_, bytes);
     InlinePtx ptx(emit_);
     SmallVector<std::string> registers;
@@ -57,18 +60,8 @@ class CudaThread : public Thread {
                     list(registers) + ";");
   }
 
-  /// Programmatic dependent launch: wait for the kernel before, and only then let the next one
-  /// start. Both do nothing in an ordinary launch. They go just before the first instruction that
-  /// may touch memory, so that its addresses are computed while the kernel before still runs.
   void finish() override {
-    if (capability_ < 90) return;
-    const OpBuilder::InsertionGuard guard(emit_);
-    emit_.setInsertionPoint(entry_, llvm::find_if(*entry_, [](Operation& op) {
-                              auto ptx = dyn_cast<LLVM::InlineAsmOp>(op);
-                              return op.getNumRegions() != 0 || (ptx && ptx.getHasSideEffects());
-                            }));
-    InlinePtx(emit_).emitOrdered("griddepcontrol.wait;");
-    InlinePtx(emit_).emitOrdered("griddepcontrol.launch_dependents;");
+    if (capability_ >= 90) insertDependentLaunch(emit_, *entry_, wideLoads_);
   }
 
  private:
@@ -94,6 +87,7 @@ class CudaThread : public Thread {
   Emitter& emit_;
   Block* entry_;
   unsigned capability_;
+  SmallVector<WideLoad> wideLoads_;
 };
 
 Expr instruction(const Twine& name, Type type, ArrayRef<Expr> operands) {
@@ -179,6 +173,26 @@ class CudaTarget : public Target {
   }
 
   llvm::Error linkMaths(llvm::Module& module) const override { return linkLibdevice(module); }
+
+  /// ptxas 13.0 widens a 16-bit negation to 32 bits and forgets that it wraps, so -(-32768), and
+  /// the -(-128) of an i8, come out positive. LLVM makes such negations out of many operations, so
+  /// they are replaced in its output.
+  std::string finishCode(std::string ptx) const override {
+    const std::pair<llvm::Regex, StringRef> rewrites[] = {
+        {llvm::Regex(R"(neg\.s16[[:space:]]+(.+), (.+);)"), R"(mul.lo.s16 \1, \2, -1;)"},
+        {llvm::Regex(R"(sub\.s16[[:space:]]+(.+), (.+), (.+);)"), R"(mad.lo.s16 \1, \3, -1, \2;)"},
+        {llvm::Regex(R"(abs\.s16[[:space:]]+(.+), (.+);)"),
+         R"({ .reg .b32 w; cvt.s32.s16 w, \2; abs.s32 w, w; cvt.u16.u32 \1, w; })"}};
+    std::string result;
+    for (const StringRef line : llvm::split(StringRef(ptx).rtrim(), '\n')) {
+      std::string text = line.str();
+      if (line.contains(".s16")) {
+        for (const auto& [pattern, replacement] : rewrites) text = pattern.sub(replacement, text);
+      }
+      result += text + '\n';
+    }
+    return result;
+  }
 
  private:
   bool hasFp8() const { return architecture_.capability >= 89; }

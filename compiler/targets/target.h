@@ -94,6 +94,8 @@ class Target {
   virtual MachineDescription machine() const = 0;
   /// Adds the definitions of what `call` declared, unless the loader finds them.
   virtual llvm::Error linkMaths(llvm::Module&) const { return llvm::Error::success(); }
+  /// The last word on what LLVM's back end has made.
+  virtual std::string finishCode(std::string code) const { return code; }
 };
 
 llvm::Expected<std::unique_ptr<Target>> makeCudaTarget(StringRef architecture);

@@ -1,7 +1,9 @@
 #include "runtime/host/fibers.h"
 
+#include <sys/mman.h>
+
 #include <boost/context/fiber.hpp>
-#include <boost/context/protected_fixedsize_stack.hpp>
+#include <deque>
 #include <vector>
 
 namespace kiln {
@@ -9,27 +11,48 @@ namespace {
 
 namespace context = boost::context;
 
-/// Room for the largest tiles to spill. Only the pages that are touched take memory.
-constexpr std::size_t stack_bytes = std::size_t{1} << 20;
+/// A fiber's stack, above a guard zone. Boost's own allocators would give libkiln static
+/// thread-local storage, and then Python could not load it.
+class Stack {
+ public:
+  Stack()
+      : memory_(static_cast<char*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1,
+                                        0))) {
+    if (memory_ == MAP_FAILED)
+      throw Error("the cpu device is out of memory for its threads' stacks");
+    mprotect(memory_, guard_bytes, PROT_NONE);
+  }
+  ~Stack() { munmap(memory_, bytes); }
+  Stack(const Stack&) = delete;
+  Stack& operator=(const Stack&) = delete;
 
-/// Hands a fiber a stack that stays with the scheduler.
-struct LentStack {
-  context::stack_context stack;
+  /// Hands a fiber the stack without giving it up.
+  struct Loan {
+    context::stack_context stack;
 
-  context::stack_context allocate() const { return stack; }
-  static void deallocate(context::stack_context&) noexcept {}
+    context::stack_context allocate() const { return stack; }
+    static void deallocate(context::stack_context&) noexcept {}
+  };
+
+  /// Stacks that all start at a page boundary would share a few sets of the processor's cache.
+  Loan lend(std::uint32_t thread) const {
+    Loan loan;
+    loan.stack.size = bytes - std::size_t{thread % 16} * 256;
+    loan.stack.sp = memory_ + loan.stack.size;
+    return loan;
+  }
+
+ private:
+  /// Room for the largest tiles to spill. Only the pages that are touched take memory.
+  static constexpr std::size_t bytes = std::size_t{1} << 20;
+  static constexpr std::size_t guard_bytes = std::size_t{1} << 16;
+
+  char* memory_;
 };
 
 class Scheduler {
  public:
-  Scheduler() = default;
-  Scheduler(const Scheduler&) = delete;
-  Scheduler& operator=(const Scheduler&) = delete;
-
-  ~Scheduler() {
-    for (context::stack_context& stack : stacks_) allocator_.deallocate(stack);
-  }
-
   static Scheduler& of_this_thread() {
     thread_local Scheduler scheduler;
     return scheduler;
@@ -37,10 +60,10 @@ class Scheduler {
 
   void run(HostKernel kernel, const std::uint64_t* arguments, HostProgram& program,
            std::uint32_t num_threads) {
-    while (stacks_.size() < num_threads) stacks_.push_back(allocator_.allocate());
+    while (stacks_.size() < num_threads) stacks_.emplace_back();
     threads_.clear();
     for (std::uint32_t thread = 0; thread < num_threads; ++thread) {
-      threads_.emplace_back(std::allocator_arg, staggered(thread),
+      threads_.emplace_back(std::allocator_arg, stacks_[thread].lend(thread),
                             [=, this, &program](context::fiber&& caller) {
                               caller_ = std::move(caller);
                               kernel(arguments, &program, thread);
@@ -56,17 +79,7 @@ class Scheduler {
   void yield() { caller_ = std::move(caller_).resume(); }
 
  private:
-  /// Stacks that all start at a page boundary would share a few sets of the processor's cache.
-  LentStack staggered(std::uint32_t thread) const {
-    context::stack_context stack = stacks_[thread];
-    const std::size_t offset = std::size_t{thread % 16} * 256;
-    stack.sp = static_cast<char*>(stack.sp) - offset;
-    stack.size -= offset;
-    return {stack};
-  }
-
-  context::protected_fixedsize_stack allocator_{stack_bytes};
-  std::vector<context::stack_context> stacks_;
+  std::deque<Stack> stacks_;
   std::vector<context::fiber> threads_;
   context::fiber caller_;
 };

@@ -20,8 +20,8 @@ COMPILED_TEST("random programs agree with the interpreter") {
     const auto want = program.run(Device::interpreter());
     for (std::size_t output = 0; output < want.size(); ++output) {
       const auto [g, w] = std::ranges::mismatch(got[output], want[output]);
-      REQUIRE_MESSAGE(g == got[output].end(), fmt::format("output {}, element {}: {:#x}, not {:#x}",
-                                                          output, g - got[output].begin(), *g, *w));
+      CHECK_MESSAGE(g == got[output].end(), fmt::format("output {}, element {}: {:#x}, not {:#x}",
+                                                        output, g - got[output].begin(), *g, *w));
     }
   }
 }

@@ -58,6 +58,16 @@ DEVICE_TEST("integers wrap, and carry their sign in their type") {
   EXPECT(a + b, i8, {127, -128}, {1, -1}, {-128, 127});
   EXPECT(a - b, u16, {0}, {1}, {65535});
   EXPECT(abs(a), i8, {-128, -5}, {0, 0}, {-128, 5});
+  for (const auto& [dtype, lowest] : {std::pair{i8, -128.0}, {i16, -32768.0}}) {
+    for (const DType wider : {i16, i32}) {
+      for (const Binary wraps :
+           {OF_A_AND_B(-a), OF_A_AND_B(abs(a)), OF_A_AND_B(a / b), OF_A_AND_B(a * -1)}) {
+        const std::vector inputs{Tensor::full({1}, lowest, dtype), Tensor::full({1}, -1, dtype)};
+        CHECK(Values(apply([&](const auto& x) { return wraps(x[0], x[1]); }, inputs, wider)) ==
+              Values{lowest});
+      }
+    }
+  }
   EXPECT(a + 1 > a, i32, {INT32_MAX, 0}, {0, 0}, {0, 1});
   EXPECT(maximum(a, b), u32, {0xffffffff}, {1}, {0xffffffff});
   EXPECT(cast(a, u8) > cast(b, i8), i32, {200}, {-1}, {1});

@@ -32,8 +32,9 @@ DEVICE_TEST("grids have up to three axes") {
 DEVICE_TEST("a bad launch names the kernel, the line and the allowed values") {
   const Tensor x = Tensor::zeros({4}, f32);
   const std::string here = "launch_test.cpp:";
-  CHECK_ERROR(add_tag[1].num_warps(128)(x, x, 4, 0, 64), here + std::to_string(__LINE__),
-              "'add_tag'", "1, 2, 4, 8, 16 or 32, not 128");
+  const std::string next_line = here + std::to_string(__LINE__ + 1);
+  const auto too_many_warps = [&] { add_tag[1].num_warps(128)(x, x, 4, 0, 64); };
+  CHECK_ERROR(too_many_warps(), next_line, "'add_tag'", "1, 2, 4, 8, 16 or 32, not 128");
   CHECK_ERROR(add_tag[1](x, x, 4, 0, 0), here, "'add_tag'", "power of two", "BLOCK_SIZE=0");
   CHECK_ERROR(add_tag[1](x, x, 4, 0, 352), here, "power of two", "352");
   CHECK_ERROR(add_tag[-1](x, x, 4, 0, 64), "axis 0", "-1");

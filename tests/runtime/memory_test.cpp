@@ -98,6 +98,19 @@ DEVICE_TEST("gathers, strides, scalar loads and absent pointers") {
   CHECK(Values(y) == Values{4, -1, 0, -1, 13, -1, 4});
 }
 
+KILN_KERNEL(gather_wrapping, Ptr table, Ptr y) {
+  auto lanes = arange(0, 512);
+  store(y + lanes, load(table + 128 + cast(lanes + lanes + 120, i8)));
+}
+
+DEVICE_TEST("an offset that wraps in a narrow type gives the wrapped address") {
+  const Tensor y = Tensor::empty({512}, f64);
+  gather_wrapping[1].num_warps(1)(iota(256, u8), y);
+  Values expected;
+  for (int lane = 0; lane < 512; ++lane) expected.push_back((2 * lane + 120 + 128) % 256);
+  CHECK(Values(y) == expected);
+}
+
 KILN_KERNEL(reverse_twice_and_shift, Ptr x, Ptr y, int SIZE) {
   auto lanes = arange(0, SIZE);
   store(y + (SIZE - 1 - lanes), load(x + lanes));

@@ -39,7 +39,9 @@ def run_triton(block: int, warps: int, name: str, inputs: Tensors, outputs: Tens
     if name == "silu_mul_rows":
         rows, width = outputs[0].shape
         # The row decides the block, so the configurations differ in warps alone: 2 to 16.
-        kernel[(rows,)](*inputs, *outputs, width, triton.next_power_of_2(width), num_warps=block // 256)
+        kernel[(rows,)](
+            *inputs, *outputs, width, triton.next_power_of_2(width), num_warps=block // 256
+        )
     else:
         n = outputs[0].numel()
         kernel[(triton.cdiv(n, block),)](*inputs, *outputs, n, block, num_warps=warps)

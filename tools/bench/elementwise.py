@@ -38,6 +38,8 @@ class Case:
     inputs: list[tuple[int, ...]]
     outputs: list[tuple[int, ...]]
     offset: int = 0
+    # Whether every launch uses the same buffers, so that they stay in the L2 cache.
+    cached: bool = False
 
     @property
     def bytes_moved(self) -> int:
@@ -49,6 +51,10 @@ def cases() -> Iterator[Case]:
         for operator, (inputs, outputs) in OPERATORS.items():
             for label, n in SIZES.items():
                 yield Case(operator, dtype, label, [(n,)] * inputs, [(n,)] * outputs)
+            shape = (2**21,)
+            yield Case(
+                operator, dtype, "2^21 in L2", [shape] * inputs, [shape] * outputs, cached=True
+            )
             shape = (2**26,)
             yield Case(operator, dtype, "2^26 offset 1", [shape] * inputs, [shape] * outputs, 1)
         yield Case("silu_mul_rows", dtype, "8192x2x2880", [(8192, 2 * 2880)], [(8192, 2880)])
@@ -78,7 +84,7 @@ def check(case: Case, contenders: dict[str, Contender], inputs: Tensors, outputs
 
 
 def measure_case(case: Case, contenders: dict[str, Contender]) -> dict[str, Any]:
-    sets = max(2, math.ceil(FOOTPRINT / case.bytes_moved))
+    sets = 1 if case.cached else max(2, math.ceil(FOOTPRINT / case.bytes_moved))
     inputs, outputs = random_sets(case, case.inputs, sets), random_sets(case, case.outputs, sets)
     check(case, contenders, inputs[0], outputs[0])
 
@@ -89,7 +95,9 @@ def measure_case(case: Case, contenders: dict[str, Contender]) -> dict[str, Any]
         name: partial(launch, run) for name, run in contenders.items()
     }
     # A copy of the same traffic: half of it read and half written.
-    halves = torch.randint(256, (sets, 2, case.bytes_moved // 512 * 256), dtype=torch.uint8, device="cuda")
+    halves = torch.randint(
+        256, (sets, 2, case.bytes_moved // 512 * 256), dtype=torch.uint8, device="cuda"
+    )
     launches["copy"] = lambda index: halves[index % sets, 0].copy_(halves[index % sets, 1])
     count = sets * max(1, min(8 * FOOTPRINT // (sets * case.bytes_moved), 512 // sets))
     return {

@@ -62,7 +62,10 @@ def triton_launch_microseconds() -> float:
 
 def run(command: list[str], cache: str) -> dict[str, Any]:
     """Every cache, the driver's own included, is under `cache`."""
-    caches = {name: f"{cache}/{name}" for name in ("KILN_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")}
+    caches = {
+        name: f"{cache}/{name}"
+        for name in ("KILN_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
+    }
     result: dict[str, Any] = json.loads(subprocess.check_output(command, env=os.environ | caches))
     return result
 

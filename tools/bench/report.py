@@ -22,21 +22,36 @@ def elementwise_row(case: dict[str, Any]) -> list[str]:
 
 
 def elementwise_table(cases: list[dict[str, Any]]) -> str:
-    header = ["operator", "dtype", "elements", "Kiln", "no PDL", "Triton", "PyTorch", "copy", "speed-up"]
+    header = [
+        "operator",
+        "dtype",
+        "elements",
+        "Kiln",
+        "no PDL",
+        "Triton",
+        "PyTorch",
+        "copy",
+        "speed-up",
+    ]
     return table(header, map(elementwise_row, cases))
 
 
 def latency_table(latency: dict[str, Any]) -> str:
     kiln, triton, launch = latency["kiln"], latency["triton"], latency["launch"]
     loaded = any(process["compiler_loaded"] for process in kiln["processes"]["warm"])
+    warm = f"first kernel, warm cache, compiler {'' if loaded else 'not '}loaded (ms)"
     compiles = {
         "first kernel, empty cache (ms)": "first_cold_ms",
         "a new variant, call to result (ms)": "new_variant_ms",
-        f"first kernel, warm cache, compiler {'' if loaded else 'not '}loaded (ms)": "first_warm_ms",
+        warm: "first_warm_ms",
     }
     rows = [[label, figure(kiln[key]), figure(triton[key])] for label, key in compiles.items()]
     rows += [
-        ["host time of a cached launch (µs)", figure(launch["kiln_us"]), figure(launch["triton_us"])],
+        [
+            "host time of a cached launch (µs)",
+            figure(launch["kiln_us"]),
+            figure(launch["triton_us"]),
+        ],
         ["the same without PDL (µs)", figure(launch["kiln_no_pdl_us"]), ""],
         ["the same with no current context (µs)", figure(launch["kiln_no_context_us"]), ""],
         ["a bare `cuLaunchKernel` (µs)", figure(launch["driver_us"]), ""],

@@ -1,20 +1,20 @@
 """The benchmark's operators, as they are usually written in Triton."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
 
 @triton.jit
-def relu(x: Any, y: Any, n: Any, block: tl.constexpr) -> None:
+def relu(x: tl.tensor, y: tl.tensor, n: tl.tensor, block: tl.constexpr) -> None:
     offsets = tl.program_id(0) * block + tl.arange(0, block)
     mask = offsets < n
     tl.store(y + offsets, tl.maximum(tl.load(x + offsets, mask), 0), mask)
 
 
 @triton.jit
-def relu_backward(grad: Any, y: Any, grad_x: Any, n: Any, block: tl.constexpr) -> None:
+def relu_backward(
+    grad: tl.tensor, y: tl.tensor, grad_x: tl.tensor, n: tl.tensor, block: tl.constexpr
+) -> None:
     offsets = tl.program_id(0) * block + tl.arange(0, block)
     mask = offsets < n
     dy = tl.load(grad + offsets, mask)
@@ -22,7 +22,9 @@ def relu_backward(grad: Any, y: Any, grad_x: Any, n: Any, block: tl.constexpr) -
 
 
 @triton.jit
-def silu_mul(gate: Any, up: Any, y: Any, n: Any, block: tl.constexpr) -> None:
+def silu_mul(
+    gate: tl.tensor, up: tl.tensor, y: tl.tensor, n: tl.tensor, block: tl.constexpr
+) -> None:
     offsets = tl.program_id(0) * block + tl.arange(0, block)
     mask = offsets < n
     g = tl.load(gate + offsets, mask).to(tl.float32)
@@ -32,7 +34,13 @@ def silu_mul(gate: Any, up: Any, y: Any, n: Any, block: tl.constexpr) -> None:
 
 @triton.jit
 def silu_mul_backward(
-    grad: Any, gate: Any, up: Any, grad_gate: Any, grad_up: Any, n: Any, block: tl.constexpr
+    grad: tl.tensor,
+    gate: tl.tensor,
+    up: tl.tensor,
+    grad_gate: tl.tensor,
+    grad_up: tl.tensor,
+    n: tl.tensor,
+    block: tl.constexpr,
 ) -> None:
     offsets = tl.program_id(0) * block + tl.arange(0, block)
     mask = offsets < n
@@ -46,7 +54,7 @@ def silu_mul_backward(
 
 
 @triton.jit
-def silu_mul_rows(x: Any, y: Any, width: Any, block: tl.constexpr) -> None:
+def silu_mul_rows(x: tl.tensor, y: tl.tensor, width: tl.tensor, block: tl.constexpr) -> None:
     row = tl.program_id(0)
     columns = tl.arange(0, block)
     mask = columns < width

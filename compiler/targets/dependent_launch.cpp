@@ -1,0 +1,69 @@
+#include "compiler/targets/dependent_launch.h"
+
+#include "compiler/targets/inline_ptx.h"
+#include "compiler/targets/target.h"
+
+namespace mlir::kiln {
+namespace {
+
+/// A thread with more loads than this keeps memory busy anyway, and prefetching slows it down.
+constexpr size_t kMaxPrefetches = 6;
+
+/// For each multiprocessor, about what memory delivers during the wait. More gains nothing, and
+/// costs time when the lines are in the cache already.
+const unsigned kPrefetchBytes = getenv("KILN_EXP") ? atoi(getenv("KILN_EXP")) : 16 << 10;
+
+/// Whether the loads of the programs up to this one are within `kPrefetchBytes`.
+Expr isAmongFirstPrograms(Emitter& emit, ArrayRef<WideLoad> loads) {
+  const auto read = [&](StringRef name) {
+    return callIntrinsic(emit, "nvvm.read.ptx.sreg." + name, emit.getI32Type());
+  };
+  unsigned bytes = numWarpsOf(emit.getBlock()->getParentOp()) * kWarpSize;
+  bytes *= llvm::sum_of(llvm::map_range(loads, std::mem_fn(&WideLoad::bytes)));
+  // In 256ths, so that programs larger than the allowance have a share of it.
+  const Expr programs = (read("nsmid") * (256 * kPrefetchBytes / bytes)) >> 8;
+  return (read("ctaid.x") + read("ctaid.y") * read("nctaid.x") < programs) &
+         equal(read("ctaid.z"), 0);
+}
+
+bool mayTouchMemory(Operation& op) {
+  auto ptx = dyn_cast<LLVM::InlineAsmOp>(op);
+  return op.getNumRegions() != 0 || (ptx && ptx.getHasSideEffects());
+}
+
+/// Moves the computation of `value` before `point`, unless it depends on memory or is long.
+bool hoist(Value value, Operation* point, unsigned& budget) {
+  Operation* op = value ? value.getDefiningOp() : nullptr;
+  if (op == nullptr || op->isBeforeInBlock(point)) return true;
+  if (budget == 0 || mayTouchMemory(*op) || !isPure(op)) return false;
+  --budget;
+  if (!llvm::all_of(op->getOperands(),
+                    [&](Value operand) { return hoist(operand, point, budget); })) {
+    return false;
+  }
+  op->moveBefore(point);
+  return true;
+}
+
+}  // namespace
+
+void insertDependentLaunch(Emitter& emit, Block& entry, ArrayRef<WideLoad> loads) {
+  const OpBuilder::InsertionGuard guard(emit);
+  const Block::iterator firstAccess = llvm::find_if(entry, mayTouchMemory);
+  emit.setInsertionPoint(&entry, firstAccess);
+  if (!loads.empty() && loads.size() <= kMaxPrefetches) {
+    const Expr early = isAmongFirstPrograms(emit, loads);
+    for (const auto& [address, predicate, bytes] : loads) {
+      unsigned budget = 64;
+      if (!hoist(address, &*firstAccess, budget) || !hoist(predicate, &*firstAccess, budget))
+        continue;
+      InlinePtx ptx(emit);
+      const std::string condition = ptx.guard(predicate ? early & emit(predicate) : early);
+      ptx.emitOrdered(condition + "prefetch.global.L2 [" + ptx.operand(address) + "];");
+    }
+  }
+  InlinePtx(emit).emitOrdered("griddepcontrol.wait;");
+  InlinePtx(emit).emitOrdered("griddepcontrol.launch_dependents;");
+}
+
+}  // namespace mlir::kiln

@@ -1,0 +1,23 @@
+// Programmatic dependent launch lets a kernel start while the one before it still runs. Every
+// program then waits for that kernel before it reads or writes, and only afterwards lets the next
+// one start. In an ordinary launch both steps do nothing.
+//
+// The time before the wait is used too: a thread computes its addresses, and asks for their lines
+// to be brought into the L2 cache. That reads no value. All writes go through L2, so a line that
+// the kernel before has yet to write is brought up to date there, and no load can see it stale.
+#pragma once
+
+#include "compiler/dialect/expr.h"
+
+namespace mlir::kiln {
+
+struct WideLoad {
+  Value address;
+  Value predicate;  ///< Null for always.
+  unsigned bytes;
+};
+
+/// `loads` are the wide loads of the kernel's entry block, which may be prefetched.
+void insertDependentLaunch(Emitter& emit, Block& entry, ArrayRef<WideLoad> loads);
+
+}  // namespace mlir::kiln

@@ -1,0 +1,28 @@
+"""The compiler's passes and the command line, as lit tests. CMake passes the parameters."""
+
+import os
+import pathlib
+
+import lit.formats
+
+parameters = lit_config.params
+build = pathlib.Path(parameters["build"])
+
+config.name = "kiln"
+config.test_format = lit.formats.ShTest(execute_external=True)
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["inputs"]
+config.test_source_root = str(pathlib.Path(__file__).parent)
+config.test_exec_root = str(build / "tests/lit")
+
+config.environment["PATH"] = os.pathsep.join(
+    [str(build / "bin"), parameters["llvm_tools"], os.environ["PATH"]]
+)
+config.environment["KILN_CACHE"] = "0"
+config.substitutions += [
+    ("%build", str(build)),
+    ("%source", str(pathlib.Path(__file__).parents[1])),
+    ("%cmake", parameters["cmake"]),
+    ("%ptxas", parameters["ptxas"]),
+    ("%stand_in", f"env LD_LIBRARY_PATH={build}/stand_in"),
+]

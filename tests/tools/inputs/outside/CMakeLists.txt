@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(outside CXX)
+find_package(kiln 0.1 REQUIRED)
+add_executable(first ${SOURCE})
+target_link_libraries(first PRIVATE kiln::kiln)
