@@ -21,12 +21,12 @@ class MemoryLowering {
       : emit_(emit), thread_(thread), values_(values), axes_(axes) {}
 
   /// Issues a load's vectors. Its result may be incomplete until `finishLoads`.
-  void startLoad(LoadOp load);
+  void startLoad(LoadOp op);
   /// Whether `op` has to wait for `finishLoads`.
   bool needsFinishedLoads(Operation* op) const;
   void finishLoads();
 
-  void lowerStore(StoreOp store);
+  void lowerStore(StoreOp op);
 
  private:
   /// How one load or store is cut into vectors.

@@ -163,10 +163,10 @@ class Evaluation {
       }
     };
     switch (dtype_of(node.operands[0]).size()) {
-      case 1: return visit(std::uint8_t());
-      case 2: return visit(std::uint16_t());
-      case 4: return visit(std::uint32_t());
-      default: return visit(std::uint64_t());
+      case 1: return visit(std::uint8_t{});
+      case 2: return visit(std::uint16_t{});
+      case 4: return visit(std::uint32_t{});
+      default: return visit(std::uint64_t{});
     }
   }
 

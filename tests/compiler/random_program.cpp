@@ -69,8 +69,8 @@ class Author {
     for (int steps = 4 + dice_.below(14); steps > 0; --steps) {
       try {
         step();
-      } catch (
-          const Error&) {  // NOLINT(bugprone-empty-catch): the types did not suit the operation.
+      } catch (const Error&) {
+        continue;  // The types did not suit the operation.
       }
     }
     for (std::size_t i = num_inputs; i < num_tensors; ++i) store_output(tensors_[i]);

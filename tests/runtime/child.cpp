@@ -28,7 +28,8 @@ void launch() {
                            x.to_vector<float>() == std::vector<float>(n, 6) ? "right" : "wrong",
                            stats().compiles, stats().disk_hits, loaded("libkiln_compiler"),
                            loaded("libcuda"))
-            << std::endl;
+            << '\n'
+            << std::flush;
 }
 
 int guarded(void (*scenario)()) {
@@ -36,7 +37,7 @@ int guarded(void (*scenario)()) {
     scenario();
     return 0;
   } catch (const Error& error) {
-    std::cout << "error: " << error.what() << std::endl;
+    std::cout << "error: " << error.what() << '\n' << std::flush;
     return 1;
   }
 }

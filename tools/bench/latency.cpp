@@ -103,7 +103,8 @@ void measure_launches() {
   call_driver(DRIVER(cuModuleGetFunction), &function, module, "kiln_swiglu");
   std::array data{problem.gate.data(), problem.up.data(), problem.y.data()};
   std::int64_t count = n;
-  std::array<void*, 4> parameters{data.data(), &data[1], &data[2], &count};
+  std::array<void*, 4> parameters{static_cast<void*>(data.data()), static_cast<void*>(&data[1]),
+                                  static_cast<void*>(&data[2]), &count};
 
   const auto bare = [&, launch = DRIVER(cuLaunchKernel)] {
     call_driver(launch, function, n / 1024, 1, 1, 128, 1, 1, 0, stream.handle(), parameters.data(),

@@ -51,6 +51,7 @@ void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
 }  // namespace
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuda.h has its own style.
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
 CUresult cuDriverGetVersion(int* version) {
   const char* text = std::getenv("STAND_IN_DRIVER_VERSION");
@@ -171,6 +172,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
                               config->hStream, config->numAttrs == 1});
   return CUDA_SUCCESS;
 }
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 // The rest only have to exist.
 extern "C" CUresult unsupported() { return CUDA_ERROR_NOT_SUPPORTED; }
