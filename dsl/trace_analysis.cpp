@@ -22,6 +22,7 @@ class AddressAnalysis {
     visit(trace.body);
   }
 
+  ParameterSet read;
   ParameterSet written;
   ParameterSet strides;
 
@@ -47,8 +48,11 @@ class AddressAnalysis {
 
   void visit(const Node& node) {
     switch (node.op) {
-      case Op::store: written |= origins_[node.operands[0]].bases; [[fallthrough]];
-      case Op::load: strides |= origins_[node.operands[0]].factors; break;
+      case Op::load:
+      case Op::store:
+        (node.op == Op::load ? read : written) |= origins_[node.operands[0]].bases;
+        strides |= origins_[node.operands[0]].factors;
+        break;
       case Op::multiply:
       case Op::shift_left: {
         Origin& origin = inherit(node);
@@ -77,6 +81,8 @@ class AddressAnalysis {
 };
 
 }  // namespace
+
+ParameterSet Trace::read() const { return AddressAnalysis(*this).read; }
 
 ParameterSet Trace::written() const { return AddressAnalysis(*this).written; }
 

@@ -12,6 +12,9 @@ namespace kiln::ops {
 /// for memory.
 inline constexpr int block_size = 2048;
 
+/// Tells `kiln cache warm` how the operators launch a kernel.
+inline Preset preset(const Kernel& kernel) { return {kernel, {{"BLOCK_SIZE", block_size}}}; }
+
 /// One program for each block of the tensor's elements.
 inline std::int64_t blocks(const Tensor& tensor) { return cdiv(tensor.numel(), block_size); }
 

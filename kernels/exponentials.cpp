@@ -17,6 +17,8 @@ KILN_KERNEL(exp, Ptr x, Ptr y, Index n, int BLOCK_SIZE) {
   store(y + offsets, kiln::exp(load(x + offsets, mask)), mask);
 }
 
+const std::array presets{preset(sigmoid), preset(exp)};
+
 }  // namespace kernels
 
 Tensor sigmoid(const Tensor& x) {

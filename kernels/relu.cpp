@@ -24,6 +24,8 @@ KILN_KERNEL(leaky_relu_inplace, Ptr x, Index n, Scalar negative_slope, int BLOCK
   store(x + offsets, where(v > 0, v, v * negative_slope), mask);
 }
 
+const std::array presets{preset(relu), preset(relu_backward), preset(leaky_relu_inplace)};
+
 }  // namespace kernels
 
 Tensor relu(const Tensor& x) {

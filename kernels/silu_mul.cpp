@@ -26,6 +26,8 @@ KILN_KERNEL(silu_mul_backward, Ptr grad, Ptr gate, Ptr up, Ptr grad_gate, Ptr gr
   store(grad_up + offsets, silu * dy, mask);
 }
 
+const std::array presets{preset(silu_mul), preset(silu_mul_backward)};
+
 }  // namespace kernels
 
 Tensor silu_mul(const Tensor& gate, const Tensor& up) {

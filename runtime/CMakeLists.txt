@@ -1,10 +1,21 @@
 add_library(kiln_runtime OBJECT
   allocator.cpp
+  cache/bundle.cpp
   cache/code_cache.cpp
+  cache/directory.cpp
+  cache/disk_cache.cpp
   cache/entry.cpp
   cache/files.cpp
+  cache/formats.cpp
   cache/hash.cpp
+  cache/ledger.cpp
+  cache/named_values.cpp
+  cache/preload.cpp
+  cache/source.cpp
+  cache/tar.cpp
+  cache/tuning_result.cpp
   compiler_library.cpp
+  config.cpp
   cuda/driver.cpp
   cuda/gpu_backend.cpp
   cuda/gpu_executable.cpp
@@ -26,6 +37,11 @@ add_library(kiln_runtime OBJECT
   stream.cpp
   tensor.cpp
   tensor_transfer.cpp
+  tuning/autotuned.cpp
+  tuning/scratch.cpp
+  tuning/trials.cpp
+  tuning/tuner.cpp
+  units.cpp
   variant.cpp)
 target_include_directories(kiln_runtime PUBLIC include)
 target_include_directories(kiln_runtime SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR} ${KILN_XXHASH_INCLUDE_DIR})

@@ -14,12 +14,16 @@
 
 namespace kiln {
 
+struct EntryInfo;
+
 /// A variant of a kernel, with all that is needed to compile it and to describe it.
 struct Recipe {
   const KernelDefinition& definition;
   const std::shared_ptr<const Trace>& trace;
   /// Its `num_warps` is set.
   Variant variant;
+  /// Whether that is the number that Kiln chooses by itself.
+  bool default_warps;
 };
 
 struct Launch {
@@ -51,10 +55,14 @@ class Backend {
 
   virtual std::string description() const = 0;
   virtual std::string target() const = 0;
+  /// Devices of one model and target share tuning results.
+  virtual std::string model() const { return "host"; }
   /// The largest grid, by axis.
   const std::array<std::int64_t, 3>& max_grid() const { return max_grid_; }
 
   virtual std::shared_ptr<const Executable> load(const Recipe& recipe) = 0;
+  /// Does what it can of `load` for an entry that is on disk.
+  virtual void preload(const EntryInfo&) {}
 
   virtual std::shared_ptr<Allocator> default_allocator() = 0;
   /// Whether kernels here can use a tensor that is on another device.
@@ -72,6 +80,7 @@ class Backend {
   virtual void synchronize_event(void* /*event*/) {}
   virtual void synchronize_stream(CUstream_st*) {}
   virtual void synchronize() {}
+  virtual bool is_capturing(CUstream_st*) { return false; }
   /// Records what `work` gives to `stream`. Empty if the device has no graphs of its own.
   virtual Replay capture(CUstream_st*, const std::function<void()>& work) {
     work();

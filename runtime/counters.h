@@ -10,6 +10,7 @@ struct Counters {
   std::atomic<std::uint64_t> traces;
   std::atomic<std::uint64_t> compiles;
   std::atomic<std::uint64_t> disk_hits;
+  std::atomic<std::uint64_t> tunings;
 };
 
 inline constinit Counters counters{};

@@ -14,16 +14,6 @@ namespace {
 
 constexpr int max_num_warps = 32;
 
-/// Bindings to look up without a copy.
-struct BindingsView {
-  std::span<const std::int64_t> values;
-
-  bool operator==(const std::vector<std::int64_t>& key) const {
-    return std::ranges::equal(values, key);
-  }
-  explicit operator std::vector<std::int64_t>() const { return {values.begin(), values.end()}; }
-};
-
 /// From 4 to 16 warps, for one 16-byte access a thread and tensor. More than 16 leave too few
 /// programs on a multiprocessor, so they are only for tiles that would not fit otherwise.
 int choose_num_warps(const Trace& trace) {
@@ -62,9 +52,8 @@ Specialization::Specialization(Trace traced)
 }
 
 Specialization& Kernel::State::specialize(std::span<const std::int64_t> bindings) {
-  std::uint64_t hash = 0;
-  for (const std::int64_t value : bindings) hash = (hash + value) * 0x9e3779b97f4a7c15;
-  return *specializations_.get(hash >> 58, BindingsView{bindings}, [&] {
+  const IntegersView key{bindings};
+  return *specializations_.get(key.hash(), key, [&] {
     ++counters.traces;
     const std::vector<Binding> typed(bindings.begin(), bindings.end());
     return std::make_unique<Specialization>(trace_kernel(definition, typed));
@@ -90,7 +79,27 @@ Recipe Kernel::State::recipe(Variant variant, Location at) {
   if (variant.alignment == Alignment::pointers && specialization.strides.empty()) {
     variant.alignment = Alignment::full;
   }
-  return {definition, specialization.trace, std::move(variant)};
+  return {definition, specialization.trace, std::move(variant),
+          num_warps == specialization.default_num_warps};
+}
+
+void Kernel::State::check(const Config& config, Location at) const {
+  const Parameter num_warps{"num_warps", Parameter::Kind::integer, 0, INT32_MAX};
+  for (const auto& [name, value] : config.items()) {
+    const auto found = std::ranges::find(definition.parameters, name, &Parameter::name);
+    const bool is_constant = found != definition.parameters.end() && found->is_constant();
+    if (!is_constant && name != num_warps.name) {
+      fail_in_kernel(
+          definition.name, at,
+          fmt::format("a config sets '{}', which is neither num_warps nor a constant of {}", name,
+                      definition.signature()));
+    }
+    if (std::ranges::count(config.items(), name, &Config::Item::name) > 1) {
+      fail_in_kernel(definition.name, at, fmt::format("a config sets '{}' twice", name));
+    }
+    const KernelDefinition alone{definition.name, {is_constant ? *found : num_warps}, nullptr};
+    [[maybe_unused]] const Call checked(alone, Grid(1, 1, 1, at), std::span(&value, 1));
+  }
 }
 
 Kernel::Kernel(KernelDefinition definition)
@@ -121,7 +130,19 @@ std::string Kernel::emit(const Variant& variant, Stage stage) const {
 }
 
 void Kernel::compile(const Variant& variant) const {
-  with_code(state_->recipe(variant, definition().location), [](Entry&) { return false; });
+  const Recipe recipe = state_->recipe(variant, definition().location);
+  with_code(describe(recipe), &recipe, [](Entry&) { return false; });
+}
+
+void Kernel::add_preset(const Config& config) const {
+  state_->check(config, definition().location);
+  const std::scoped_lock lock(state_->presets_mutex);
+  state_->presets.push_back(config);
+}
+
+std::vector<Config> Kernel::presets() const {
+  const std::scoped_lock lock(state_->presets_mutex);
+  return state_->presets;
 }
 
 }  // namespace kiln

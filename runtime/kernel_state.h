@@ -6,6 +6,7 @@
 #include <kiln/trace.h>
 
 #include "runtime/backend.h"
+#include "runtime/call.h"
 #include "runtime/once_map.h"
 
 namespace kiln {
@@ -42,7 +43,16 @@ class Kernel::State {
   /// Checks the variant, and fills in what it leaves open.
   Recipe recipe(Variant variant, Location at);
 
+  /// The code for a launch, which is loaded or compiled if this is the first such.
+  const std::shared_ptr<const Executable>& executable(const Call& call, Device device,
+                                                      const LaunchOptions& options);
+
+  /// Throws unless each item is "num_warps" or a constant, with a value that it can take.
+  void check(const Config& config, Location at) const;
+
   const KernelDefinition definition;
+  std::mutex presets_mutex;
+  std::vector<Config> presets;
 
  private:
   OnceMap<std::vector<std::int64_t>, std::unique_ptr<Specialization>, 64> specializations_;

@@ -5,128 +5,11 @@
 
 #include "dsl/format.h"
 #include "runtime/kernel_state.h"
+#include "runtime/log.h"
 #include "runtime/stream_access.h"
 
 namespace kiln {
 namespace {
-
-using Kind = Parameter::Kind;
-
-/// A launch's arguments, checked and taken apart.
-class Call {
- public:
-  Call(const KernelDefinition& definition, const Grid& grid, std::span<const Argument> arguments)
-      : definition_(definition), grid_(grid), arguments_(arguments) {
-    if (arguments.size() != definition.parameters.size()) {
-      fail("it takes {} arguments, not {}", definition.parameters.size(), arguments.size());
-    }
-    for (std::size_t i = 0; i < arguments.size(); ++i)
-      bindings_[i] = read(definition.parameters[i], arguments[i]);
-  }
-
-  std::span<const std::int64_t> bindings() const { return {bindings_.data(), arguments_.size()}; }
-  std::span<const std::uint64_t> words() const { return {words_.data(), num_words_}; }
-
-  Alignment alignment(std::span<const int> strides) const {
-    if (address_bits_ % 16 != 0) return Alignment::none;
-    for (const int position : strides) {
-      if (arguments_[position].number.encode(i64) % 16 != 0) return Alignment::pointers;
-    }
-    return Alignment::full;
-  }
-
-  /// The stream's device; or else the first GPU, or the first device, among the arguments.
-  Device device(const std::optional<Stream>& stream) const {
-    const bool on_arguments = leader_ != nullptr && (!stream || leader_->device().is_gpu());
-    if (stream && (StreamAccess::own_device(*stream) || !on_arguments)) return stream->device();
-    if (on_arguments) return leader_->device();
-    const Stream* guarded = StreamAccess::guarded(std::nullopt);
-    return guarded != nullptr ? guarded->device() : default_device();
-  }
-
-  void check_reach(Device device, Backend& backend, bool from_stream) const {
-    for (std::size_t i = 0; i < arguments_.size(); ++i) {
-      const Tensor* tensor = arguments_[i].tensor;
-      if (tensor == nullptr || tensor->device() == device || backend.reaches(*tensor)) continue;
-      fail("'{}' is on {}, which {} cannot reach; the launch is there because {} is",
-           definition_.parameters[i].name, tensor->device().to_string(), device.to_string(),
-           from_stream ? "its stream" : fmt::format("'{}'", leader_name()));
-    }
-  }
-
-  void check_grid(Device device, const Backend& backend) const {
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      if (grid_.size[axis] < 0 || grid_.size[axis] > backend.max_grid()[axis]) {
-        fail("axis {} of the grid has the size {}, but on {} it must be from 0 to {}", axis,
-             grid_.size[axis], device.to_string(), backend.max_grid()[axis]);
-      }
-    }
-  }
-
- private:
-  template <class... Arguments>
-  [[noreturn, gnu::noinline]] void fail(fmt::format_string<Arguments...> message,
-                                        Arguments&&... arguments) const {
-    fail_in_kernel(definition_.name, grid_.location,
-                   fmt::format(message, std::forward<Arguments>(arguments)...));
-  }
-
-  /// Returns the value of the argument's binding.
-  std::int64_t read(const Parameter& parameter, const Argument& argument) {
-    switch (parameter.kind) {
-      case Kind::pointer:
-        if (argument.kind != Kind::pointer) fail("'{}' takes a tensor", parameter.name);
-        return read(argument.tensor).value();
-      case Kind::dtype:
-        if (argument.kind != Kind::dtype) fail("'{}' takes a dtype", parameter.name);
-        return read_integer(parameter, argument.number);
-      default: break;
-    }
-    if (argument.kind != Kind::scalar) fail("'{}' takes a number", parameter.name);
-    if (parameter.kind == Kind::boolean)
-      return static_cast<std::int64_t>(argument.number.encode(boolean));
-    if (parameter.kind == Kind::integer) return read_integer(parameter, argument.number);
-    words_[num_words_++] = parameter.kind == Kind::index ? read_integer(parameter, argument.number)
-                                                         : argument.number.encode(f64);
-    return Binding().value();
-  }
-
-  Binding read(const Tensor* tensor) {
-    if (tensor == nullptr) return Binding::absent();
-    const auto address = reinterpret_cast<std::uintptr_t>(tensor->data());
-    words_[num_words_++] = address;
-    address_bits_ |= address;
-    if (leader_ == nullptr || (tensor->device().is_gpu() && !leader_->device().is_gpu()))
-      leader_ = tensor;
-    return tensor->dtype();
-  }
-
-  std::int64_t read_integer(const Parameter& parameter, Number number) const {
-    const auto value = static_cast<std::int64_t>(number.encode(i64));
-    if (number.dtype() == f64 || number.dtype() == u64 || value < parameter.min ||
-        value > parameter.max) {
-      fail("'{}' takes an integer from {} to {}, not {}", parameter.name, parameter.min,
-           parameter.max, number.to_string());
-    }
-    return value;
-  }
-
-  const std::string& leader_name() const {
-    return definition_
-        .parameters[std::ranges::find(arguments_, leader_, &Argument::tensor) - arguments_.begin()]
-        .name;
-  }
-
-  const KernelDefinition& definition_;
-  const Grid& grid_;
-  std::span<const Argument> arguments_;
-  std::array<std::int64_t, max_parameters> bindings_;
-  std::array<std::uint64_t, max_parameters> words_;
-  std::size_t num_words_ = 0;
-  std::uintptr_t address_bits_ = 0;
-  /// The argument that decides the device if no stream does.
-  const Tensor* leader_ = nullptr;
-};
 
 /// Keeps a launch's tensors alive with the graph. On the host, it records the launch too.
 void record(Capture& capture, Device device, const std::shared_ptr<const Executable>& executable,
@@ -146,6 +29,32 @@ void record(Capture& capture, Device device, const std::shared_ptr<const Executa
 
 }  // namespace
 
+const std::shared_ptr<const Executable>& Kernel::State::executable(const Call& call, Device device,
+                                                                   const LaunchOptions& options) {
+  const Settings& defaults = settings();
+  Specialization& specialization = specialize(call.bindings());
+  const ExecutableKey key{device, options.num_warps.value_or(specialization.default_num_warps),
+                          call.alignment(specialization.strides),
+                          options.fuse_multiply_add.value_or(defaults.fuse_multiply_add),
+                          defaults.line_info};
+  const auto bindings = [&] {
+    return std::vector<Binding>(call.bindings().begin(), call.bindings().end());
+  };
+  bool in_memory = true;
+  const std::shared_ptr<const Executable>& found = specialization.executables.get(0, key, [&] {
+    in_memory = false;
+    Backend& backend = Backend::of(device);
+    return backend.load(recipe({bindings(), backend.target(), key.alignment, key.num_warps,
+                                key.fuse_multiply_add, key.line_info},
+                               call.grid().location));
+  });
+  if (defaults.log == LogLevel::all && in_memory) [[unlikely]] {
+    log_event("hit", 0, fmt::format("{}({})", definition.name, definition.describe(bindings())),
+              "in memory");
+  }
+  return found;
+}
+
 void Kernel::launch(const Grid& grid, std::span<const Argument> arguments,
                     const LaunchOptions& options) const {
   const Call call(state_->definition, grid, arguments);
@@ -155,25 +64,10 @@ void Kernel::launch(const Grid& grid, std::span<const Argument> arguments,
   if (grid.size[0] == 0 || grid.size[1] == 0 || grid.size[2] == 0) return;
   call.check_reach(device, backend, options.stream.has_value());
 
-  const Settings& defaults = settings();
-  Specialization& specialization = state_->specialize(call.bindings());
-  const ExecutableKey key{device, options.num_warps.value_or(specialization.default_num_warps),
-                          call.alignment(specialization.strides),
-                          options.fuse_multiply_add.value_or(defaults.fuse_multiply_add),
-                          defaults.line_info};
-  const std::shared_ptr<const Executable>& executable = specialization.executables.get(0, key, [&] {
-    return backend.load(state_->recipe({{call.bindings().begin(), call.bindings().end()},
-                                        backend.target(),
-                                        key.alignment,
-                                        key.num_warps,
-                                        key.fuse_multiply_add,
-                                        key.line_info},
-                                       grid.location));
-  });
-
+  const std::shared_ptr<const Executable>& executable = state_->executable(call, device, options);
   const Stream* stream = options.stream ? &*options.stream : StreamAccess::guarded(device);
   const Launch launch{grid, call.words(), arguments, stream != nullptr ? stream->handle() : nullptr,
-                      options.pdl.value_or(defaults.pdl)};
+                      options.pdl.value_or(settings().pdl)};
   if (const auto capture = stream != nullptr ? StreamAccess::capture(*stream) : nullptr) {
     return record(*capture, device, executable, launch);
   }

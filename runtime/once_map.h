@@ -1,13 +1,32 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <utility>
+#include <vector>
 
 namespace kiln {
+
+/// Looks up a key of type `std::vector<std::int64_t>` without a copy.
+struct IntegersView {
+  std::span<const std::int64_t> values;
+
+  std::size_t hash() const {
+    std::uint64_t mixed = 0;
+    for (const std::int64_t value : values) mixed = (mixed + value) * 0x9e3779b97f4a7c15;
+    return mixed >> 56;
+  }
+  bool operator==(const std::vector<std::int64_t>& key) const {
+    return std::ranges::equal(values, key);
+  }
+  explicit operator std::vector<std::int64_t>() const { return {values.begin(), values.end()}; }
+};
 
 /// A map that only grows, and makes each value once. Finding a value takes no lock and allocates
 /// nothing. While a value is being made, only the threads that want that same value wait.

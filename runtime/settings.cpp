@@ -1,14 +1,14 @@
 #include <kiln/settings.h>
 
-#include <algorithm>
 #include <atomic>
-#include <cctype>
 #include <cstdlib>
 #include <list>
 #include <mutex>
+#include <sstream>
 
 #include "dsl/format.h"
 #include "runtime/counters.h"
+#include "runtime/units.h"
 
 namespace kiln {
 namespace {
@@ -29,12 +29,31 @@ void read(const char* name, T& setting, Parse parse) {
   }
 }
 
-bool parse_switch(const std::string& text) {
-  std::string word = text;
-  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+std::optional<bool> as_switch(const std::string& word) {
   if (word == "1" || word == "on" || word == "true" || word == "yes") return true;
   if (word == "0" || word == "off" || word == "false" || word == "no") return false;
+  return std::nullopt;
+}
+
+bool parse_switch(const std::string& text) {
+  if (const std::optional<bool> on = as_switch(lower_case(text))) return *on;
   fail("'{}' is not a switch; write 1, on, true or yes, or 0, off, false or no", text);
+}
+
+LogLevel parse_log_level(const std::string& text) {
+  const std::string word = lower_case(text);
+  if (const std::optional<bool> on = as_switch(word)) return *on ? LogLevel::on : LogLevel::off;
+  if (word == "all" || word == "2") return LogLevel::all;
+  fail("'{}' is not a log level; write off or 0, on or 1, or all or 2", text);
+}
+
+std::vector<std::string> parse_paths(const std::string& text) {
+  std::vector<std::string> paths;
+  std::istringstream list(text);
+  for (std::string path; std::getline(list, path, ':');) {
+    if (!path.empty()) paths.push_back(path);
+  }
+  return paths;
 }
 
 std::string default_cache_directory() {
@@ -54,6 +73,12 @@ Settings from_environment() {
   read("KILN_LINEINFO", settings.line_info, parse_switch);
   read("KILN_CACHE", settings.disk_cache, parse_switch);
   settings.cache_directory = environment("KILN_CACHE_DIR").value_or(default_cache_directory());
+  read("KILN_CACHE_MAX_SIZE", settings.cache_max_size, parse_size);
+  read("KILN_CACHE_SOURCES", settings.cache_sources, parse_paths);
+  read("KILN_CACHE_FROZEN", settings.frozen, parse_switch);
+  read("KILN_AUTOTUNE", settings.autotune, parse_switch);
+  settings.record_file = environment("KILN_RECORD").value_or("");
+  read("KILN_LOG", settings.log, parse_log_level);
   return settings;
 }
 
@@ -77,6 +102,6 @@ const Settings& settings() {
 
 void configure(const Settings& settings) { publish(settings, /*replace=*/true); }
 
-Stats stats() { return {counters.traces, counters.compiles, counters.disk_hits}; }
+Stats stats() { return {counters.traces, counters.compiles, counters.disk_hits, counters.tunings}; }
 
 }  // namespace kiln

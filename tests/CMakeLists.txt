@@ -5,7 +5,7 @@ if(NOT KILN_PTXAS)
 endif()
 
 add_library(kiln_test_support OBJECT support/main.cpp support/testing.cpp)
-target_link_libraries(kiln_test_support PUBLIC kiln_process doctest::doctest ${CMAKE_DL_LIBS})
+target_link_libraries(kiln_test_support PUBLIC kiln_process doctest::doctest nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_include_directories(kiln_test_support SYSTEM PUBLIC ${KILN_CUDA_INCLUDE_DIR})
 
 add_executable(kiln-tests
@@ -18,6 +18,9 @@ add_executable(kiln-tests
   dsl/semantics_test.cpp
   dsl/trace_test.cpp
   kernels/operators_test.cpp
+  runtime/autotune_test.cpp
+  runtime/cache/deploy_test.cpp
+  runtime/cache/faults_test.cpp
   runtime/interop_test.cpp
   runtime/launch_test.cpp
   runtime/memory_test.cpp
@@ -31,6 +34,11 @@ set_source_files_properties(compiler/ptx_test.cpp PROPERTIES COMPILE_DEFINITIONS
 
 add_executable(kiln-test-child runtime/child.cpp)
 target_link_libraries(kiln-test-child PRIVATE kiln kiln_build_options fmt::fmt-header-only)
+
+add_library(kiln-test-kernels MODULE runtime/child_kernels.cpp)
+target_link_libraries(kiln-test-kernels PRIVATE kiln kiln_build_options)
+set_target_properties(kiln-test-kernels PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 add_library(kiln_stand_in_driver SHARED runtime/stand_in/driver.cpp)
 target_include_directories(kiln_stand_in_driver SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR})

@@ -1,18 +1,27 @@
 add_library(kiln_process STATIC cli/process.cpp)
 target_link_libraries(kiln_process PUBLIC kiln kiln_build_options fmt::fmt-header-only)
 
-add_executable(kiln_cli
-  cli/compile.cpp
-  cli/doctor.cpp
-  cli/list.cpp
+# What the commands do, apart from reading the command line.
+add_library(kiln_commands OBJECT
+  cli/cache/bundles.cpp
+  cli/cache/cleaning.cpp
+  cli/cache/items.cpp
+  cli/cache/looking.cpp
+  cli/cache/ptxas.cpp
+  cli/cache/warm.cpp
+  cli/cache/warm_plan.cpp
   cli/load.cpp
-  cli/main.cpp
+  cli/progress.cpp
+  cli/table.cpp
   cli/variant_options.cpp)
-target_link_libraries(kiln_cli PRIVATE kiln_process CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(kiln_commands PUBLIC kiln_process nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+add_executable(kiln_cli cli/cache/command.cpp cli/compile.cpp cli/doctor.cpp cli/list.cpp cli/main.cpp)
+target_link_libraries(kiln_cli PRIVATE kiln_commands CLI11::CLI11)
 target_precompile_headers(kiln_cli PRIVATE <CLI/CLI.hpp>)
 file(RELATIVE_PATH libdir_to_includedir /${CMAKE_INSTALL_LIBDIR} /${CMAKE_INSTALL_INCLUDEDIR})
 file(RELATIVE_PATH bindir_to_libdir /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})
-target_compile_definitions(kiln_cli PRIVATE
+target_compile_definitions(kiln_commands PUBLIC
   KILN_VERSION="${PROJECT_VERSION}" KILN_LIBDIR_TO_INCLUDEDIR="${libdir_to_includedir}")
 set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln INSTALL_RPATH $ORIGIN/${bindir_to_libdir})
 install(TARGETS kiln_cli)

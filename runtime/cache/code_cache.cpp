@@ -1,12 +1,14 @@
 #include "runtime/cache/code_cache.h"
 
+#include <kiln/cache.h>
 #include <kiln/settings.h>
 
-#include <chrono>
+#include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
+#include "runtime/cache/disk_cache.h"
 #include "runtime/cache/files.h"
-#include "runtime/cache/hash.h"
 #include "runtime/compiler_library.h"
 #include "runtime/counters.h"
 #include "runtime/log.h"
@@ -14,63 +16,58 @@
 namespace kiln {
 namespace {
 
-EntryInfo describe(const Recipe& recipe) {
-  const Variant& variant = recipe.variant;
-  EntryInfo info{recipe.definition.name,
-                 digest(recipe.trace->to_string(variant.line_info)),
-                 variant.target,
-                 variant.alignment,
-                 variant.num_warps.value_or(0),
-                 variant.fuse_multiply_add,
-                 variant.line_info,
-                 compiler_build_id};
-  for (std::size_t i = 0; i < variant.bindings.size(); ++i) {
-    const Parameter& parameter = recipe.definition.parameters[i];
-    const NamedValue value{parameter.name, to_string(parameter, variant.bindings[i])};
-    if (!value.value.empty())
-      (parameter.is_constant() ? info.constants : info.dtypes).push_back(value);
+std::string warm_command(const NamedVariant& variant) {
+  std::string command = variant.fuse_multiply_add ? "" : "KILN_FMA=0 ";
+  if (variant.line_info) command += "KILN_LINEINFO=1 ";
+  command += "kiln cache warm " + variant.kernel;
+  if (!variant.dtypes.empty()) command += " --dtype " + join(variant.dtypes, ",");
+  if (!variant.constants.empty()) command += " -D " + join(variant.constants, ",");
+  if (!variant.default_warps) command += fmt::format(" --num-warps {}", variant.num_warps);
+  return command + " --arch " + (variant.target.starts_with("sm_") ? variant.target : "cpu");
+}
+
+/// Why this process cannot compile; empty if it can.
+std::string obstacle_to_compiling() try {
+  if (settings().frozen) return "the cache is frozen";
+  compiler_library();
+  return "";
+} catch (const Error& error) {
+  return error.what();
+}
+
+/// Returns whether the entry is new.
+bool find_or_compile(const EntryInfo& info, const Recipe* recipe, std::optional<Entry>& entry) {
+  const std::string subject =
+      fmt::format("{} [{:.{}}]", info.to_string(), info.key(), short_key_length);
+  const Stopwatch stopwatch;
+  Lookup lookup = find_on_disk(file_name(info));
+  const double lookup_ms = stopwatch.milliseconds();
+  if (lookup.contents) {
+    entry = std::get<Entry>(std::move(*lookup.contents));
+    ++counters.disk_hits;
+    log_event("hit", lookup_ms, subject, lookup.remark);
+    return false;
   }
-  return info;
-}
 
-std::string path_of(const std::string& key) {
-  return fmt::format("{}/{}.kiln", settings().cache_directory, key);
-}
-
-/// A fault is a miss.
-std::optional<Entry> read_from_disk(const std::string& key) {
-  if (!settings().disk_cache || settings().cache_directory.empty()) return std::nullopt;
-  try {
-    const std::optional<std::string> bytes = read_file(path_of(key), 1 << 28);
-    if (!bytes) return std::nullopt;
-    Entry entry = parse_entry(*bytes);
-    return entry.info.key() == key ? std::optional(std::move(entry)) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
+  const std::string obstacle = recipe != nullptr ? obstacle_to_compiling() : "it is not whole";
+  if (logging() || !obstacle.empty()) {
+    const bool explained =
+        !lookup.remark.empty() && (settings().disk_cache || settings().cache_sources.empty());
+    const std::string reason = explained ? lookup.remark : compare_with_disk(info);
+    log_event("miss", lookup_ms, subject, reason);
+    if (!obstacle.empty())
+      refuse_to_compile(info, fmt::format("is not cached ({}), and {}", reason, obstacle));
   }
+  entry = compile_entry(*recipe);
+  log_event("compile", entry->info.compile_ms, subject, "it was not cached");
+  return true;
 }
 
-/// A fault is one warning.
-void write_to_disk(const Entry& entry) {
-  if (!settings().disk_cache) return;
-  try {
-    if (settings().cache_directory.empty()) fail("neither KILN_CACHE_DIR nor HOME is set");
-    create_private_directory(settings().cache_directory);
-    publish_file(path_of(entry.info.key()), serialize(entry));
-  } catch (const Error& error) {
-    warn_once("cache", fmt::format("compiled kernels are not being cached: {}", error.what()));
-  }
-}
-
-Entry compile(const Recipe& recipe, EntryInfo info) {
-  const auto start = std::chrono::steady_clock::now();
-  CompileResult result = run_compiler(recipe, CompileRequest::Output::code);
-  ++counters.compiles;
-  info.symbol = result.symbol;
-  info.synchronises = result.synchronises;
-  info.compile_ms =
-      std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-  return {std::move(info), std::move(result.output)};
+void record(const NamedVariant& variant) try {
+  const std::string& path = settings().record_file;
+  if (!path.empty()) append_to_file(path, dump(to_json(variant)) + "\n");
+} catch (const Error& error) {
+  warn_once("record", fmt::format("variants are not being recorded: {}", error.what()));
 }
 
 struct Slot {
@@ -80,30 +77,50 @@ struct Slot {
 
 }  // namespace
 
-void with_code(const Recipe& recipe, const std::function<bool(Entry&)>& use) {
+EntryInfo describe(const Recipe& recipe) {
+  const Variant& variant = recipe.variant;
+  return {{recipe.definition.name, name_dtypes(recipe.definition, variant.bindings),
+           name_constants(recipe.definition, variant.bindings), variant.target, variant.alignment,
+           variant.num_warps.value_or(0), recipe.default_warps, variant.fuse_multiply_add,
+           variant.line_info},
+          digest(recipe.trace->to_string(variant.line_info)),
+          compiler_build_id};
+}
+
+Entry compile_entry(const Recipe& recipe) {
+  const Stopwatch stopwatch;
+  CompileResult result = run_compiler(recipe, CompileRequest::Output::code);
+  ++counters.compiles;
+  Entry entry{describe(recipe), std::move(result.output)};
+  entry.info.symbol = result.symbol;
+  entry.info.synchronises = result.synchronises;
+  entry.info.compile_ms = std::round(stopwatch.milliseconds() * 100) / 100;
+  return entry;
+}
+
+void refuse_to_compile(const NamedVariant& variant, std::string_view problem) {
+  throw CacheMiss(
+      fmt::format("{} {}. Make it beforehand, with --load FILE if the kernel is your own:\n  {}",
+                  variant.to_string(), problem, warm_command(variant)));
+}
+
+void with_code(const EntryInfo& info, const Recipe* recipe,
+               const std::function<bool(Entry&)>& use) {
   static auto& slots = *new OnceMap<std::string, std::unique_ptr<Slot>, 256>;
-  const EntryInfo info = describe(recipe);
+  if (recipe != nullptr) record(info);
   const std::string key = info.key();
   Slot& slot = *slots.get(std::hash<std::string>()(key), key, std::make_unique<Slot>);
   const std::scoped_lock lock(slot.mutex);
 
-  bool changed = false;
-  if (!slot.entry) {
-    slot.entry = read_from_disk(key);
-    changed = !slot.entry;
-    if (changed) {
-      slot.entry = compile(recipe, info);
-    } else {
-      ++counters.disk_hits;
-    }
-  }
-  if (use(*slot.entry) || changed) write_to_disk(*slot.entry);
+  if (slot.entry && recipe != nullptr) log_event("hit", 0, info.to_string(), "in memory");
+  const bool is_new = !slot.entry && find_or_compile(info, recipe, slot.entry);
+  if (use(*slot.entry) || is_new) store_on_disk(file_name(info), serialize(*slot.entry));
 }
 
-std::shared_ptr<const Executable> LoadedCode::get(const Recipe& recipe,
+std::shared_ptr<const Executable> LoadedCode::get(const EntryInfo& info, const Recipe* recipe,
                                                   const std::function<Loaded(Entry&)>& load) {
   std::shared_ptr<const Executable> executable;
-  with_code(recipe, [&](Entry& entry) {
+  with_code(info, recipe, [&](Entry& entry) {
     const std::string key = entry.info.key();
     bool changed = false;
     executable = executables_.get(std::hash<std::string>()(key), key, [&] {

@@ -9,9 +9,19 @@
 
 namespace kiln {
 
-/// Calls `use` on the recipe's entry, which no other thread has meanwhile. If `use` returns true it
-/// has changed the entry, which is then stored again.
-void with_code(const Recipe& recipe, const std::function<bool(Entry&)>& use);
+/// All of the recipe's entry that is known before compiling, which includes its key.
+EntryInfo describe(const Recipe& recipe);
+
+/// Runs the compiler, whatever is cached.
+Entry compile_entry(const Recipe& recipe);
+
+/// Throws the `CacheMiss` that names a variant, says why it cannot be made here, and gives the
+/// command that makes it beforehand.
+[[noreturn]] void refuse_to_compile(const NamedVariant& variant, std::string_view problem);
+
+/// Calls `use` on an entry, which no other thread has meanwhile. If `use` returns true it has
+/// changed the entry, which is then stored again. Without a recipe, the entry has to be cached.
+void with_code(const EntryInfo& info, const Recipe* recipe, const std::function<bool(Entry&)>& use);
 
 struct Loaded {
   std::shared_ptr<const Executable> executable;
@@ -21,7 +31,7 @@ struct Loaded {
 /// The code that one device has loaded. Kernels with equal traces share it.
 class LoadedCode {
  public:
-  std::shared_ptr<const Executable> get(const Recipe& recipe,
+  std::shared_ptr<const Executable> get(const EntryInfo& info, const Recipe* recipe,
                                         const std::function<Loaded(Entry&)>& load);
 
  private:

@@ -5,47 +5,51 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "runtime/cache/named_values.h"
 
 namespace kiln {
 
-struct NamedValue {
-  std::string name;
-  std::string value;
+/// A variant by names, so that another process or release can build it again.
+struct NamedVariant {
+  std::string kernel;
+  NamedValues dtypes;
+  NamedValues constants;
+  std::string target;
+  Alignment alignment = Alignment::full;
+  int num_warps = 0;
+  /// Whether `num_warps` is what Kiln chooses by itself.
+  bool default_warps = false;
+  bool fuse_multiply_add = true;
+  bool line_info = false;
 
-  friend bool operator==(const NamedValue&, const NamedValue&) = default;
+  /// For example "relu(x=f16, y=f16, BLOCK_SIZE=256) for sm_90, alignment full, 4 warps".
+  std::string to_string() const;
 };
 
-struct EntryInfo {
+struct EntryInfo : NamedVariant {
   struct Resources {
     int registers;
     int shared_bytes;
     int local_bytes;
   };
 
-  // What the key is made of.
-  std::string kernel;
-  std::string trace_hash;
-  std::string target;
-  Alignment alignment = Alignment::full;
-  int num_warps = 0;
-  bool fuse_multiply_add = true;
-  bool line_info = false;
-  std::string build_id;
-
-  // What it was traced with.
-  std::vector<NamedValue> dtypes = {};
-  std::vector<NamedValue> constants = {};
+  std::string trace_hash = {};
+  std::string build_id = {};
 
   // What compiling found.
   std::string symbol = {};
   bool synchronises = false;
   double compile_ms = 0;
-  /// Known once there is a cubin.
+  /// Known if there is a cubin.
   std::optional<Resources> resources = std::nullopt;
 
+  /// Dtypes and constants count through the trace, so those that make equal traces share a key.
   std::string key() const;
+  /// Whether another build of the compiler made it.
+  bool is_stale() const;
+  bool is_for_gpu() const { return target.starts_with("sm_"); }
 };
 
 struct Entry {
@@ -56,8 +60,13 @@ struct Entry {
   std::string cubin = {};
 };
 
-std::string serialize(const Entry& entry);
-/// Throws if the bytes are damaged.
-Entry parse_entry(std::string_view bytes);
+struct Difference {
+  std::string what;
+  std::string first;
+  std::string second;
+};
+
+/// Why two entries have different keys. The trace is named only if nothing else explains it.
+std::vector<Difference> differences(const EntryInfo& first, const EntryInfo& second);
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #include "runtime/cache/files.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,26 +9,16 @@
 #include <random>
 
 #include "dsl/format.h"
+#include "runtime/units.h"
 
 namespace kiln {
 namespace {
 
-[[noreturn]] void fail_on(std::string_view action, const std::string& path, int error = errno) {
-  fail("could not {} {}: {}", action, path, std::generic_category().message(error));
-}
-
-struct Descriptor {
-  explicit Descriptor(int number) : number(number) {}
-  ~Descriptor() {
-    if (number >= 0) close(number);
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  int number;
-};
-
 bool write_all(int file, std::string_view bytes) {
+  if (!may_write_up_to(std::max<off_t>(lseek(file, 0, SEEK_END), 0) + bytes.size())) {
+    errno = EFBIG;
+    return false;
+  }
   while (!bytes.empty()) {
     const ssize_t written = TEMP_FAILURE_RETRY(write(file, bytes.data(), bytes.size()));
     if (written < 0) return false;
@@ -36,18 +27,18 @@ bool write_all(int file, std::string_view bytes) {
   return true;
 }
 
-}  // namespace
-
-std::optional<std::string> read_file(const std::string& path, std::uint64_t max_bytes) {
+std::optional<std::string> read_up_to(const std::string& path, std::uint64_t limit, bool whole) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (file.number < 0 && errno == ENOENT) return std::nullopt;
   struct stat status{};
   if (file.number < 0 || fstat(file.number, &status) != 0) fail_on("read", path);
   if (!S_ISREG(status.st_mode)) fail("{} is not a regular file", path);
-  if (std::cmp_greater(status.st_size, max_bytes)) {
-    fail("{} has {} bytes, but the limit is {}", path, status.st_size, max_bytes);
+  const auto size = static_cast<std::uint64_t>(status.st_size);
+  if (whole && size > limit) {
+    fail("{} is too large: it has {}, and the limit is {}", path, format_size(size),
+         format_size(limit));
   }
-  std::string bytes(status.st_size, '\0');
+  std::string bytes(std::min(size, limit), '\0');
   for (std::size_t done = 0; done < bytes.size();) {
     const ssize_t count = TEMP_FAILURE_RETRY(read(file.number, &bytes[done], bytes.size() - done));
     if (count < 0) fail_on("read", path);
@@ -55,6 +46,30 @@ std::optional<std::string> read_file(const std::string& path, std::uint64_t max_
     done += count;
   }
   return bytes;
+}
+
+}  // namespace
+
+void fail_on(std::string_view action, const std::string& path, int error) {
+  fail("could not {} {}: {}", action, path, std::generic_category().message(error));
+}
+
+bool may_write_up_to(std::uint64_t bytes) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur;
+}
+
+std::optional<std::string> read_file(const std::string& path, std::uint64_t max_bytes) {
+  return read_up_to(path, max_bytes, /*whole=*/true);
+}
+
+std::optional<std::string> read_file_start(const std::string& path, std::uint64_t bytes) {
+  return read_up_to(path, bytes, /*whole=*/false);
+}
+
+void append_to_file(const std::string& path, std::string_view bytes) {
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644));
+  if (file.number < 0 || !write_all(file.number, bytes)) fail_on("write", path);
 }
 
 void publish_file(const std::string& path, std::string_view bytes) {

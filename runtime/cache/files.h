@@ -1,6 +1,9 @@
 // Whole files, safely beside other processes. Failures are thrown with the path and the cause.
 #pragma once
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,11 +11,38 @@
 
 namespace kiln {
 
-/// Nothing if there is no such file.
-std::optional<std::string> read_file(const std::string& path, std::uint64_t max_bytes);
+/// An open file, or a negative number.
+struct Descriptor {
+  explicit Descriptor(int number = -1) : number(number) {}
+  ~Descriptor() { reset(-1); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
 
-/// Writes a temporary file and renames it, so that a reader sees all of it or none.
+  void reset(int other) {
+    if (number >= 0) close(number);
+    number = other;
+  }
+
+  int number;
+};
+
+/// Throws "could not <action> <path>: <the system's error>".
+[[noreturn]] void fail_on(std::string_view action, const std::string& path, int error = errno);
+
+/// Whether `ulimit -f` allows a file of that size. Writing past it ends the process with a signal.
+bool may_write_up_to(std::uint64_t bytes);
+
+/// Nothing if there is no such file. Throws if it has more than `max_bytes`.
+std::optional<std::string> read_file(const std::string& path, std::uint64_t max_bytes);
+/// At most the first `bytes` of a file.
+std::optional<std::string> read_file_start(const std::string& path, std::uint64_t bytes);
+
+/// Writes `<path>.<16 hexadecimal digits>.tmp` and renames it, so that a reader sees all or
+/// nothing.
 void publish_file(const std::string& path, std::string_view bytes);
+
+/// Adds to the end of a file in one piece, whoever else does so.
+void append_to_file(const std::string& path, std::string_view bytes);
 
 /// Creates what is missing of the path, for its owner alone.
 void create_private_directory(const std::string& path);

@@ -51,7 +51,12 @@ std::string GpuBackend::description() const {
 std::string GpuBackend::target() const { return fmt::format("sm_{}", gpu_.capability); }
 
 std::shared_ptr<const Executable> GpuBackend::load(const Recipe& recipe) {
-  return loaded_.get(recipe, [&](Entry& entry) { return load_on_gpu(entry, gpu_, context_); });
+  return loaded_.get(describe(recipe), &recipe,
+                     [&](Entry& entry) { return load_on_gpu(entry, gpu_, context_); });
+}
+
+void GpuBackend::preload(const EntryInfo& info) {
+  loaded_.get(info, nullptr, [&](Entry& entry) { return load_on_gpu(entry, gpu_, context_); });
 }
 
 std::shared_ptr<Allocator> GpuBackend::default_allocator() { return allocator_; }
@@ -157,6 +162,13 @@ void GpuBackend::synchronize_stream(CUstream stream) {
 
 void GpuBackend::synchronize() {
   check(ContextScope(context_)->cuCtxSynchronize(), "finish a GPU's work");
+}
+
+bool GpuBackend::is_capturing(CUstream stream) {
+  // Asking fails for the default stream while one that follows it is capturing.
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return ContextScope(context_)->cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 Replay GpuBackend::capture(CUstream stream, const std::function<void()>& work) {

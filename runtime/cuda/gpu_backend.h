@@ -27,7 +27,9 @@ class GpuBackend : public Backend {
 
   std::string description() const override;
   std::string target() const override;
+  std::string model() const override { return gpu_.name(); }
   std::shared_ptr<const Executable> load(const Recipe& recipe) override;
+  void preload(const EntryInfo& info) override;
 
   std::shared_ptr<Allocator> default_allocator() override;
   bool reaches(const Tensor& tensor) override;
@@ -42,6 +44,7 @@ class GpuBackend : public Backend {
   void synchronize_event(void* event) override;
   void synchronize_stream(CUstream stream) override;
   void synchronize() override;
+  bool is_capturing(CUstream stream) override;
   Replay capture(CUstream stream, const std::function<void()>& work) override;
 
  private:

@@ -1,6 +1,7 @@
 #include "runtime/cuda/gpu_executable.h"
 
 #include "dsl/format.h"
+#include "runtime/log.h"
 
 namespace kiln::cuda {
 namespace {
@@ -108,7 +109,18 @@ Loaded load_on_gpu(Entry& entry, const Gpu& gpu, CUcontext context) {
 
   const bool assembles = entry.cubin.empty() || load() != CUDA_SUCCESS;
   if (assembles) {
+    const char* reason =
+        entry.cubin.empty() ? "has no cubin" : "has a cubin that this driver refuses";
+    if (settings().frozen) {
+      refuse_to_compile(entry.info,
+                        fmt::format("{}, and the cache is frozen; preload it before freezing, or "
+                                    "warm it where there is a ptxas no newer than the driver",
+                                    reason));
+    }
+    const Stopwatch stopwatch;
     entry.cubin = assemble(entry);
+    log_event("assemble", stopwatch.milliseconds(), entry.info.to_string(),
+              fmt::format("its entry {}", reason));
     check(load(), fmt::format("load the kernel '{}'", entry.info.kernel));
     const auto attribute = [&](CUfunction_attribute which) {
       int value = 0;

@@ -97,9 +97,13 @@ class CpuBackend : public HostBackend {
   std::string target() const override { return host_target(); }
 
   std::shared_ptr<const Executable> load(const Recipe& recipe) override {
-    return loaded_.get(recipe, [&](Entry& entry) {
+    return loaded_.get(describe(recipe), &recipe, [&](Entry& entry) {
       return Loaded{std::make_shared<CpuExecutable>(recipe, entry)};
     });
+  }
+
+  void preload(const EntryInfo& info) override {
+    with_code(info, nullptr, [](Entry&) { return false; });
   }
 
  private:

@@ -1,60 +1,121 @@
-// Scenarios that need a process of their own. Each prints what happened.
+// Scenarios that need a process of their own. Each argument is a step, and prints what happened.
 #include <fmt/format.h>
 #include <kiln/kiln.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <fstream>
-#include <iostream>
+#include <map>
 #include <sstream>
+
+#include "tests/runtime/child_kernels.h"
 
 using namespace kiln;
 
 namespace {
 
-KILN_KERNEL(twice, Ptr x, Index n, int BLOCK_SIZE) {
-  auto offsets = program_id(0) * BLOCK_SIZE + arange(0, BLOCK_SIZE);
-  store(x + offsets, 2 * load(x + offsets, offsets < n), offsets < n);
-}
+std::string write_fault;
 
-void launch() {
-  constexpr int n = 200'000;
-  const Tensor x = Tensor::full({n}, 3, f32);
-  twice[cdiv(n, 1024)](x, n, 1024);
+bool is_mapped(const char* library) {
   std::stringstream maps;
   maps << std::ifstream("/proc/self/maps").rdbuf();
-  const auto loaded = [&](const char* name) { return maps.str().find(name) != std::string::npos; };
-  std::cout << fmt::format("{} compiles={} disk_hits={} compiler={} driver={}",
-                           x.to_vector<float>() == std::vector<float>(n, 6) ? "right" : "wrong",
-                           stats().compiles, stats().disk_hits, loaded("libkiln_compiler"),
-                           loaded("libcuda"))
-            << '\n'
-            << std::flush;
+  return maps.str().find(library) != std::string::npos;
 }
 
-int guarded(void (*scenario)()) {
-  try {
-    scenario();
-    return 0;
-  } catch (const Error& error) {
-    std::cout << "error: " << error.what() << '\n' << std::flush;
-    return 1;
+void report(bool right) {
+  const Stats counts = stats();
+  fmt::print("{} compiles={} disk_hits={} compiler={} driver={} tunings={}\n",
+             right ? "right" : "wrong", counts.compiles, counts.disk_hits,
+             is_mapped("libkiln_compiler"), is_mapped("libcuda"), counts.tunings);
+  std::fflush(stdout);
+}
+
+/// Takes the offset of the first element.
+void launch(const std::string& offset) {
+  constexpr int n = 200'000;
+  const int start = std::stoi("0" + offset);
+  const Tensor x = Tensor::full({start + n}, 3, f32).slice(0, start, start + n);
+  twice[cdiv(n, 1024)](x, n, 1024);
+  report(x.to_vector<float>() == std::vector<float>(n, 6));
+}
+
+void launch_variants(const std::string& count) {
+  const Tensor x = Tensor::zeros({1}, i32);
+  const int n = std::stoi(count);
+  for (int i = 1; i <= n; ++i) add_constant[1](x, i);
+  report(x.to_vector<int>()[0] == n * (n + 1) / 2);
+}
+
+void launch_tuned(const std::string&) {
+  bool right = true;
+  for (int n = 1100; n <= 1200; n += 20) {
+    const Tensor x = Tensor::full({n}, 3, f32);
+    tuned_twice[([n](const Config& config) { return cdiv(n, config["BLOCK_SIZE"]); })](x, n);
+    right = right && x.to_vector<float>() == std::vector<float>(n, 6);
   }
+  report(right);
 }
 
-int launch_in_child() {
-  if (fork() == 0) _exit(guarded(launch));
+void preload(const std::string& path) {
+  const cache::Preloaded counts = cache::preload(path);
+  fmt::print("loaded={} stale={} other={}\n", counts.loaded, counts.stale,
+             counts.for_other_targets);
+}
+
+/// The rest of the steps run in the child.
+void fork_child(const std::string&) {
+  if (fork() == 0) return;
   int status = 0;
   wait(&status);
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 2;
+  _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 2);
+}
+
+/// Root may write anywhere, so a test of permissions has to stop being root.
+void drop_root(const std::string&) {
+  twice.emit({{f32, {}, 1024}, "sm_90"}, Stage::mlir);  // The compiler may be in a private folder.
+  default_device().synchronize();
+  if (geteuid() == 0 && seteuid(65534) != 0) throw Error("could not stop being root");
 }
 
 }  // namespace
 
+/// Kiln's writes come here, so that one can fail halfway.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" ssize_t write(int file, const void* bytes, std::size_t count) {
+  const bool is_entry =
+      std::string_view(static_cast<const char*>(bytes), count).starts_with("kiln-entry");
+  if (!is_entry || write_fault.empty()) return syscall(SYS_write, file, bytes, count);
+  syscall(SYS_write, file, bytes, count / 2);
+  if (write_fault == "kill") raise(SIGKILL);
+  errno = ENOSPC;
+  return -1;
+}
+
 int main(int argc, char** argv) {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments.empty()) return guarded(launch);
-  if (arguments[0] == "launch-then-fork") return guarded(launch) + launch_in_child();
-  twice.compile({{f32, {}, 1024}, arguments.at(1)});
-  return arguments[0] == "compile-then-fork" ? launch_in_child() : 0;
+  const std::map<std::string, void (*)(const std::string&)> steps{
+      {"launch", launch},
+      {"variants", launch_variants},
+      {"tuned", launch_tuned},
+      {"compile", [](const std::string& target) { twice.compile({{f32, {}, 1024}, target}); }},
+      {"preload", preload},
+      {"freeze", [](const std::string&) { cache::freeze(); }},
+      {"fork", fork_child},
+      {"drop-root", drop_root},
+      {"write-fault", [](const std::string& fault) { write_fault = fault; }}};
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.empty()) arguments = {"launch"};
+  try {
+    for (const std::string& argument : arguments) {
+      const std::size_t equals = argument.find('=');
+      steps.at(argument.substr(0, equals))(
+          equals == std::string::npos ? "" : argument.substr(equals + 1));
+    }
+  } catch (const Error& error) {
+    fmt::print("{}: {}\n",
+               dynamic_cast<const CacheMiss*>(&error) != nullptr ? "cache miss" : "error",
+               error.what());
+    return 1;
+  }
 }

@@ -15,18 +15,22 @@ COMPILED_TEST("three processes make one entry and hit it twice") {
 }
 
 COMPILED_TEST("a kernel compiled in a parent is launched in its forked child") {
-  CHECK_HAS(Children().run({"compile-then-fork", default_device().target()}, {"KILN_CACHE=0"}),
-            "right compiles=1");
+  CHECK_HAS(
+      Children().run({"compile=" + default_device().target(), "fork", "launch"}, {"KILN_CACHE=0"}),
+      "right compiles=1");
 }
 
 DEVICE_TEST("a child forked after a launch works on the host, and is told why not on a GPU") {
-  const std::string output = Children().run({"launch-then-fork"});
+  const std::string output = Children().run({"launch", "fork", "launch"});
   CHECK_HAS(output.substr(output.find('\n')), default_device().is_gpu() ? "forked" : "right");
 }
 
 TEST_CASE("a setting that cannot be read is named") {
   CHECK_HAS(Children().run({}, {"KILN_PDL=maybe"}), "KILN_PDL: 'maybe' is not a switch");
   CHECK_HAS(Children().run({}, {"KILN_DEVICE=tpu"}), "KILN_DEVICE: 'tpu' is not a device");
+  CHECK_HAS(Children().run({}, {"KILN_CACHE_MAX_SIZE=lots"}),
+            "KILN_CACHE_MAX_SIZE: 'lots' is not a size");
+  CHECK_HAS(Children().run({}, {"KILN_LOG=loud"}), "KILN_LOG: 'loud' is not a log level");
 }
 
 }  // namespace

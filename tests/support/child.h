@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "runtime/compiler_library.h"
 #include "tests/support/testing.h"
 #include "tools/cli/process.h"
 
@@ -11,28 +12,61 @@ namespace kiln::test {
 class Children {
  public:
   /// `before` goes between `env` and the program: variables, or a program to run it with.
-  std::string run(const std::vector<std::string>& arguments = {},
+  std::string run(const std::vector<std::string>& steps = {},
                   const std::vector<std::string>& before = {}) const {
-    std::vector<std::string> command{"env", "KILN_CACHE_DIR=" + cache(),
-                                     "KILN_DEVICE=" + default_device().to_string()};
-    command.insert(command.end(), before.begin(), before.end());
-    command.push_back(beside_this_program("kiln-test-child"));
-    command.insert(command.end(), arguments.begin(), arguments.end());
-    return cli::run_program(command).output;
+    return start("kiln-test-child", steps, before).output;
+  }
+
+  /// Runs `kiln cache`, and ends its output with "exit N".
+  std::string command(std::vector<std::string> arguments,
+                      std::vector<std::string> before = {}) const {
+    arguments.insert(arguments.begin(), "cache");
+    before.insert(before.end(), {"sh", "-c", R"("$0" "$@"; echo exit $?)"});
+    return start("kiln", arguments, before).output;
+  }
+
+  /// Runs `kiln cache warm` on the child's kernels.
+  std::string warm(std::vector<std::string> arguments) const {
+    arguments.insert(arguments.begin(),
+                     {"warm", "--load", beside_this_program("kiln-test-kernels.so")});
+    return command(arguments);
+  }
+
+  /// A variable that gives a child a copy of the runtime with no compiler beside it, and the
+  /// libraries in `also`.
+  std::string without_compiler(const std::string& also = "") const {
+    std::filesystem::create_directory(directory / "lib");
+    std::filesystem::copy_file(library_directory() + "/libkiln.so.0",
+                               directory / "lib/libkiln.so.0",
+                               std::filesystem::copy_options::skip_existing);
+    const char* inherited = std::getenv("LD_LIBRARY_PATH");
+    return fmt::format("LD_LIBRARY_PATH={}:{}", directory / "lib",
+                       also.empty() && inherited != nullptr ? inherited : also);
   }
 
   std::string cache() const { return directory / "cache"; }
 
-  std::vector<std::filesystem::path> entries() const {
+  std::vector<std::filesystem::path> entries(std::string_view extension = ".kiln") const {
     std::vector<std::filesystem::path> paths;
     std::error_code absent;
     for (const auto& file : std::filesystem::directory_iterator(cache(), absent)) {
-      if (file.path().extension() == ".kiln") paths.push_back(file);
+      if (file.path().extension() == extension) paths.push_back(file);
     }
     return paths;
   }
 
   cli::TemporaryDirectory directory;
+
+ private:
+  cli::ProcessResult start(const std::string& program, const std::vector<std::string>& arguments,
+                           const std::vector<std::string>& before) const {
+    std::vector<std::string> words{"env", "KILN_CACHE_DIR=" + cache(),
+                                   "KILN_DEVICE=" + default_device().to_string()};
+    words.insert(words.end(), before.begin(), before.end());
+    words.push_back(beside_this_program(program));
+    words.insert(words.end(), arguments.begin(), arguments.end());
+    return cli::run_program(words);
+  }
 };
 
 #define CHECK_HAS(text, part) \

@@ -4,3 +4,6 @@ target_link_libraries(kiln_bench PRIVATE kiln kiln_build_options)
 add_executable(kiln-latency latency.cpp)
 target_include_directories(kiln-latency SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR})
 target_link_libraries(kiln-latency PRIVATE kiln kiln_build_options fmt::fmt-header-only ${CMAKE_DL_LIBS})
+
+add_executable(kiln-cache-bench cache.cpp)
+target_link_libraries(kiln-cache-bench PRIVATE kiln kiln_build_options fmt::fmt-header-only nlohmann_json::nlohmann_json)

@@ -6,23 +6,29 @@ PyTorch, Triton, and a build of Kiln with KILN_BUILD_TESTS.
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import cache
 import elementwise
 import latency
 import report
 import torch
 import triton
 
-PARTS = ("elementwise", "latency")
+PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
+    "elementwise": (elementwise.measure, report.elementwise_table),
+    "latency": (latency.measure, report.latency_table),
+    "cache": (cache.measure, report.cache_table),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build/dev"), help="Kiln's build tree")
     parser.add_argument("--json", type=Path, default=Path("bench.json"), help="where to write")
-    parser.add_argument("--only", choices=PARTS, help="run one part")
+    parser.add_argument("--only", choices=PARTS, nargs="+", help="the parts to run")
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("PyTorch sees no GPU")
@@ -33,13 +39,11 @@ def main() -> None:
         "triton": triton.__version__,
     }
     print(f"{results['gpu']}, PyTorch {results['torch']}, Triton {results['triton']}\n")
-    if arguments.only != "latency":
-        results["elementwise"] = elementwise.measure(arguments.build)
-        print(report.elementwise_table(results["elementwise"]), flush=True)
-    if arguments.only != "elementwise":
-        results["latency"] = latency.measure(arguments.build)
-        print(report.latency_table(results["latency"]))
-    arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+    for name in arguments.only or PARTS:
+        measure, table = PARTS[name]
+        results[name] = measure(arguments.build)
+        print(table(results[name]), flush=True)
+        arguments.json.write_text(json.dumps(results, indent=1) + "\n")
 
 
 if __name__ == "__main__":

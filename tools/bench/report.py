@@ -58,3 +58,16 @@ def latency_table(latency: dict[str, Any]) -> str:
         ["`g++ -O2 examples/first_kernel.cpp` (s)", figure(latency["user_build_s"]), ""],
     ]
     return table(["", "Kiln", "Triton"], rows)
+
+
+def cache_table(cache: dict[str, Any]) -> str:
+    labels = {
+        "hit_us": "finding an entry on disk (µs)",
+        "write_us": "writing one (µs)",
+        "list_ms": "`kiln cache list` (ms)",
+        "list_json_ms": "the same with `--json` (ms)",
+        "list_mb": "the peak memory of either (MB)",
+        "path_ms": "`kiln cache path` (ms)",
+    }
+    rows = [[label, *(figure(run[key]) for run in cache.values())] for key, label in labels.items()]
+    return table(["", *(f"{int(count):,} entries" for count in cache)], rows)

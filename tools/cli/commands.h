@@ -2,14 +2,22 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <string>
+#include <vector>
+
+#include "tools/cli/failure.h"
 
 namespace kiln::cli {
 
 void add_compile(CLI::App& app);
 void add_list(CLI::App& app);
 void add_doctor(CLI::App& app);
+void add_cache(CLI::App& app);
 
-/// The exit codes beside 0.
-enum ExitCode : std::uint8_t { exit_failed = 1, exit_usage = 2 };
+inline void add_load_option(CLI::App& command, std::vector<std::string>& files) {
+  command.add_option("--load", files, "Your kernels: a shared library, or a .cpp file to build")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+}
 
 }  // namespace kiln::cli

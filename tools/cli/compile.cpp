@@ -38,7 +38,9 @@ void compile(const Options& options) {
   load_kernels(options.files);
   const Kernel& kernel = find_kernel(options.name);
   bindings.check_names({&kernel});
-  const auto combinations = bindings.combinations(kernel.definition());
+  const std::vector<Config> presets = kernel.presets();
+  const auto combinations =
+      bindings.combinations(kernel.definition(), presets.empty() ? Config{} : presets.front());
   if (combinations.size() != 1) {
     fail("compile shows one variant, but the options name {}; give each parameter one value",
          combinations.size());

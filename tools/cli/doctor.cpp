@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include "dsl/format.h"
+#include "runtime/cache/directory.h"
+#include "runtime/cache/disk_cache.h"
 #include "runtime/compiler_library.h"
 #include "runtime/cuda/gpus.h"
 #include "tools/cli/commands.h"
@@ -69,12 +71,16 @@ std::string try_device(Device device) {
 
 void check_cache(Report& report) {
   namespace fs = std::filesystem;
+  for (const std::string& path : settings().cache_sources) {
+    report.attempt("cache source", "Correct KILN_CACHE_SOURCES.",
+                   [&] { return open_source(path).path(); });
+  }
   constexpr std::string_view advice =
       "Set KILN_CACHE_DIR to a directory of your own; until then every process compiles again.";
   const std::string& directory = settings().cache_directory;
   if (!settings().disk_cache) return Report::note("cache", "turned off by KILN_CACHE", "");
   report.attempt("cache", advice, [&] {
-    if (directory.empty()) fail("neither KILN_CACHE_DIR nor HOME is set");
+    CacheDirectory(directory).check_trust();
     std::error_code ignored;
     fs::path existing = fs::absolute(directory);
     while (!fs::exists(existing, ignored) && existing.has_relative_path())
@@ -107,6 +113,8 @@ bool examine() {
 
   Settings without_cache = settings();
   without_cache.disk_cache = false;
+  without_cache.frozen = false;
+  without_cache.record_file.clear();
   configure(without_cache);
   for (const Device device : devices()) {
     report.attempt(device.to_string(), "", [&] { return try_device(device); });

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <iterator>
 #include <sstream>
 
@@ -59,13 +60,8 @@ std::vector<std::string> host_compiler() {
   return {};
 }
 
-void add_load_option(CLI::App& command, std::vector<std::string>& files) {
-  command.add_option("--load", files, "Your kernels: a shared library, or a .cpp file to build")
-      ->type_name("FILE")
-      ->allow_extra_args(false);
-}
-
-void load_kernels(const std::vector<std::string>& files) {
+std::vector<const Kernel*> load_kernels(const std::vector<std::string>& files) {
+  const std::vector<const Kernel*> before = all_kernels();
   for (const std::string& file : files) {
     if (!fs::is_regular_file(file)) fail("--load: there is no file {}", file);
     if (is_source(file)) {
@@ -74,6 +70,10 @@ void load_kernels(const std::vector<std::string>& files) {
       open_library(file, file);
     }
   }
+  std::vector<const Kernel*> added = all_kernels();
+  std::erase_if(added,
+                [&](const Kernel* kernel) { return std::ranges::count(before, kernel) != 0; });
+  return added;
 }
 
 }  // namespace kiln::cli

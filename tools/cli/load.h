@@ -1,16 +1,15 @@
 // `--load`: the user's own kernels.
 #pragma once
 
-#include <CLI/CLI.hpp>
+#include <kiln/kernel.h>
+
 #include <string>
 #include <vector>
 
 namespace kiln::cli {
 
-void add_load_option(CLI::App& command, std::vector<std::string>& files);
-
-/// Opens shared libraries, and builds and opens C++ files, which registers their kernels.
-void load_kernels(const std::vector<std::string>& files);
+/// Opens shared libraries, and builds and opens C++ files. Returns the kernels that they define.
+std::vector<const Kernel*> load_kernels(const std::vector<std::string>& files);
 
 /// The words of $CXX, or the first C++ compiler on PATH; empty if there is none.
 std::vector<std::string> host_compiler();

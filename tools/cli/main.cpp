@@ -9,11 +9,12 @@ namespace {
 
 int run(int argc, char** argv) {
   using namespace kiln::cli;
-  CLI::App app("Compiles and inspects Kiln kernels.", "kiln");
+  CLI::App app("Compiles and inspects Kiln kernels, and manages their cache.", "kiln");
   app.set_version_flag("--version", KILN_VERSION);
   app.require_subcommand(0, 1);
   add_compile(app);
   add_list(app);
+  add_cache(app);
   add_doctor(app);
   try {
     app.parse(argc, argv);
@@ -35,7 +36,9 @@ int main(int argc, char** argv) {
     if (std::fflush(stdout) != 0) throw std::runtime_error("could not write to standard output");
     return code;
   } catch (const std::exception& error) {
+    std::fflush(stdout);
     std::fprintf(stderr, "kiln: error: %s\n", error.what());
-    return kiln::cli::exit_failed;
+    const auto* failure = dynamic_cast<const kiln::cli::Failure*>(&error);
+    return failure != nullptr ? failure->code : kiln::cli::exit_failed;
   }
 }

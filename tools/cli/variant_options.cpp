@@ -1,33 +1,49 @@
 #include "tools/cli/variant_options.h"
 
-#include <CLI/CLI.hpp>
+#include <algorithm>
 #include <regex>
+#include <sstream>
 
 #include "dsl/format.h"
+#include "tools/cli/failure.h"
 
 namespace kiln::cli {
+namespace {
+
+std::string trimmed(const std::string& text) {
+  const std::size_t start = std::min(text.find_first_not_of(' '), text.size());
+  return text.substr(start, text.find_last_not_of(' ') + 1 - start);
+}
+
+}  // namespace
 
 BindingOptions::BindingOptions(const std::vector<std::string>& dtypes,
                                const std::vector<std::string>& constants) {
-  for (const std::string& option : dtypes) read(option, /*is_dtype=*/true);
-  for (const std::string& option : constants) read(option, /*is_dtype=*/false);
-  if (common_dtypes_.empty()) common_dtypes_ = {"f32"};
+  read_option([&] {
+    for (const std::string& option : dtypes) read(option, /*is_dtype=*/true);
+    for (const std::string& option : constants) read(option, /*is_dtype=*/false);
+  });
 }
 
 void BindingOptions::read(const std::string& option, bool is_dtype) {
-  std::vector<std::string>* values = is_dtype ? &common_dtypes_ : nullptr;
-  for (std::string item : CLI::detail::split(option, ',')) {
+  Choice* choice = nullptr;
+  std::istringstream list(option + ",");
+  for (std::string item; std::getline(list, item, ',');) {
     if (const std::size_t equals = item.find('='); equals != std::string::npos) {
-      const std::string name = CLI::detail::trim_copy(item.substr(0, equals));
-      auto known = std::ranges::find(named_, name, &Choice::name);
-      if (known == named_.end()) known = named_.insert(known, {name, {}});
-      values = &known->values;
+      const std::string name = trimmed(item.substr(0, equals));
+      const auto known = std::ranges::find(named_, name, &Choice::name);
+      choice = known != named_.end() ? &*known : &named_.emplace_back(Choice{name, {}});
       item.erase(0, equals + 1);
     }
-    if (values == nullptr) fail("-D takes NAME=VALUE, as in -D BLOCK_SIZE=1024, not '{}'", option);
-    CLI::detail::trim(item);
-    if (values == &common_dtypes_) DType::parse(item);
-    if (std::ranges::find(*values, item) == values->end()) values->push_back(item);
+    item = trimmed(item);
+    if (choice != nullptr) {
+      choice->values.push_back(is_dtype && item != "none" ? std::string(DType::parse(item).name())
+                                                          : item);
+    } else if (is_dtype) {
+      common_dtypes_.push_back(DType::parse(item));
+    } else {
+      fail("-D takes NAME=VALUE, as in -D BLOCK_SIZE=1024, not '{}'", option);
+    }
   }
 }
 
@@ -48,26 +64,32 @@ void BindingOptions::check_names(const std::vector<const Kernel*>& kernels) cons
   }
 }
 
-std::vector<std::vector<Binding>> BindingOptions::combinations(
-    const KernelDefinition& kernel) const {
+std::vector<Binding> BindingOptions::choices(const KernelDefinition& kernel,
+                                             const Parameter& parameter, DType common,
+                                             const Config& preset) const {
+  if (const Choice* choice = find(parameter.name)) {
+    std::vector<Binding> bindings;
+    bindings.reserve(choice->values.size());
+    for (const std::string& value : choice->values)
+      bindings.push_back(parse_binding(parameter, value));
+    return bindings;
+  }
+  if (parameter.kind == Parameter::Kind::pointer) return {common};
+  if (!parameter.is_constant()) return {Binding()};
+  if (const std::optional<std::int64_t> value = preset.find(parameter.name)) return {*value};
+  fail("{} needs a value for its constant: add -D {}=VALUE", kernel.signature(), parameter.name);
+}
+
+std::vector<std::vector<Binding>> BindingOptions::combinations(const KernelDefinition& kernel,
+                                                               const Config& preset) const {
   std::vector<std::vector<Binding>> all;
-  for (const std::string& common : common_dtypes_) {
+  for (const DType common : common_dtypes_.empty() ? std::vector{f32} : common_dtypes_) {
     std::vector<std::vector<Binding>> partial(1);
     for (const Parameter& parameter : kernel.parameters) {
-      std::vector<Binding> choices;
-      if (const Choice* choice = find(parameter.name)) {
-        for (const std::string& value : choice->values)
-          choices.push_back(parse_binding(parameter, value));
-      } else if (parameter.is_constant()) {
-        fail("{} needs a value for its constant: add -D {}=VALUE", kernel.signature(),
-             parameter.name);
-      } else {
-        choices = {parameter.kind == Parameter::Kind::pointer ? Binding(DType::parse(common))
-                                                              : Binding()};
-      }
+      const std::vector<Binding> values = choices(kernel, parameter, common, preset);
       std::vector<std::vector<Binding>> longer;
       for (const std::vector<Binding>& start : partial) {
-        for (const Binding choice : choices) longer.emplace_back(start).push_back(choice);
+        for (const Binding choice : values) longer.emplace_back(start).push_back(choice);
       }
       partial = std::move(longer);
     }
@@ -78,14 +100,35 @@ std::vector<std::vector<Binding>> BindingOptions::combinations(
   return all;
 }
 
+bool BindingOptions::match(const NamedValues& dtypes, const NamedValues& constants) const {
+  const auto is_used = [&](DType dtype) {
+    return std::ranges::count(dtypes, dtype.name(), &NamedValue::value) != 0;
+  };
+  const auto holds = [&](const Choice& choice) {
+    const std::optional<std::string> value = value_of(dtypes + constants, choice.name);
+    return value && std::ranges::count(choice.values, *value) != 0;
+  };
+  return (common_dtypes_.empty() || std::ranges::any_of(common_dtypes_, is_used)) &&
+         std::ranges::all_of(named_, holds);
+}
+
 std::string parse_architecture(const std::string& name) {
-  if (name == "cpu") return Device::cpu().target();
+  if (name == "cpu" || name == Device::cpu().target()) return Device::cpu().target();
   std::smatch digits;
   if (std::regex_match(name, digits,
                        std::regex(R"((?:sm_?)?([1-9]\d?)\.?(\d))", std::regex::icase))) {
     return "sm_" + digits.str(1) + digits.str(2);
   }
-  fail("'{}' is not an architecture; name a GPU as in sm_90, or this machine as cpu", name);
+  throw Failure(
+      exit_usage,
+      fmt::format("'{}' is not an architecture; name a GPU as in sm_90, or this machine as cpu",
+                  name));
+}
+
+std::vector<std::string> parse_architectures(const std::vector<std::string>& names) {
+  std::vector<std::string> targets(names.size());
+  std::ranges::transform(names, targets.begin(), parse_architecture);
+  return targets;
 }
 
 }  // namespace kiln::cli

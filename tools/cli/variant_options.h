@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/cache/named_values.h"
+
 namespace kiln::cli {
 
 /// The values that `--dtype` and `-D` give to parameters.
@@ -18,8 +20,14 @@ class BindingOptions {
   /// Throws if a name is that of no parameter of any of the kernels.
   void check_names(const std::vector<const Kernel*>& kernels) const;
 
-  /// Every combination of the values. Throws if a constant has none.
-  std::vector<std::vector<Binding>> combinations(const KernelDefinition& kernel) const;
+  /// Every combination of the values, with f32 for a pointer that has none and the preset's for a
+  /// constant. Throws if a constant is left without.
+  std::vector<std::vector<Binding>> combinations(const KernelDefinition& kernel,
+                                                 const Config& preset = {}) const;
+
+  /// As a filter: whether each named parameter has one of its values, and some pointer has one of
+  /// the dtypes without a name.
+  bool match(const NamedValues& dtypes, const NamedValues& constants) const;
 
  private:
   struct Choice {
@@ -29,12 +37,15 @@ class BindingOptions {
 
   void read(const std::string& option, bool is_dtype);
   const Choice* find(const std::string& name) const;
+  std::vector<Binding> choices(const KernelDefinition& kernel, const Parameter& parameter,
+                               DType common, const Config& preset) const;
 
-  std::vector<std::string> common_dtypes_;
+  std::vector<DType> common_dtypes_;
   std::vector<Choice> named_;
 };
 
 /// "sm_90", also from "90" or "9.0"; this machine's processor for "cpu".
 std::string parse_architecture(const std::string& name);
+std::vector<std::string> parse_architectures(const std::vector<std::string>& names);
 
 }  // namespace kiln::cli

@@ -72,7 +72,8 @@ struct Trace {
   /// The trace as text. Two traces mean the same if their texts without locations are equal.
   std::string to_string(bool with_locations = false) const;
 
-  /// The pointers that the kernel may write through.
+  /// The pointers that the kernel may read through, and those that it may write through.
+  ParameterSet read() const;
   ParameterSet written() const;
   /// The `Index` parameters that the kernel multiplies into an address.
   ParameterSet strides() const;

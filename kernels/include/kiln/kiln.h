@@ -3,6 +3,8 @@
 
 // IWYU pragma: begin_exports
 #include <kiln/allocator.h>
+#include <kiln/autotune.h>
+#include <kiln/cache.h>
 #include <kiln/device.h>
 #include <kiln/graph.h>
 #include <kiln/kernel.h>

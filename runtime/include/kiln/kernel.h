@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kiln/config.h>
 #include <kiln/definition.h>
 #include <kiln/launch.h>
 #include <kiln/variant.h>
@@ -39,9 +40,22 @@ class Kernel {
   /// Puts a variant into the caches ahead of its first launch. It needs no GPU.
   void compile(const Variant& variant) const;
 
- private:
+  /// Says that the kernel is launched with these constants, so that `kiln cache warm` builds them
+  /// when it is given none. Throws if the kernel has no such constants. See also `Preset`.
+  void add_preset(const Config& config) const;
+  std::vector<Config> presets() const;
+
+  /// The runtime's side of a kernel.
   class State;
+  State& state() const { return *state_; }
+
+ private:
   std::unique_ptr<State> state_;
+};
+
+/// Calls `add_preset` from namespace scope: `const Preset preset(twice, {{"BLOCK_SIZE", 1024}});`
+struct Preset {
+  Preset(const Kernel& kernel, const Config& config) { kernel.add_preset(config); }
 };
 
 /// The kernel of that name that was defined last, so a loaded file's names shadow the library's.

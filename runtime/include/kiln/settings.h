@@ -2,11 +2,21 @@
 
 #include <kiln/device.h>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace kiln {
+
+/// What is reported on standard error.
+enum class LogLevel : std::uint8_t {
+  off,
+  on,   ///< Each disk hit, miss, compile and tuning run.
+  all,  ///< Also each launch whose code is in memory.
+};
 
 /// Process-wide settings. Each starts from the environment variable named beside it.
 struct Settings {
@@ -23,6 +33,18 @@ struct Settings {
   bool disk_cache = true;
   /// KILN_CACHE_DIR, or `kiln` under the XDG cache directory. Empty if there is no home directory.
   std::string cache_directory;
+  /// KILN_CACHE_MAX_SIZE: the bytes that the directory may hold. The least recently used go first.
+  std::uint64_t cache_max_size = std::uint64_t{1} << 30;
+  /// KILN_CACHE_SOURCES, separated by colons: bundles and directories that are read in place.
+  std::vector<std::string> cache_sources;
+  /// KILN_CACHE_FROZEN: whether a compile or a tuning run is an error.
+  bool frozen = false;
+  /// KILN_AUTOTUNE: if off, every autotuned kernel takes its default, whatever is cached.
+  bool autotune = true;
+  /// KILN_RECORD: a file that gets a line for each variant used, for `kiln cache warm --from`.
+  std::string record_file;
+  /// KILN_LOG.
+  LogLevel log = LogLevel::off;
 };
 
 /// Throws if an environment variable cannot be read.
@@ -30,11 +52,18 @@ const Settings& settings();
 /// Replaces the settings, for all threads.
 void configure(const Settings& settings);
 
+/// Bytes, from "4096", "500M", "500mb" or "1.5 GiB". Every unit is a power of 1024.
+std::uint64_t parse_size(std::string_view text);
+/// Reads "90s", "15m", "12h", "30 days" or "2w".
+std::chrono::seconds parse_age(std::string_view text);
+
 /// What this process has done so far.
 struct Stats {
   std::uint64_t traces = 0;
   std::uint64_t compiles = 0;
   std::uint64_t disk_hits = 0;
+  /// How often the candidates of an autotuned kernel were timed.
+  std::uint64_t tunings = 0;
 };
 
 Stats stats();

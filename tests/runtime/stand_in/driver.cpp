@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
@@ -113,6 +114,14 @@ CUresult cuMemFree(CUdeviceptr address) {
   std::free(host(address));
   return CUDA_SUCCESS;
 }
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream) {
+  std::fill_n(static_cast<unsigned*>(host(address)), count, value);
+  return CUDA_SUCCESS;
+}
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
+  std::memcpy(host(to), host(from), bytes);
+  return CUDA_SUCCESS;
+}
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   const auto found = allocations().find(address);
   if (found == allocations().end()) return CUDA_ERROR_INVALID_VALUE;
@@ -160,7 +169,9 @@ CUresult cuLinkDestroy(CUlinkState link) {
 }
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   static std::deque<CUmod_st> modules;
-  if (*static_cast<const char*>(image) != state().cubin_format) return CUDA_ERROR_INVALID_IMAGE;
+  const char format = *static_cast<const char*>(image);
+  const bool is_from_ptxas = format == '\x7f';
+  if (format != state().cubin_format && !is_from_ptxas) return CUDA_ERROR_INVALID_IMAGE;
   return give(module, &modules.emplace_back(CUmod_st{current_gpu()}));
 }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
@@ -191,10 +202,8 @@ UNSUPPORTED(cuMemFreeAsync)
 UNSUPPORTED(cuMemPoolCreate)
 UNSUPPORTED(cuMemPoolSetAccess)
 UNSUPPORTED(cuMemPoolSetAttribute)
-UNSUPPORTED(cuMemcpyAsync)
 UNSUPPORTED(cuMemsetD16Async)
 UNSUPPORTED(cuMemsetD2D32Async)
-UNSUPPORTED(cuMemsetD32Async)
 UNSUPPORTED(cuMemsetD8Async)
 UNSUPPORTED(cuStreamBeginCapture_v2)
 UNSUPPORTED(cuStreamEndCapture)

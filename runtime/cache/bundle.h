@@ -1,0 +1,36 @@
+// A cache's files in one tar archive. docs/formats.md describes it.
+#pragma once
+
+#include <map>
+#include <string_view>
+
+#include "runtime/cache/source.h"
+
+namespace kiln {
+
+inline constexpr std::uint64_t max_bundle_bytes = std::uint64_t{2} << 30;
+inline constexpr std::string_view bundle_manifest_name = "kiln-bundle.json";
+
+class Bundle : public Source {
+ public:
+  /// Reads and checks all of it. Throws, with the cause, if anything is wrong.
+  explicit Bundle(const std::string& path);
+  Bundle(const Bundle&) = delete;
+  Bundle& operator=(const Bundle&) = delete;
+
+  /// Writes a bundle of files, given by name and bytes.
+  static void write(const std::string& path, const std::map<std::string, std::string>& files);
+
+  std::vector<StoredFile> files() const override;
+  std::optional<std::string> read(const std::string& name) const override;
+  std::optional<std::string> read_start(const std::string& name, std::size_t bytes) const override;
+
+ private:
+  void unpack();
+
+  std::string archive_;
+  std::map<std::string, std::string_view> files_;
+  std::chrono::system_clock::time_point written_;
+};
+
+}  // namespace kiln

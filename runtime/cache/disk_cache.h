@@ -1,0 +1,27 @@
+// The disk as a running program sees it: the cache directory, and then the read-only sources.
+// Nothing here fails a launch. A fault in reading is a miss, and one in writing is one warning.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "runtime/cache/source.h"
+
+namespace kiln {
+
+struct Lookup {
+  std::optional<FileContents> contents;
+  /// Where they were found; or what kept them from being found, if anything but absence did.
+  std::string remark;
+};
+
+Lookup find_on_disk(const std::string& name);
+void store_on_disk(const std::string& name, std::string_view bytes);
+
+/// How an entry differs from the most similar one on disk. It reads the header of every file.
+std::string compare_with_disk(const EntryInfo& info);
+
+/// One of `Settings::cache_sources`. A bundle is read once, and kept. Throws if it cannot be used.
+const Source& open_source(const std::string& path);
+
+}  // namespace kiln

@@ -1,0 +1,255 @@
+#include "runtime/cache/formats.h"
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "dsl/format.h"
+#include "runtime/cache/hash.h"
+
+namespace kiln {
+namespace {
+
+constexpr unsigned format_version = 1;
+constexpr std::string_view entry_signature = "kiln-entry ";
+constexpr std::string_view tuning_signature = "kiln-tuning ";
+
+bool is_hexadecimal(std::string_view text, std::size_t length) {
+  return text.size() == length && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+/// The number after the signature, which every version has.
+std::optional<unsigned> version_of(std::string_view start) {
+  if (!start.starts_with(entry_signature) && !start.starts_with(tuning_signature)) return {};
+  unsigned version = 0;
+  const auto [end, error] =
+      std::from_chars(start.begin() + start.find(' ') + 1, start.end(), version);
+  if (error != std::errc{} || end == start.end() || *end != ' ') return {};
+  return version;
+}
+
+std::string seal(std::string_view signature, const Json& description, std::string_view code = {},
+                 std::string_view cubin = {}) {
+  const std::string body = fmt::format("{}\n{}{}", dump(description), code, cubin);
+  return fmt::format("{}{} {}\n{}", signature, format_version, digest(body), body);
+}
+
+struct Parts {
+  std::string_view checksum;
+  /// All that follows the first line: the description's line, and then the code.
+  std::string_view body;
+};
+
+Parts split(std::string_view bytes) {
+  if (bytes.empty()) fail("it is empty");
+  const std::optional<unsigned> version = version_of(bytes);
+  if (version && version != format_version) {
+    throw OtherVersion(fmt::format("it is of format version {}, and this Kiln reads version {}",
+                                   *version, format_version));
+  }
+  const std::size_t end = bytes.find('\n');
+  if (!version || end == std::string_view::npos) fail("it has no header");
+  const std::size_t start = bytes.find(' ', bytes.find(' ') + 1) + 1;
+  return {bytes.substr(start, end - start), bytes.substr(end + 1)};
+}
+
+NamedValues named_values(const Json& object) {
+  NamedValues values;
+  for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
+    // Constants that are numbers or switches are written as JSON's own.
+    if (value.is_structured()) fail("'{}' has no plain value", name);
+    values.push_back({name, value.is_string() ? value.get<std::string>() : value.dump()});
+  }
+  return values;
+}
+
+NamedVariant read_variant(const Json& json) {
+  return {json.at("kernel"),
+          named_values(json.at("dtypes")),
+          named_values(json.at("constants")),
+          json.at("target"),
+          parse_alignment(json.at("alignment").get<std::string>()),
+          json.at("num_warps"),
+          json.at("default_warps"),
+          json.at("fuse_multiply_add"),
+          json.at("line_info")};
+}
+
+EntryInfo read_info(const Json& json) {
+  EntryInfo info{read_variant(json), json.at("trace_hash"),   json.at("build_id"),
+                 json.at("symbol"),  json.at("synchronises"), json.at("compile_ms")};
+  if (json.contains("registers")) {
+    info.resources = {json.at("registers"), json.at("shared_bytes"), json.at("local_bytes")};
+  }
+  return info;
+}
+
+TuningResult read_tuning(const Json& json) {
+  TuningResult result{json.at("kernel"),
+                      named_values(json.at("dtypes")),
+                      named_values(json.at("constants")),
+                      named_values(json.at("sizes")),
+                      json.at("device"),
+                      json.at("target")};
+  for (const Json& candidate : json.at("candidates")) {
+    result.candidates.push_back({named_values(candidate.at("config")),
+                                 candidate.value("microseconds", 0.0),
+                                 candidate.value("skipped", "")});
+  }
+  result.winner = json.at("winner");
+  if (result.winner >= result.candidates.size()) fail("its winner is not one of its candidates");
+  return result;
+}
+
+/// `body` has at least the description's line, out of `body_bytes` in the file.
+FileContents read_body(std::string_view name, std::string_view body, std::uint64_t body_bytes,
+                       bool with_code) try {
+  const std::size_t end = body.find('\n');
+  if (end == std::string_view::npos) fail("it is cut short");
+  const Json json = Json::parse(body.substr(0, end));
+  const auto check_name = [&](const auto& described) {
+    if (file_name(described) != name) fail("its name does not match its contents");
+  };
+  if (kind_of_file(name) == FileKind::tuning) {
+    TuningResult result = read_tuning(json);
+    check_name(result);
+    return result;
+  }
+  Entry entry{read_info(json)};
+  check_name(entry.info);
+  const std::uint64_t code_bytes = json.at("code_bytes");
+  const std::uint64_t cubin_bytes = json.at("cubin_bytes");
+  const std::uint64_t rest = body_bytes - end - 1;
+  if (code_bytes > rest || cubin_bytes != rest - code_bytes) fail("its length is wrong");
+  if (with_code) {
+    entry.code = body.substr(end + 1, code_bytes);
+    entry.cubin = body.substr(end + 1 + code_bytes);
+  }
+  return entry;
+} catch (const Json::exception& error) {
+  fail("its description is invalid: {}", error.what());
+}
+
+}  // namespace
+
+std::optional<FileKind> kind_of_file(std::string_view name) {
+  if (!is_hexadecimal(name.substr(0, digest_length), digest_length)) return std::nullopt;
+  name.remove_prefix(digest_length);
+  if (name == ".kiln") return FileKind::entry;
+  if (name == ".tune") return FileKind::tuning;
+  const bool temporary = (name.starts_with(".kiln.") || name.starts_with(".tune.")) &&
+                         name.ends_with(".tmp") && name.size() == 26 &&
+                         is_hexadecimal(name.substr(6, 16), 16);
+  return temporary ? std::optional(FileKind::leftover) : std::nullopt;
+}
+
+std::string file_name(const EntryInfo& info) { return info.key() + ".kiln"; }
+std::string file_name(const TuningResult& result) { return result.key() + ".tune"; }
+
+std::string serialize(const Entry& entry) {
+  Json json = to_json(entry.info);
+  json["code_bytes"] = entry.code.size();
+  json["cubin_bytes"] = entry.cubin.size();
+  return seal(entry_signature, json, entry.code, entry.cubin);
+}
+
+std::string serialize(const TuningResult& result) {
+  return seal(tuning_signature, to_json(result));
+}
+
+FileContents parse_file(std::string_view name, std::string_view bytes) {
+  const auto [checksum, body] = split(bytes);
+  if (digest(body) != checksum) fail("its checksum is wrong");
+  return read_body(name, body, body.size(), /*with_code=*/true);
+}
+
+bool holds_header(std::string_view start) {
+  return start.find('\n', start.find('\n') + 1) != std::string_view::npos;
+}
+
+FileContents parse_header(std::string_view name, std::string_view start, std::uint64_t file_bytes) {
+  const std::string_view body = split(start).body;
+  return read_body(name, body, file_bytes - (start.size() - body.size()), /*with_code=*/false);
+}
+
+bool is_other_version(std::string_view start) {
+  return version_of(start).value_or(format_version) != format_version;
+}
+
+Json to_json(const NamedValues& values) {
+  Json object = Json::object();
+  for (const auto& [name, value] : values) {
+    std::int64_t number = 0;
+    const char* end = value.data() + value.size();
+    const std::from_chars_result parsed = std::from_chars(value.data(), end, number);
+    if (parsed.ec == std::errc{} && parsed.ptr == end) {
+      object[name] = number;
+    } else if (value == "true" || value == "false") {
+      object[name] = value == "true";
+    } else {
+      object[name] = value;
+    }
+  }
+  return object;
+}
+
+Json to_json(const NamedVariant& variant) {
+  Json json;
+  json["kernel"] = variant.kernel;
+  json["dtypes"] = to_json(variant.dtypes);
+  json["constants"] = to_json(variant.constants);
+  json["target"] = variant.target;
+  json["alignment"] = to_string(variant.alignment);
+  json["num_warps"] = variant.num_warps;
+  json["default_warps"] = variant.default_warps;
+  json["fuse_multiply_add"] = variant.fuse_multiply_add;
+  json["line_info"] = variant.line_info;
+  return json;
+}
+
+Json to_json(const EntryInfo& info) {
+  Json json = to_json(static_cast<const NamedVariant&>(info));
+  json["trace_hash"] = info.trace_hash;
+  json["build_id"] = info.build_id;
+  json["symbol"] = info.symbol;
+  json["synchronises"] = info.synchronises;
+  json["compile_ms"] = info.compile_ms;
+  if (info.resources) {
+    json["registers"] = info.resources->registers;
+    json["shared_bytes"] = info.resources->shared_bytes;
+    json["local_bytes"] = info.resources->local_bytes;
+  }
+  return json;
+}
+
+Json to_json(const TuningResult& result) {
+  Json json;
+  json["kernel"] = result.kernel;
+  json["dtypes"] = to_json(result.dtypes);
+  json["constants"] = to_json(result.constants);
+  json["sizes"] = to_json(result.sizes);
+  json["device"] = result.device;
+  json["target"] = result.target;
+  for (const TuningResult::Candidate& candidate : result.candidates) {
+    Json& item = json["candidates"].emplace_back();
+    item["config"] = to_json(candidate.config);
+    if (candidate.skipped.empty()) {
+      item["microseconds"] = candidate.microseconds;
+    } else {
+      item["skipped"] = candidate.skipped;
+    }
+  }
+  json["winner"] = result.winner;
+  return json;
+}
+
+std::string dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+NamedVariant parse_variant(std::string_view line) try {
+  return read_variant(Json::parse(line));
+} catch (const Json::exception& error) {
+  fail("it does not describe a variant: {}", error.what());
+}
+
+}  // namespace kiln

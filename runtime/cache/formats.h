@@ -1,0 +1,64 @@
+// Entries and tuning results as files, and variants as lines. docs/formats.md describes the bytes.
+#pragma once
+
+#include <kiln/error.h>
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "runtime/cache/entry.h"
+#include "runtime/cache/tuning_result.h"
+
+namespace kiln {
+
+using Json = nlohmann::ordered_json;
+
+inline constexpr std::uint64_t max_file_bytes = std::uint64_t{256} << 20;
+
+enum class FileKind : std::uint8_t {
+  entry,
+  tuning,
+  leftover,  ///< What a writer leaves if it is killed.
+};
+
+/// Nothing if Kiln gives no file that name.
+std::optional<FileKind> kind_of_file(std::string_view name);
+std::string file_name(const EntryInfo& info);
+std::string file_name(const TuningResult& result);
+
+/// A file in a format version that this release does not read. It is not damaged.
+class OtherVersion : public Error {
+ public:
+  using Error::Error;
+};
+
+using FileContents = std::variant<Entry, TuningResult>;
+
+std::string serialize(const Entry& entry);
+std::string serialize(const TuningResult& result);
+
+/// Throws `OtherVersion`, or an `Error` that says how the file is damaged.
+FileContents parse_file(std::string_view name, std::string_view bytes);
+
+/// Whether `start` is enough of a file for `parse_header`.
+bool holds_header(std::string_view start);
+/// Like `parse_file`, but it leaves out an entry's code, and does not test the checksum.
+FileContents parse_header(std::string_view name, std::string_view start, std::uint64_t file_bytes);
+/// Whether a file that begins so is of another format version.
+bool is_other_version(std::string_view start);
+
+Json to_json(const NamedValues& values);
+Json to_json(const NamedVariant& variant);
+Json to_json(const EntryInfo& info);
+Json to_json(const TuningResult& result);
+/// On one line, unless `indent` is given. Text that is not UTF-8 is mended.
+std::string dump(const Json& json, int indent = -1);
+
+/// Reads a line that `KILN_RECORD` wrote.
+NamedVariant parse_variant(std::string_view line);
+
+}  // namespace kiln

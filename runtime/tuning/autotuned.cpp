@@ -1,0 +1,222 @@
+// From a launch's arguments to its candidate. Once that is chosen, nothing here allocates or locks.
+#include <kiln/autotune.h>
+#include <kiln/settings.h>
+
+#include <bit>
+#include <boost/container/static_vector.hpp>
+
+#include "dsl/format.h"
+#include "runtime/kernel_state.h"
+#include "runtime/tuning/tuner.h"
+
+namespace kiln {
+namespace {
+
+using Arguments = boost::container::static_vector<Argument, max_parameters>;
+using Kind = Parameter::Kind;
+
+constexpr int unknown = -1;
+
+/// What is known for one device, set of bindings and size bucket.
+struct Choice {
+  std::atomic<int> winner = unknown;
+  std::atomic<int> fallback = unknown;
+  std::mutex deciding;
+};
+
+/// The exponent of the power of two that a size rounds up to.
+int bucket_of(const Argument& argument) {
+  const std::int64_t size = argument.tensor != nullptr
+                                ? argument.tensor->numel()
+                                : static_cast<std::int64_t>(argument.number.encode(i64));
+  return static_cast<int>(std::bit_width<std::uint64_t>(std::max<std::int64_t>(size, 1) - 1));
+}
+
+bool is_capturing(const Stream& stream, Device device) {
+  return StreamAccess::capture(stream) || Backend::of(device).is_capturing(stream.handle());
+}
+
+}  // namespace
+
+class Autotuned::State {
+ public:
+  State(const Kernel& kernel, std::vector<Config> candidates, const std::vector<std::string>& sizes,
+        Location at)
+      : kernel_(kernel),
+        parameters_(kernel.definition().parameters),
+        candidates_(std::move(candidates)) {
+    check_candidates(at);
+    choose_sizes(sizes, at);
+    for (const Config& candidate : candidates_) kernel.add_preset(candidate);
+  }
+
+  const Config& launch(const GridFunction& grid_of, std::span<const Argument> given,
+                       const LaunchOptions& options) {
+    const Grid first_grid = grid_of(candidates_[0]);
+    if (given.size() + tuned_.count() != parameters_.size()) {
+      fail_in_kernel(
+          kernel_.name(), first_grid.location,
+          fmt::format("it takes {} arguments beside the constants that are tuned, not {}",
+                      parameters_.size() - tuned_.count(), given.size()));
+    }
+    const Arguments arguments = complete(given, candidates_[0]);
+    const Call call(kernel_.definition(), first_grid, view(arguments));
+    const Device device = call.device(options.stream);
+    const bool is_empty = std::ranges::count(first_grid.size, 0) != 0;
+    if (!is_empty) call.check_reach(device, Backend::of(device), options.stream.has_value());
+
+    const auto make_tuner = [&] { return tuner(device, call, grid_of, given, options); };
+    const Config& config =
+        candidates_[is_empty ? 0
+                             : choose(choice_for(device, call, arguments, options), device, options,
+                                      make_tuner)];
+    kernel_.launch(grid_of(config), view(complete(given, config)), options_for(config, options));
+    return config;
+  }
+
+ private:
+  static std::span<const Argument> view(const Arguments& arguments) {
+    return {arguments.data(), arguments.size()};
+  }
+
+  void check_candidates(Location at) {
+    if (candidates_.empty()) fail_in_kernel(kernel_.name(), at, "autotuning needs a candidate");
+    for (const Config& candidate : candidates_) kernel_.state().check(candidate, at);
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      const auto sets_it = [&](const Config& config) {
+        return config.find(parameters_[i].name).has_value();
+      };
+      tuned_[i] = parameters_[i].is_constant() && std::ranges::any_of(candidates_, sets_it);
+      if (tuned_[i] && !std::ranges::all_of(candidates_, sets_it)) {
+        fail_in_kernel(kernel_.name(), at,
+                       fmt::format("only some candidates set '{}'", parameters_[i].name));
+      }
+    }
+  }
+
+  void choose_sizes(const std::vector<std::string>& names, Location at) {
+    for (const std::string& name : names) {
+      const auto found = std::ranges::find(parameters_, name, &Parameter::name);
+      if (found == parameters_.end() ||
+          (found->kind != Kind::index && found->kind != Kind::pointer)) {
+        fail_in_kernel(kernel_.name(), at,
+                       fmt::format("the size '{}' is neither an Index nor a Ptr of {}", name,
+                                   kernel_.definition().signature()));
+      }
+      sizes_.set(found - parameters_.begin());
+    }
+    for (const Kind kind : {Kind::index, Kind::pointer}) {
+      if (sizes_.any()) return;
+      for (std::size_t i = 0; i < parameters_.size(); ++i) sizes_[i] = parameters_[i].kind == kind;
+    }
+  }
+
+  Arguments complete(std::span<const Argument> given, const Config& config) const {
+    Arguments all;
+    auto next = given.begin();
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      all.push_back(
+          tuned_[i]
+              ? std::ranges::find(config.items(), parameters_[i].name, &Config::Item::name)->value
+              : *next++);
+    }
+    return all;
+  }
+
+  static LaunchOptions options_for(const Config& config, LaunchOptions options) {
+    if (const auto count = config.find("num_warps"); count && !options.num_warps)
+      options.num_warps = *count;
+    return options;
+  }
+
+  Choice& choice_for(Device device, const Call& call, const Arguments& arguments,
+                     const LaunchOptions& options) {
+    boost::container::static_vector<std::int64_t, 2 * max_parameters + 3> key{
+        static_cast<std::int64_t>(device.kind()), device.index(), options.num_warps.value_or(0)};
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      key.push_back(call.bindings()[i]);
+      if (sizes_[i]) key.push_back(bucket_of(arguments[i]));
+    }
+    const IntegersView integers{{key.data(), key.size()}};
+    return *choices_.get(integers.hash(), integers, std::make_unique<Choice>);
+  }
+
+  template <class MakeTuner>
+  static int choose(Choice& choice, Device device, const LaunchOptions& options,
+                    const MakeTuner& make_tuner) {
+    const bool tunes = settings().autotune && device != Device::interpreter();
+    if (const int known = tunes ? choice.winner : choice.fallback; known != unknown) return known;
+
+    const std::scoped_lock lock(choice.deciding);
+    if (tunes && choice.winner != unknown) return choice.winner;
+    Tuner tuner = make_tuner();
+    if (tunes) {
+      if (const auto winner = tuner.recall()) return choice.winner = static_cast<int>(*winner);
+      const Stream stream = options.stream.value_or(Stream::current(device));
+      if (!is_capturing(stream, device)) {
+        const StreamGuard guard(stream);
+        return choice.winner = static_cast<int>(tuner.tune());
+      }
+    }
+    return choice.fallback = static_cast<int>(tuner.fallback());
+  }
+
+  Tuner tuner(Device device, const Call& call, const GridFunction& grid_of,
+              std::span<const Argument> given, LaunchOptions options) const {
+    const std::vector<Binding> bindings(call.bindings().begin(), call.bindings().end());
+    const Backend& backend = Backend::of(device);
+    TuningResult problem{
+        kernel_.name(),  name_dtypes(kernel_.definition(), bindings), {}, {}, backend.model(),
+        backend.target()};
+    const Arguments first = complete(given, candidates_[0]);
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      const Parameter& parameter = parameters_[i];
+      if (sizes_[i])
+        problem.sizes.push_back({parameter.name, std::to_string(1ULL << bucket_of(first[i]))});
+      if (parameter.is_constant() && !tuned_[i])
+        problem.constants.push_back({parameter.name, to_string(parameter, bindings[i])});
+    }
+
+    options.stream.reset();
+    std::vector<Trial> trials;
+    for (const Config& config : candidates_) {
+      const Arguments arguments = complete(given, config);
+      const Trial& trial = trials.emplace_back(
+          Trial{{arguments.begin(), arguments.end()}, options_for(config, options)});
+      problem.candidates.push_back({name_config(config, trial.options)});
+    }
+    return {kernel_, device, std::move(problem), std::move(trials),
+            [&](std::size_t candidate) { return grid_of(candidates_[candidate]); }};
+  }
+
+  NamedValues name_config(const Config& config, const LaunchOptions& options) const {
+    NamedValues values;
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      const Parameter& parameter = parameters_[i];
+      if (tuned_[i])
+        values.push_back({parameter.name, to_string(parameter, config[parameter.name])});
+    }
+    if (options.num_warps) values.push_back({"num_warps", std::to_string(*options.num_warps)});
+    return values;
+  }
+
+  const Kernel& kernel_;
+  const std::vector<Parameter>& parameters_;
+  const std::vector<Config> candidates_;
+  ParameterSet tuned_;
+  ParameterSet sizes_;
+  OnceMap<std::vector<std::int64_t>, std::unique_ptr<Choice>, 64> choices_;
+};
+
+Autotuned::Autotuned(const Kernel& kernel, std::vector<Config> candidates,
+                     const std::vector<std::string>& sizes, Location at)
+    : state_(std::make_unique<State>(kernel, std::move(candidates), sizes, at)), location_(at) {}
+
+Autotuned::~Autotuned() = default;
+
+const Config& Autotuned::launch(const GridFunction& grid, std::span<const Argument> arguments,
+                                const LaunchOptions& options) const {
+  return state_->launch(grid, arguments, options);
+}
+
+}  // namespace kiln

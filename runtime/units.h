@@ -1,0 +1,18 @@
+// Sizes and ages as people read them. <kiln/settings.h> has the functions that parse them.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+/// For example "812 B" or "1.5 GiB".
+std::string format_size(std::uint64_t bytes);
+/// For example "45 s" or "3 d".
+std::string format_age(std::chrono::seconds age);
+
+std::string lower_case(std::string_view text);
+
+}  // namespace kiln

@@ -1,0 +1,1 @@
+#include "tests/runtime/child_kernels.h"

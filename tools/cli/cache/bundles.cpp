@@ -1,0 +1,107 @@
+// `export` and `import`.
+#include <kiln/settings.h>
+
+#include <nlohmann/json.hpp>
+
+#include "dsl/format.h"
+#include "runtime/cache/bundle.h"
+#include "runtime/cache/files.h"
+#include "runtime/cache/tar.h"
+#include "runtime/units.h"
+#include "tools/cli/cache/items.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/table.h"
+
+namespace kiln::cli {
+namespace {
+
+/// Whether the directory has a file that importing `item` would not improve on.
+bool already_has(const CacheDirectory& directory, const Item& item) try {
+  const std::optional<std::string> bytes = directory.read(item.name);
+  if (!bytes) return false;
+  const FileContents contents = parse_file(item.name, *bytes);
+  const Entry* own = std::get_if<Entry>(&contents);
+  return own == nullptr || own->info.resources || !item.entry()->info.resources;
+} catch (const OtherVersion&) {
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+void report(const CacheOptions& options, const std::vector<Item>& items, Json json,
+            const std::string& summary) {
+  const std::size_t stale = std::ranges::count(items, Item::State::stale, &Item::state);
+  json["stale"] = stale;
+  if (options.json) return print_json(json);
+  fmt::print("{}\n", summary);
+  if (stale == 0) return;
+  fmt::print(
+      "{} stale, from another compiler build; `kiln cache warm --from {}` builds {} again.\n",
+      counted(stale, "entry is", "entries are"), options.bundle, stale == 1 ? "it" : "them");
+}
+
+}  // namespace
+
+void cache_export(const CacheOptions& options) {
+  const std::unique_ptr<Source> source = source_of(options);
+  source->check_trust();
+  const std::string existing = read_file_start(options.bundle, 512).value_or("");
+  if (!existing.empty() &&
+      !(tar::is_archive(existing) && existing.starts_with(bundle_manifest_name))) {
+    fail("{} exists and is not a bundle, so it is not overwritten", options.bundle);
+  }
+
+  std::vector<Item> items;
+  std::map<std::string, std::string> files;
+  for (Item& item : select(source->items(Source::Depth::checksum), options)) {
+    if (!item.contents) {
+      fmt::print(stderr, "kiln: warning: {} is left out: {}\n", item.name, item.problem);
+    } else if (std::optional<std::string> bytes = source->read(item.name)) {
+      files[item.name] = std::move(*bytes);
+      items.push_back(std::move(item));
+    }
+  }
+  if (items.empty())
+    throw Failure(exit_no_match, fmt::format("{} holds nothing to export", source->path()));
+  Bundle::write(options.bundle, files);
+  const std::vector<StoredFile> exported(items.begin(), items.end());
+  report(options, items, count_files(exported),
+         fmt::format("Exported {} to {}.", summarize(exported), options.bundle));
+}
+
+void cache_import(const CacheOptions& options) {
+  const CacheDirectory directory = directory_of(options);
+  const Bundle bundle(options.bundle);
+  const std::uint64_t bytes = total_bytes(bundle.files());
+  const std::uint64_t max_bytes = settings().cache_max_size;
+  if (bytes > CacheDirectory::retained_bytes(max_bytes)) {
+    fail(
+        "the bundle {} is too large for the cache: it holds {}, and KILN_CACHE_MAX_SIZE is {}, of "
+        "which a tenth is kept free. Raise that, or use the bundle in place through "
+        "KILN_CACHE_SOURCES",
+        options.bundle, format_size(bytes), format_size(max_bytes));
+  }
+
+  const std::vector<Item> items = bundle.items();
+  std::vector<StoredFile> added;
+  for (const Item& item : items) {
+    if (already_has(directory, item)) {
+      directory.touch(item.name);
+    } else {
+      added.push_back(item);
+    }
+  }
+  for (const StoredFile& file : added)
+    directory.write(file.name, *bundle.read(file.name), max_bytes);
+
+  const std::size_t present = items.size() - added.size();
+  Json json = count_files(added);
+  json["already_present"] = present;
+  report(options, items, json,
+         fmt::format("Imported {}{}.", summarize(added),
+                     present == 0 ? ""
+                                  : fmt::format("; {} there already",
+                                                counted(present, "file was", "files were"))));
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,164 @@
+#include "tools/cli/cache/warm_plan.h"
+
+#include <kiln/settings.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include "dsl/format.h"
+#include "runtime/cache/bundle.h"
+#include "runtime/cache/code_cache.h"
+#include "runtime/cache/files.h"
+#include "runtime/kernel_state.h"
+#include "tools/cli/cache/items.h"
+#include "tools/cli/load.h"
+#include "tools/cli/variant_options.h"
+
+namespace kiln::cli {
+namespace {
+
+void add(WarmPlan& plan, const Kernel& kernel, const Variant& variant) {
+  const Recipe recipe = kernel.state().recipe(variant, kernel.definition().location);
+  plan.recipes.emplace(file_name(describe(recipe)), recipe);
+}
+
+std::vector<NamedVariant> variants_in(const std::string& path) {
+  std::vector<NamedVariant> variants;
+  std::error_code ignored;
+  const bool is_record = std::filesystem::is_regular_file(path, ignored) &&
+                         std::string_view("{").starts_with(read_file_start(path, 1).value_or(""));
+  if (!is_record) {
+    for (const Item& item : Source::open(path)->items()) {
+      if (const Entry* entry = item.entry()) variants.push_back(entry->info);
+    }
+    return variants;
+  }
+  std::istringstream lines(read_file(path, max_bundle_bytes).value_or(""));
+  int number = 1;
+  for (std::string line; std::getline(lines, line); ++number) {
+    try {
+      if (!line.empty()) variants.push_back(parse_variant(line));
+    } catch (const Error& error) {
+      fail("{}:{}: {}", path, number, error.what());
+    }
+  }
+  return variants;
+}
+
+std::vector<Binding> bindings_of(const KernelDefinition& kernel, const NamedVariant& variant) {
+  std::vector<Binding> bindings;
+  for (const Parameter& parameter : kernel.parameters) {
+    const bool is_bound = parameter.is_constant() || parameter.kind == Parameter::Kind::pointer;
+    const auto value = value_of(variant.dtypes + variant.constants, parameter.name);
+    if (is_bound && !value)
+      fail("{} has changed: '{}' was not recorded", kernel.signature(), parameter.name);
+    bindings.push_back(is_bound ? parse_binding(parameter, *value) : Binding());
+  }
+  return bindings;
+}
+
+void plan_recorded(WarmPlan& plan, const NamedVariant& recorded,
+                   const std::vector<std::string>& targets) try {
+  if (std::ranges::count(all_kernels(), recorded.kernel, &Kernel::name) == 0) {
+    fail("there is no kernel named '{}'; add --load FILE if it is your own", recorded.kernel);
+  }
+  const Kernel& kernel = find_kernel(recorded.kernel);
+  for (const std::string& target : targets.empty() ? std::vector{recorded.target} : targets) {
+    add(plan, kernel,
+        {bindings_of(kernel.definition(), recorded), target, recorded.alignment,
+         recorded.default_warps ? std::nullopt : std::optional(recorded.num_warps),
+         recorded.fuse_multiply_add, recorded.line_info});
+  }
+} catch (const Error& error) {
+  plan.failures.insert(error.what());
+}
+
+bool agrees(const Config& preset, const KernelDefinition& kernel,
+            const std::vector<Binding>& bindings) {
+  for (std::size_t i = 0; i < bindings.size(); ++i) {
+    if (preset.find(kernel.parameters[i].name).value_or(bindings[i].value()) != bindings[i].value())
+      return false;
+  }
+  return true;
+}
+
+/// Adds the variant for each target and alignment.
+void add_all(WarmPlan& plan, const Kernel& kernel, const std::vector<Binding>& bindings,
+             std::optional<int> num_warps, const std::vector<std::string>& targets) {
+  for (const std::string& target : targets) {
+    for (const Alignment alignment : {Alignment::full, Alignment::pointers, Alignment::none}) {
+      add(plan, kernel,
+          {bindings, target, alignment, num_warps, settings().fuse_multiply_add,
+           settings().line_info});
+    }
+  }
+}
+
+/// Constants come from the command line, and the rest from each of the kernel's presets. A variant
+/// that is a preset has that preset's warps.
+void plan_kernel(WarmPlan& plan, const Kernel& kernel, const CacheOptions& options,
+                 const BindingOptions& given, const std::vector<std::string>& targets) {
+  std::vector<Config> presets = kernel.presets();
+  const bool has_presets = !presets.empty();
+  if (!has_presets) presets.push_back({});
+  const std::size_t planned = plan.recipes.size();
+  std::set<std::string> unfit;
+  std::set<std::string>& refused = options.kernels.empty() ? plan.skipped : plan.failures;
+
+  for (const Config& preset : presets) {
+    try {
+      for (const std::vector<Binding>& bindings : given.combinations(kernel.definition(), preset)) {
+        const bool is_preset = has_presets && agrees(preset, kernel.definition(), bindings);
+        std::vector<std::optional<int>> warps(options.num_warps.begin(), options.num_warps.end());
+        if (warps.empty() && is_preset) warps.emplace_back(preset.find("num_warps"));
+        if (warps.empty() || (options.num_warps.empty() && !options.constants.empty()))
+          warps.emplace_back();
+        for (const std::optional<int> count : warps) {
+          try {
+            add_all(plan, kernel, bindings, count, targets);
+          } catch (const Error& error) {
+            (is_preset && presets.size() > 1 ? unfit : refused).insert(error.what());
+          }
+        }
+      }
+    } catch (const Error& error) {
+      refused.insert(error.what());
+    }
+  }
+  (plan.recipes.size() == planned ? refused : plan.skipped).merge(unfit);
+}
+
+std::vector<const Kernel*> chosen_kernels(const CacheOptions& options,
+                                          const std::vector<const Kernel*>& loaded) {
+  if (options.kernels.empty()) return options.load.empty() ? all_kernels() : loaded;
+  std::vector<const Kernel*> kernels = all_kernels();
+  for (const std::string& pattern : options.kernels) {
+    const auto fits = [&](const Kernel* kernel) { return is_named(kernel->name(), {pattern}); };
+    if (std::ranges::none_of(kernels, fits)) find_kernel(pattern);  // Its error lists the names.
+  }
+  std::erase_if(kernels,
+                [&](const Kernel* kernel) { return !is_named(kernel->name(), options.kernels); });
+  return kernels;
+}
+
+}  // namespace
+
+WarmPlan::WarmPlan(const CacheOptions& options) {
+  std::vector<std::string> targets = parse_architectures(options.architectures);
+  const BindingOptions given(options.dtypes, options.constants);
+  const std::vector<const Kernel*> loaded = load_kernels(options.load);
+  for (const std::string& path : options.from) {
+    for (const NamedVariant& recorded : variants_in(path)) {
+      if (is_named(recorded.kernel, options.kernels)) plan_recorded(*this, recorded, targets);
+    }
+  }
+  if (!options.from.empty()) return;
+
+  if (targets.empty())
+    targets = {(default_device().is_gpu() ? default_device() : Device::cpu()).target()};
+  const std::vector<const Kernel*> kernels = chosen_kernels(options, loaded);
+  given.check_names(kernels);
+  for (const Kernel* kernel : kernels) plan_kernel(*this, *kernel, options, given, targets);
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,24 @@
+// Which variants `warm` builds.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "runtime/backend.h"
+#include "tools/cli/cache/options.h"
+
+namespace kiln::cli {
+
+struct WarmPlan {
+  explicit WarmPlan(const CacheOptions& options);
+
+  /// By the name of their entry's file.
+  std::map<std::string, Recipe> recipes;
+  /// Why a variant that was asked for cannot be built.
+  std::set<std::string> failures;
+  /// The same, for one that nobody named: a preset that does not fit, say.
+  std::set<std::string> skipped;
+};
+
+}  // namespace kiln::cli
