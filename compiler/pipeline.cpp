@@ -1,5 +1,7 @@
 #include "compiler/pipeline.h"
 
+#include <atomic>
+
 #include "compiler/import/import.h"
 #include "compiler/passes/passes.h"
 #include "compiler/targets/code_generation.h"
@@ -93,6 +95,37 @@ void run(ModuleOp module, const CompileRequest& request, CompileResult& result) 
   }
 }
 
+/// An MLIR context for one compile at a time. Setting one up is a tenth of a small compile, so one
+/// is kept for the next; but not for long, as a context never frees what it has seen.
+class BorrowedContext {
+ public:
+  BorrowedContext() : kept_(spare.exchange(nullptr)) {
+    if (kept_) return;
+    DialectRegistry registry;
+    registerDialects(registry);
+    kept_ = std::make_unique<Kept>();
+    kept_->context.appendDialectRegistry(registry);
+    kept_->context.loadAllAvailableDialects();
+  }
+  ~BorrowedContext() {
+    if (++kept_->uses < kMaxUses) kept_.reset(spare.exchange(kept_.release()));
+  }
+  BorrowedContext(const BorrowedContext&) = delete;
+  BorrowedContext& operator=(const BorrowedContext&) = delete;
+
+  MLIRContext& get() const { return kept_->context; }
+
+ private:
+  struct Kept {
+    MLIRContext context{MLIRContext::Threading::DISABLED};
+    unsigned uses = 0;
+  };
+
+  static constexpr unsigned kMaxUses = 32;
+  static inline std::atomic<Kept*> spare = nullptr;
+  std::unique_ptr<Kept> kept_;
+};
+
 }  // namespace
 
 void registerDialects(DialectRegistry& registry) {
@@ -112,11 +145,8 @@ void registerPasses() {
 }
 
 CompileResult compile(const CompileRequest& request) noexcept {
-  DialectRegistry registry;
-  registerDialects(registry);
-  // A context a compile: threads share nothing, and no memory is kept afterwards.
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.loadAllAvailableDialects();
+  const BorrowedContext borrowed;
+  MLIRContext& context = borrowed.get();
 
   CompileResult result;
   result.symbol = symbolOf(*request.trace);

@@ -11,6 +11,9 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
+/// Adding this rounds to an integer, whose low bits are then the float's.
+constexpr double kRounder = 0x1.8p23;
+
 /// Coefficients from the constant term up.
 Expr polynomial(Expr x, std::initializer_list<double> coefficients) {
   Expr sum = x.constant(*std::rbegin(coefficients));
@@ -86,9 +89,7 @@ Expr ShortForms::pow(Expr base, Expr exponent) const {
 }
 
 Expr ShortForms::sinOrCos(Expr x, bool isCos) const {
-  // Take away the nearest zero of the function, a multiple of pi held in three floats. Adding
-  // 1.5 * 2^23 rounds to an integer, whose parity is then the float's last bit.
-  constexpr double kRounder = 0x1.8p23;
+  // Take away the nearest zero of the function, a multiple of pi held in three floats.
   const Expr magnitude = abs(x);
   const Expr shifted = isCos ? fma(magnitude, std::numbers::inv_pi, 0.5) + kRounder
                              : fma(magnitude, std::numbers::inv_pi, kRounder);
@@ -136,12 +137,27 @@ Expr ShortForms::sigmoid(Expr x) const {
   return reciprocal(exp2Normal(fma(x, -log2e, -32)) + 0x1p-32) * 0x1p-32;
 }
 
+/// 2^32 exp(-|x|), which is never subnormal: 2^fraction, times a power of two made from its bits.
+Expr ShortForms::scaledDecay(Expr x) const {
+  constexpr double kBiasedRounder = kRounder + 127 + 32;
+  constexpr auto kLog2eHigh = static_cast<float>(log2e);
+  const Expr magnitude = select(abs(x) > 105, 105, abs(x));
+  const Expr shifted = fma(magnitude, -log2e, kBiasedRounder);
+  const Expr fraction =
+      fma(magnitude, kLog2eHigh - log2e, fma(magnitude, -kLog2eHigh, kBiasedRounder - shifted));
+  return exp2Normal(fraction) * (shifted.bits() << 23).bitcast(x.getType());
+}
+
 Expr ShortForms::accurateSigmoid(Expr x) const {
-  const Expr small = target_.call("exp", -abs(x));
-  const Expr numerator = select(x < 0, small, 1);
-  const Expr denominator = small + 1;
-  if (!x.getType().isF32()) return x.emitter().make<arith::DivFOp>(numerator, denominator);
-  // A denominator from 1 to 2 needs none of a division's special cases, only one refinement.
+  if (!x.getType().isF32()) {
+    const Expr small = target_.call("exp", -abs(x));
+    return x.emitter().make<arith::DivFOp>(select(x < 0, small, 1), small + 1);
+  }
+  const Expr small = scaledDecay(x);
+  const Expr numerator = select(x < 0, small, 0x1p32);
+  const Expr denominator = small + 0x1p32;
+  // A denominator so far from any limit needs none of a division's special cases, only one
+  // refinement.
   const Expr inverse = reciprocal(denominator);
   const Expr estimate = numerator * inverse;
   return fma(fma(-denominator, estimate, numerator), inverse, estimate);

@@ -29,6 +29,7 @@ class ShortForms {
   Expr erfc(Expr x) const;
   Expr erfcOfMagnitude(Expr x) const;
   Expr sigmoid(Expr x) const;
+  Expr scaledDecay(Expr x) const;
 
   Expr reciprocal(Expr x) const { return target_.approximate(Approximation::ReciprocalNormal, x); }
   Expr exp2Normal(Expr x) const { return target_.approximate(Approximation::Exp2Normal, x); }

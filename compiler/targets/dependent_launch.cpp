@@ -11,7 +11,7 @@ constexpr size_t kMaxPrefetches = 6;
 
 /// For each multiprocessor, about what memory delivers during the wait. More gains nothing, and
 /// costs time when the lines are in the cache already.
-const unsigned kPrefetchBytes = getenv("KILN_EXP") ? atoi(getenv("KILN_EXP")) : 16 << 10;
+constexpr unsigned kPrefetchBytes = 32 << 10;
 
 /// Whether the loads of the programs up to this one are within `kPrefetchBytes`.
 Expr isAmongFirstPrograms(Emitter& emit, ArrayRef<WideLoad> loads) {

@@ -72,7 +72,7 @@ Bundle::Bundle(const std::string& path) : Source(path) {
   try {
     unpack();
   } catch (const Error& error) {
-    fail("the bundle {} is refused: {}", path, error.what());
+    throw BadBundle(fmt::format("the bundle {} is refused: {}", path, error.what()));
   }
 }
 

@@ -8,6 +8,11 @@
 
 namespace kiln {
 
+/// The file can be read, but is not a whole bundle of a version that this Kiln knows.
+struct BadBundle : Error {
+  using Error::Error;
+};
+
 inline constexpr std::uint64_t max_bundle_bytes = std::uint64_t{2} << 30;
 inline constexpr std::string_view bundle_manifest_name = "kiln-bundle.json";
 

@@ -129,7 +129,8 @@ void CacheDirectory::write(const std::string& name, std::string_view bytes,
   }
   // Counted first: if this process dies, the ledger is too high, which only brings a count forward.
   ledger.write(*used + bytes.size());
-  publish_file(path_of(name), bytes);
+  // Marking a file as used takes the right to write to it.
+  publish_file(path_of(name), bytes, is_shared_with_group(path()));
 }
 
 void CacheDirectory::remove(std::span<const StoredFile> files) const {

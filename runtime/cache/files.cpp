@@ -51,7 +51,8 @@ std::optional<std::string> read_up_to(const std::string& path, std::uint64_t lim
 }  // namespace
 
 void fail_on(std::string_view action, const std::string& path, int error) {
-  fail("could not {} {}: {}", action, path, std::generic_category().message(error));
+  throw SystemError(
+      fmt::format("could not {} {}: {}", action, path, std::generic_category().message(error)));
 }
 
 bool may_write_up_to(std::uint64_t bytes) {
@@ -72,11 +73,17 @@ void append_to_file(const std::string& path, std::string_view bytes) {
   if (file.number < 0 || !write_all(file.number, bytes)) fail_on("write", path);
 }
 
-void publish_file(const std::string& path, std::string_view bytes) {
+bool is_shared_with_group(const std::string& directory) {
+  struct stat status{};
+  return stat(directory.c_str(), &status) == 0 && (status.st_mode & S_IWGRP) != 0;
+}
+
+void publish_file(const std::string& path, std::string_view bytes, bool for_group) {
   std::random_device random;
   const std::string temporary = fmt::format("{}.{:08x}{:08x}.tmp", path, random(), random());
   Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
   if (file.number < 0) fail_on("write", path);
+  if (for_group) fchmod(file.number, 0660);
   // A network disk may report a failure only on closing.
   if (!write_all(file.number, bytes) || close(std::exchange(file.number, -1)) != 0 ||
       rename(temporary.c_str(), path.c_str()) != 0) {

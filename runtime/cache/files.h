@@ -1,6 +1,7 @@
 // Whole files, safely beside other processes. Failures are thrown with the path and the cause.
 #pragma once
 
+#include <kiln/error.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -26,7 +27,12 @@ struct Descriptor {
   int number;
 };
 
-/// Throws "could not <action> <path>: <the system's error>".
+/// The system refused or failed, which says nothing about what a file holds.
+struct SystemError : Error {
+  using Error::Error;
+};
+
+/// Throws the `SystemError` "could not <action> <path>: <the system's error>".
 [[noreturn]] void fail_on(std::string_view action, const std::string& path, int error = errno);
 
 /// Whether `ulimit -f` allows a file of that size. Writing past it ends the process with a signal.
@@ -38,8 +44,11 @@ std::optional<std::string> read_file(const std::string& path, std::uint64_t max_
 std::optional<std::string> read_file_start(const std::string& path, std::uint64_t bytes);
 
 /// Writes `<path>.<16 hexadecimal digits>.tmp` and renames it, so that a reader sees all or
-/// nothing.
-void publish_file(const std::string& path, std::string_view bytes);
+/// nothing. With `for_group`, the file's group may write to it, whatever the umask.
+void publish_file(const std::string& path, std::string_view bytes, bool for_group = false);
+
+/// Whether a directory's group may write to it.
+bool is_shared_with_group(const std::string& directory);
 
 /// Adds to the end of a file in one piece, whoever else does so.
 void append_to_file(const std::string& path, std::string_view bytes);

@@ -18,6 +18,7 @@ Ledger::Ledger(const std::string& directory) : path_(directory + "/.kiln-size") 
   for (const Stopwatch waited; waited.milliseconds() < patience_ms;) {
     file_.reset(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
     if (file_.number < 0) return;
+    if (is_shared_with_group(directory)) fchmod(file_.number, 0660);
     if (flock(file_.number, LOCK_EX | LOCK_NB) != 0) {
       if (errno != EWOULDBLOCK) return;
       std::this_thread::sleep_for(std::chrono::milliseconds(1));

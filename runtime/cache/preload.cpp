@@ -2,6 +2,7 @@
 #include <kiln/settings.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "dsl/format.h"
 #include "runtime/cache/code_cache.h"
@@ -11,10 +12,13 @@
 namespace kiln::cache {
 
 Preloaded preload(const std::string& path, Device device) {
+  // Tuning results are read later, when the working directory may be another.
+  std::error_code ignored;
+  const std::string source = std::filesystem::absolute(path, ignored);
   Backend& backend = Backend::of(device);
-  const std::vector<Item> items = open_source(path).items(Source::Depth::checksum);
-  if (Settings changed = settings(); std::ranges::count(changed.cache_sources, path) == 0) {
-    changed.cache_sources.push_back(path);
+  const std::vector<Item> items = open_source(source).items(Source::Depth::checksum);
+  if (Settings changed = settings(); std::ranges::count(changed.cache_sources, source) == 0) {
+    changed.cache_sources.push_back(source);
     configure(changed);
   }
 

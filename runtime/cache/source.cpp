@@ -5,6 +5,7 @@
 
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/directory.h"
+#include "runtime/cache/files.h"
 #include "runtime/host/thread_pool.h"
 
 namespace kiln {
@@ -33,6 +34,9 @@ std::optional<Item> Source::inspect(const StoredFile& file, Depth depth) const {
     if (item.entry() != nullptr && item.entry()->info.is_stale()) item.state = Item::State::stale;
   } catch (const OtherVersion& error) {
     item.state = Item::State::other_version;
+    item.problem = error.what();
+  } catch (const SystemError& error) {
+    item.state = Item::State::unreadable;
     item.problem = error.what();
   } catch (const Error& error) {
     // The file may have been replaced since its size was taken.

@@ -24,10 +24,10 @@ struct StoredFile {
 
 /// A file, and what reading it found.
 struct Item : StoredFile {
-  enum class State : std::uint8_t { ok, stale, damaged, other_version };
+  enum class State : std::uint8_t { ok, stale, damaged, other_version, unreadable };
 
   State state = State::ok;
-  /// Nothing, and a `problem`, if it is damaged or of another version.
+  /// Nothing, and a `problem`, unless it is ok or stale.
   std::optional<FileContents> contents = std::nullopt;
   std::string problem = {};
 

@@ -28,6 +28,8 @@ bool Tuner::prepare(std::size_t candidate) {
   try {
     const Call call(kernel_.definition(), *trial.grid, trial.arguments);
     call.check_grid(device_, Backend::of(device_));
+    // Doing nothing would always be the fastest.
+    if (std::ranges::count(trial.grid->size, 0) != 0) fail("its grid is empty");
     kernel_.state().executable(call, device_, trial.options);
     return true;
   } catch (const CacheMiss&) {
@@ -37,6 +39,11 @@ bool Tuner::prepare(std::size_t candidate) {
     trial.grid.reset();
     return false;
   }
+}
+
+void Tuner::prepare_all() {
+  for (std::size_t i = 0; i < trials_.size(); ++i) set_grid(i);
+  parallel_for(std::ssize(trials_), 1, [&](std::int64_t i, std::int64_t) { prepare(i); });
 }
 
 void Tuner::refuse_all() const {
@@ -66,6 +73,8 @@ std::optional<std::size_t> Tuner::recall() {
   }
   log_event("hit", stopwatch.milliseconds(), subject, lookup.remark);
   const std::size_t winner = std::get<TuningResult>(*lookup.contents).winner;
+  // A record is for another machine, which may tune again or take the default.
+  if (!settings().record_file.empty() && !settings().frozen) prepare_all();
   set_grid(winner);
   return prepare(winner) ? std::optional(winner) : std::nullopt;
 }
@@ -78,8 +87,7 @@ std::size_t Tuner::tune() {
         result_.to_string()));
   }
   const Stopwatch stopwatch;
-  for (std::size_t i = 0; i < trials_.size(); ++i) set_grid(i);
-  parallel_for(std::ssize(trials_), 1, [&](std::int64_t i, std::int64_t) { prepare(i); });
+  prepare_all();
   run_trials(kernel_, device_, trials_);
 
   const auto best = std::ranges::min_element(

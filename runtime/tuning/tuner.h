@@ -27,6 +27,7 @@ class Tuner {
  private:
   /// Loads or compiles a candidate's code, or else marks it as skipped.
   bool prepare(std::size_t candidate);
+  void prepare_all();
   void set_grid(std::size_t candidate);
   [[noreturn]] void refuse_all() const;
 

@@ -37,6 +37,15 @@ struct Fresh {
   std::uint64_t before = stats().tunings;
 };
 
+COMPILED_TEST("a candidate with an empty grid does not win") {
+  const Fresh fresh;
+  const Autotuned tuned(leaky, {{{"BLOCK_SIZE", 256}}, {{"BLOCK_SIZE", 4096}}});
+  const Tensor x = Tensor::full({2048}, -8, f32);
+  const auto grid = [](const Config& config) { return 2048 / config["BLOCK_SIZE"]; };
+  tuned[grid](x, 2048, 0.5);
+  CHECK(Values(x) == Values(2048, -4));
+}
+
 DEVICE_TEST("a kernel that is tuned in place is applied once") {
   const Fresh fresh;
   const Autotuned tuned(leaky, Config::all({{"BLOCK_SIZE", {128, 512}}, {"num_warps", {1, 4}}}));

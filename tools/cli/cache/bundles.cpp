@@ -61,8 +61,10 @@ void cache_export(const CacheOptions& options) {
       items.push_back(std::move(item));
     }
   }
-  if (items.empty())
-    throw Failure(exit_no_match, fmt::format("{} holds nothing to export", source->path()));
+  if (items.empty()) {
+    throw Failure(exit_no_match, fmt::format("{} holds nothing to export{}", source->path(),
+                                             has_filters(options) ? " that matches" : ""));
+  }
   Bundle::write(options.bundle, files);
   const std::vector<StoredFile> exported(items.begin(), items.end());
   report(options, items, count_files(exported),

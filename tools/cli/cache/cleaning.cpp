@@ -61,6 +61,8 @@ void cache_verify(const CacheOptions& options) {
     throw Failure(exit_damaged,
                   "the cache has damaged files; `kiln cache verify --fix` removes them");
   }
+  const auto unreadable = std::ranges::find(items, Item::State::unreadable, &Item::state);
+  if (unreadable != items.end()) fail("not every file was checked: {}", unreadable->problem);
 }
 
 void cache_rm(const CacheOptions& options) {

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
+#include "runtime/cache/bundle.h"
 #include "runtime/units.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/load.h"
@@ -42,9 +43,11 @@ std::size_t count_of(std::span<const StoredFile> files, FileKind kind) {
 
 }  // namespace
 
-std::unique_ptr<Source> source_of(const CacheOptions& options) {
+std::unique_ptr<Source> source_of(const CacheOptions& options) try {
   if (options.place) return Source::open(*options.place);
   return std::make_unique<CacheDirectory>(settings().cache_directory);
+} catch (const BadBundle& error) {
+  throw Failure(exit_damaged, error.what());
 }
 
 CacheDirectory directory_of(const CacheOptions& options) {
@@ -118,7 +121,7 @@ Subject::Subject(const Item& item) {
 }
 
 std::string_view to_string(Item::State state) {
-  constexpr std::array<std::string_view, 4> names{"ok", "stale", "damaged", "other version"};
+  constexpr std::array names{"ok", "stale", "damaged", "other version", "unreadable"};
   return names[static_cast<std::size_t>(state)];
 }
 

@@ -107,6 +107,7 @@ void cache_stats(const CacheOptions& options) {
   json["stale"] = states[Item::State::stale];
   json["damaged"] = states[Item::State::damaged];
   json["other_version"] = states[Item::State::other_version];
+  json["unreadable"] = states[Item::State::unreadable];
   json["kernels"] = Json::object();
   for (const auto& [name, own] : kernels) json["kernels"][name] = count_files(own);
   if (options.json) return print_json(json);
