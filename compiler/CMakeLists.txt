@@ -32,6 +32,7 @@ add_library(kiln_compiler_core STATIC
   lowering/distribute.cpp
   lowering/lower_maths.cpp
   lowering/memory.cpp
+  lowering/reduction.cpp
   lowering/short_forms.cpp
   lowering/thread_values.cpp
   passes/assign_layouts.cpp

@@ -45,6 +45,11 @@ struct HostProgram {
   std::uint32_t misaligned;
   /// Returns once every thread of the program has called it.
   void (*barrier)(HostProgram*);
+  /// A word for each thread, for shuffles, and then the shared memory.
+  void* memory;
+
+  static constexpr std::size_t shuffle_bytes = 1024 * sizeof(std::uint32_t);
+  static constexpr std::size_t shared_bytes = 48 << 10;
 };
 
 /// Runs one thread of one program. Each argument fills 8 bytes.

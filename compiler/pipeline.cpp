@@ -67,7 +67,7 @@ void run(ModuleOp module, const CompileRequest& request, CompileResult& result) 
   PassManager tilePasses(module.getContext());
   addTilePasses(tilePasses, request);
   if (failed(tilePasses.run(module))) return;
-  module.walk([&](BarrierOp) { result.synchronises = true; });
+  module.walk([&](Operation* op) { result.synchronises |= isa<BarrierOp, SumOp>(op); });
   if (request.output == CompileRequest::Output::mlir) {
     llvm::raw_string_ostream out(result.output);
     module.print(out, OpPrintingFlags().enableDebugInfo(request.line_info));

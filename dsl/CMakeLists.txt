@@ -1,10 +1,13 @@
 # Both libkiln and the compiler library take their own copy.
 add_library(kiln_dsl OBJECT
+  autodiff.cpp
   checker.cpp
   composite.cpp
   definition.cpp
+  derivatives.cpp
   dtype.cpp
   elementwise.cpp
+  loop.cpp
   memory.cpp
   number.cpp
   operations.cpp

@@ -97,7 +97,7 @@ Value Checker::convert(const Operand& operand, DType dtype) const {
   // of the kernel.
   if (Tracer::WeakChoice* choice = tracer_.weak_choice(operand.value)) {
     Value& converted = choice->converted[dtype.code()];
-    if (!Tracer::is_defined(converted)) {
+    if (!tracer_.is_visible(converted)) {
       converted = emit(Op::where,
                        {choice->condition, convert(choice->if_true, dtype, type.shape),
                         convert(choice->if_false, dtype, type.shape)},

@@ -44,6 +44,9 @@ class Checker {
     return broadcast(convert(operand, dtype), shape);
   }
 
+  /// The same numbers as a value of their own, of which the tracer knows nothing else.
+  Value copy(const Value& value) const { return emit(Op::cast, {value}, type_of(value)); }
+
   Value emit(Op op, std::initializer_list<Value> operands, const ValueType& result,
              std::int64_t immediate = 0) const {
     return tracer_.emit(op, operands, result, at_, immediate);

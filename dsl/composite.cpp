@@ -81,6 +81,17 @@ Value integer_power(const Composite& apply, const Operand& exponent) {
 
 }  // namespace
 
+Value clamp(const Value& x, const Operand& low, const Operand& high, Location at) {
+  Tracer& tracer = Tracer::current(at);
+  const std::size_t first = tracer.scope().region.nodes.size();
+  const Value raised = detail::elementwise(Op::maximum, {x, low}, at);
+  const Value result = detail::elementwise(Op::minimum, {raised, high}, at);
+  for (Node& node : std::span(tracer.scope().region.nodes).subspan(first)) {
+    if (node.op == Op::maximum || node.op == Op::minimum) node.immediate = 1;
+  }
+  return result;
+}
+
 Value detail::pow(const Operand& base, const Operand& exponent, Location at) {
   if (Checker("pow", at).promote(std::array{base, exponent}).dtype.is_float()) {
     return elementwise(Op::pow, {base, exponent}, at);

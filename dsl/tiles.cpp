@@ -30,8 +30,7 @@ void check_tile_shape(const Checker& check, const Shape& shape) {
 /// A value of a chosen dtype is never weak, even if that dtype is the one it had.
 Value convert_explicitly(const Checker& check, const Operand& operand, DType dtype) {
   const Value converted = check.convert(operand, dtype);
-  if (!check.is_weak(converted)) return converted;
-  return check.emit(Op::cast, {converted}, check.type_of(converted));
+  return check.is_weak(converted) ? check.copy(converted) : converted;
 }
 
 Value fill(const Checker& check, const Shape& shape, const Operand& value, DType dtype) {
@@ -97,7 +96,36 @@ Value where(const Value& condition, const Operand& a, const Operand& b, Location
 Value cast(const Value& x, DType dtype, Location at) {
   const Checker check("cast", at);
   if (check.type_of(x).pointer) check.fail("the value is a pointer; use pointer_cast or load it");
+  if (check.tracer().ignores_rounding && dtype.is_float()) dtype = f64;
   return convert_explicitly(check, x, dtype);
+}
+
+Value round_to(const Value& x, DType dtype, Location at) {
+  const Checker check("round_to", at);
+  const DType own = check.number(x).dtype;
+  if (!own.is_float() || !dtype.is_float())
+    check.fail("it rounds a float to a float, not {} to {}", own, dtype);
+  const Value rounded = check.copy(cast(cast(x, dtype, at), own, at));
+  check.tracer().set_storage(rounded, {dtype, x});
+  return rounded;
+}
+
+DType storage_dtype(const Value& x, Location at) {
+  const Checker check("storage_dtype", at);
+  const DType own = check.type_of(x).dtype;
+  const Tracer::Storage* storage = check.tracer().storage(x);
+  return storage != nullptr ? storage->dtype : own;
+}
+
+Value sum(const Value& x, int axis, Location at) {
+  const Checker check("sum", at);
+  const ValueType type = check.number(x);
+  if (axis < -type.shape.rank() || axis >= type.shape.rank())
+    check.fail("{} has no axis {}", type.to_string(), axis);
+  if (type.dtype.is_fp8())
+    check.fail("{} is for storage only; cast it to a wider float", type.dtype);
+  const DType dtype = type.dtype.is_float() || type.dtype == u64 ? compute_dtype(type.dtype) : i64;
+  return check.emit(Op::sum, {check.convert(x, dtype)}, {dtype});
 }
 
 Value bitcast(const Value& x, DType dtype, Location at) {

@@ -37,13 +37,31 @@ class AddressAnalysis {
       terms |= other.terms;
       factors |= other.factors;
     }
+    bool operator==(const Origin&) const = default;
   };
 
   void visit(const Region& region) {
-    for (const Node& node : region.nodes) {
-      visit(node);
-      for (const Region& nested : node.regions) visit(nested);
-    }
+    for (const Node& node : region.nodes) visit(node);
+  }
+
+  /// Goes round until what the loop carries stops growing.
+  void visit_loop(const Node& node) {
+    const Region& body = node.regions[0];
+    const auto carry = [&](std::span<const ValueId> sources) {
+      bool grew = false;
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        Origin& carried = origins_[body.arguments[i + 1]];
+        const Origin before = carried;
+        carried.include(origins_[sources[i]]);
+        origins_[node.results[i]] = carried;
+        grew = grew || carried != before;
+      }
+      return grew;
+    };
+    carry(std::span(node.operands).subspan(1));
+    do {
+      visit(body);
+    } while (carry(body.nodes.back().operands));
   }
 
   void visit(const Node& node) {
@@ -53,6 +71,7 @@ class AddressAnalysis {
         (node.op == Op::load ? read : written) |= origins_[node.operands[0]].bases;
         strides |= origins_[node.operands[0]].factors;
         break;
+      case Op::loop: visit_loop(node); break;
       case Op::multiply:
       case Op::shift_left: {
         Origin& origin = inherit(node);

@@ -57,7 +57,7 @@ class Printer {
       } else {
         write(" {}", number.to_string());
       }
-    } else if (node.operands.empty() || node.immediate != 0) {
+    } else if ((node.operands.empty() && node.op != Op::yield) || node.immediate != 0) {
       write(" {}", node.immediate);
     }
   }

@@ -13,6 +13,8 @@ std::atomic<std::uint32_t> next_serial = 1;
 
 /// Stops a C++ loop that never ends before it has used up the memory.
 constexpr std::size_t max_trace_nodes = 200'000;
+/// Each level doubles the work of placing barriers.
+constexpr std::size_t max_loop_depth = 12;
 
 bool has_cheaper_form(Op op, DType dtype) {
   return dtype == f32 && (op == Op::divide || info(op).rule == TypeRule::real);
@@ -41,6 +43,8 @@ Trace Tracer::run() && {
   std::vector<Value> values(bindings_.size());
   for (int i = 0; i < std::ssize(values); ++i) values[i] = add_argument(i);
   definition_.body(bindings_, values);
+  if (scopes_.size() != 1) fail(scope().location, "this loop never reached the end of its body");
+  trace_.body = std::move(scope().region);
   return std::move(trace_);
 }
 
@@ -55,16 +59,25 @@ Value Tracer::add_argument(int position) {
   const Value value = add_value({pointer ? binding.dtype() : number, {}, pointer});
   if (parameter.kind == Kind::scalar) make_weak(value);
   trace_.arguments.push_back({parameter.name, position});
-  trace_.body.arguments.push_back(value.id_);
+  scope().region.arguments.push_back(value.id_);
+  return value;
+}
+
+Value Tracer::value_of(ValueId id) const {
+  Value value;
+  value.trace_ = serial_;
+  value.id_ = id;
   return value;
 }
 
 Value Tracer::add_value(const ValueType& type) {
-  Value value;
-  value.trace_ = serial_;
-  value.id_ = static_cast<ValueId>(trace_.types.size());
   trace_.types.push_back(type);
-  return value;
+  scope_of_.push_back(scope().number);
+  return value_of(static_cast<ValueId>(trace_.types.size() - 1));
+}
+
+bool Tracer::is_visible(const Value& value) const {
+  return value.trace_ == serial_ && !ended_[scope_of_[value.id_]];
 }
 
 ValueType Tracer::type_of(const Value& value, Location at) const {
@@ -74,14 +87,19 @@ ValueType Tracer::type_of(const Value& value, Location at) const {
   if (value.trace_ != serial_) {
     fail(at, "this value belongs to another trace; a kernel must not keep values between calls");
   }
+  if (const std::optional<Location>& loop = ended_[scope_of_[value.id_]]) {
+    fail(at,
+         "this value is from inside the loop at {}; only a Var declared before a loop leaves it",
+         to_string(*loop));
+  }
   return trace_.types[value.id_];
 }
 
 void Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
-  if (trace_.body.nodes.size() >= max_trace_nodes) {
+  if (++num_nodes_ > max_trace_nodes) {
     fail(at, "the kernel has more than {} operations; C++ loops are unrolled", max_trace_nodes);
   }
-  Node& node = trace_.body.nodes.emplace_back();
+  Node& node = scope().region.nodes.emplace_back();
   node.op = op;
   node.location = at;
   for (const Value& operand : operands) node.operands.push_back(operand.id_);
@@ -91,11 +109,69 @@ Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& resu
                    std::int64_t immediate) {
   emit_effect(op, operands, at);
   const Value value = add_value(result);
-  Node& node = trace_.body.nodes.back();
+  Node& node = scope().region.nodes.back();
   node.results = {value.id_};
   node.immediate = immediate;
   node.fast = fast_math && has_cheaper_form(op, result.dtype);
   return value;
+}
+
+Value Tracer::open_loop(const Value& count, Location at) {
+  type_of(count, at);
+  if (scopes_.size() > max_loop_depth) fail(at, "loops nest at most {} deep", max_loop_depth);
+  scopes_.push_back(
+      {.number = static_cast<std::uint32_t>(ended_.size()), .operands = {count}, .location = at});
+  ended_.emplace_back();
+  const Value round = add_value({i64});
+  scope().region.arguments.push_back(round.id_);
+  for (Value* variable : variables_) {
+    if (!is_visible(*variable)) continue;
+    scope().operands.push_back(*variable);
+    scope().carried.push_back(variable);
+    *variable = add_value(type_of(*variable, at));
+    scope().region.arguments.push_back(variable->id_);
+  }
+  return round;
+}
+
+void Tracer::close_loop() {
+  const Location at = scope().location;
+  std::vector<Value> next;
+  for (const Value* variable : scope().carried) {
+    const Value current = value_of(scope().region.arguments[next.size() + 1]);
+    next.push_back(variable != nullptr ? *variable : current);
+    // Assigning through a `Value&` escapes the Var's own check.
+    const std::string before = type_of(current, at).to_string();
+    const std::string after = type_of(next.back(), at).to_string();
+    if (before != after)
+      fail(at, "a Var is {} before this loop, but becomes {} in it", before, after);
+  }
+  emit_effect(Op::yield, next, at);
+
+  Scope loop = std::move(scope());
+  scopes_.pop_back();
+  ended_[loop.number] = at;
+  emit_effect(Op::loop, loop.operands, at);
+  Node& node = scope().region.nodes.back();
+  node.regions.push_back(std::move(loop.region));
+  for (std::size_t i = 0; i < next.size(); ++i) {
+    const Value result = add_value(type_of(loop.operands[i + 1], at));
+    node.results.push_back(result.id_);
+    if (loop.carried[i] != nullptr) *loop.carried[i] = result;
+  }
+}
+
+void Tracer::remove_variable(Value& variable) {
+  for (Tracer* tracer = current_tracer; tracer != nullptr; tracer = tracer->outer_) {
+    std::erase(tracer->variables_, &variable);
+    for (Scope& scope : tracer->scopes_)
+      std::ranges::replace(scope.carried, &variable, static_cast<Value*>(nullptr));
+  }
+}
+
+const Tracer::Storage* Tracer::storage(const Value& value) const {
+  const auto found = storage_.find(value.id_);
+  return found == storage_.end() ? nullptr : &found->second;
 }
 
 void Tracer::make_weak(const Value& value, WeakChoice choice) {

@@ -3,7 +3,10 @@
 #include <kiln/trace.h>
 #include <kiln/value.h>
 
+#include <deque>
+#include <functional>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -26,6 +29,36 @@ class Tracer {
     std::unordered_map<DType::Code, Value> converted = {};
   };
 
+  /// A value that is computed in a wider dtype than it has in memory.
+  struct Storage {
+    DType dtype;
+    /// For a result, what it was rounded from. Undefined for an input.
+    Value unrounded = {};
+  };
+
+  /// The nodes that one call of a formula has left in a region.
+  struct Call {
+    std::size_t begin;
+    std::size_t end;
+    /// Nothing outside the call uses its inputs, nor any of its values but the outputs.
+    std::vector<Value> inputs;
+    std::vector<Value> outputs;
+    /// The author's way from the outputs' gradients to the inputs'; null if it is derived.
+    std::function<std::vector<Value>(std::span<const Value>)> backward;
+  };
+
+  /// A region that is being traced: the kernel's body, or that of a loop.
+  struct Scope {
+    std::uint32_t number = 0;
+    Region region = {};
+    std::vector<Call> calls = {};
+    /// For a loop, its operands, and the variable that each of them but the count belongs to; null
+    /// once that is destroyed.
+    std::vector<Value> operands = {};
+    std::vector<Value*> carried = {};
+    Location location = {};
+  };
+
   /// Throws if this thread is not tracing a kernel.
   static Tracer& current(Location at);
 
@@ -36,7 +69,7 @@ class Tracer {
 
   Trace run() &&;
 
-  /// Throws if the value is undefined or belongs to another trace.
+  /// Throws unless the value is visible.
   ValueType type_of(const Value& value, Location at) const;
 
   Value emit(Op op, std::span<const Value> operands, const ValueType& result, Location at,
@@ -49,6 +82,23 @@ class Tracer {
   void emit_effect(Op op, std::span<const Value> operands, Location at);
 
   static bool is_defined(const Value& value) { return value.defined(); }
+  /// Whether the value is of this trace, and not of a loop that has ended.
+  bool is_visible(const Value& value) const;
+  static ValueId id_of(const Value& value) { return value.id_; }
+  Value value_of(ValueId id) const;
+
+  /// The innermost one.
+  Scope& scope() { return scopes_.back(); }
+  /// Starts a loop that carries every variable, and returns the number of its round.
+  Value open_loop(const Value& count, Location at);
+  void close_loop();
+  void add_variable(Value& variable) { variables_.push_back(&variable); }
+  static void remove_variable(Value& variable);
+
+  void set_storage(const Value& value, const Storage& storage) {
+    storage_.insert_or_assign(value.id_, storage);
+  }
+  const Storage* storage(const Value& value) const;
 
   bool is_weak(const Value& value) const { return weak_.contains(value.id_); }
   void make_weak(const Value& value) { weak_.insert(value.id_); }
@@ -63,6 +113,8 @@ class Tracer {
 
   /// See `FastMath`.
   bool fast_math = false;
+  /// Makes every explicit cast to a float one to f64, so that finite differences see no steps.
+  bool ignores_rounding = false;
 
  private:
   [[noreturn]] void report(Location at, const std::string& message) const;
@@ -74,6 +126,13 @@ class Tracer {
   std::uint32_t serial_;
   Tracer* outer_;
   Trace trace_;
+  std::size_t num_nodes_ = 0;
+  std::deque<Scope> scopes_{1};
+  /// The number of each value's scope, and for each scope that has ended, its line.
+  std::vector<std::uint32_t> scope_of_;
+  std::vector<std::optional<Location>> ended_{1};
+  std::vector<Value*> variables_;
+  std::unordered_map<ValueId, Storage> storage_;
   std::unordered_set<ValueId> weak_;
   std::unordered_map<ValueId, WeakChoice> weak_choices_;
 };

@@ -1,4 +1,4 @@
-// Runs each operator of the library in each float dtype, and checks it against plain C++.
+// Runs operators of the library in each float dtype, and checks them against plain C++.
 #include <kiln/kiln.h>
 
 #include <cmath>
@@ -25,16 +25,20 @@ std::vector<Operator> operators() {
   using T = const Tensor&;
   return {
       {"relu", [](T a, T) { return ops::relu(a); }, [](double a, double) { return a > 0 ? a : 0; }},
-      {"relu_backward", ops::relu_backward, [](double a, double b) { return b > 0 ? a : 0; }},
+      {"relu backward", [](T a, T b) { return ops::relu.backward_from_output(a, b)[0]; },
+       [](double a, double b) { return b > 0 ? a : 0; }},
       {"leaky_relu_", [](T a, T) { return ops::leaky_relu_(a.clone()); },
        [](double a, double) { return a > 0 ? a : 0.01 * a; }},
       {"sigmoid", [](T a, T) { return ops::sigmoid(a); },
        [](double a, double) { return logistic(a); }},
       {"exp", [](T a, T) { return ops::exp(a); }, [](double a, double) { return std::exp(a); }},
-      {"silu_mul", ops::silu_mul, [](double a, double b) { return a * logistic(a) * b; }},
-      {"silu_mul_backward (gate)", [](T a, T b) { return ops::silu_mul_backward(b, a, b)[0]; },
+      {"gelu", [](T a, T) { return ops::gelu(a); },
+       [](double a, double) { return a * std::erfc(-a / std::sqrt(2)) / 2; }},
+      {"silu_mul", [](T a, T b) { return ops::silu_mul(a, b); },
+       [](double a, double b) { return a * logistic(a) * b; }},
+      {"silu_mul backward (gate)", [](T a, T b) { return ops::silu_mul.backward(b, a, b)[0]; },
        [](double a, double b) { return b * b * logistic(a) * (1 + a * logistic(-a)); }},
-      {"silu_mul_backward (up)", [](T a, T b) { return ops::silu_mul_backward(b, a, b)[1]; },
+      {"silu_mul backward (up)", [](T a, T b) { return ops::silu_mul.backward(b, a, b)[1]; },
        [](double a, double b) { return b * a * logistic(a); }},
   };
 }

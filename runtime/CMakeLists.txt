@@ -22,6 +22,15 @@ add_library(kiln_runtime OBJECT
   cuda/gpus.cpp
   cuda/pool_allocator.cpp
   device.cpp
+  formula/call.cpp
+  formula/formula.cpp
+  formula/kernels.cpp
+  formula/launch.cpp
+  formula/overlap.cpp
+  formula/sample_arguments.cpp
+  formula/sums.cpp
+  formula/tracing.cpp
+  formula/walk.cpp
   graph.cpp
   host/cpu_backend.cpp
   host/fibers.cpp
@@ -29,16 +38,23 @@ add_library(kiln_runtime OBJECT
   host/thread_pool.cpp
   interpreter/arithmetic.cpp
   interpreter/interpreter.cpp
+  interpreter/nan_tracker.cpp
   kernel.cpp
   launch.cpp
   log.cpp
   registry.cpp
+  replay.cpp
+  scratch.cpp
   settings.cpp
   stream.cpp
   tensor.cpp
   tensor_transfer.cpp
+  testing/check.cpp
+  testing/compare.cpp
+  testing/layouts.cpp
+  testing/subject.cpp
+  testing/values.cpp
   tuning/autotuned.cpp
-  tuning/scratch.cpp
   tuning/trials.cpp
   tuning/tuner.cpp
   units.cpp

@@ -11,6 +11,8 @@
 
 namespace kiln {
 
+class Formula;
+
 /// What tells the executables of one trace apart.
 struct ExecutableKey {
   Device device;
@@ -51,12 +53,18 @@ class Kernel::State {
   void check(const Config& config, Location at) const;
 
   const KernelDefinition definition;
+  /// The formula whose dense kernel this is, if any.
+  const Formula* formula = nullptr;
   std::mutex presets_mutex;
   std::vector<Config> presets;
 
  private:
   OnceMap<std::vector<std::int64_t>, std::unique_ptr<Specialization>, 64> specializations_;
 };
+
+/// Whether `pattern`, in which `*` stands for any text, is a kernel's name or that of the formula
+/// which the kernel belongs to.
+bool names_kernel(const std::string& pattern, const std::string& name);
 
 void register_kernel(const Kernel& kernel);
 void unregister_kernel(const Kernel& kernel);

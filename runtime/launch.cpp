@@ -6,6 +6,7 @@
 #include "dsl/format.h"
 #include "runtime/kernel_state.h"
 #include "runtime/log.h"
+#include "runtime/replay.h"
 #include "runtime/stream_access.h"
 
 namespace kiln {
@@ -70,6 +71,10 @@ void Kernel::launch(const Grid& grid, std::span<const Argument> arguments,
                       options.pdl.value_or(settings().pdl)};
   if (const auto capture = stream != nullptr ? StreamAccess::capture(*stream) : nullptr) {
     return record(*capture, device, executable, launch);
+  }
+  if (!settings().debug.empty() && is_debugged(name())) [[unlikely]] {
+    return launch_with_replay(*state_->specialize(call.bindings()).trace, *executable, launch,
+                              device, stream != nullptr ? *stream : Stream::current(device));
   }
   executable->launch(launch);
 }

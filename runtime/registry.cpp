@@ -1,10 +1,13 @@
-// Kernels by name.
+// Kernels and formulas by name. A name with a dot, such as "gelu.backward.strided", is that of a
+// kernel which Kiln makes when it is needed. It can be found, but is not listed.
+#include <fnmatch.h>
 #include <kiln/kernel.h>
 
 #include <map>
 #include <mutex>
 
 #include "dsl/format.h"
+#include "runtime/formula/state.h"
 #include "runtime/kernel_state.h"
 
 namespace kiln {
@@ -22,7 +25,24 @@ Registry& registry() {
   return instance;
 }
 
+const Kernel* find_or_null(std::string_view name) {
+  if (const std::size_t dot = name.rfind('.'); dot != std::string_view::npos) {
+    const Kernel* whole = find_or_null(name.substr(0, dot));
+    if (whole != nullptr && whole->state().formula != nullptr)
+      return whole->state().formula->state().find_part(name.substr(dot + 1));
+  }
+  const std::scoped_lock lock(registry().mutex);
+  const std::vector<const Kernel*>& kernels = registry().kernels;
+  const auto found = std::ranges::find(kernels.rbegin(), kernels.rend(), name, &Kernel::name);
+  return found == kernels.rend() ? nullptr : *found;
+}
+
 }  // namespace
+
+bool names_kernel(const std::string& pattern, const std::string& name) {
+  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0 ||
+         fnmatch((pattern + ".*").c_str(), name.c_str(), 0) == 0;
+}
 
 void register_kernel(const Kernel& kernel) {
   const std::scoped_lock lock(registry().mutex);
@@ -37,7 +57,9 @@ void unregister_kernel(const Kernel& kernel) {
 std::vector<const Kernel*> all_kernels() {
   const std::scoped_lock lock(registry().mutex);
   std::map<std::string_view, const Kernel*> by_name;
-  for (const Kernel* kernel : registry().kernels) by_name[kernel->name()] = kernel;
+  for (const Kernel* kernel : registry().kernels) {
+    if (kernel->name().find('.') == std::string::npos) by_name[kernel->name()] = kernel;
+  }
   std::vector<const Kernel*> kernels;
   kernels.reserve(by_name.size());
   for (const auto& [name, kernel] : by_name) kernels.push_back(kernel);
@@ -45,12 +67,25 @@ std::vector<const Kernel*> all_kernels() {
 }
 
 const Kernel& find_kernel(std::string_view name) {
+  if (const Kernel* kernel = find_or_null(name)) return *kernel;
   std::vector<std::string_view> names;
-  for (const Kernel* kernel : all_kernels()) {
-    if (kernel->name() == name) return *kernel;
-    names.emplace_back(kernel->name());
-  }
+  for (const Kernel* kernel : all_kernels()) names.emplace_back(kernel->name());
   fail("there is no kernel named '{}'; the kernels are {}", name, fmt::join(names, ", "));
+}
+
+std::vector<const Formula*> all_formulas() {
+  std::vector<const Formula*> formulas;
+  for (const Kernel* kernel : all_kernels()) {
+    if (kernel->state().formula != nullptr) formulas.push_back(kernel->state().formula);
+  }
+  return formulas;
+}
+
+const Formula& find_formula(std::string_view name) {
+  const Formula* formula = find_kernel(name).state().formula;
+  if (formula == nullptr)
+    fail("'{}' is a block-style kernel, not a KILN_ELEMENTWISE formula", name);
+  return *formula;
 }
 
 }  // namespace kiln

@@ -47,13 +47,14 @@ LogLevel parse_log_level(const std::string& text) {
   fail("'{}' is not a log level; write off or 0, on or 1, or all or 2", text);
 }
 
-std::vector<std::string> parse_paths(const std::string& text) {
-  std::vector<std::string> paths;
+template <char Separator>
+std::vector<std::string> parse_list(const std::string& text) {
+  std::vector<std::string> items;
   std::istringstream list(text);
-  for (std::string path; std::getline(list, path, ':');) {
-    if (!path.empty()) paths.push_back(path);
+  for (std::string item; std::getline(list, item, Separator);) {
+    if (!item.empty()) items.push_back(item);
   }
-  return paths;
+  return items;
 }
 
 std::string default_cache_directory() {
@@ -71,10 +72,11 @@ Settings from_environment() {
   read("KILN_PDL", settings.pdl, parse_switch);
   read("KILN_FMA", settings.fuse_multiply_add, parse_switch);
   read("KILN_LINEINFO", settings.line_info, parse_switch);
+  read("KILN_DEBUG", settings.debug, parse_list<','>);
   read("KILN_CACHE", settings.disk_cache, parse_switch);
   settings.cache_directory = environment("KILN_CACHE_DIR").value_or(default_cache_directory());
   read("KILN_CACHE_MAX_SIZE", settings.cache_max_size, parse_size);
-  read("KILN_CACHE_SOURCES", settings.cache_sources, parse_paths);
+  read("KILN_CACHE_SOURCES", settings.cache_sources, parse_list<':'>);
   read("KILN_CACHE_FROZEN", settings.frozen, parse_switch);
   read("KILN_AUTOTUNE", settings.autotune, parse_switch);
   settings.record_file = environment("KILN_RECORD").value_or("");

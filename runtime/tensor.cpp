@@ -42,7 +42,7 @@ void check_strides(const Shape& shape, const Strides& strides) {
     valid = strides[dim] >= 0 && strides[dim] <= max_elements / std::max<int64_t>(shape[dim], 1);
   }
   if (!valid) {
-    fail("Tensor::borrow: the shape {} needs {} strides that are neither negative nor huge, not {}",
+    fail("the shape {} needs {} strides that are neither negative nor huge, not {}",
          shape.to_string(), shape.rank(), strides.to_string());
   }
 }
@@ -56,7 +56,13 @@ Device locate(const void* data) {
 }  // namespace
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
-  Tensor tensor(nullptr, shape, contiguous_strides(shape), dtype, device);
+  return empty_strided(shape, contiguous_strides(shape), dtype, device);
+}
+
+Tensor Tensor::empty_strided(const Shape& shape, const Strides& strides, DType dtype,
+                             Device device) {
+  check_strides(shape, strides);
+  Tensor tensor(nullptr, shape, strides, dtype, device);
   std::shared_ptr<Allocator> source = allocator(device);
   const std::size_t bytes = tensor.span_bytes();
   if (bytes == 0) return tensor;
@@ -166,6 +172,37 @@ Tensor Tensor::transpose(int dim0, int dim1) const {
   Tensor view = *this;
   std::swap(view.shape_[dimension(dim0)], view.shape_[dimension(dim1)]);
   std::swap(view.strides_[dimension(dim0)], view.strides_[dimension(dim1)]);
+  return view;
+}
+
+Tensor Tensor::permute(const Shape& dims) const {
+  Tensor view = *this;
+  unsigned seen = 0;
+  for (int i = 0; i < rank() && dims.rank() == rank(); ++i) {
+    const int dim = dimension(static_cast<int>(std::clamp<int64_t>(dims[i], INT32_MIN, INT32_MAX)));
+    view.shape_[i] = shape_[dim];
+    view.strides_[i] = strides_[dim];
+    seen |= 1U << dim;
+  }
+  if (std::popcount(seen) != rank() || dims.rank() != rank()) {
+    fail("permute: {} does not name each dimension of the shape {} once", dims.to_string(),
+         shape_.to_string());
+  }
+  return view;
+}
+
+Tensor Tensor::broadcast_to(const Shape& shape) const {
+  check_shape(shape);
+  Tensor view = *this;
+  view.shape_ = view.strides_ = shape;
+  bool fits = shape.rank() >= rank();
+  for (int dim = 0; fits && dim < shape.rank(); ++dim) {
+    const int own = dim - (shape.rank() - rank());
+    const bool repeats = own < 0 || shape_[own] == 1;
+    view.strides_[dim] = repeats ? 0 : strides_[own];
+    fits = repeats || shape_[own] == shape[dim];
+  }
+  if (!fits) fail("the shape {} does not broadcast to {}", shape_.to_string(), shape.to_string());
   return view;
 }
 

@@ -13,20 +13,27 @@ add_executable(kiln-tests
   compiler/ptx_test.cpp
   compiler/random_program.cpp
   compiler/random_program_test.cpp
+  dsl/autodiff_test.cpp
+  dsl/loop_test.cpp
   dsl/maths_test.cpp
   dsl/number_test.cpp
   dsl/semantics_test.cpp
   dsl/trace_test.cpp
+  kernels/block_style_test.cpp
   kernels/operators_test.cpp
+  kernels/references_test.cpp
   runtime/autotune_test.cpp
   runtime/cache/deploy_test.cpp
   runtime/cache/faults_test.cpp
+  runtime/formula/call_test.cpp
+  runtime/formula/strides_test.cpp
   runtime/interop_test.cpp
   runtime/launch_test.cpp
   runtime/memory_test.cpp
   runtime/process_test.cpp
   runtime/stream_test.cpp
-  runtime/tensor_test.cpp)
+  runtime/tensor_test.cpp
+  runtime/testing_test.cpp)
 target_link_libraries(kiln-tests PRIVATE kiln_test_support kiln_layout)
 target_precompile_headers(kiln-tests PRIVATE support/testing.h)
 target_compile_options(kiln-tests PRIVATE -O1)

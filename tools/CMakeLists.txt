@@ -16,7 +16,15 @@ add_library(kiln_commands OBJECT
   cli/variant_options.cpp)
 target_link_libraries(kiln_commands PUBLIC kiln_process nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
-add_executable(kiln_cli cli/cache/command.cpp cli/compile.cpp cli/doctor.cpp cli/list.cpp cli/main.cpp)
+add_executable(kiln_cli
+  cli/bench.cpp
+  cli/cache/command.cpp
+  cli/check.cpp
+  cli/compile.cpp
+  cli/doctor.cpp
+  cli/formula_options.cpp
+  cli/list.cpp
+  cli/main.cpp)
 target_link_libraries(kiln_cli PRIVATE kiln_commands CLI11::CLI11)
 target_precompile_headers(kiln_cli PRIVATE <CLI/CLI.hpp>)
 file(RELATIVE_PATH libdir_to_includedir /${CMAKE_INSTALL_LIBDIR} /${CMAKE_INSTALL_INCLUDEDIR})

@@ -289,12 +289,15 @@ AxisAnalysis::AxisAnalysis(Operation* root) {
   (void)solver_.initializeAndRun(root);
 }
 
-const AxisInfo& AxisAnalysis::infoOf(Value value) const {
-  return solver_.lookupState<AxisLattice>(value)->getValue();
+AxisInfo AxisAnalysis::infoOf(Value value) const {
+  // The solver does not enter a loop that never runs.
+  const auto* state = solver_.lookupState<AxisLattice>(value);
+  return state != nullptr && !state->getValue().axes.empty() ? state->getValue()
+                                                             : unknown(value.getType());
 }
 
 unsigned AxisAnalysis::fastDim(Value pointers) const {
-  const ArrayRef<Axis> axes = infoOf(pointers).axes;
+  const SmallVector<Axis, 2> axes = infoOf(pointers).axes;
   unsigned fastest = axes.size() - 1;
   for (unsigned dim = fastest; dim-- > 0;) {
     if (axes[dim].contiguity > axes[fastest].contiguity) fastest = dim;
@@ -303,7 +306,7 @@ unsigned AxisAnalysis::fastDim(Value pointers) const {
 }
 
 unsigned AxisAnalysis::vectorWidth(Value pointers, unsigned dim) const {
-  const Axis& axis = axisOf(pointers, dim);
+  const Axis axis = axisOf(pointers, dim);
   const int64_t bytes = pointeeBytes(pointers.getType());
   const int64_t aligned = min<int64_t>(axis.divisibility, kVectorBytes) / bytes;
   return std::clamp<int64_t>(aligned, 1, axis.contiguity);

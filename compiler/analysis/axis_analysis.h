@@ -59,8 +59,8 @@ class AxisAnalysis {
  public:
   explicit AxisAnalysis(Operation* root);
 
-  const AxisInfo& infoOf(Value value) const;
-  const Axis& axisOf(Value value, unsigned dim) const { return infoOf(value).axes[dim]; }
+  AxisInfo infoOf(Value value) const;
+  Axis axisOf(Value value, unsigned dim) const { return infoOf(value).axes[dim]; }
 
   /// The dimension along which a tile of pointers is most contiguous.
   unsigned fastDim(Value pointers) const;

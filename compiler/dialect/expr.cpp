@@ -66,6 +66,18 @@ void Emitter::when(Value condition, function_ref<void()> body) {
   });
 }
 
+SmallVector<Value> Emitter::repeat(Expr count, ValueRange carried,
+                                   function_ref<void(ValueRange)> body) {
+  const Expr zero = count.constant(0);
+  auto loop = scf::ForOp::create(
+      *this, zero, count, count.constant(1), carried,
+      [](OpBuilder&, Location, Value, ValueRange) {}, /*unsignedCmp=*/true);
+  const InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  body(loop.getBody()->getArguments());
+  return loop.getResults();
+}
+
 Expr Expr::bitcast(Type element) const {
   const Type type = withElementType(getType(), element);
   return type == getType() ? *this : emitter_->make<arith::BitcastOp>(type, *this);

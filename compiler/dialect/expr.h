@@ -35,6 +35,9 @@ class Emitter : public ImplicitLocOpBuilder {
   SmallVector<Value> choose(Value condition, function_ref<SmallVector<Value>()> onTrue,
                             function_ref<SmallVector<Value>()> onFalse);
   void when(Value condition, function_ref<void()> body);
+  /// An `scf.for` from 0 to `count`. `body` takes the round's number and then what is carried, and
+  /// ends with an `scf.yield`.
+  SmallVector<Value> repeat(Expr count, ValueRange carried, function_ref<void(ValueRange)> body);
 
  private:
   Block* entry_;

@@ -125,6 +125,14 @@ def Kiln_SigmoidOp : Kiln_Op<"sigmoid", [Pure, Elementwise, SameOperandsAndResul
   let assemblyFormat = "$source attr-dict `:` type($result)";
 }
 
+def Kiln_SumOp : Kiln_Op<"sum", [
+    Pure, TypesMatchWith<"result is an element", "source", "result", "getElementTypeOrSelf($_self)">]> {
+  let summary = "Adds up a tile, in an order that its layout decides";
+  let arguments = (ins 1DTensorOf<[F32, F64, I64]>:$source);
+  let results = (outs AnyTypeOf<[F32, F64, I64]>:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
 def Kiln_LoadOp : Kiln_Op<"load", [
     MemoryEffects<[MemRead]>, SameVariadicOperandSize,
     TypesMatchWith<"result matches pointers", "pointers", "result", "pointeesOf($_self)">,

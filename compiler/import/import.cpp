@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::kiln {
 namespace {
@@ -41,10 +42,25 @@ class Importer {
       for (const dsl::ValueId id : node.operands) operands.push_back(emit_(values_[id]));
       if (node.op == dsl::Op::store) {
         StoreOp::create(emit_, operands[0], operands[1], optional(operands, 2));
+      } else if (node.op == dsl::Op::loop) {
+        importLoop(node, operands);
+      } else if (node.op == dsl::Op::yield) {
+        scf::YieldOp::create(emit_, SmallVector<Value>(operands.begin(), operands.end()));
       } else {
         values_[node.results[0]] = import(node, operands);
       }
     }
+  }
+
+  void importLoop(const dsl::Node& node, ArrayRef<Expr> operands) {
+    const dsl::Region& body = node.regions[0];
+    const SmallVector<Value> results = emit_.repeat(
+        operands[0], SmallVector<Value>(operands.drop_front()), [&](ValueRange arguments) {
+          for (const auto [id, argument] : llvm::zip(body.arguments, arguments))
+            values_[id] = argument;
+          import(body);
+        });
+    for (const auto [id, result] : llvm::zip(node.results, results)) values_[id] = result;
   }
 
   Value import(const dsl::Node& node, ArrayRef<Expr> operands) {
@@ -62,6 +78,7 @@ class Importer {
       case Op::pointer_cast: return emit_.make<PointerCastOp>(type, operands[0]);
       case Op::load:
         return emit_.make<LoadOp>(operands[0], optional(operands, 1), optional(operands, 2));
+      case Op::sum: return emit_.make<SumOp>(operands[0]);
       case Op::cast: return importCast(operands[0], operandDtype(), result.dtype);
       case Op::bitcast: return operands[0].bitcast(getElementTypeOrSelf(type));
       case Op::where: return select(operands[0], operands[1], operands[2]);

@@ -1,5 +1,6 @@
 #include "compiler/lowering/conversions.h"
 #include "compiler/lowering/memory.h"
+#include "compiler/lowering/reduction.h"
 #include "compiler/passes/passes.h"
 
 namespace mlir::kiln {
@@ -49,7 +50,12 @@ class Distribution {
     if (auto store = dyn_cast<StoreOp>(op)) return memory_.lowerStore(store);
     if (isa<BarrierOp>(op)) return thread_->barrier();
 
+    if (auto loop = dyn_cast<scf::ForOp>(op)) return lowerLoop(loop);
+
     const Value result = op->getResult(0);
+    if (auto sum = dyn_cast<SumOp>(op)) {
+      return values_.set(result, 0, lowerSum(sum.getSource(), values_, *thread_));
+    }
     if (isa<NarrowOp>(op)) return convertPairs(op, narrow, result);
     if (isa<arith::ExtFOp>(op) && isNarrowFloat(getElementTypeOrSelf(op->getOperand(0)))) {
       return convertPairs(op, widen, op->getOperand(0));
@@ -57,6 +63,25 @@ class Distribution {
     for (unsigned reg = 0; reg < numRegistersOf(result.getType()); ++reg) {
       values_.set(result, reg, values_.compute(op, reg));
     }
+  }
+
+  /// Carries each register of each tile.
+  void lowerLoop(scf::ForOp loop) {
+    const Expr start = values_.get(loop.getLowerBound(), 0);
+    const Expr end = values_.get(loop.getUpperBound(), 0);
+    const Expr step = values_.get(loop.getStep(), 0);
+    auto scalar = scf::ForOp::create(
+        emit_, start, end, step, values_.getAll(loop.getInitArgs()),
+        [](OpBuilder&, Location, Value, ValueRange) {}, loop.getUnsignedCmp());
+    {
+      const OpBuilder::InsertionGuard guard(emit_);
+      const ThreadValues::Scope scope(values_);
+      emit_.setInsertionPointToStart(scalar.getBody());
+      values_.setAll(loop.getBody()->getArguments(), scalar.getBody()->getArguments());
+      lower(*loop.getBody());
+      scf::YieldOp::create(emit_, values_.getAll(loop.getYieldedValues()));
+    }
+    values_.setAll(loop.getResults(), scalar.getResults());
   }
 
   void convertPairs(Operation* op, Pair (*convert)(const Target&, const Pair&, FloatType),

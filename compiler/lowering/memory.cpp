@@ -154,7 +154,16 @@ void MemoryLowering::startLoad(LoadOp op) {
   StartedLoad load{op, plan(op.getPointers(), op.getMask()), {}};
   Access& access = load.access;
   const auto [wordType, numWords] = wordsOf(emit_, access.vectorBytes());
+  // Neighbours that would load the same thing load it once.
+  int64_t repeats = access.numElements == 1 ? 1 : layoutOf(op.getType()).run(access.dim);
+  for (const Value operand : op->getOperands())
+    repeats = std::min(repeats, axes_.axisOf(operand, access.dim).constancy);
+
   for (unsigned first = 0; first < access.numElements; first += access.width) {
+    if (first % repeats != 0) {
+      load.words.append(Words(ArrayRef(load.words).take_back(numWords)));
+      continue;
+    }
     const Value source = address(access, first);
     const Value whole = isWhole(access, first, source);
     Words fallback = pack(op.getOther(), access, first, access.width);
@@ -166,7 +175,7 @@ void MemoryLowering::startLoad(LoadOp op) {
 }
 
 bool MemoryLowering::needsFinishedLoads(Operation* op) const {
-  if (!isPure(op) && !isa<LoadOp>(op)) return true;
+  if (op->getNumRegions() != 0 || (!isPure(op) && !isa<LoadOp>(op))) return true;
   return llvm::any_of(started_, [&](const StartedLoad& load) {
     return llvm::is_contained(op->getOperands(), load.op->getResult(0));
   });

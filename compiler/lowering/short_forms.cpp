@@ -78,7 +78,7 @@ Expr ShortForms::log2(Expr x) const {
 
 Expr ShortForms::log1p(Expr x) const {
   return select(abs(x) < kNearOne, log1pNearZero(x),
-                target_.approximate(Approximation::Log2, x + 1) * ln2);
+                target_.approximate(Approximation::Log2Normal, x + 1) * ln2);
 }
 
 Expr ShortForms::pow(Expr base, Expr exponent) const {
@@ -112,11 +112,12 @@ Expr ShortForms::tanh(Expr x) const {
   return select(abs(x) < 0.125, x * polynomial(x * x, {1, -1. / 3, 2. / 15}), large);
 }
 
-/// exp(-x^2) times a fit of what remains on [0, 10.1], beyond which the result is 0.
+/// exp(-x^2) times a fit of what remains on [0, 10.1], beyond which the result is 0. The fit is
+/// exact at 0.5316, where the terms of GELU's derivative cancel.
 Expr ShortForms::erfcOfMagnitude(Expr x) const {
-  const Expr t = reciprocal(fma(abs(x), 0.4375, 1));
-  const Expr scaled = t * polynomial(t, {0.247247129, 0.239893653, 0.268822711, 0.0260751733,
-                                         0.366813945, -0.148856961});
+  const Expr t = reciprocal(fma(abs(x), 0.53125, 1));
+  const Expr scaled =
+      t * polynomial(t, {0.298661746, 0.31585624, 0.167628555, 0.400523866, -0.182706674});
   const Expr root = exp2Normal(x * x * (-log2e / 2));
   return scaled * root * root;
 }

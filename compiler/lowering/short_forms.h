@@ -5,8 +5,8 @@
 namespace mlir::kiln {
 
 /// f32 functions built from a target's approximate instructions. All but `accurateSigmoid` are good
-/// to about 2^-16, which is enough for a 16-bit result. They keep NaN, infinities, signed zeros and
-/// subnormals, as bf16 has f32's range.
+/// to 2^-14 or better, which is enough for a 16-bit result. They keep NaN, infinities, signed zeros
+/// and subnormals, as bf16 has f32's range.
 class ShortForms {
  public:
   explicit ShortForms(const Target& target) : target_(target) {}

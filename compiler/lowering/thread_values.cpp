@@ -30,6 +30,22 @@ void ThreadValues::set(Value value, unsigned reg, Value scalar) {
   table_.insert({value, reg}, scalar);
 }
 
+SmallVector<Value> ThreadValues::getAll(ValueRange values) {
+  SmallVector<Value> scalars;
+  for (const Value value : values) {
+    for (unsigned reg = 0; reg < numRegistersOf(value.getType()); ++reg)
+      scalars.push_back(get(value, reg));
+  }
+  return scalars;
+}
+
+void ThreadValues::setAll(ValueRange values, ValueRange scalars) {
+  auto next = scalars.begin();
+  for (const Value value : values) {
+    for (unsigned reg = 0; reg < numRegistersOf(value.getType()); ++reg) set(value, reg, *next++);
+  }
+}
+
 Expr ThreadValues::compute(Operation* op, unsigned reg) {
   const Location user = emit_.getLoc();
   emit_.setLoc(op->getLoc());

@@ -23,6 +23,9 @@ class ThreadValues {
   /// The element in register `reg`. A scalar is the same in every register.
   Expr get(Value value, unsigned reg);
   void set(Value value, unsigned reg, Value scalar);
+  /// Every register of one value after another.
+  SmallVector<Value> getAll(ValueRange values);
+  void setAll(ValueRange values, ValueRange scalars);
 
   /// Whether `get` builds this operation's elements on demand.
   bool isLazy(Operation* op) const { return indexArithmetic_.contains(op); }

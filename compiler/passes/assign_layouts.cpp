@@ -13,10 +13,23 @@ namespace {
 /// Beyond this the code is slow to compile, and spills.
 constexpr unsigned kMaxElementsPerThread = 1024;
 
-/// The shape that an operation works on; empty if it works on scalars.
-ArrayRef<int64_t> workShape(Operation* op) {
-  if (const Value pointers = accessedPointers(op)) return shapeOf(pointers.getType());
-  return op->getNumResults() == 0 ? ArrayRef<int64_t>() : shapeOf(op->getResultTypes()[0]);
+bool isTile(Value value) { return !shapeOf(value.getType()).empty(); }
+
+/// What has one layout: a tile, or an operation that takes tiles and gives none.
+using Owner = llvm::PointerUnion<Value, Operation*>;
+
+ArrayRef<int64_t> extentsOf(Owner owner) {
+  const auto tile = dyn_cast<Value>(owner);
+  return shapeOf((tile ? tile : cast<Operation*>(owner)->getOperand(0)).getType());
+}
+
+/// Whose layout a tile must have where it is used.
+Owner ownerOf(OpOperand& use) {
+  Operation* op = use.getOwner();
+  if (auto loop = dyn_cast<scf::ForOp>(op)) return Value(loop.getTiedLoopResult(&use));
+  if (isa<scf::YieldOp>(op)) return Value(op->getParentOp()->getResult(use.getOperandNumber()));
+  if (op->getNumResults() == 0 || !isTile(op->getResult(0))) return op;
+  return Value(op->getResult(0));
 }
 
 class LayoutAssignment {
@@ -24,25 +37,28 @@ class LayoutAssignment {
   explicit LayoutAssignment(func::FuncOp kernel)
       : numWarps_(numWarpsOf(kernel)), axes_(kernel), indexArithmetic_(kernel) {
     kernel.walk([&](Operation* op) {
-      if (!workShape(op).empty()) tileOps_.push_back(op);
+      (indexArithmetic_.contains(op) ? recomputed_ : placed_).push_back(op);
     });
   }
 
   LogicalResult run() {
     if (failed(checkSizes())) return failure();
-    connect();
-    DenseMap<Operation*, LayoutAttr> layouts;
-    for (Operation* op : tileOps_) {
-      if (indexArithmetic_.contains(op)) continue;
-      LayoutAttr& layout = layouts[groups_.getLeaderValue(op)];
-      if (!layout) layout = choose(workShape(op), op);
+    for (Operation* op : placed_) connect(op);
+    DenseMap<Owner, LayoutAttr> layouts;
+    for (const auto* group : groups_) {
+      if (!group->isLeader()) continue;
+      const LayoutAttr layout = choose(group->getData());
+      for (const Owner member : groups_.members(*group)) layouts[member] = layout;
     }
-    for (Operation* op : tileOps_) {
-      if (!indexArithmetic_.contains(op)) assign(op, layouts[groups_.getLeaderValue(op)]);
+    for (Operation* op : placed_) {
+      for (OpOperand& use : op->getOpOperands()) {
+        if (indexArithmetic_.contains(use.get())) recompute(use, layouts[ownerOf(use)]);
+      }
     }
-    for (Operation* op : llvm::reverse(tileOps_)) {
-      if (indexArithmetic_.contains(op)) op->erase();
+    for (const auto& [owner, layout] : layouts) {
+      if (const auto tile = dyn_cast<Value>(owner)) assign(tile, layout);
     }
+    for (Operation* op : llvm::reverse(recomputed_)) op->erase();
     return success();
   }
 
@@ -53,37 +69,44 @@ class LayoutAssignment {
   }
 
   LogicalResult checkSizes() const {
-    for (Operation* op : tileOps_) {
-      const int64_t count = elementsPerThread(workShape(op));
-      if (count > kMaxElementsPerThread) {
+    for (Operation* op : llvm::concat<Operation* const>(recomputed_, placed_)) {
+      if (op->getNumResults() != 1) continue;
+      const ArrayRef<int64_t> shape = shapeOf(op->getResultTypes()[0]);
+      if (elementsPerThread(shape) > kMaxElementsPerThread) {
         return emitError(op->getLoc())
-               << "a tile of " << ShapedType::getNumElements(workShape(op)) << " elements on "
-               << numWarps_ << " warps gives each thread " << count << ", but the limit is "
+               << "a tile of " << ShapedType::getNumElements(shape) << " elements on " << numWarps_
+               << " warps gives each thread " << elementsPerThread(shape) << ", but the limit is "
                << kMaxElementsPerThread << "; use more warps or a smaller tile";
       }
     }
     return success();
   }
 
-  void connect() {
-    for (Operation* op : tileOps_) {
-      if (indexArithmetic_.contains(op)) continue;
-      groups_.insert(op);
-      for (const Value operand : op->getOperands()) {
-        if (shapeOf(operand.getType()) == workShape(op) && !indexArithmetic_.contains(operand)) {
-          groups_.unionSets(op, operand.getDefiningOp());
-        }
-      }
+  void connect(Operation* op) {
+    for (const Value result : op->getResults()) {
+      if (isTile(result)) groups_.insert(result);
+    }
+    for (OpOperand& use : op->getOpOperands()) {
+      if (!isTile(use.get())) continue;
+      const Owner owner = ownerOf(use);
+      groups_.insert(owner);
+      if (extentsOf(use.get()) == extentsOf(owner) && !indexArithmetic_.contains(use.get()))
+        groups_.unionSets(owner, use.get());
+      if (auto loop = dyn_cast<scf::ForOp>(op))
+        groups_.unionSets(owner, Value(loop.getTiedLoopRegionIterArg(&use)));
     }
   }
 
   /// The blocked layout in which the group's widest access is one vector a thread.
-  LayoutAttr choose(ArrayRef<int64_t> shape, Operation* member) const {
+  LayoutAttr choose(Owner leader) const {
+    const ArrayRef<int64_t> shape = extentsOf(leader);
     unsigned fastDim = shape.size() - 1;
     unsigned run = 1;
     unsigned widestElement = 1;
-    for (Operation* op : groups_.members(member)) {
-      const Value pointers = accessedPointers(op);
+    for (const Owner member : groups_.members(leader)) {
+      const auto tile = dyn_cast<Value>(member);
+      Operation* op = tile ? tile.getDefiningOp() : cast<Operation*>(member);
+      const Value pointers = op != nullptr ? accessedPointers(op) : Value();
       if (!pointers) continue;
       widestElement = std::max(widestElement, pointeeBytes(pointers.getType()));
       const unsigned dim = axes_.fastDim(pointers);
@@ -94,39 +117,40 @@ class LayoutAssignment {
     }
     // With mixed dtypes, a run longer than one 32-byte sector would scatter a warp's accesses.
     run = std::min<int64_t>({run, 2 * kVectorBytes / widestElement, elementsPerThread(shape)});
-    return LayoutAttr::get(member->getContext(),
+    return blocked(shape, fastDim, run);
+  }
+
+  LayoutAttr blocked(ArrayRef<int64_t> shape, unsigned fastDim, unsigned run) const {
+    return LayoutAttr::get(placed_.back()->getContext(),
                            LinearLayout::blocked(shape, fastDim, run, numWarps_));
   }
 
-  void assign(Operation* op, LayoutAttr layout) {
-    for (OpOperand& operand : op->getOpOperands()) {
-      if (!indexArithmetic_.contains(operand.get())) continue;
-      const ArrayRef<int64_t> shape = shapeOf(operand.get().getType());
-      // The only other shape is a broadcast's one element, which every thread holds.
-      const LayoutAttr wanted =
-          shape == workShape(op)
-              ? layout
-              : LayoutAttr::get(op->getContext(), LinearLayout::blocked(shape, 0, 1, numWarps_));
-      operand.set(recompute(operand.get(), wanted));
-    }
-    for (Value result : op->getResults()) {
-      result.setType(cast<RankedTensorType>(result.getType()).cloneWithEncoding(layout));
-    }
+  static void assign(Value tile, LayoutAttr layout) {
+    tile.setType(cast<RankedTensorType>(tile.getType()).cloneWithEncoding(layout));
   }
 
-  Value recompute(Value tile, LayoutAttr layout) {
-    if (const Value copy = copies_.lookup({tile, layout})) return copy;
-    Operation* original = tile.getDefiningOp();
-    Operation* copy = OpBuilder(original).clone(*original);
-    assign(copy, layout);
-    return copies_[{tile, layout}] = copy->getResult(0);
+  /// Gives a use of index arithmetic a copy of it that suits its owner's layout.
+  void recompute(OpOperand& use, LayoutAttr layout) {
+    const Value tile = use.get();
+    // The only other shape is a broadcast's one element, which every thread holds.
+    if (extentsOf(tile) != extentsOf(ownerOf(use))) layout = blocked(extentsOf(tile), 0, 1);
+    if (!copies_.contains({tile, layout})) {
+      Operation* copy = OpBuilder(tile.getDefiningOp()).clone(*tile.getDefiningOp());
+      for (OpOperand& inner : copy->getOpOperands()) {
+        if (indexArithmetic_.contains(inner.get())) recompute(inner, layout);
+      }
+      assign(copy->getResult(0), layout);
+      copies_[{tile, layout}] = copy->getResult(0);
+    }
+    use.set(copies_[{tile, layout}]);
   }
 
   unsigned numWarps_;
   AxisAnalysis axes_;
   IndexArithmetic indexArithmetic_;
-  SmallVector<Operation*> tileOps_;
-  llvm::EquivalenceClasses<Operation*> groups_;
+  SmallVector<Operation*> placed_;
+  SmallVector<Operation*> recomputed_;
+  llvm::EquivalenceClasses<Owner> groups_;
   DenseMap<std::pair<Value, Attribute>, Value> copies_;
 };
 

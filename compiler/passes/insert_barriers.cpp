@@ -57,18 +57,36 @@ class Accesses {
     return !empty_ && (!common_ || common_ != access);
   }
 
+  /// Adds a loop's accesses. To another round, equal offsets are other numbers.
+  void addRound(const Accesses& round) {
+    if (!round.empty_) add(std::nullopt);
+  }
+
  private:
   bool empty_ = true;
   /// What all of them are, if they are all equal.
   std::optional<ExclusiveAccess> common_;
 };
 
-void insertBarriers(Block& block, const AxisAnalysis& axes) {
+struct Pending {
   Accesses reads;
   Accesses writes;
-  Operation* previous = nullptr;
+};
+
+/// Returns what is pending at the block's end.
+Pending insertBarriers(Block& block, Pending pending, const AxisAnalysis& axes) {
+  auto& [reads, writes] = pending;
+  OpBuilder builder = OpBuilder::atBlockBegin(&block);
   for (Operation& op : block) {
-    if (isa<BarrierOp>(op)) reads = writes = {};
+    if (isa<BarrierOp>(op)) pending = {};
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      // The body follows either what is before the loop or its own end, and may not run at all.
+      const Pending round = insertBarriers(*loop.getBody(), pending, axes);
+      reads.addRound(round.reads);
+      writes.addRound(round.writes);
+      insertBarriers(*loop.getBody(), pending, axes);
+      builder.setInsertionPointAfter(&op);
+    }
     const Value pointers = accessedPointers(&op);
     if (!pointers) continue;
 
@@ -76,19 +94,18 @@ void insertBarriers(Block& block, const AxisAnalysis& axes) {
     const bool isWrite = isa<StoreOp>(op);
     if (writes.mayCrossThreads(access) || (isWrite && reads.mayCrossThreads(access))) {
       // As early as it can go: there, warps have not yet drifted apart waiting for their loads.
-      OpBuilder builder(op.getContext());
-      builder.setInsertionPointAfter(previous);
       BarrierOp::create(builder, op.getLoc());
-      reads = writes = {};
+      pending = {};
     }
     (isWrite ? writes : reads).add(access);
-    previous = &op;
+    builder.setInsertionPointAfter(&op);
   }
+  return pending;
 }
 
 struct InsertBarriers : impl::KilnInsertBarriersBase<InsertBarriers> {
   void runOnOperation() override {
-    insertBarriers(getOperation().front(), getAnalysis<AxisAnalysis>());
+    insertBarriers(getOperation().front(), {}, getAnalysis<AxisAnalysis>());
   }
 };
 

@@ -22,8 +22,8 @@ def KilnClusterLoads : Pass<"kiln-cluster-loads", "func::FuncOp"> {
 def KilnAssignLayouts : Pass<"kiln-assign-layouts", "func::FuncOp"> {
   let summary = "Give every tile a layout";
   let description = [{
-    Tiles that elementwise operations connect share one layout, which their loads and stores choose.
-    Index arithmetic connects nothing: it is copied for each layout that uses it.
+    Tiles that elementwise operations or a loop connect share one layout, which their loads and
+    stores choose. Index arithmetic connects nothing: it is copied for each layout that uses it.
   }];
 }
 

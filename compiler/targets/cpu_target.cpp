@@ -45,6 +45,22 @@ class CpuThread : public Thread {
                          ValueRange{function, program_});
   }
 
+  Expr shuffleXor(Expr word, unsigned laneMask) override {
+    const auto slot = [&](Expr thread) {
+      return emit_.make<LLVM::GEPOp>(program_.getType(), word.getType(), memory(),
+                                     ValueRange{thread});
+    };
+    LLVM::StoreOp::create(emit_, word, slot(threadId()));
+    barrier();
+    const Expr received = read(word.getType(), slot(threadId() ^ laneMask), 0);
+    barrier();
+    return received;
+  }
+
+  Expr sharedMemory(unsigned) override {
+    return emit_(advance(memory(), HostProgram::shuffle_bytes));
+  }
+
   Words load(Value address, unsigned bytes, Value predicate, const Words& fallback) override {
     const auto [type, count] = wordsOf(emit_, bytes);
     const Value source = redirect(address, bytes, predicate);
@@ -71,6 +87,8 @@ class CpuThread : public Thread {
   }
 
  private:
+  Value memory() { return read(program_.getType(), program_, offsetof(HostProgram, memory)); }
+
   Value advance(Value pointer, size_t bytes) {
     if (bytes == 0) return pointer;
     return LLVM::GEPOp::create(emit_, pointer.getType(), emit_.getI8Type(), pointer,
@@ -139,6 +157,7 @@ class CpuTarget : public Target {
       case Approximation::Exp2: return callLibrary("exp2", x);
       case Approximation::Exp2Normal: return flush(callLibrary("exp2", x));
       case Approximation::Log2: return callLibrary("log2", x);
+      case Approximation::Log2Normal: return callLibrary("log2", flush(x));
       case Approximation::ReciprocalNormal: return flush(reciprocal(flush(x)));
       case Approximation::Divide: return x.emitter().make<arith::DivFOp>(x, operands[1]);
       case Approximation::Sqrt: return x.emitter().make<math::SqrtOp>(x);

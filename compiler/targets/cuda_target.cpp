@@ -9,6 +9,7 @@ namespace mlir::kiln {
 namespace {
 
 constexpr unsigned kGlobalAddressSpace = 1;
+constexpr unsigned kSharedAddressSpace = 3;
 
 struct Architecture {
   unsigned capability;  ///< 90 for sm_90.
@@ -33,6 +34,27 @@ class CudaThread : public Thread {
     LLVM::CallIntrinsicOp::create(emit_,
                                   emit_.getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.all"),
                                   emit_.constant(emit_.getI32Type(), 0));
+  }
+
+  Expr shuffleXor(Expr word, unsigned laneMask) override {
+    return callIntrinsic(
+        emit_, "nvvm.shfl.sync.bfly.i32", word.getType(),
+        {word.constant(-1), word, word.constant(laneMask), word.constant(kWarpSize - 1)});
+  }
+
+  Expr sharedMemory(unsigned bytes) override {
+    sharedBytes_ = std::max(sharedBytes_, bytes);
+    const Type type = LLVM::LLVMArrayType::get(emit_.getI8Type(), sharedBytes_);
+    if (!shared_) {
+      OpBuilder builder = OpBuilder::atBlockBegin(emit_.module().getBody());
+      const std::string name =
+          (cast<LLVM::LLVMFuncOp>(entry_->getParentOp()).getName() + "_shared").str();
+      shared_ = LLVM::GlobalOp::create(builder, emit_.getLoc(), type, /*isConstant=*/false,
+                                       LLVM::Linkage::Internal, name, Attribute(), kVectorBytes,
+                                       kSharedAddressSpace);
+    }
+    shared_.setGlobalType(type);
+    return emit_.make<LLVM::AddressOfOp>(shared_);
   }
 
   Words load(Value address, unsigned bytes, Value predicate, const Words& fallback) override {
@@ -88,6 +110,8 @@ class CudaThread : public Thread {
   Block* entry_;
   unsigned capability_;
   SmallVector<WideLoad> wideLoads_;
+  LLVM::GlobalOp shared_;
+  unsigned sharedBytes_ = 0;
 };
 
 Expr instruction(const Twine& name, Type type, ArrayRef<Expr> operands) {
@@ -207,6 +231,7 @@ class CudaTarget : public Target {
       case Approximation::Exp2: return "ex2.approx.f32";
       case Approximation::Exp2Normal: return "ex2.approx.ftz.f32";
       case Approximation::Log2: return "lg2.approx.f32";
+      case Approximation::Log2Normal: return "lg2.approx.ftz.f32";
       case Approximation::ReciprocalNormal: return "rcp.approx.ftz.f32";
       case Approximation::Divide: return "div.full.f32";
       case Approximation::Sqrt: return "sqrt.approx.f32";

@@ -29,6 +29,7 @@ enum class Approximation : uint8_t {
   Exp2,              ///< Subnormal results are kept.
   Exp2Normal,        ///< Subnormal results may be 0.
   Log2,              ///< The error is absolute near 1.
+  Log2Normal,        ///< The same, but subnormal operands may be 0.
   ReciprocalNormal,  ///< Subnormal operands and results may be 0.
   Divide,
   Sqrt,
@@ -48,6 +49,10 @@ class Thread {
   virtual Expr numPrograms(unsigned axis) = 0;
 
   virtual void barrier() = 0;
+  /// The i32 that the lane whose id differs in `laneMask` passes. All threads call it together.
+  virtual Expr shuffleXor(Expr word, unsigned laneMask) = 0;
+  /// Memory that the program's threads share, of at least that size. Every call gives the same.
+  virtual Expr sharedMemory(unsigned bytes) = 0;
   /// Gives `fallback` and touches no memory where `predicate` is false. A null one is true.
   virtual Words load(Value address, unsigned bytes, Value predicate, const Words& fallback) = 0;
   virtual void store(Value address, unsigned bytes, Value predicate, const Words& words) = 0;

@@ -62,6 +62,7 @@ class Scheduler {
            std::uint32_t num_threads) {
     while (stacks_.size() < num_threads) stacks_.emplace_back();
     threads_.clear();
+    program.memory = memory_.data();
     for (std::uint32_t thread = 0; thread < num_threads; ++thread) {
       threads_.emplace_back(std::allocator_arg, stacks_[thread].lend(thread),
                             [=, this, &program](context::fiber&& caller) {
@@ -79,6 +80,7 @@ class Scheduler {
   void yield() { caller_ = std::move(caller_).resume(); }
 
  private:
+  std::vector<std::byte> memory_{HostProgram::shuffle_bytes + HostProgram::shared_bytes};
   std::deque<Stack> stacks_;
   std::vector<context::fiber> threads_;
   context::fiber caller_;

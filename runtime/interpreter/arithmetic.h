@@ -3,14 +3,11 @@
 
 #include <kiln/trace.h>
 
-#include <cstdint>
 #include <span>
 
-namespace kiln::interpreter {
+#include "runtime/interpreter/tile.h"
 
-/// One element: the bits of its dtype, zero-extended.
-using Lane = std::uint64_t;
-using Lanes = std::span<const Lane>;
+namespace kiln::interpreter {
 
 /// An operation that has a `TypeRule`, on operands of `dtype`.
 void evaluate(Op op, DType dtype, std::span<const Lanes> operands, std::span<Lane> result);

@@ -13,13 +13,6 @@ namespace kiln {
 namespace interpreter {
 namespace {
 
-/// A scalar or a tile. A pointer is an offset in bytes from one of the kernel's arguments.
-struct Tile {
-  std::vector<Lane> lanes;
-  /// For pointers, the index of each lane's argument.
-  std::vector<std::uint8_t> arguments;
-};
-
 struct Buffer {
   std::byte* data = nullptr;
   std::size_t bytes = 0;
@@ -28,8 +21,9 @@ struct Buffer {
 /// The values of one launch. Each program overwrites those of the one before.
 class Evaluation {
  public:
-  Evaluation(const Trace& trace, const Launch& launch)
+  Evaluation(const Trace& trace, const Launch& launch, NanTracker* nans)
       : trace_(trace),
+        nans_(nans),
         grid_(launch.grid),
         tiles_(trace.types.size()),
         buffers_(trace.arguments.size()) {
@@ -66,10 +60,39 @@ class Evaluation {
     for (const Node& node : region.nodes) {
       if (node.op == Op::store) {
         store(node);
-      } else {
+      } else if (node.op == Op::loop) {
+        loop(node);
+      } else if (node.op != Op::yield) {
         compute(node, tiles_[node.results[0]]);
       }
+      if (nans_ != nullptr) nans_->follow(node, tiles_, program_);
     }
+  }
+
+  /// The results hold what is carried, so that no value is overwritten while another needs it.
+  void loop(const Node& node) {
+    const Region& body = node.regions[0];
+    const auto assign = [&](std::span<const ValueId> to, std::span<const ValueId> from) {
+      for (std::size_t i = 0; i < to.size(); ++i) tiles_[to[i]] = tiles_[from[i]];
+    };
+    assign(node.results, std::span(node.operands).subspan(1));
+    for (Lane round = 0; round < operand(node, 0).lanes[0]; ++round) {
+      tiles_[body.arguments[0]].lanes[0] = round;
+      assign(std::span(body.arguments).subspan(1), node.results);
+      run(body);
+      assign(node.results, body.nodes.back().operands);
+    }
+  }
+
+  /// Pairwise, as the compiled code is.
+  void sum(const Node& node, Tile& result) const {
+    std::vector<Lane> terms = operand(node, 0).lanes;
+    for (std::size_t half = terms.size() / 2; half != 0; half /= 2) {
+      const std::span<Lane> low(terms.data(), half);
+      evaluate(Op::add, dtype_of(node.results[0]),
+               std::array{Lanes(low), Lanes(terms).subspan(half, half)}, low);
+    }
+    result.lanes[0] = terms[0];
   }
 
   void compute(const Node& node, Tile& result) {
@@ -87,6 +110,7 @@ class Evaluation {
       case Op::load: load(node, result); break;
       case Op::cast: cast(node, result); break;
       case Op::where: where(node, result); break;
+      case Op::sum: sum(node, result); break;
       default: {
         std::array<Lanes, 3> operands;
         for (std::size_t i = 0; i < node.operands.size(); ++i) operands[i] = operand(node, i).lanes;
@@ -186,6 +210,7 @@ class Evaluation {
   }
 
   const Trace& trace_;
+  NanTracker* nans_;
   const Grid& grid_;
   std::vector<Tile> tiles_;
   std::vector<Buffer> buffers_;
@@ -196,10 +221,7 @@ class Interpreted : public Executable {
  public:
   explicit Interpreted(std::shared_ptr<const Trace> trace) : trace_(std::move(trace)) {}
 
-  void launch(const Launch& launch) const override {
-    const DefaultFloatEnvironment environment;
-    Evaluation(*trace_, launch).run();
-  }
+  void launch(const Launch& launch) const override { run(*trace_, launch); }
 
  private:
   std::shared_ptr<const Trace> trace_;
@@ -215,6 +237,12 @@ class InterpreterBackend : public HostBackend {
 };
 
 }  // namespace
+
+void run(const Trace& trace, const Launch& launch, NanTracker* nans) {
+  const DefaultFloatEnvironment environment;
+  Evaluation(trace, launch, nans).run();
+}
+
 }  // namespace interpreter
 
 Backend& interpreter_backend() {

@@ -3,8 +3,15 @@
 #pragma once
 
 #include "runtime/backend.h"
+#include "runtime/interpreter/nan_tracker.h"
 
 namespace kiln {
+namespace interpreter {
+
+/// The launch's tensors are on the host.
+void run(const Trace& trace, const Launch& launch, NanTracker* nans = nullptr);
+
+}  // namespace interpreter
 
 Backend& interpreter_backend();
 

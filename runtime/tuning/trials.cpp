@@ -8,7 +8,7 @@
 
 #include "runtime/kernel_state.h"
 #include "runtime/log.h"
-#include "runtime/tuning/scratch.h"
+#include "runtime/scratch.h"
 
 namespace kiln {
 namespace {

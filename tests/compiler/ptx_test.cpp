@@ -29,9 +29,11 @@ std::string ptx_of(const std::string& name, DType dtype, const std::string& arch
   const Kernel& kernel = find_kernel(name);
   std::vector<Binding> bindings;
   for (const Parameter& parameter : kernel.definition().parameters) {
-    bindings.push_back(parameter.is_constant() ? Binding(sizeof(float) * 1024 / dtype.size())
-                       : parameter.kind == Parameter::Kind::pointer ? Binding(dtype)
-                                                                    : Binding());
+    const std::int64_t constant = parameter.name == "BLOCK_SIZE" ? 4096 / dtype.size()
+                                  : parameter.is_constant() ? kernel.presets().at(0)[parameter.name]
+                                                            : 0;
+    bindings.push_back(parameter.kind == Parameter::Kind::pointer ? Binding(dtype)
+                                                                  : Binding(constant));
   }
   return kernel.emit({bindings, architecture, alignment, std::nullopt, true, line_info},
                      Stage::assembly);
@@ -39,8 +41,8 @@ std::string ptx_of(const std::string& name, DType dtype, const std::string& arch
 
 TEST_SUITE("ptx") {
   TEST_CASE("library kernels assemble, with 16-byte accesses and no spills") {
-    for (const std::string name : {"relu", "relu_backward", "leaky_relu_inplace", "sigmoid", "exp",
-                                   "silu_mul", "silu_mul_backward"}) {
+    for (const std::string name : {"relu", "relu.backward_from_output", "leaky_relu", "sigmoid",
+                                   "exp", "silu_mul", "silu_mul.backward"}) {
       std::vector<DType> dtypes(float_dtypes.begin(), float_dtypes.end());
       if (name == "relu") dtypes.insert(dtypes.end(), integer_dtypes.begin(), integer_dtypes.end());
       for (const DType dtype : dtypes) {
@@ -52,6 +54,27 @@ TEST_SUITE("ptx") {
           CHECK(has(assemble(ptx, architecture), " 0 bytes stack frame, 0 bytes spill stores"));
         }
       }
+    }
+  }
+
+  TEST_CASE("every formula of the library and its backward assemble with no spills") {
+    for (std::size_t turn = 0; const Formula* formula : all_formulas()) {
+      if (has(formula->definition().location.file_name(), "tests/")) continue;
+      for (const std::string& name : {formula->name(), formula->name() + ".backward"}) {
+        const std::string architecture = architectures[turn++ % architectures.size()];
+        INFO(name, " ", architecture);
+        const std::string ptx = ptx_of(name, bf16, architecture);
+        CHECK(has(ptx, "ld.global.v4.b32"));
+        CHECK(has(assemble(ptx, architecture), " 0 bytes stack frame, 0 bytes spill stores"));
+      }
+    }
+  }
+
+  TEST_CASE("loops and sums assemble") {
+    for (const std::string architecture : architectures) {
+      const std::string ptx = ptx_of("kiln.sum_rows", f64, architecture);
+      CHECK(has(ptx, "shfl.sync.bfly"));
+      CHECK(has(assemble(ptx, architecture), " bytes smem"));
     }
   }
 
@@ -106,11 +129,11 @@ TEST_SUITE("ptx") {
 
   TEST_CASE("line info maps code to the C++ source, and only on request") {
     const std::string ptx = ptx_of("exp", f32, "sm_90", Alignment::full, /*line_info=*/true);
-    CHECK(has(ptx, "exponentials.cpp"));
+    CHECK(has(ptx, "smooth.cpp"));
     CHECK(has(ptx, ".loc"));
     CHECK_FALSE(has(ptx, ", debug"));
     assemble(ptx, "sm_90");
-    CHECK_FALSE(has(ptx_of("exp", f32, "sm_90"), "exponentials.cpp"));
+    CHECK_FALSE(has(ptx_of("exp", f32, "sm_90"), "smooth.cpp"));
   }
 }
 

@@ -10,15 +10,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import accuracy
 import cache
 import elementwise
 import latency
+import library
 import report
 import torch
 import triton
 
 PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "elementwise": (elementwise.measure, report.elementwise_table),
+    "library": (library.measure, report.library_table),
+    "accuracy": (accuracy.measure, report.accuracy_table),
     "latency": (latency.measure, report.latency_table),
     "cache": (cache.measure, report.cache_table),
 }

@@ -1,18 +1,21 @@
 """Each operator in Kiln, Triton and PyTorch. All of them write into the outputs they are given."""
 
-import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
 import triton
 import triton_kernels
+from bridge import Kiln, Tensors
 
-Tensors = Sequence[torch.Tensor]
 Contender = Callable[[str, Tensors, Tensors], None]
 
-DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
+FORMULAS = {
+    "relu_backward": "relu.backward_from_output",
+    "silu_mul_backward": "silu_mul.backward",
+    "silu_mul_rows": "silu_mul",
+}
 # Block size and warps. Triton is credited with the fastest; Kiln runs as its library ships.
 TRITON_CONFIGS = ((1024, 4), (512, 4), (2048, 8), (4096, 8))
 
@@ -47,36 +50,18 @@ def run_triton(block: int, warps: int, name: str, inputs: Tensors, outputs: Tens
         kernel[(triton.cdiv(n, block),)](*inputs, *outputs, n, block, num_warps=warps)
 
 
-class Kiln:
-    def __init__(self, build: Path) -> None:
-        self._run = ctypes.CDLL(str(build.resolve() / "lib/libkiln_bench.so")).kiln_bench_run
-        self._run.restype = ctypes.c_char_p
-
-    def run(self, pdl: bool, name: str, inputs: Tensors, outputs: Tensors) -> None:
-        def addresses(tensors: Tensors) -> ctypes.Array[ctypes.c_void_p]:
-            return (ctypes.c_void_p * len(tensors))(*(tensor.data_ptr() for tensor in tensors))
-
-        shape = inputs[0].shape
-        dtype = next(key for key, value in DTYPES.items() if value == inputs[0].dtype)
-        error = self._run(
-            name.encode(),
-            dtype.encode(),
-            (ctypes.c_int64 * len(shape))(*shape),
-            ctypes.c_size_t(len(shape)),
-            addresses(inputs),
-            addresses(outputs),
-            ctypes.c_void_p(torch.cuda.current_stream().cuda_stream),
-            ctypes.c_bool(pdl),
-        )
-        if error:
-            raise RuntimeError(error.decode())
+def run_formula(kiln: Kiln, pdl: bool, name: str, inputs: Tensors, outputs: Tensors) -> None:
+    if name == "silu_mul_rows":
+        inputs = inputs[0].chunk(2, dim=-1)
+    kiln.run(FORMULAS.get(name, name), inputs, outputs, pdl)
 
 
 def all_contenders(build: Path) -> dict[str, Contender]:
     kiln = Kiln(build)
     return {
-        "kiln": partial(kiln.run, True),
-        "kiln_no_pdl": partial(kiln.run, False),
+        "kiln": partial(run_formula, kiln, True),
+        "kiln_no_pdl": partial(run_formula, kiln, False),
+        "kiln_block": lambda name, inputs, outputs: kiln.run(f"block_{name}", inputs, outputs),
         **{f"triton_{b}x{w}": partial(run_triton, b, w) for b, w in TRITON_CONFIGS},
         "pytorch": run_pytorch,
     }

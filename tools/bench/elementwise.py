@@ -9,7 +9,8 @@ from typing import Any
 
 import timing
 import torch
-from contenders import DTYPES, Contender, Tensors, all_contenders, run_pytorch
+from bridge import DTYPES, Tensors
+from contenders import Contender, all_contenders, run_pytorch
 
 # Inputs and outputs.
 OPERATORS = {
@@ -47,7 +48,7 @@ class Case:
 
 
 def cases() -> Iterator[Case]:
-    for dtype in DTYPES:
+    for dtype in TOLERANCE:
         for operator, (inputs, outputs) in OPERATORS.items():
             for label, n in SIZES.items():
                 yield Case(operator, dtype, label, [(n,)] * inputs, [(n,)] * outputs)

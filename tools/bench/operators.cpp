@@ -1,71 +1,71 @@
-// The library's operators, as users call them, behind a C function for bench.py.
-#include <kiln/kiln.h>
-
-#include <span>
+// The library's formulas and the block-style examples, behind a C function for bench.py.
 #include <string>
 #include <vector>
 
+#include "examples/block_kernels.h"
+#include "runtime/formula/sample_arguments.h"
+
 using namespace kiln;
+
+/// As in bridge.py.
+struct BenchTensor {
+  const void* data;
+  const char* dtype;
+  bool on_gpu;
+  std::size_t rank;
+  const std::int64_t* shape;
+  const std::int64_t* strides;
+};
 
 namespace {
 
-// One program a row, with `gate` and `up` side by side in it.
-KILN_KERNEL(silu_mul_rows, Ptr x, Ptr y, Index width, int BLOCK_SIZE) {
-  const FastMath fast(y.dtype().bits() == 16);
-  auto row = program_id(0);
-  auto columns = arange(0, BLOCK_SIZE);
-  auto mask = columns < width;
-  auto gate = cast(load(x + row * 2 * width + columns, mask), f32);
-  auto up = load(x + row * 2 * width + width + columns, mask);
-  store(y + row * width + columns, gate * sigmoid(gate) * up, mask);
+std::vector<Tensor> borrow(std::span<const BenchTensor> given) {
+  std::vector<Tensor> tensors;
+  for (const BenchTensor& tensor : given) {
+    tensors.push_back(Tensor::borrow(
+        tensor.data, std::span(tensor.shape, tensor.rank), std::span(tensor.strides, tensor.rank),
+        DType::parse(tensor.dtype), tensor.on_gpu ? Device::cuda() : Device::cpu()));
+  }
+  return tensors;
 }
 
-/// Gives an operator the benchmark's buffers as its outputs, so that every contender writes to the
-/// same memory.
-class GivenOutputs : public Allocator {
- public:
-  explicit GivenOutputs(void* const* outputs) : next_(outputs) {}
-  void* allocate(std::size_t, const Stream&) override { return *next_++; }
-  void deallocate(void*, std::size_t, const Stream&) noexcept override {}
+void run_block_kernel(const std::string& name, const std::vector<Tensor>& inputs,
+                      const std::vector<Tensor>& outputs) {
+  const Tensor& y = outputs[0];
+  if (name == block::block_silu_mul_rows.name())
+    return block::block_silu_mul_rows[y.size(0)](inputs[0], y, y.size(1),
+                                                 next_power_of_2(y.size(1)));
+  std::vector<Argument> arguments(inputs.begin(), inputs.end());
+  arguments.insert(arguments.end(), outputs.begin(), outputs.end());
+  arguments.insert(arguments.end(), {y.numel(), 2048});
+  find_kernel(name).launch(cdiv(y.numel(), 2048), arguments);
+}
 
- private:
-  void* const* next_;
-};
-
-void run(std::string_view name, DType dtype, const Shape& shape, void* const* inputs,
-         void* const* outputs) {
-  const Device device = Device::cuda();
-  const auto input = [&](int i) { return Tensor::borrow(inputs[i], shape, dtype, device); };
-  set_allocator(device, std::make_shared<GivenOutputs>(outputs));
-  if (name == "relu") {
-    ops::relu(input(0));
-  } else if (name == "relu_backward") {
-    ops::relu_backward(input(0), input(1));
-  } else if (name == "silu_mul") {
-    ops::silu_mul(input(0), input(1));
-  } else if (name == "silu_mul_backward") {
-    ops::silu_mul_backward(input(0), input(1), input(2));
-  } else if (name == "silu_mul_rows") {
-    const std::int64_t width = shape[1] / 2;
-    silu_mul_rows[shape[0]](input(0), Tensor::empty({shape[0], width}, dtype), width,
-                            next_power_of_2(width));
-  } else {
-    throw Error("the benchmark has no operator " + std::string(name));
+/// Scalars take their defaults. A backward computes as many of its gradients as it has outputs for.
+void run_formula(const std::string& name, const std::vector<Tensor>& inputs,
+                 const std::vector<Tensor>& outputs) {
+  const Formula& forward = find_formula(name.substr(0, name.find('.')));
+  FormulaOptions options{outputs};
+  if (name != forward.name()) {
+    options.only.emplace();
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      options.only->push_back(forward.definition().parameters[i].name);
   }
+  find_formula(name).call(SampleArguments(forward, {}, inputs[0].dtype()).with(inputs), options);
 }
 
 }  // namespace
 
 /// Returns an error message, or null.
-extern "C" const char* kiln_bench_run(const char* name, const char* dtype,
-                                      const std::int64_t* shape, std::size_t rank,
-                                      void* const* inputs, void* const* outputs,
+extern "C" const char* kiln_bench_run(const char* name, const BenchTensor* tensors,
+                                      std::size_t num_inputs, std::size_t num_outputs,
                                       CUstream_st* stream, bool pdl) {
   static std::string message;
   try {
     if (Settings changed = settings(); std::exchange(changed.pdl, pdl) != pdl) configure(changed);
     const StreamGuard guard(stream);
-    run(name, DType::parse(dtype), std::span(shape, rank), inputs, outputs);
+    const auto run = std::string_view(name).starts_with("block_") ? run_block_kernel : run_formula;
+    run(name, borrow({tensors, num_inputs}), borrow({tensors + num_inputs, num_outputs}));
     return nullptr;
   } catch (const Error& error) {
     message = error.what();

@@ -16,7 +16,8 @@ def figure(value: float) -> str:
 def elementwise_row(case: dict[str, Any]) -> list[str]:
     times = case["microseconds"]
     best_triton = min(time for name, time in times.items() if name.startswith("triton"))
-    columns = [times["kiln"], times["kiln_no_pdl"], best_triton, times["pytorch"], times["copy"]]
+    kiln = [times[name] for name in ("kiln", "kiln_no_pdl", "kiln_block")]
+    columns = [*kiln, best_triton, times["pytorch"], times["copy"]]
     speedup = min(best_triton, times["pytorch"]) / times["kiln"]
     return [case["operator"], case["dtype"], case["size"], *map(figure, columns), f"{speedup:.3f}"]
 
@@ -28,12 +29,42 @@ def elementwise_table(cases: list[dict[str, Any]]) -> str:
         "elements",
         "Kiln",
         "no PDL",
+        "block style",
         "Triton",
         "PyTorch",
         "copy",
         "speed-up",
     ]
     return table(header, map(elementwise_row, cases))
+
+
+def library_table(passes: list[dict[str, Any]]) -> str:
+    rows: dict[str, list[str]] = {}
+    for measured in passes:
+        times = measured["microseconds"]
+        rows.setdefault(measured["operator"], []).extend(
+            [*(f"{times[name]:.1f}" for name in ("kiln", "eager", "compiled")), f"{times['copy'] / times['kiln']:.0%}"]
+        )
+    peers = ["eager", "compiled", "of copy"]
+    return table(["operator", "forward", *peers, "backward", *peers], ([label, *row] for label, row in rows.items()))
+
+
+def accuracy_cell(error: dict[str, Any]) -> str:
+    def ulp(value: float) -> str:
+        return f"{value:.2f}" if value < 10 else f"{value:.3g}"
+
+    if "pytorch_ulp" in error:
+        return f"{ulp(error['ulp'])} / {ulp(error['pytorch_ulp'])}"
+    return ulp(error["ulp"]) + (f" ({error['cancel']})" if error["cancel"] else "")
+
+
+def accuracy_table(operators: dict[str, dict[str, Any]]) -> str:
+    header = ["operator", "f16", "gradient", "bf16", "gradient", "f32 / PyTorch", "gradient"]
+    rows = (
+        [name, *(accuracy_cell(error) for parts in dtypes.values() for error in parts.values())]
+        for name, dtypes in operators.items()
+    )
+    return table(header, rows)
 
 
 def latency_table(latency: dict[str, Any]) -> str:

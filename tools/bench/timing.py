@@ -18,6 +18,33 @@ def capture(launch: Callable[[int], object], count: int) -> torch.cuda.CUDAGraph
     return graph
 
 
+def queued_microseconds(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """The median time of one call, for calls that a graph cannot capture.
+
+    They are queued behind a kernel that only waits, so that the host's time does not count.
+    """
+    rounds, count, cycles = 7, 8, 2_000_000
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for name, call in list(contenders.items()) * rounds:
+        while True:
+            torch.cuda._sleep(cycles)
+            call()
+            start.record()
+            for _ in range(count):
+                call()
+            end.record()
+            stayed_ahead = not start.query()
+            end.synchronize()
+            if stayed_ahead:
+                break
+            cycles *= 2
+            if cycles > 1_000_000_000:
+                raise RuntimeError(f"{name} waits for the GPU")
+        samples[name].append(start.elapsed_time(end) * 1000 / count)
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
 def microseconds(contenders: Mapping[str, Callable[[int], object]], count: int) -> dict[str, float]:
     """The median time of one launch, from replays of a graph of `count` launches.
 

@@ -1,4 +1,4 @@
-#include <kiln/kernel.h>
+#include <kiln/formula.h>
 
 #include "dsl/format.h"
 #include "tools/cli/commands.h"
@@ -7,13 +7,18 @@
 namespace kiln::cli {
 
 void add_list(CLI::App& app) {
-  CLI::App& command = *app.add_subcommand("list", "List the kernels and their parameters");
+  CLI::App& command =
+      *app.add_subcommand("list", "List the kernels and formulas, and their parameters");
   const auto files = std::make_shared<std::vector<std::string>>();
   add_load_option(command, *files);
   command.callback([files] {
     load_kernels(*files);
+    const std::vector<const Formula*> formulas = all_formulas();
     for (const Kernel* kernel : all_kernels()) {
-      fmt::print("{}  // {}\n", kernel->definition().signature(),
+      const auto formula = std::ranges::find(formulas, kernel->name(), &Formula::name);
+      fmt::print("{}  // {}\n",
+                 formula != formulas.end() ? (*formula)->definition().signature()
+                                           : kernel->definition().signature(),
                  to_string(kernel->definition().location));
     }
   });

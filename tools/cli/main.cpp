@@ -9,11 +9,13 @@ namespace {
 
 int run(int argc, char** argv) {
   using namespace kiln::cli;
-  CLI::App app("Compiles and inspects Kiln kernels, and manages their cache.", "kiln");
+  CLI::App app("Compiles, tests and times Kiln kernels, and manages their cache.", "kiln");
   app.set_version_flag("--version", KILN_VERSION);
   app.require_subcommand(0, 1);
   add_compile(app);
   add_list(app);
+  add_check(app);
+  add_bench(app);
   add_cache(app);
   add_doctor(app);
   try {

@@ -116,6 +116,15 @@ T traced_argument(Binding binding, const Value& value) {
   }
 }
 
+template <class Result, class... Parameters>
+Result call_traced(Result (*function)(Parameters...),
+                   [[maybe_unused]] std::span<const Binding> bindings,
+                   [[maybe_unused]] std::span<const Value> values) {
+  return [&]<std::size_t... I>(std::index_sequence<I...>) {
+    return function(traced_argument<std::remove_cvref_t<Parameters>>(bindings[I], values[I])...);
+  }(std::index_sequence_for<Parameters...>{});
+}
+
 /// Takes the names from `declarations`, the text of a C++ parameter list.
 void name_parameters(std::vector<Parameter>& parameters, std::string_view declarations);
 
@@ -129,9 +138,7 @@ KernelDefinition define_kernel(std::string_view name, std::string_view declarati
   std::vector<Parameter> parameters{detail::parameter_of<std::remove_cvref_t<Parameters>>()...};
   detail::name_parameters(parameters, declarations);
   auto body = [function](std::span<const Binding> bindings, std::span<const Value> values) {
-    [&]<std::size_t... I>(std::index_sequence<I...>) {
-      function(detail::traced_argument<std::remove_cvref_t<Parameters>>(bindings[I], values[I])...);
-    }(std::index_sequence_for<Parameters...>{});
+    detail::call_traced(function, bindings, values);
   };
   return {std::string(name), std::move(parameters), body, at};
 }

@@ -48,6 +48,16 @@ Value bitcast(const Value& x, DType dtype, Location at = Location::current());
 /// The same addresses, pointing to another dtype.
 Value pointer_cast(const Value& pointers, DType dtype, Location at = Location::current());
 
+/// Rounds a float to `dtype`, and keeps computing in its own. The gradient passes unchanged. If a
+/// formula returns the result, `dtype` is its output's.
+Value round_to(const Value& x, DType dtype, Location at = Location::current());
+/// For a formula's input, the dtype of its tensor; `x.dtype()` is the one that it is computed in.
+DType storage_dtype(const Value& x, Location at = Location::current());
+
+/// The sum of a tile along `axis`, in an order that is the same on every run. 16-bit floats give
+/// f32, and integers and booleans i64 (but u64 stays u64).
+Value sum(const Value& x, int axis = 0, Location at = Location::current());
+
 /// Refuses this variant of the kernel with `message` unless `condition`, a fact about its dtypes or
 /// constants, holds.
 void require(bool condition, std::string_view message, Location at = Location::current());

@@ -88,12 +88,9 @@ Value fma(const A& a, const B& b, const C& c, Location at = Location::current())
   return detail::elementwise(Op::fma, {a, b, c}, at);
 }
 
-/// `minimum(maximum(x, low), high)`.
-inline Value clamp(const Value& x, const Operand& low, const Operand& high,
-                   Location at = Location::current()) {
-  return detail::elementwise(Op::minimum, {detail::elementwise(Op::maximum, {x, low}, at), high},
-                             at);
-}
+/// `minimum(maximum(x, low), high)`, except that at a bound all of the gradient is `x`'s.
+Value clamp(const Value& x, const Operand& low, const Operand& high,
+            Location at = Location::current());
 
 /// `cdiv` on the host: how many blocks of `b` cover `a`. Throws if `b` is 0.
 template <std::integral A, std::integral B>

@@ -31,6 +31,9 @@ enum class TypeRule : std::uint8_t {
   X(cast, "cast", own)                        \
   X(bitcast, "bitcast", own)                  \
   X(where, "where", own)                      \
+  X(sum, "sum", own)                          \
+  X(loop, "range", own)                       \
+  X(yield, "the end of a loop", own)          \
   X(add, "operator +", arithmetic)            \
   X(subtract, "operator -", arithmetic)       \
   X(multiply, "operator *", arithmetic)       \

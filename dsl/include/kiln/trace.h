@@ -42,10 +42,12 @@ struct Region {
 struct Node {
   Op op;
   /// `load` takes a pointer and optionally a mask and a fallback; `store` takes a pointer, a value
-  /// and optionally a mask.
+  /// and optionally a mask. `loop` takes a count and the first values of what it carries; its
+  /// region is given the round's number and those values, and ends by `yield`ing the next ones.
   std::vector<ValueId> operands;
   std::vector<ValueId> results;
   /// A constant's bits, the axis of `program_id` and `num_programs`, or the start of `arange`.
+  /// It is 1 in the `maximum` and `minimum` of a `clamp`, whose gradient differs at a tie.
   std::int64_t immediate = 0;
   /// Whether the cheaper form of a maths function may be used.
   bool fast = false;

@@ -6,9 +6,11 @@
 #include <kiln/autotune.h>
 #include <kiln/cache.h>
 #include <kiln/device.h>
+#include <kiln/formula.h>
 #include <kiln/graph.h>
 #include <kiln/kernel.h>
 #include <kiln/language.h>
+#include <kiln/loop.h>
 #include <kiln/maths.h>
 #include <kiln/ops.h>
 #include <kiln/settings.h>

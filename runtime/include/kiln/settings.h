@@ -28,6 +28,9 @@ struct Settings {
   bool fuse_multiply_add = true;
   /// KILN_LINEINFO: map compiled code to C++ lines, for Nsight and compute-sanitizer.
   bool line_info = false;
+  /// KILN_DEBUG, separated by commas: the kernels whose launches are replayed on the interpreter
+  /// and compared. `*` stands for any text.
+  std::vector<std::string> debug;
 
   /// KILN_CACHE: whether compiled kernels are kept on disk.
   bool disk_cache = true;

@@ -20,6 +20,9 @@ class Tensor {
  public:
   /// Uninitialised.
   static Tensor empty(const Shape& shape, DType dtype, Device device = default_device());
+  static Tensor empty_strided(const Shape& shape, const Strides& strides, DType dtype,
+                              Device device = default_device());
+  /// Contiguous, whatever the strides of `other`.
   static Tensor empty_like(const Tensor& other);
   static Tensor zeros(const Shape& shape, DType dtype, Device device = default_device());
   static Tensor full(const Shape& shape, Number value, DType dtype,
@@ -67,6 +70,10 @@ class Tensor {
   Tensor reshape(const Shape& shape) const;
   /// A view with two dimensions swapped.
   Tensor transpose(int dim0, int dim1) const;
+  /// A view whose dimension `i` is `dims[i]` of this one.
+  Tensor permute(const Shape& dims) const;
+  /// A view that repeats this one to fill `shape`, by NumPy's rules.
+  Tensor broadcast_to(const Shape& shape) const;
 
   /// Sets every element of a contiguous tensor.
   void fill(Number value) const;
@@ -90,6 +97,8 @@ class Tensor {
   }
 
  private:
+  friend struct TensorAccess;
+
   Tensor(void* data, const Shape& shape, const Strides& strides, DType dtype, Device device)
       : data_(static_cast<std::byte*>(data)),
         dtype_(dtype),

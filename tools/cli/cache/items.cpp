@@ -1,7 +1,6 @@
 #include "tools/cli/cache/items.h"
 
 #include <fmt/chrono.h>
-#include <fnmatch.h>
 #include <kiln/settings.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 
 #include "dsl/format.h"
 #include "runtime/cache/bundle.h"
+#include "runtime/kernel_state.h"
 #include "runtime/units.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/load.h"
@@ -61,7 +61,7 @@ CacheDirectory directory_of(const CacheOptions& options) {
 
 bool is_named(const std::string& kernel, const std::vector<std::string>& patterns) {
   return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
-           return !kernel.empty() && fnmatch(pattern.c_str(), kernel.c_str(), 0) == 0;
+           return !kernel.empty() && names_kernel(pattern, kernel);
          });
 }
 

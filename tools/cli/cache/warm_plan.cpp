@@ -59,7 +59,8 @@ std::vector<Binding> bindings_of(const KernelDefinition& kernel, const NamedVari
 
 void plan_recorded(WarmPlan& plan, const NamedVariant& recorded,
                    const std::vector<std::string>& targets) try {
-  if (std::ranges::count(all_kernels(), recorded.kernel, &Kernel::name) == 0) {
+  const std::string listed = recorded.kernel.substr(0, recorded.kernel.find('.'));
+  if (listed != "kiln" && std::ranges::count(all_kernels(), listed, &Kernel::name) == 0) {
     fail("there is no kernel named '{}'; add --load FILE if it is your own", recorded.kernel);
   }
   const Kernel& kernel = find_kernel(recorded.kernel);
@@ -134,7 +135,8 @@ std::vector<const Kernel*> chosen_kernels(const CacheOptions& options,
   std::vector<const Kernel*> kernels = all_kernels();
   for (const std::string& pattern : options.kernels) {
     const auto fits = [&](const Kernel* kernel) { return is_named(kernel->name(), {pattern}); };
-    if (std::ranges::none_of(kernels, fits)) find_kernel(pattern);  // Its error lists the names.
+    // One that is not listed, such as a backward; or else an error that lists the names.
+    if (std::ranges::none_of(kernels, fits)) kernels.push_back(&find_kernel(pattern));
   }
   std::erase_if(kernels,
                 [&](const Kernel* kernel) { return !is_named(kernel->name(), options.kernels); });

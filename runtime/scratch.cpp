@@ -1,4 +1,4 @@
-#include "runtime/tuning/scratch.h"
+#include "runtime/scratch.h"
 
 #include <algorithm>
 
@@ -47,14 +47,17 @@ Scratch::Scratch(Device device, std::span<const Argument> arguments, const Param
         address_of(buffers_.emplace_back(Tensor::empty({bytes + alignment}, u8, device)));
     const std::uintptr_t shift = buffer + (range.begin - buffer) % alignment - range.begin;
     const auto at = [](std::uintptr_t address) { return reinterpret_cast<void*>(address); };
+    Device source = device;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (!range.members[i]) continue;
       const Tensor& own = *arguments[i].tensor;
+      // A GPU reaches all of its launch's memory, and may have to copy it inside a graph.
+      if (device == Device::interpreter()) source = own.device();
       stand_ins_[i] = Tensor::borrow(at(address_of(own) + shift), own.shape(), own.strides(),
                                      own.dtype(), device);
     }
     if ((range.members & read).any()) {
-      restored_.push_back({Tensor::borrow(at(range.begin), {bytes}, u8, device),
+      restored_.push_back({Tensor::borrow(at(range.begin), {bytes}, u8, source),
                            Tensor::borrow(at(range.begin + shift), {bytes}, u8, device)});
     }
   }

@@ -9,9 +9,9 @@
 
 namespace kiln {
 
-/// Stand-ins for the memory that a kernel writes. Trials run on these, so the user's memory is
-/// never touched, even where it has other people's elements between those of a strided tensor.
-/// Arguments that overlap still do so, and keep their alignment.
+/// Stand-ins for the memory that a kernel writes. Trials and replays run on these, so the user's
+/// memory is never touched, even where it has other people's elements between those of a strided
+/// tensor. Arguments that overlap still do so, and keep their alignment.
 class Scratch {
  public:
   Scratch(Device device, std::span<const Argument> arguments, const ParameterSet& read,

@@ -1,0 +1,25 @@
+// The derivative of each operation. At kinks and ties it is PyTorch's.
+#pragma once
+
+#include <kiln/trace.h>
+
+#include <optional>
+#include <span>
+
+namespace kiln {
+
+/// How a node's result changes with one of its operands.
+struct Derivative {
+  /// Undefined for 1.
+  Value factor = {};
+  /// If defined, the operand has a gradient only where this equals `taken`. Elsewhere nothing
+  /// reaches it, not even a NaN times 0.
+  Value condition = {};
+  bool taken = true;
+};
+
+/// Traces the derivative by operand number `index`. Nothing if it is 0 everywhere.
+std::optional<Derivative> derivative_of(const Node& node, std::span<const Value> operands,
+                                        const Value& result, std::size_t index);
+
+}  // namespace kiln

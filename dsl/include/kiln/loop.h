@@ -1,0 +1,85 @@
+// Loops that run in the kernel. C++'s own loops run while tracing, and so are unrolled.
+#pragma once
+
+#include <kiln/error.h>
+#include <kiln/value.h>
+
+#include <concepts>
+#include <iterator>
+
+namespace kiln {
+
+/// A value that a `range` loop carries from round to round and out of the loop. It keeps its dtype
+/// and shape.
+class Var : public Value {
+ public:
+  Var(const Value& first, Location at = Location::current());
+  Var(const Var& other, Location at = Location::current()) : Var(Value(other), at) {}
+  ~Var();
+
+  Var& operator=(const Operand& next);
+  // An ordinary copy assignment would make `var = value` ambiguous.
+  template <std::same_as<Var> Same>
+  Var& operator=(const Same& next) {
+    return *this = Operand(next);
+  }
+  void operator=(const volatile Var&) = delete;
+
+#define KILN_ASSIGNMENT(symbol)                         \
+  Var& operator symbol## = (const Operand& b) {         \
+    return *this = Operand(*this symbol b, b.location); \
+  }
+  KILN_ASSIGNMENT(+)
+  KILN_ASSIGNMENT(-)
+  KILN_ASSIGNMENT(*)
+  KILN_ASSIGNMENT(/)
+  KILN_ASSIGNMENT(%)
+  KILN_ASSIGNMENT(&)
+  KILN_ASSIGNMENT(|)
+  KILN_ASSIGNMENT(^)
+  KILN_ASSIGNMENT(<<)
+  KILN_ASSIGNMENT(>>)
+#undef KILN_ASSIGNMENT
+};
+
+/// See `range`.
+class Range {
+ public:
+  /// Gives one index, for the one time that the body is traced.
+  struct Iterator {
+    Value operator*() const { return range->index_; }
+    void operator++() const { range->close(); }
+    bool operator==(std::default_sentinel_t) const { return !range->open_; }
+
+    Range* range;
+  };
+
+  Range(const Operand& start, const Operand& end, const Operand& step, Location at);
+  /// Throws if C++ has left the loop by `break` or `return`.
+  ~Range() noexcept(false);
+  Range(const Range&) = delete;
+  Range& operator=(const Range&) = delete;
+
+  Iterator begin();
+  static std::default_sentinel_t end() { return {}; }
+
+ private:
+  void close();
+
+  Value start_;
+  Value step_;
+  Value count_;
+  Value index_;
+  Location at_;
+  bool open_ = false;
+  int exceptions_ = 0;
+};
+
+/// `for (Value i : range(start, end, step))` is a loop in the kernel over the i64 scalars of
+/// Python's `range`. Its body is traced once, and only a `Var` takes a value out of it.
+inline Range range(const Operand& start, const Operand& end, const Operand& step = 1,
+                   Location at = Location::current()) {
+  return {start, end, step, at};
+}
+
+}  // namespace kiln

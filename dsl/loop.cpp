@@ -1,0 +1,87 @@
+#include <kiln/language.h>
+#include <kiln/loop.h>
+
+#include <array>
+#include <exception>
+
+#include "dsl/checker.h"
+
+namespace kiln {
+namespace {
+
+Value index_scalar(const Checker& check, const Operand& operand, std::string_view role) {
+  const ValueType type = check.number(operand);
+  if (!type.dtype.is_integer() || type.shape.rank() != 0)
+    check.fail("the {} must be an integer scalar, not {}", role, type.to_string());
+  return cast(check.convert(operand, i64), i64, operand.location);
+}
+
+/// Counted without a sign, so that no distance overflows.
+Value count_rounds(const Value& start, const Value& end, const Value& step, Location at) {
+  const auto apply = [&](Op op, const Operand& a, const Operand& b) {
+    return detail::elementwise(op, {a, b}, at);
+  };
+  const Value rises = apply(Op::greater, step, 0);
+  const Value low = where(rises, start, end, at);
+  const Value high = where(rises, end, start, at);
+  const Value last = cast(apply(Op::subtract, apply(Op::subtract, high, low), 1), u64, at);
+  const Value stride = cast(detail::elementwise(Op::abs, {step}, at), u64, at);
+  const Value runs = apply(Op::bit_and, apply(Op::less, low, high), apply(Op::not_equal, step, 0));
+  return cast(where(runs, apply(Op::add, apply(Op::divide, last, stride), 1), 0, at), i64, at);
+}
+
+}  // namespace
+
+Var::Var(const Value& first, Location at) : Value(first) {
+  const Checker check("Var", at);
+  const DType dtype = check.type_of(first).dtype;
+  if (check.is_weak(first)) Value::operator=(cast(first, dtype, at));
+  check.tracer().add_variable(*this);
+}
+
+Var::~Var() { Tracer::remove_variable(*this); }
+
+Var& Var::operator=(const Operand& next) {
+  const Checker check("assignment to a Var", next.location);
+  const ValueType own = check.type_of(*this);
+  const ValueType given = check.type_of(next);
+  const std::array<Operand, 2> both{*this, next};
+  const bool adapts = !own.pointer && check.is_weak(next) && check.promote(both).dtype == own.dtype;
+  if ((!adapts && (given.dtype != own.dtype || given.pointer != own.pointer)) ||
+      check.common_shape(both) != own.shape) {
+    check.fail("it is {}, and cannot become {}", own.to_string(), given.to_string());
+  }
+  const Value value =
+      adapts ? cast(check.convert(next, own.dtype), own.dtype, next.location) : next.value;
+  Value::operator=(check.broadcast(value, own.shape));
+  return *this;
+}
+
+Range::Range(const Operand& start, const Operand& end, const Operand& step, Location at) : at_(at) {
+  const Checker check("range", at);
+  start_ = index_scalar(check, start, "start");
+  step_ = index_scalar(check, step, "step");
+  if (step.is_literal && step.literal.to_double() == 0) check.fail("the step is 0");
+  count_ = count_rounds(start_, index_scalar(check, end, "end"), step_, at);
+}
+
+Range::~Range() noexcept(false) {
+  if (!open_ || std::uncaught_exceptions() > exceptions_) return;
+  Checker("range", at_).fail("C++ cannot leave a loop that runs in the kernel by break or return");
+}
+
+Range::Iterator Range::begin() {
+  const Value round = Tracer::current(at_).open_loop(count_, at_);
+  open_ = true;
+  exceptions_ = std::uncaught_exceptions();
+  index_ = detail::elementwise(
+      Op::add, {start_, detail::elementwise(Op::multiply, {round, step_}, at_)}, at_);
+  return {this};
+}
+
+void Range::close() {
+  open_ = false;
+  Tracer::current(at_).close_loop();
+}
+
+}  // namespace kiln

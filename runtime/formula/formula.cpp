@@ -1,0 +1,134 @@
+#include <algorithm>
+
+#include "runtime/formula/kernels.h"
+#include "runtime/formula/state.h"
+#include "runtime/kernel_state.h"
+
+namespace kiln {
+
+using Kind = Parameter::Kind;
+
+std::string FormulaDefinition::signature() const {
+  std::string text = KernelDefinition{name, parameters, nullptr}.signature();
+  for (const std::string start : {"(", ", "}) {
+    for (std::size_t at = 0; (at = text.find(start + "Ptr ", at)) != std::string::npos;)
+      text.replace(at + start.size(), 3, "Value");
+  }
+  return text;
+}
+
+std::string unused_name(std::string name, std::span<const Parameter> parameters) {
+  while (std::ranges::count(parameters, name, &Parameter::name) != 0) name += '_';
+  return name;
+}
+
+Formula::State::State(FormulaDefinition given)
+    : definition(std::move(given)),
+      as_kernel{definition.name, definition.parameters, nullptr, definition.location} {
+  for (int i = 0; i < std::ssize(definition.parameters); ++i)
+    (definition.parameters[i].kind == Kind::pointer ? inputs : others).push_back(i);
+  per_channel.resize(inputs.size());
+}
+
+void Formula::State::check_count(std::size_t count) const {
+  const std::size_t all = definition.parameters.size();
+  const std::size_t defaults = annotations.defaults.size();
+  if (defaults > others.size()) fail("{} has too many defaults", definition.signature());
+  if (inputs.empty()) fail("a formula needs a Value parameter");
+  if (count > all || count + defaults < all) {
+    kiln::fail("{} takes {}{} arguments, not {}", definition.signature(),
+               defaults == 0 ? "" : fmt::format("{} to ", all - defaults), all, count);
+  }
+}
+
+const Kernel& Formula::State::strided_kernel() {
+  return *strided_kernel_.get(
+      0, 0, [&] { return std::make_unique<Kernel>(define_strided_kernel(*this)); });
+}
+
+std::unique_ptr<AnyFormula> Formula::State::make_derivative(bool from_output) const {
+  if (from_output && !annotations.backward_from_output)
+    fail("it has no backward from its output; call backward, or add a KILN_BACKWARD_FROM_OUTPUT");
+  std::vector<Parameter> parameters = definition.parameters;
+  for (int i = 0; i < definition.num_outputs; ++i) {
+    const std::string name = definition.num_outputs == 1 ? "grad" : fmt::format("grad{}", i);
+    parameters.insert(parameters.begin() + i, {unused_name(name, parameters), Kind::pointer});
+  }
+  const std::optional<FormulaDefinition>& supplied =
+      from_output ? annotations.backward_from_output : annotations.backward;
+  FormulaDefinition backward{
+      definition.name + (from_output ? ".backward_from_output" : ".backward"), parameters,
+      static_cast<int>(inputs.size()), derivative_body(*this, from_output), definition.location};
+  if (supplied) check_supplied(*this, *supplied);
+
+  auto formula = std::make_unique<AnyFormula>(std::move(backward), definition.num_outputs);
+  State& state = formula->state();
+  state.per_channel = per_channel;
+  for (int i = definition.num_outputs; i-- > 0;) {
+    state.per_channel.insert(state.per_channel.begin(),
+                             num_gradients != 0 && per_channel[num_gradients + i]);
+  }
+  const Annotations::Check& check = from_output && annotations.check_from_output
+                                        ? annotations.check_from_output
+                                        : annotations.check;
+  formula->annotate([&](Annotations& inherited) {
+    inherited.defaults = annotations.defaults;
+    if (!check) return;
+    inherited.check = [check, skipped = definition.num_outputs](std::span<const Argument> all) {
+      return check(all.subspan(skipped));
+    };
+  });
+  return formula;
+}
+
+const AnyFormula& Formula::State::derivative(bool from_output) {
+  return *derivatives_.get(0, from_output, [&] { return make_derivative(from_output); });
+}
+
+const Kernel* Formula::State::find_part(std::string_view suffix) {
+  if (suffix == "strided") return &strided_kernel();
+  if (suffix == "backward") return &derivative(false).kernel();
+  return suffix == "backward_from_output" ? &derivative(true).kernel() : nullptr;
+}
+
+Formula::Formula(FormulaDefinition definition, std::size_t num_gradients)
+    : state_(std::make_unique<State>(std::move(definition))) {
+  state_->num_gradients = num_gradients;
+  state_->dense_kernel.emplace(define_dense_kernel(*state_));
+  kernel().state().formula = this;
+  annotate([](Annotations&) {});
+}
+
+Formula::~Formula() = default;
+
+const FormulaDefinition& Formula::definition() const { return state_->definition; }
+const Kernel& Formula::kernel() const { return *state_->dense_kernel; }
+const AnyFormula& Formula::derivative() const { return state_->derivative(false); }
+const AnyFormula& Formula::derivative_from_output() const { return state_->derivative(true); }
+std::span<const Argument> Formula::defaults() const { return state_->annotations.defaults; }
+
+bool Formula::has_derivative_from_output() const {
+  return state_->annotations.backward_from_output.has_value();
+}
+
+// This runs before `main`, where nothing can be caught. So mistakes are found at the first call.
+bool Formula::annotate(const std::function<void(Annotations&)>& change) const {
+  change(state_->annotations);
+  for (std::size_t i = 0; i < state_->inputs.size(); ++i) {
+    if (state_->input_name(i) == state_->annotations.per_channel) state_->per_channel[i] = true;
+  }
+
+  std::vector<Config::Item> preset{
+      {kernel().definition().parameters.back().name, formula_block_size}};
+  const std::vector<Parameter>& parameters = definition().parameters;
+  for (std::size_t i = 1; i <= std::min(defaults().size(), parameters.size()); ++i) {
+    const Parameter& parameter = parameters[parameters.size() - i];
+    if (parameter.is_constant())
+      preset.emplace_back(parameter.name, defaults()[defaults().size() - i]);
+  }
+  const std::scoped_lock lock(kernel().state().presets_mutex);
+  kernel().state().presets = {Config(std::move(preset))};
+  return true;
+}
+
+}  // namespace kiln

@@ -1,0 +1,50 @@
+// The two kernels of a formula, written in the block language.
+//
+// The dense kernel serves tensors that all lie in one order with no gaps:
+//
+//   name(inputs..., outputs..., start, n, scalars and constants..., BLOCK_SIZE)
+//
+// The strided kernel serves the rest. Its programs also walk the elements in order, whatever the
+// sizes, so short or odd rows idle no thread. A tensor that lies in that order is accessed as in
+// the dense kernel. For the others, each vector's number is taken apart into coordinates.
+//
+//   name.strided(inputs..., outputs..., n, step, (size, multiplier, shift)..., strides...,
+//                scalars and constants..., RANK, VECTOR, WIDE, FAST, ACCESS...)
+//
+// In both, an absent output is not computed.
+#pragma once
+
+#include "runtime/formula/state.h"
+
+namespace kiln {
+
+/// With fewer elements a program, a 16-bit formula waits for the GPU to start programs rather than
+/// for memory.
+inline constexpr int formula_block_size = 2048;
+
+/// How the strided kernel reaches one tensor. ACCESS has a decimal digit for each.
+enum class Access : std::uint8_t {
+  dense = 1,  ///< In the order of the walk.
+  single,     ///< One element for all.
+  run,        ///< Each vector is contiguous. Its strides count vectors.
+  repeat,     ///< Each vector is one element.
+  gather,
+  /// It lies one element after the tensor before it, as odd columns do after even ones. That
+  /// tensor's access moves both, and its strides count pairs.
+  second_of_pair,
+  /// An output that is added up over the rounds of a loop. Each round starts `step` further on.
+  summed,
+};
+
+inline constexpr std::size_t digits_per_access_constant = 18;
+
+/// The most dimensions that fit into the strided kernel's parameters.
+int max_strided_rank(const Formula::State& formula);
+
+/// Whether maths needs to be no better than the cheap forms, for outputs of these dtypes.
+bool allows_fast_math(std::span<const DType> outputs);
+
+KernelDefinition define_dense_kernel(const Formula::State& formula);
+KernelDefinition define_strided_kernel(const Formula::State& formula);
+
+}  // namespace kiln

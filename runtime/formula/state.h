@@ -1,0 +1,82 @@
+// A formula from the inside. formula.cpp makes it and its derivatives, tracing.cpp traces it,
+// kernels.cpp wraps it in loads and stores, and call.cpp takes a call to its launch.
+#pragma once
+
+#include <kiln/formula.h>
+
+#include <boost/container/small_vector.hpp>
+#include <mutex>
+
+#include "dsl/format.h"
+#include "runtime/once_map.h"
+
+namespace kiln {
+
+/// A list that seldom allocates.
+template <class T>
+using Few = boost::container::small_vector<T, 8>;
+using ArgumentList = boost::container::small_vector<Argument, max_parameters>;
+
+template <class List>
+auto span_of(const List& list) {
+  return std::span(list.data(), list.size());
+}
+
+class Formula::State {
+ public:
+  explicit State(FormulaDefinition definition);
+
+  /// Traces the body on one binding and value a parameter, in the dtype that it computes in.
+  std::vector<Value> apply(std::span<const Binding> bindings, std::span<const Value> values) const;
+  /// Takes `Binding::value()` of each parameter.
+  const std::vector<DType>& output_dtypes(std::span<const std::int64_t> bindings);
+
+  /// The kernel or formula named `<this formula's name>.<suffix>`; null if there is none.
+  const Kernel* find_part(std::string_view suffix);
+  const Kernel& strided_kernel();
+  const AnyFormula& derivative(bool from_output);
+
+  /// Throws unless `count` arguments and the defaults are enough.
+  void check_count(std::size_t count) const;
+  const std::string& input_name(std::size_t input) const {
+    return definition.parameters[inputs[input]].name;
+  }
+
+  template <class... Arguments>
+  [[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments&&... arguments) const {
+    kiln::fail("{}: {}", definition.name,
+               fmt::format(message, std::forward<Arguments>(arguments)...));
+  }
+
+  const FormulaDefinition definition;
+  /// The same parameters, for what reads a kernel's.
+  const KernelDefinition as_kernel;
+  /// Positions in the parameter list: of the tensors, and of the rest.
+  std::vector<int> inputs;
+  std::vector<int> others;
+  Annotations annotations;
+  /// A derivative's first inputs are gradients, and each further input has an output of its shape.
+  /// 0 if this is no derivative.
+  std::size_t num_gradients = 0;
+  /// The inputs that line up with dimension 1 if they have one dimension.
+  std::vector<bool> per_channel;
+  std::optional<Kernel> dense_kernel;
+
+ private:
+  std::unique_ptr<AnyFormula> make_derivative(bool from_output) const;
+
+  OnceMap<std::vector<std::int64_t>, std::vector<DType>, 8> output_dtypes_;
+  OnceMap<int, std::unique_ptr<Kernel>, 1> strided_kernel_;
+  OnceMap<bool, std::unique_ptr<AnyFormula>, 1> derivatives_;
+};
+
+/// `name`, with underscores added until no parameter has it.
+std::string unused_name(std::string name, std::span<const Parameter> parameters);
+
+/// Throws unless a backward that the author wrote has the parameters that it needs.
+void check_supplied(const Formula::State& primal, const FormulaDefinition& backward);
+
+/// The body of a formula's derivative. It refers to `primal`.
+FormulaDefinition::Body derivative_body(const Formula::State& primal, bool from_output);
+
+}  // namespace kiln

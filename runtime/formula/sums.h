@@ -1,0 +1,18 @@
+// The gradients of broadcast inputs, which are sums. They are added in f32 (f64 for f64), without
+// atomics, and in an order that only the sizes decide.
+//
+// The formula's own kernel adds up along the outermost dimensions, as those of a bias are, and
+// leaves a small tensor of partial sums. Two plain kernels finish them.
+#pragma once
+
+#include "runtime/formula/launch.h"
+
+namespace kiln {
+
+/// Runs a launch in which the outputs that are `summed` have strides of 0.
+void run_with_sums(FormulaLaunch launch);
+
+/// Writes `from`, broadcast and cast, to `to`.
+void copy_elements(const Tensor& from, const Tensor& to);
+
+}  // namespace kiln

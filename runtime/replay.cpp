@@ -1,0 +1,97 @@
+#include "runtime/replay.h"
+
+#include <kiln/settings.h>
+#include <kiln/testing.h>
+
+#include <cmath>
+
+#include "dsl/format.h"
+#include "runtime/interpreter/interpreter.h"
+#include "runtime/kernel_state.h"
+#include "runtime/log.h"
+#include "runtime/scratch.h"
+#include "runtime/stream_access.h"
+
+namespace kiln {
+namespace {
+
+void report(const Trace& trace, Location at, const std::string& message) {
+  std::fputs(
+      fmt::format("kiln: debug: {}: in kernel '{}': {}\n", to_string(at), trace.name, message)
+          .c_str(),
+      stderr);
+}
+
+/// All that a tensor spans: a kernel knows nothing of its strides.
+Tensor span_of(const Tensor& tensor) {
+  return Tensor::borrow(tensor.data(), {tensor.span_bytes() / tensor.dtype().size()},
+                        tensor.dtype(), tensor.device());
+}
+
+/// Empty if the two agree. The interpreter fuses nothing, has no cheap maths and sums in its own
+/// order, so floats may differ a little.
+std::string first_difference(const Tensor& launched, const Tensor& replayed) {
+  const DType dtype = launched.dtype();
+  const auto describe = [](std::size_t offset, auto got, auto want) {
+    return fmt::format("offset {} is {}, but {} on the interpreter", offset, got, want);
+  };
+  if (!dtype.is_float()) {
+    const auto got = span_of(launched).to_vector<std::int64_t>();
+    const auto want = span_of(replayed).to_vector<std::int64_t>();
+    const auto [left, right] = std::ranges::mismatch(got, want);
+    return left == got.end() ? "" : describe(left - got.begin(), *left, *right);
+  }
+  const std::vector<double> got = span_of(launched).to_vector<double>();
+  const std::vector<double> want = span_of(replayed).to_vector<double>();
+  const testing::Tolerance bound = testing::Tolerance::of(dtype);
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    const double error = testing::ulp_error(got[i], want[i], dtype);
+    if (error > bound.ulps && !(std::abs(got[i] - want[i]) <= bound.absolute))
+      return describe(i, got[i], want[i]) + fmt::format(" ({:.3g} ULP)", error);
+  }
+  return "";
+}
+
+}  // namespace
+
+bool is_debugged(const std::string& name) {
+  return std::ranges::any_of(
+      settings().debug, [&](const std::string& pattern) { return names_kernel(pattern, name); });
+}
+
+void launch_with_replay(const Trace& trace, const Executable& executable, const Launch& launch,
+                        Device device, const Stream& stream) {
+  if (Backend::of(device).is_capturing(stream.handle())) {
+    warn_once("debug capture",
+              "KILN_DEBUG does not replay launches that are captured into a graph");
+    return executable.launch(launch);
+  }
+  const StreamGuard guard(stream);
+  stream.synchronize();
+  const ParameterSet all = ParameterSet().set();
+  const Scratch copies(Device::interpreter(), launch.arguments, all, all);
+  copies.restore();
+  const std::vector<Argument> arguments =
+      copies.substitute({launch.arguments.begin(), launch.arguments.end()});
+  interpreter::NanTracker nans(trace);
+  interpreter::run(trace, {launch.grid, launch.words, arguments, nullptr, false}, &nans);
+  if (const Node* origin = nans.origin()) {
+    report(trace, origin->location,
+           fmt::format("{} makes a NaN, which is stored to {}", info(origin->op).spelling,
+                       nans.destination()));
+  }
+
+  executable.launch(launch);
+  stream.synchronize();
+  const ParameterSet written = trace.written();
+  for (const auto& [name, position] : trace.arguments) {
+    if (!written[position]) continue;
+    const std::string difference =
+        first_difference(*launch.arguments[position].tensor, *arguments[position].tensor);
+    if (!difference.empty())
+      return report(trace, launch.grid.location,
+                    fmt::format("in '{}' on {}, {}", name, device.to_string(), difference));
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,20 @@
+// The runtime's side of tensors.
+#pragma once
+
+#include <kiln/tensor.h>
+
+namespace kiln {
+
+struct TensorAccess {
+  /// A view that starts `offset` elements from the tensor's start. Nothing is checked.
+  static Tensor view(const Tensor& tensor, std::int64_t offset, const Shape& shape,
+                     const Strides& strides) {
+    Tensor view = tensor;
+    view.data_ += offset * tensor.dtype_.size();
+    view.shape_ = shape;
+    view.strides_ = strides;
+    return view;
+  }
+};
+
+}  // namespace kiln
