@@ -18,9 +18,10 @@ struct Branch {
   bool taken = true;
 };
 
-/// A part of a value's gradient, which means nothing outside its branch. Undefined is 1.
+/// A part of a value's gradient, which means nothing outside its branch.
 struct Term {
-  Value gradient;
+  /// The gradient is their product. They are in the order in which the sweep met them.
+  std::vector<Value> factors;
   std::size_t branch = 0;
 };
 
@@ -66,7 +67,7 @@ class Sweep {
   Value finish(const Value& value) {
     std::optional<Term> term = take(value);
     if (!term) return zeros(value.shape(), compute_dtype(value.dtype()), at_);
-    Value gradient = or_one(term->gradient, value);
+    Value gradient = product(*term, value);
     for (std::size_t i = term->branch; i != 0; i = branches_[i].parent)
       gradient = choose(branches_[i], gradient, 0);
     return gradient;
@@ -90,13 +91,18 @@ class Sweep {
     for (const ValueId id : node.operands) operands.push_back(tracer_.value_of(id));
     for (const ValueId id : node.results) {
       const Value result = tracer_.value_of(id);
-      const std::optional<Term> term = take(result);
+      std::optional<Term> term = take(result);
+      // Where the sweep forks, both ways share one product.
+      const auto is_active = [&](ValueId operand) { return active_.contains(operand); };
+      if (term && term->factors.size() > 1 && (term->factors.size() > max_factors || std::ranges::count_if(node.operands, is_active) > 1))
+        term->factors = {product(*term, result)};
       for (std::size_t i = 0; term && i < operands.size(); ++i) {
         if (!active_.contains(node.operands[i]) && node.op != Op::loop) continue;
         const std::size_t first = nodes().size();
         if (const std::optional<Derivative> by = derivative_of(node, operands, result, i)) {
-          add(operands[i], {times(term->gradient, by->factor),
-                            branch({term->branch, by->condition, by->taken})});
+          Term passed{term->factors, branch({term->branch, by->condition, by->taken})};
+          if (defined(by->factor)) passed.factors.push_back(by->factor);
+          add(operands[i], passed);
         }
         for (Node& added : std::span(nodes()).subspan(first)) added.location = node.location;
       }
@@ -110,8 +116,10 @@ class Sweep {
     add(call.outputs[0], {{}, outer->branch});
     run(call.begin, call.end);
     for (const Value& input : call.inputs) {
-      if (const std::optional<Term> inner = take(input))
-        add(input, {times(inner->gradient, outer->gradient), inner->branch});
+      std::optional<Term> inner = take(input);
+      if (!inner) continue;
+      inner->factors.insert(inner->factors.begin(), outer->factors.begin(), outer->factors.end());
+      add(input, *inner);
     }
   }
 
@@ -124,11 +132,11 @@ class Sweep {
       std::vector<Value>& gradients = by_branch[term->branch];
       while (gradients.size() < call.outputs.size())
         gradients.push_back(zeros_like(call.outputs[gradients.size()], at_));
-      gradients[i] = or_one(term->gradient, call.outputs[i]);
+      gradients[i] = product(*term, call.outputs[i]);
     }
     for (const auto& [within, gradients] : by_branch) {
       const std::vector<Value> results = call.backward(gradients);
-      for (std::size_t i = 0; i < results.size(); ++i) add(call.inputs[i], {results[i], within});
+      for (std::size_t i = 0; i < results.size(); ++i) add(call.inputs[i], {{results[i]}, within});
     }
   }
 
@@ -151,7 +159,7 @@ class Sweep {
       sum = {sum.gradient + part.gradient,
              defined(sum.live) && defined(part.live) ? sum.live | part.live : Value()};
     };
-    for (const Term& term : found.mapped()) include(term.branch, {or_one(term.gradient, value)});
+    for (const Term& term : found.mapped()) include(term.branch, {product(term, value)});
 
     const auto liveness = [](const Sum& sum) {
       return defined(sum.live) ? Operand(sum.live) : true;
@@ -168,7 +176,7 @@ class Sweep {
                           : choose(side, liveness(own), other ? liveness(other.mapped()) : false)});
     }
     const auto& [within, sum] = *sums.begin();
-    return Term{sum.gradient, branch({within, sum.live})};
+    return Term{{sum.gradient}, branch({within, sum.live})};
   }
 
   /// A branch's number, which is above its parent's.
@@ -185,15 +193,16 @@ class Sweep {
                       : where(side.condition, outside, inside, at_);
   }
 
-  Value times(const Value& a, const Value& b) const {
-    if (!defined(a) || !defined(b)) return defined(a) ? a : b;
-    return detail::elementwise(Op::multiply, {a, b}, at_);
+  Value product(const Term& term, const Value& like) const {
+    if (term.factors.empty()) return full(like.shape(), 1, like.dtype() == f64 ? f64 : f32, at_);
+    Value result = term.factors.back();
+    for (std::size_t i = term.factors.size() - 1; i-- > 0;)
+      result = detail::elementwise(Op::multiply, {result, term.factors[i]}, at_);
+    return result;
   }
 
-  Value or_one(const Value& gradient, const Value& like) const {
-    return defined(gradient) ? gradient
-                             : full(like.shape(), 1, like.dtype() == f64 ? f64 : f32, at_);
-  }
+  /// Keeps the copying of a long chain's factors linear.
+  static constexpr std::size_t max_factors = 16;
 
   Tracer& tracer_;
   Location at_;
@@ -211,7 +220,7 @@ std::vector<Value> trace_gradients(std::size_t begin, std::span<const Value> inp
                                    std::span<const Value> output_gradients, Location at) {
   const std::size_t end = Tracer::current(at).scope().region.nodes.size();
   Sweep sweep(begin, inputs, at);
-  for (std::size_t i = 0; i < outputs.size(); ++i) sweep.add(outputs[i], {output_gradients[i]});
+  for (std::size_t i = 0; i < outputs.size(); ++i) sweep.add(outputs[i], {{output_gradients[i]}});
   sweep.run(begin, end);
   std::vector<Value> gradients;
   gradients.reserve(inputs.size());

@@ -6,9 +6,9 @@
 // its square root a gradient of 0 for x = -1, which times that root's NaN would be NaN; it gives it
 // a gradient "where x > 0", and the choice is made last.
 //
-// A call of a formula is differentiated by itself, from a gradient of 1, and only then multiplied
-// by the gradient that arrives. So `silu(gate) * up` never forms `up * gate`, which can overflow
-// where the answer does not.
+// Factors are multiplied from the input's side, and a call of a formula is differentiated by itself
+// before the gradient that arrives is applied. In `x * f(x)` a huge `x` thus meets the slope of `f`
+// once that has become 0, and does not overflow on the way there.
 #pragma once
 
 #include <kiln/value.h>

@@ -95,12 +95,8 @@ void trace_dense(const Formula::State& formula, Arguments arguments) {
   const std::int64_t block_size = arguments.constant();
 
   const Value lanes = arange(0, block_size, formula.definition.location);
-  const Value first = program_id(0) * block_size;
-  const Value offsets = first + lanes;
-  // Within a block the bounds fit 32 bits, which compare in one instruction.
-  const Value low = cast(where(first == 0, start, 0), i32);
-  const Value high = cast(minimum(n - first, block_size), i32);
-  const Value mask = (cast(lanes, i32) >= low) & (cast(lanes, i32) < high);
+  const Value offsets = program_id(0) * block_size + lanes;
+  const Value mask = (offsets >= start) & (offsets < n);
   std::vector<Value> inputs;
   std::vector<DType> dtypes;
   for (std::size_t i = 0; i < num_tensors(formula); ++i) {

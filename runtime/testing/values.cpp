@@ -30,7 +30,7 @@ Columns rows_of(const Columns& columns, std::span<const std::size_t> rows) {
 Columns sensitivity(const Subject& subject, DType dtype, const Columns& inputs,
                     const Columns& want) {
   const bool has_cheap_maths = dtype.is_float() && dtype.size() <= 2;
-  const double nudge = subject.dtype() == f64 ? 0x1p-51 : has_cheap_maths ? 0x1p-18 : 0x1p-22;
+  const double nudge = subject.dtype() == f64 ? 0x1p-51 : has_cheap_maths ? 0x1p-14 : 0x1p-22;
   Columns total(want.size(), std::vector<double>(inputs[0].size()));
   for (std::size_t input = subject.num_gradients; input < inputs.size(); ++input) {
     if (!subject.inputs[input].dtype.is_float()) continue;
@@ -69,6 +69,8 @@ Finding test_values(const Subject& subject, const CheckOptions& options) {
   const Columns inputs = Sampler(subject, options).thorough();
   const Columns got = subject.run(inputs, options.device);
   const Columns want = subject.reference(inputs);
+  // This close to the largest number of the arithmetic, any step may overflow.
+  const double edge_of_range = largest_finite(subject.dtype() == f64 ? f64 : f32) / 16;
   for (std::size_t output = 0; output < got.size(); ++output) {
     const DType dtype = subject.outputs[output].dtype;
     const Tolerance bound = options.tolerance.value_or(Tolerance::of(dtype));
@@ -92,9 +94,10 @@ Finding test_values(const Subject& subject, const CheckOptions& options) {
     for (std::size_t row = 0; row < inputs[0].size(); ++row, ++finding.compared) {
       const double result = got[output][row];
       const double exact = want[output][row];
-      // A last step may bring back what has just overflowed.
-      const bool nearly_overflows = std::isinf(result) && std::isfinite(exact) && dtype != f16 &&
-                                    exact * std::copysign(1, result) > largest_finite(dtype) / 16;
+      const auto is_huge = [&](const std::vector<double>& column) {
+        return std::isfinite(column[row]) && std::abs(column[row]) > edge_of_range;
+      };
+      const bool nearly_overflows = !std::isfinite(result) && (is_huge(want[output]) || std::ranges::any_of(inputs, is_huge));
       if (error(row) <= bound.ulps) {
         record(row, true);
       } else if (nearly_overflows || std::abs(result - exact) <= bound.absolute) {

@@ -15,6 +15,8 @@ from typing import Any
 
 import timing
 import torch
+import torch._dynamo.config
+import torch._functorch.config
 from bridge import DTYPES, Kiln, Tensors
 from torch_operators import BROADCASTING, ELEMENTWISE, Function
 
