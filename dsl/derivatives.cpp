@@ -15,8 +15,8 @@ using std::numbers::ln2;
 using std::numbers::log2e;
 
 /// Of a function of one operand `x`, whose result is `y`.
-std::optional<Value> slope(const Node& node, const Value& x, const Value& y) {
-  switch (node.op) {
+std::optional<Value> slope(Op op, const Value& x, const Value& y) {
+  switch (op) {
     case Op::negate: return full({}, -1, x.dtype());
     case Op::abs: return cast(where(x > 0, 1, where(x < 0, -1, 0)), x.dtype());
     case Op::sqrt: return 0.5 / y;
@@ -31,9 +31,12 @@ std::optional<Value> slope(const Node& node, const Value& x, const Value& y) {
     case Op::cos: return -sin(x);
     case Op::erf: return 2 * inv_sqrtpi * exp(-x * x);
     case Op::erfc: return -2 * inv_sqrtpi * exp(-x * x);
-    // The forms in `y` are cheaper, but cancel as it nears 1.
-    case Op::sigmoid: return y * (node.fast ? 1 - y : sigmoid(-x));
-    case Op::tanh: return node.fast ? 1 - y * y : 4 * sigmoid(2 * x) * sigmoid(-2 * x);
+    // The usual forms, with 1 - y, cancel as `y` nears 1.
+    case Op::sigmoid: return y * sigmoid(-x);
+    case Op::tanh: {
+      const Value small = sigmoid(x * where(x < 0, 2, -2));
+      return 4 * small * (1 - small);
+    }
     default: return std::nullopt;
   }
 }
@@ -81,7 +84,7 @@ std::optional<Derivative> derivative_of(const Node& node, std::span<const Value>
           .fail(node.location, "{} has no derived gradient; give the formula a KILN_BACKWARD",
                 info(node.op).spelling);
     default: {
-      const std::optional<Value> factor = slope(node, x[0], result);
+      const std::optional<Value> factor = slope(node.op, x[0], result);
       return factor ? std::optional(Derivative{*factor}) : std::nullopt;
     }
   }

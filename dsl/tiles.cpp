@@ -114,7 +114,9 @@ DType storage_dtype(const Value& x, Location at) {
   const Checker check("storage_dtype", at);
   const DType own = check.type_of(x).dtype;
   const Tracer::Storage* storage = check.tracer().storage(x);
-  return storage != nullptr ? storage->dtype : own;
+  if (storage != nullptr) return storage->dtype;
+  const std::optional<Tracer::Floats>& floats = check.tracer().formula_floats;
+  return floats && floats->computed == own ? floats->stored : own;
 }
 
 Value sum(const Value& x, int axis, Location at) {

@@ -21,7 +21,8 @@ class Printer {
       write("{}{} = {}", i == 0 ? "" : ", ", declaration(trace_.body.arguments[i]),
             trace_.arguments[i].name);
     }
-    write(") {{");
+    write(") {}{{",
+          trace_.max_registers == 0 ? "" : fmt::format("in {} registers ", trace_.max_registers));
     end_line(trace_.location);
     print_nodes(trace_.body, 1);
     write("}}\n");
@@ -66,7 +67,10 @@ class Printer {
     for (const Node& node : region.nodes) {
       write("{:{}}", "", 2 * depth);
       print_declarations(node.results);
-      write("{}{}{}", node.results.empty() ? "" : " = ", node.fast ? "fast " : "",
+      write("{}{}{}", node.results.empty() ? "" : " = ",
+            node.fast       ? "fast "
+            : node.disjoint ? "disjoint "
+                            : "",
             info(node.op).name);
       if (!node.operands.empty()) write(" %{}", fmt::join(node.operands, ", %"));
       print_immediate(node);

@@ -73,6 +73,7 @@ Value Tracer::value_of(ValueId id) const {
 Value Tracer::add_value(const ValueType& type) {
   trace_.types.push_back(type);
   scope_of_.push_back(scope().number);
+  last_use_.push_back(0);
   return value_of(static_cast<ValueId>(trace_.types.size() - 1));
 }
 
@@ -102,7 +103,11 @@ void Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
   Node& node = scope().region.nodes.emplace_back();
   node.op = op;
   node.location = at;
-  for (const Value& operand : operands) node.operands.push_back(operand.id_);
+  node.disjoint = disjoint_lanes && (op == Op::load || op == Op::store);
+  for (const Value& operand : operands) {
+    node.operands.push_back(operand.id_);
+    last_use_[operand.id_] = num_nodes_;
+  }
 }
 
 Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& result, Location at,
@@ -119,8 +124,11 @@ Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& resu
 Value Tracer::open_loop(const Value& count, Location at) {
   type_of(count, at);
   if (scopes_.size() > max_loop_depth) fail(at, "loops nest at most {} deep", max_loop_depth);
-  scopes_.push_back(
-      {.number = static_cast<std::uint32_t>(ended_.size()), .operands = {count}, .location = at});
+  scopes_.push_back({.number = static_cast<std::uint32_t>(ended_.size()),
+                     .operands = {count},
+                     .location = at,
+                     .first_value = static_cast<ValueId>(trace_.types.size()),
+                     .first_node = num_nodes_});
   ended_.emplace_back();
   const Value round = add_value({i64});
   scope().region.arguments.push_back(round.id_);
@@ -128,7 +136,7 @@ Value Tracer::open_loop(const Value& count, Location at) {
     if (!is_visible(*variable)) continue;
     scope().operands.push_back(*variable);
     scope().carried.push_back(variable);
-    *variable = add_value(type_of(*variable, at));
+    variable->id_ = add_value(type_of(*variable, at)).id_;
     scope().region.arguments.push_back(variable->id_);
   }
   return round;
@@ -159,6 +167,30 @@ void Tracer::close_loop() {
     node.results.push_back(result.id_);
     if (loop.carried[i] != nullptr) *loop.carried[i] = result;
   }
+}
+
+void Tracer::check_assignment(const Value& target) const {
+  if (target.trace_ != serial_ || target.depth_ >= loop_depth()) return;
+  const Scope& loop = scopes_[target.depth_ + 1];
+  if (target.id_ >= loop.first_value || last_use_[target.id_] <= loop.first_node) return;
+  const std::vector<Node>& nodes = scopes_.back().region.nodes;
+  fail(nodes.empty() ? loop.location : nodes.back().location,
+       "the loop at {} reads a Value from before it and then assigns to it, but the next round "
+       "would "
+       "not see that; declare it as a Var",
+       to_string(loop.location));
+}
+
+std::uint32_t Value::loop_depth() {
+  return current_tracer != nullptr ? current_tracer->loop_depth() : 0;
+}
+
+Value& Value::operator=(const Value& other) {
+  if (this == &other) return *this;
+  if (current_tracer != nullptr && id_ != other.id_) current_tracer->check_assignment(*this);
+  trace_ = other.trace_;
+  id_ = other.id_;
+  return *this;
 }
 
 void Tracer::remove_variable(Value& variable) {
@@ -211,9 +243,21 @@ void require(bool condition, std::string_view message, Location at) {
   if (!condition) Tracer::current(at).fail(at, "{}", message);
 }
 
+void limit_registers(int count, Location at) {
+  Tracer& tracer = Tracer::current(at);
+  if (count < 24 || count > 255)
+    tracer.fail(at, "limit_registers: the count must be from 24 to 255, not {}", count);
+  tracer.limit_registers(count);
+}
+
 FastMath::FastMath(bool enabled, Location at)
     : setting_(Tracer::current(at).fast_math), previous_(std::exchange(setting_, enabled)) {}
 
 FastMath::~FastMath() { setting_ = previous_; }
+
+DisjointLanes::DisjointLanes(Location at)
+    : setting_(Tracer::current(at).disjoint_lanes), previous_(std::exchange(setting_, true)) {}
+
+DisjointLanes::~DisjointLanes() { setting_ = previous_; }
 
 }  // namespace kiln

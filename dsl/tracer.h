@@ -57,6 +57,9 @@ class Tracer {
     std::vector<Value> operands = {};
     std::vector<Value*> carried = {};
     Location location = {};
+    /// How many values and nodes the trace had before it.
+    ValueId first_value = 0;
+    std::size_t first_node = 0;
   };
 
   /// Throws if this thread is not tracing a kernel.
@@ -68,6 +71,7 @@ class Tracer {
   Tracer& operator=(const Tracer&) = delete;
 
   Trace run() &&;
+  void limit_registers(int count) { trace_.max_registers = count; }
 
   /// Throws unless the value is visible.
   ValueType type_of(const Value& value, Location at) const;
@@ -89,9 +93,11 @@ class Tracer {
 
   /// The innermost one.
   Scope& scope() { return scopes_.back(); }
+  std::uint32_t loop_depth() const { return static_cast<std::uint32_t>(scopes_.size() - 1); }
   /// Starts a loop that carries every variable, and returns the number of its round.
   Value open_loop(const Value& count, Location at);
   void close_loop();
+  void check_assignment(const Value& target) const;
   void add_variable(Value& variable) { variables_.push_back(&variable); }
   static void remove_variable(Value& variable);
 
@@ -113,6 +119,15 @@ class Tracer {
 
   /// See `FastMath`.
   bool fast_math = false;
+  /// Inside a formula: the dtype that its floats are computed in, and the one that they would have
+  /// in memory if it were not fused.
+  struct Floats {
+    DType computed;
+    DType stored;
+  };
+  std::optional<Floats> formula_floats;
+  /// See `DisjointLanes`.
+  bool disjoint_lanes = false;
   /// Makes every explicit cast to a float one to f64, so that finite differences see no steps.
   bool ignores_rounding = false;
 
@@ -131,6 +146,8 @@ class Tracer {
   /// The number of each value's scope, and for each scope that has ended, its line.
   std::vector<std::uint32_t> scope_of_;
   std::vector<std::optional<Location>> ended_{1};
+  /// For each value, how many nodes the trace had once the last to use it was added.
+  std::vector<std::size_t> last_use_;
   std::vector<Value*> variables_;
   std::unordered_map<ValueId, Storage> storage_;
   std::unordered_set<ValueId> weak_;

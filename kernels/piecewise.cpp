@@ -33,11 +33,24 @@ KILN_ELEMENTWISE(squared_relu, Value x) { return where(x <= 0, 0, x * x); }
 KILN_ELEMENTWISE(threshold, Value x, Scalar threshold, Scalar value) {
   return where(x <= threshold, value, x);
 }
+KILN_BACKWARD_FROM_OUTPUT(threshold, Value grad, Value y, Scalar threshold, Scalar value) {
+  return where((y <= threshold) | (y == cast(value, storage_dtype(y))), 0, grad);
+}
+KILN_ANNOTATE(threshold, check_from_output, [](std::span<const Argument> arguments) {
+  return arguments[2].number.to_double() > arguments[1].number.to_double()
+             ? "the output tells which elements were replaced only if value is at most threshold"
+             : "";
+});
 
 KILN_ELEMENTWISE(hardtanh, Value x, Scalar min_val, Scalar max_val) {
   return where(x <= min_val, min_val, where(x >= max_val, max_val, x));
 }
 KILN_DEFAULTS(hardtanh, -1.0, 1.0);
+KILN_BACKWARD_FROM_OUTPUT(hardtanh, Value grad, Value y, Scalar min_val, Scalar max_val) {
+  // The output holds the bounds as they were rounded.
+  const auto as_stored = [&](const Scalar& bound) { return cast(bound, storage_dtype(y)); };
+  return where((y <= as_stored(min_val)) | (y >= as_stored(max_val)), 0, grad);
+}
 KILN_ANNOTATE(hardtanh, check, [](std::span<const Argument> arguments) {
   return arguments[1].number.to_double() > arguments[2].number.to_double()
              ? "min_val is above max_val"

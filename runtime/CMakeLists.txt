@@ -23,11 +23,12 @@ add_library(kiln_runtime OBJECT
   cuda/pool_allocator.cpp
   device.cpp
   formula/call.cpp
+  formula/dense_kernel.cpp
   formula/formula.cpp
-  formula/kernels.cpp
   formula/launch.cpp
   formula/overlap.cpp
   formula/sample_arguments.cpp
+  formula/strided_kernel.cpp
   formula/sums.cpp
   formula/tracing.cpp
   formula/walk.cpp
@@ -42,6 +43,7 @@ add_library(kiln_runtime OBJECT
   kernel.cpp
   launch.cpp
   log.cpp
+  num_warps.cpp
   registry.cpp
   replay.cpp
   scratch.cpp

@@ -8,23 +8,10 @@
 #include "runtime/compiler_library.h"
 #include "runtime/counters.h"
 #include "runtime/kernel_state.h"
+#include "runtime/num_warps.h"
 
 namespace kiln {
 namespace {
-
-constexpr int max_num_warps = 32;
-
-/// From 4 to 16 warps, for one 16-byte access a thread and tensor. More than 16 leave too few
-/// programs on a multiprocessor, so they are only for tiles that would not fit otherwise.
-int choose_num_warps(const Trace& trace) {
-  std::int64_t widest_access = 0;
-  for (const ValueType& type : trace.types) {
-    if (type.pointer)
-      widest_access = std::max(widest_access, type.shape.numel() * type.dtype.size());
-  }
-  if (trace.largest_tile() > 16 * 32 * 32) return max_num_warps;
-  return static_cast<int>(std::clamp<std::int64_t>(widest_access / 16 / 32, 4, 16));
-}
 
 void check_bindings(const KernelDefinition& definition, std::span<const Binding> bindings) {
   if (bindings.size() != definition.parameters.size()) return;  // Tracing reports that.

@@ -28,9 +28,14 @@ Tensor span_of(const Tensor& tensor) {
                         tensor.dtype(), tensor.device());
 }
 
+bool has_sums(const Region& region) {
+  return std::ranges::any_of(
+      region.nodes, [](const Node& node) { return node.op == Op::sum || node.op == Op::loop; });
+}
+
 /// Empty if the two agree. The interpreter fuses nothing, has no cheap maths and sums in its own
 /// order, so floats may differ a little.
-std::string first_difference(const Tensor& launched, const Tensor& replayed) {
+std::string first_difference(const Tensor& launched, const Tensor& replayed, bool sums) {
   const DType dtype = launched.dtype();
   const auto describe = [](std::size_t offset, auto got, auto want) {
     return fmt::format("offset {} is {}, but {} on the interpreter", offset, got, want);
@@ -43,7 +48,13 @@ std::string first_difference(const Tensor& launched, const Tensor& replayed) {
   }
   const std::vector<double> got = span_of(launched).to_vector<double>();
   const std::vector<double> want = span_of(replayed).to_vector<double>();
-  const testing::Tolerance bound = testing::Tolerance::of(dtype);
+  testing::Tolerance bound = testing::Tolerance::of(dtype);
+  // A sum errs in proportion to its terms, of which the largest result is the best sign.
+  for (const double value : want) {
+    if (sums && std::isfinite(value))
+      bound.absolute =
+          std::max(bound.absolute, std::abs(value) * (dtype == f64 ? 0x1p-45 : 0x1p-16));
+  }
   for (std::size_t i = 0; i < got.size(); ++i) {
     const double error = testing::ulp_error(got[i], want[i], dtype);
     if (error > bound.ulps && !(std::abs(got[i] - want[i]) <= bound.absolute))
@@ -86,8 +97,8 @@ void launch_with_replay(const Trace& trace, const Executable& executable, const 
   const ParameterSet written = trace.written();
   for (const auto& [name, position] : trace.arguments) {
     if (!written[position]) continue;
-    const std::string difference =
-        first_difference(*launch.arguments[position].tensor, *arguments[position].tensor);
+    const std::string difference = first_difference(
+        *launch.arguments[position].tensor, *arguments[position].tensor, has_sums(trace.body));
     if (!difference.empty())
       return report(trace, launch.grid.location,
                     fmt::format("in '{}' on {}, {}", name, device.to_string(), difference));

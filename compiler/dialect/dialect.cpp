@@ -137,6 +137,11 @@ unsigned numRegistersOf(Type type) {
   return isa<RankedTensorType>(type) ? layoutOf(type).numRegisters() : 1;
 }
 
+bool isDisjointAccess(Operation* op) {
+  if (auto load = dyn_cast<LoadOp>(op)) return load.getDisjoint();
+  return isa<StoreOp>(op) && cast<StoreOp>(op).getDisjoint();
+}
+
 Value accessedPointers(Operation* op) {
   return isa<LoadOp, StoreOp>(op) ? op->getOperand(0) : Value();
 }

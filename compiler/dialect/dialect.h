@@ -15,6 +15,7 @@ namespace mlir::kiln {
 
 inline constexpr StringLiteral kTargetAttr = "kiln.target";
 inline constexpr StringLiteral kNumWarpsAttr = "kiln.num_warps";
+inline constexpr StringLiteral kMaxRegistersAttr = "kiln.max_registers";
 inline constexpr StringLiteral kDivisibilityAttr = "kiln.divisibility";
 
 /// The widest access that a thread makes.
@@ -40,6 +41,7 @@ unsigned numRegistersOf(Type type);
 
 /// The pointers of a load or a store; null for any other operation.
 Value accessedPointers(Operation* op);
+bool isDisjointAccess(Operation* op);
 
 llvm::hash_code hash_value(const LinearLayout& layout);
 

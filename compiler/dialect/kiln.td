@@ -15,8 +15,8 @@ def Kiln_Dialect : Dialect {
     A kernel is a `func.func` that describes one program. A tile is a ranked tensor, and its
     encoding, once assigned, says which of the program's threads holds which element.
 
-    The module carries `kiln.target` and `kiln.num_warps`. An argument may carry
-    `kiln.divisibility`: a power of two that divides the integer, or the address.
+    The module carries `kiln.target`, `kiln.num_warps` and perhaps `kiln.max_registers`. An argument
+    may carry `kiln.divisibility`: a power of two that divides the integer, or the address.
   }];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
@@ -140,7 +140,7 @@ def Kiln_LoadOp : Kiln_Op<"load", [
     Follows<"pointers", "other", "pointeesOf($_self)">]> {
   let summary = "Reads memory; a lane whose mask is false touches none and gives `other`";
   let arguments = (ins Kiln_Pointers:$pointers, Optional<Kiln_Mask>:$mask,
-                       Optional<Kiln_Numbers>:$other);
+                       Optional<Kiln_Numbers>:$other, UnitAttr:$disjoint);
   let results = (outs Kiln_Numbers:$result);
   let assemblyFormat =
       "$pointers (`,` $mask^ `,` $other)? attr-dict `:` qualified(type($pointers))";
@@ -153,8 +153,11 @@ def Kiln_StoreOp : Kiln_Op<"store", [
   let summary = "Writes memory; a lane whose mask is false touches none";
   let description = [{
     If several lanes have one address, one of their values is written.
+
+    What a lane of a `disjoint` store writes is used only by that lane of `disjoint` accesses.
   }];
-  let arguments = (ins Kiln_Pointers:$pointers, Kiln_Numbers:$value, Optional<Kiln_Mask>:$mask);
+  let arguments = (ins Kiln_Pointers:$pointers, Kiln_Numbers:$value, Optional<Kiln_Mask>:$mask,
+                       UnitAttr:$disjoint);
   let assemblyFormat = "$pointers `,` $value (`,` $mask^)? attr-dict `:` qualified(type($pointers))";
 }
 

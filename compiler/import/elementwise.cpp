@@ -28,6 +28,7 @@ Expr divideIntegers(Op op, Expr a, Expr b, bool isSigned) {
                             : bySign<arith::RemSIOp, arith::RemUIOp>(isSigned, a, divisor);
   };
   const std::optional<APInt> constant = constantOf(b);
+  if (constant && constant->isOne()) return op == Op::divide ? a : a.constant(0);
   if (constant && !constant->isZero() && !constant->isAllOnes()) return divide(b);
 
   const Expr special = isSigned ? b + 1 < 2 : equal(b, 0);

@@ -41,7 +41,7 @@ class Importer {
       SmallVector<Expr> operands;
       for (const dsl::ValueId id : node.operands) operands.push_back(emit_(values_[id]));
       if (node.op == dsl::Op::store) {
-        StoreOp::create(emit_, operands[0], operands[1], optional(operands, 2));
+        StoreOp::create(emit_, operands[0], operands[1], optional(operands, 2), node.disjoint);
       } else if (node.op == dsl::Op::loop) {
         importLoop(node, operands);
       } else if (node.op == dsl::Op::yield) {
@@ -77,7 +77,8 @@ class Importer {
       case Op::add_pointer: return emit_.make<AddPointerOp>(operands[0], operands[1]);
       case Op::pointer_cast: return emit_.make<PointerCastOp>(type, operands[0]);
       case Op::load:
-        return emit_.make<LoadOp>(operands[0], optional(operands, 1), optional(operands, 2));
+        return emit_.make<LoadOp>(operands[0], optional(operands, 1), optional(operands, 2),
+                                  node.disjoint);
       case Op::sum: return emit_.make<SumOp>(operands[0]);
       case Op::cast: return importCast(operands[0], operandDtype(), result.dtype);
       case Op::bitcast: return operands[0].bitcast(getElementTypeOrSelf(type));
@@ -133,6 +134,8 @@ OwningOpRef<ModuleOp> importTrace(MLIRContext& context, const dsl::CompileReques
   ModuleOp module = ModuleOp::create(location);
   module->setAttr(kTargetAttr, builder.getStringAttr(request.target));
   module->setAttr(kNumWarpsAttr, builder.getI32IntegerAttr(request.num_warps));
+  if (trace.max_registers != 0)
+    module->setAttr(kMaxRegistersAttr, builder.getI32IntegerAttr(trace.max_registers));
 
   SmallVector<Type> arguments;
   for (const dsl::ValueId id : trace.body.arguments) {

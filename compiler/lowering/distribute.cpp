@@ -19,7 +19,7 @@ class Distribution {
         emit_(program.getLoc(), entry),
         thread_(target.enterKernel(emit_)),
         axes_(program),
-        values_(program, emit_, target, *thread_),
+        values_(program, axes_, emit_, target, *thread_),
         memory_(emit_, *thread_, values_, axes_) {}
 
   void run() {
@@ -60,7 +60,7 @@ class Distribution {
     if (isa<arith::ExtFOp>(op) && isNarrowFloat(getElementTypeOrSelf(op->getOperand(0)))) {
       return convertPairs(op, widen, op->getOperand(0));
     }
-    for (unsigned reg = 0; reg < numRegistersOf(result.getType()); ++reg) {
+    for (unsigned reg = 0; reg < numRegistersOf(result.getType()); reg += values_.repeats(result)) {
       values_.set(result, reg, values_.compute(op, reg));
     }
   }

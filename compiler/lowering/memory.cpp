@@ -64,7 +64,8 @@ std::optional<unsigned> MemoryLowering::decidingLane(Lanes lanes, arith::CmpIOp 
 Expr MemoryLowering::areLive(Lanes lanes, Value mask, const Access& access, unsigned first) {
   if (axes_.axisOf(mask, access.dim).constancy >= access.width) return values_.get(mask, first);
   if (auto conjunction = mask.getDefiningOp<arith::AndIOp>();
-      conjunction && values_.isLazy(conjunction)) {
+      conjunction &&
+      (values_.isLazy(conjunction) || conjunction.getRhs().getDefiningOp<arith::CmpIOp>())) {
     const Expr left = areLive(lanes, conjunction.getLhs(), access, first);
     return left & areLive(lanes, conjunction.getRhs(), access, first);
   }
@@ -155,9 +156,7 @@ void MemoryLowering::startLoad(LoadOp op) {
   Access& access = load.access;
   const auto [wordType, numWords] = wordsOf(emit_, access.vectorBytes());
   // Neighbours that would load the same thing load it once.
-  int64_t repeats = access.numElements == 1 ? 1 : layoutOf(op.getType()).run(access.dim);
-  for (const Value operand : op->getOperands())
-    repeats = std::min(repeats, axes_.axisOf(operand, access.dim).constancy);
+  const unsigned repeats = values_.repeats(op);
 
   for (unsigned first = 0; first < access.numElements; first += access.width) {
     if (first % repeats != 0) {

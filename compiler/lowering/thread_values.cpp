@@ -5,8 +5,10 @@
 
 namespace mlir::kiln {
 
-ThreadValues::ThreadValues(Operation* kernel, Emitter& emit, const Target& target, Thread& thread)
-    : emit_(emit),
+ThreadValues::ThreadValues(Operation* kernel, const AxisAnalysis& axes, Emitter& emit,
+                           const Target& target, Thread& thread)
+    : axes_(axes),
+      emit_(emit),
       target_(target),
       thread_(thread),
       indexArithmetic_(kernel),
@@ -18,8 +20,19 @@ Type ThreadValues::scalarType(Type type) const {
   return isNarrowFloat(element) ? emit_.getIntegerType(element.getIntOrFloatBitWidth()) : element;
 }
 
+unsigned ThreadValues::repeats(Value value) {
+  if (!isa<RankedTensorType>(value.getType())) return 1;
+  unsigned& count = repeats_[value];
+  if (count != 0) return count;
+  const LinearLayout& layout = layoutOf(value.getType());
+  for (unsigned dim = 0; dim < layout.rank(); ++dim)
+    count = std::max<int64_t>(
+        count, std::min<int64_t>(layout.run(dim), axes_.axisOf(value, dim).constancy));
+  return count;
+}
+
 Expr ThreadValues::get(Value value, unsigned reg) {
-  if (!isa<RankedTensorType>(value.getType())) reg = 0;
+  reg = isa<RankedTensorType>(value.getType()) ? reg - reg % repeats(value) : 0;
   if (const Value known = table_.lookup({value, reg})) return emit_(known);
   const Expr element = compute(value.getDefiningOp(), reg);
   set(value, reg, element);

@@ -15,7 +15,8 @@ class ThreadValues {
   using Table = llvm::ScopedHashTable<std::pair<Value, unsigned>, Value>;
 
  public:
-  ThreadValues(Operation* kernel, Emitter& emit, const Target& target, Thread& thread);
+  ThreadValues(Operation* kernel, const AxisAnalysis& axes, Emitter& emit, const Target& target,
+               Thread& thread);
 
   /// The type of an element. Floats narrower than f32 are held as their bits.
   Type scalarType(Type type) const;
@@ -23,6 +24,8 @@ class ThreadValues {
   /// The element in register `reg`. A scalar is the same in every register.
   Expr get(Value value, unsigned reg);
   void set(Value value, unsigned reg, Value scalar);
+  /// How many neighbouring registers are known to be equal. `get` reads only the first of them.
+  unsigned repeats(Value value);
   /// Every register of one value after another.
   SmallVector<Value> getAll(ValueRange values);
   void setAll(ValueRange values, ValueRange scalars);
@@ -51,6 +54,8 @@ class ThreadValues {
   Expr arange(ArangeOp op, unsigned reg);
   Expr threadCoordinate(const LinearLayout& layout, unsigned dim);
 
+  const AxisAnalysis& axes_;
+  DenseMap<Value, unsigned> repeats_;
   Emitter& emit_;
   const Target& target_;
   Thread& thread_;

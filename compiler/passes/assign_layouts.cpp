@@ -94,7 +94,27 @@ class LayoutAssignment {
         groups_.unionSets(owner, use.get());
       if (auto loop = dyn_cast<scf::ForOp>(op))
         groups_.unionSets(owner, Value(loop.getTiedLoopRegionIterArg(&use)));
+      // A lane's accesses are in order without a barrier only if one thread makes them all.
+      if (isDisjointAccess(op))
+        groups_.unionSets(owner, disjoint_.try_emplace(extentsOf(owner), owner).first->second);
     }
+  }
+
+  /// The group's loads and stores that are in the most loops, and so matter most.
+  SmallVector<Operation*> hottestAccesses(Owner leader) const {
+    SmallVector<Operation*> hottest;
+    unsigned deepest = 0;
+    for (const Owner member : groups_.members(leader)) {
+      const auto tile = dyn_cast<Value>(member);
+      Operation* op = tile ? tile.getDefiningOp() : cast<Operation*>(member);
+      if (op == nullptr || !accessedPointers(op)) continue;
+      unsigned depth = 0;
+      for (Operation* outer = op; outer != nullptr; outer = outer->getParentOp()) ++depth;
+      if (depth > deepest) hottest.clear();
+      deepest = std::max(deepest, depth);
+      if (depth == deepest) hottest.push_back(op);
+    }
+    return hottest;
   }
 
   /// The blocked layout in which the group's widest access is one vector a thread.
@@ -102,22 +122,20 @@ class LayoutAssignment {
     const ArrayRef<int64_t> shape = extentsOf(leader);
     unsigned fastDim = shape.size() - 1;
     unsigned run = 1;
-    unsigned widestElement = 1;
-    for (const Owner member : groups_.members(leader)) {
-      const auto tile = dyn_cast<Value>(member);
-      Operation* op = tile ? tile.getDefiningOp() : cast<Operation*>(member);
-      const Value pointers = op != nullptr ? accessedPointers(op) : Value();
-      if (!pointers) continue;
-      widestElement = std::max(widestElement, pointeeBytes(pointers.getType()));
+    int64_t longestRun = elementsPerThread(shape);
+    for (Operation* op : hottestAccesses(leader)) {
+      const Value pointers = accessedPointers(op);
+      // With mixed dtypes a run can be several vectors. A load may take a 32-byte sector in two
+      // halves, as the cache keeps it; a store that does so is a quarter slower.
+      const unsigned bytes = isa<LoadOp>(op) ? 2 * kVectorBytes : kVectorBytes;
+      longestRun = std::min<int64_t>(longestRun, bytes / pointeeBytes(pointers.getType()));
       const unsigned dim = axes_.fastDim(pointers);
       if (const unsigned width = axes_.vectorWidth(pointers, dim); width > run) {
         run = width;
         fastDim = dim;
       }
     }
-    // With mixed dtypes, a run longer than one 32-byte sector would scatter a warp's accesses.
-    run = std::min<int64_t>({run, 2 * kVectorBytes / widestElement, elementsPerThread(shape)});
-    return blocked(shape, fastDim, run);
+    return blocked(shape, fastDim, std::min<int64_t>(run, longestRun));
   }
 
   LayoutAttr blocked(ArrayRef<int64_t> shape, unsigned fastDim, unsigned run) const {
@@ -151,6 +169,7 @@ class LayoutAssignment {
   SmallVector<Operation*> placed_;
   SmallVector<Operation*> recomputed_;
   llvm::EquivalenceClasses<Owner> groups_;
+  DenseMap<ArrayRef<int64_t>, Owner> disjoint_;
   DenseMap<std::pair<Value, Attribute>, Value> copies_;
 };
 

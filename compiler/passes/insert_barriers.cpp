@@ -20,14 +20,20 @@ struct ExclusiveAccess {
   friend bool operator==(const ExclusiveAccess&, const ExclusiveAccess&) = default;
 };
 
+/// Whether several threads hold one lane, of which only one stores it.
+bool needsOwner(Value pointers) {
+  return !isa<RankedTensorType>(pointers.getType()) ||
+         layoutOf(pointers.getType()).redundantThreadBits() != 0;
+}
+
 Value withoutBroadcasts(Value value) {
   while (auto broadcast = value.getDefiningOp<BroadcastOp>()) value = broadcast.getSource();
   return value;
 }
 
 std::optional<ExclusiveAccess> asExclusive(Value pointers, const AxisAnalysis& axes) {
-  const auto tile = dyn_cast<RankedTensorType>(pointers.getType());
-  if (!tile || layoutOf(tile).redundantThreadBits() != 0) return std::nullopt;
+  if (needsOwner(pointers)) return std::nullopt;
+  const auto tile = cast<RankedTensorType>(pointers.getType());
   if (axes.axisOf(pointers, axes.fastDim(pointers)).contiguity != tile.getNumElements()) {
     return std::nullopt;
   }
@@ -88,7 +94,7 @@ Pending insertBarriers(Block& block, Pending pending, const AxisAnalysis& axes) 
       builder.setInsertionPointAfter(&op);
     }
     const Value pointers = accessedPointers(&op);
-    if (!pointers) continue;
+    if (!pointers || (isDisjointAccess(&op) && !needsOwner(pointers))) continue;
 
     const std::optional<ExclusiveAccess> access = asExclusive(pointers, axes);
     const bool isWrite = isa<StoreOp>(op);

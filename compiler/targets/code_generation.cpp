@@ -82,7 +82,9 @@ class BackEndFilter : public llvm::OptPassGate {
   bool shouldRunPass(StringRef pass, StringRef) const override {
     // LLVM 22's strength reduction takes sext(a + c) - sext(a) to be c even where the sum wraps,
     // and so computes wrong addresses. The lowering shares address registers itself.
-    return pass != "slsr";
+    // Machine CSE would hoist what two rare branches share, such as the masks of single lanes, onto
+    // the main path.
+    return pass != "slsr" && pass != "machine-cse";
   }
 };
 

@@ -10,6 +10,7 @@ namespace {
 
 constexpr unsigned kGlobalAddressSpace = 1;
 constexpr unsigned kSharedAddressSpace = 3;
+constexpr unsigned kRegistersPerProgram = 65536;
 
 struct Architecture {
   unsigned capability;  ///< 90 for sm_90.
@@ -141,8 +142,13 @@ class CudaTarget : public Target {
     auto kernel =
         LLVM::LLVMFuncOp::create(builder, name, LLVM::LLVMFunctionType::get(none, arguments));
     kernel.setCConv(LLVM::CConv::PTX_Kernel);
-    kernel.setPassthroughAttr(builder.getArrayAttr(
-        builder.getStrArrayAttr({"nvvm.reqntid", std::to_string(numThreads)})));
+    SmallVector<Attribute> bounds{
+        builder.getStrArrayAttr({"nvvm.reqntid", std::to_string(numThreads)})};
+    if (const auto limit = kernel->getParentOp()->getAttrOfType<IntegerAttr>(kMaxRegistersAttr)) {
+      const int64_t count = std::min<int64_t>(limit.getInt(), kRegistersPerProgram / numThreads);
+      bounds.push_back(builder.getStrArrayAttr({"nvvm.maxnreg", std::to_string(count)}));
+    }
+    kernel.setPassthroughAttr(builder.getArrayAttr(bounds));
     return kernel;
   }
 

@@ -115,7 +115,7 @@ class TensorCall {
     bool fits = first >= 0;
     Shape merged = shape_;
     for (int dim = 0; fits && dim < own.rank(); ++dim) {
-      if (merged[first + dim] == 1 && !is_gradient) merged[first + dim] = own[dim];
+      if (merged[first + dim] == 1 && !is_gradient && !per_channel) merged[first + dim] = own[dim];
       fits = own[dim] == 1 || own[dim] == merged[first + dim];
     }
     if (!fits) {

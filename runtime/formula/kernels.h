@@ -9,7 +9,7 @@
 // the dense kernel. For the others, each vector's number is taken apart into coordinates.
 //
 //   name.strided(inputs..., outputs..., n, step, (size, multiplier, shift)..., strides...,
-//                scalars and constants..., RANK, VECTOR, WIDE, FAST, ACCESS...)
+//                scalars and constants..., RANK, VECTOR, WIDE, FAST, INVARIANT, ACCESS...)
 //
 // In both, an absent output is not computed.
 #pragma once
@@ -29,6 +29,8 @@ enum class Access : std::uint8_t {
   run,        ///< Each vector is contiguous. Its strides count vectors.
   repeat,     ///< Each vector is one element.
   gather,
+  /// Its rows are contiguous but no multiple of a vector, so a vector may run on into the next.
+  broken_run,
   /// It lies one element after the tensor before it, as odd columns do after even ones. That
   /// tensor's access moves both, and its strides count pairs.
   second_of_pair,
@@ -36,6 +38,7 @@ enum class Access : std::uint8_t {
   summed,
 };
 
+inline constexpr int broken_run_length = 8;
 inline constexpr std::size_t digits_per_access_constant = 18;
 
 /// The most dimensions that fit into the strided kernel's parameters.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <list>
+#include <numeric>
 
 #include "runtime/formula/kernels.h"
 #include "runtime/tensor_access.h"
@@ -66,12 +67,12 @@ class StridedLaunch {
         tensors_(launch.tensors),
         walk_(launch.walk),
         n_(count_elements(span_of(walk_))),
+        step_(launch.step),
         access_(tensors_.size(), Access::dense) {
     int narrowest = 8;
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      if (tensors_[i] == nullptr || is_summed(i)) continue;
-      narrowest = std::min(narrowest, tensors_[i]->dtype().size());
-      widest_ = std::max(widest_, tensors_[i]->dtype().size());
+      if (tensors_[i] != nullptr && !is_summed(i))
+        narrowest = std::min(narrowest, tensors_[i]->dtype().size());
     }
     vector_ = std::min(16 / narrowest, 8);
     if (walk_[0].size % vector_ != 0) vector_ = 1;
@@ -81,6 +82,7 @@ class StridedLaunch {
       if (starts_pair(i)) join_pair(i);
       access_[i] = choose_access(i);
     }
+    if (step_ == 0) step_ = choose_step();
   }
 
   void run() const {
@@ -93,7 +95,7 @@ class StridedLaunch {
       wide =
           wide || (tensor != nullptr && tensor->span_bytes() / tensor->dtype().size() > INT32_MAX);
     }
-    arguments.insert(arguments.end(), {n_, launch_.step / 16});
+    arguments.insert(arguments.end(), {n_, step_ / 16});
     for (int dim = 0; dim < max_rank - 1; ++dim) {
       const auto size = static_cast<std::uint64_t>(
           dim >= rank - 1 ? 1 : walk_[dim].size / (dim == 0 ? vector_ : 1));
@@ -106,7 +108,7 @@ class StridedLaunch {
         arguments.emplace_back(dim < rank ? walk_[dim].strides[i] / unit : 0);
     }
     add_others(launch_, arguments);
-    arguments.insert(arguments.end(), {rank, vector_, wide, launch_.fast_math});
+    arguments.insert(arguments.end(), {rank, vector_, wide, launch_.fast_math, invariant_inputs()});
     for (std::size_t first = 0; first < access_.size(); first += digits_per_access_constant) {
       int64_t digits = 0;
       for (std::size_t i = first; i < std::min(first + digits_per_access_constant, access_.size());
@@ -115,15 +117,49 @@ class StridedLaunch {
       arguments.emplace_back(digits);
     }
 
-    LaunchOptions options;
-    options.num_warps = std::clamp(formula_block_size * widest_ / 16 / 32, 8, 16);
-    const int64_t programs = cdiv(launch_.step != 0 ? launch_.step : n_, formula_block_size);
+    const int64_t programs = cdiv(step_ != 0 ? step_ : n_, formula_block_size);
     launch_.formula.strided_kernel().launch(
-        Grid(programs, 1, 1, launch_.formula.definition.location), span_of(arguments), options);
+        Grid(programs, 1, 1, launch_.formula.definition.location), span_of(arguments));
   }
 
  private:
   bool is_summed(std::size_t tensor) const { return launch_.step != 0 && launch_.summed[tensor]; }
+
+  /// After how many elements of the walk a tensor repeats.
+  int64_t period_of(std::size_t tensor) const {
+    int64_t period = 1;
+    int64_t elements = 1;
+    for (const Dimension& dim : walk_) {
+      elements *= dim.size;
+      if (dim.strides[tensor] != 0) period = elements;
+    }
+    return period;
+  }
+
+  /// A broken run costs as much as an activation does. Where it repeats, as a bias does, each lane
+  /// loads it once for several rounds. 0 if that does not pay.
+  int64_t choose_step() const {
+    constexpr int rounds = 8;
+    constexpr int64_t enough_lanes = 1 << 20;
+    int64_t period = 0;
+    for (std::size_t i = 0; i < launch_.formula.inputs.size(); ++i) {
+      if (access_[i] == Access::broken_run)
+        period = std::max(period, std::lcm<int64_t>(period_of(i), 16));
+    }
+    const int64_t lanes = n_ / rounds;
+    return period != 0 && period <= lanes / 4 && lanes >= enough_lanes
+               ? cdiv(lanes, period) * period
+               : 0;
+  }
+
+  /// A bit for each input that is the same in every round of the loop.
+  int64_t invariant_inputs() const {
+    int64_t bits = 0;
+    for (std::size_t i = 0; step_ != 0 && i < launch_.formula.inputs.size(); ++i) {
+      if (step_ % period_of(i) == 0) bits |= int64_t{1} << i;
+    }
+    return bits;
+  }
 
   bool starts_pair(std::size_t i) const {
     const std::size_t next = i + 1;
@@ -162,7 +198,9 @@ class StridedLaunch {
       elements *= dim.size;
     }
     if (dense || single) return dense ? Access::dense : Access::single;
-    if (whole_vectors) return Access::run;
+    if (whole_vectors && vector_ != 1) return Access::run;
+    if (walk_[0].strides[i] == 1 && vector_ == 1 && walk_[0].size >= broken_run_length)
+      return Access::broken_run;
     return walk_[0].strides[i] == 0 ? Access::repeat : Access::gather;
   }
 
@@ -170,9 +208,9 @@ class StridedLaunch {
   Few<const Tensor*> tensors_;
   Walk walk_;
   int64_t n_;
+  int64_t step_;
   Few<Access> access_;
   int vector_;
-  int widest_ = 1;
   std::list<Tensor> views_;
 };
 

@@ -52,6 +52,20 @@ std::vector<Argument> SampleArguments::with(const std::vector<Tensor>& tensors) 
   return all;
 }
 
+std::vector<DType> input_dtypes(const Formula& formula, const Config& named, DType common) {
+  const Formula::State& state = formula.state();
+  std::vector<DType> dtypes(state.inputs.size(), common);
+  for (const Config::Item& item : named.items()) {
+    std::size_t input = 0;
+    while (input < dtypes.size() && state.input_name(input) != item.name) ++input;
+    if (input == dtypes.size() || item.value.kind != Kind::dtype)
+      fail("'{}' is no tensor of {}, or is not given a dtype", item.name,
+           formula.definition().signature());
+    dtypes[input] = Binding(named[item.name]).dtype();
+  }
+  return dtypes;
+}
+
 std::string SampleArguments::to_string() const {
   std::vector<std::string> parts;
   for (const int position : formula_.state().others) {

@@ -22,4 +22,7 @@ class SampleArguments {
   std::vector<Argument> arguments_;
 };
 
+/// The dtype of each of a formula's tensors: the one that `named` gives it, or else `common`.
+std::vector<DType> input_dtypes(const Formula& formula, const Config& named, DType common);
+
 }  // namespace kiln

@@ -1,5 +1,5 @@
 // A formula from the inside. formula.cpp makes it and its derivatives, tracing.cpp traces it,
-// kernels.cpp wraps it in loads and stores, and call.cpp takes a call to its launch.
+// kernels.h wraps it in loads and stores, and call.cpp takes a call to its launch.
 #pragma once
 
 #include <kiln/formula.h>

@@ -120,13 +120,13 @@ void finish_sums(Tensor partial, std::vector<Extent> extents, const Tensor& grad
   copy_elements(partial.reshape(shape), TensorAccess::view(gradient, 0, shape, strides));
 }
 
-/// How many of the `rows`, each of `period` elements, the kernel works on side by side. It wants
-/// enough lanes to fill a GPU, and few enough that their partial sums are a small part of its
-/// traffic.
+/// How many of the `rows`, each of `period` elements, the kernel works on side by side. Three
+/// programs for each of 128 multiprocessors fill a large GPU in one wave, and leave 3 MB of partial
+/// sums. The number is fixed so that the order of the sum does not depend on the device.
 int64_t choose_parallel_rows(int64_t rows, int64_t period) {
-  const int64_t lanes = std::clamp<int64_t>(rows * period / 32, 1 << 19, 1 << 21);
+  const int64_t lanes = int64_t{3} * 128 * formula_block_size;
   const int64_t multiple = 16 / std::gcd<int64_t>(period, 16);
-  const int64_t parallel = cdiv(std::max<int64_t>(lanes / period, 1), multiple) * multiple;
+  const int64_t parallel = std::max<int64_t>(lanes / period / multiple, 1) * multiple;
   return parallel <= rows / 2 ? parallel : rows;
 }
 

@@ -18,6 +18,8 @@ using Kind = Parameter::Kind;
 struct Working {
   DType dtype = f32;
   Shape shape;
+  /// PyTorch's promotion of the float inputs as they are stored, among which fp8 has no say.
+  DType stored = f32;
 
   Value adapt(const Checker& check, const Value& value, bool widens) const {
     const DType own = check.number(value).dtype;
@@ -29,13 +31,21 @@ struct Working {
 Working working_type(const Checker& check, const FormulaDefinition& definition,
                      std::span<const Value> values) {
   Working working;
+  std::optional<DType> stored;
   std::vector<Operand> tensors;
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (definition.parameters[i].kind != Kind::pointer) continue;
     tensors.emplace_back(values[i]);
-    if (check.number(values[i]).dtype == f64 && !check.is_weak(values[i])) working.dtype = f64;
+    if (!check.number(values[i]).dtype.is_float() || check.is_weak(values[i])) continue;
+    if (values[i].dtype() == f64) working.dtype = f64;
+    const DType dtype = storage_dtype(values[i]);
+    if (dtype.is_float() && !dtype.is_fp8()) stored = promote(stored.value_or(dtype), dtype);
   }
   working.shape = check.common_shape(tensors);
+  working.stored = stored.value_or(f32);
+  // With no floats of its own, it computes as its caller does.
+  if (const auto& outer = check.tracer().formula_floats; outer && !stored && working.dtype != f64)
+    return {outer->computed, working.shape, outer->stored};
   return working;
 }
 
@@ -48,13 +58,16 @@ Tracer::Call trace_body(const FormulaDefinition& definition, std::size_t num_out
   Tracer::Call call{};
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (definition.parameters[i].kind != Kind::pointer) continue;
-    const DType stored = storage_dtype(values[i]);
+    const DType stored = check.is_weak(values[i]) ? working.stored : storage_dtype(values[i]);
     values[i] = call.inputs.emplace_back(working.adapt(check, values[i], /*widens=*/true));
     tracer.set_storage(values[i], {stored});
   }
 
   call.begin = tracer.scope().region.nodes.size();
+  const auto outer =
+      std::exchange(tracer.formula_floats, Tracer::Floats{working.dtype, working.stored});
   const Results results = definition.body(bindings, values);
+  tracer.formula_floats = outer;
   if (results.size() != num_outputs)
     check.fail("the body returns {} values, but must return {}", results.size(), num_outputs);
   for (const Value& result : results) {
@@ -78,16 +91,6 @@ std::vector<Value> trace_supplied(const Formula::State& primal, const FormulaDef
   bindings.insert(bindings.begin(), gradients.size(), Binding());
   values.insert(values.begin(), gradients.begin(), gradients.end());
   return trace_body(backward, primal.inputs.size(), bindings, values).outputs;
-}
-
-/// PyTorch's promotion of the float inputs, among which fp8 has no say.
-DType promote_floats(const Formula::State& formula, std::span<const std::int64_t> bindings) {
-  std::optional<DType> promoted;
-  for (const int position : formula.inputs) {
-    const DType dtype = Binding(bindings[position]).dtype();
-    if (dtype.is_float() && !dtype.is_fp8()) promoted = promote(promoted.value_or(dtype), dtype);
-  }
-  return promoted.value_or(f32);
 }
 
 void check_is_elementwise(const Formula::State& formula, const Region& region) {
@@ -165,7 +168,8 @@ const std::vector<DType>& Formula::State::output_dtypes(std::span<const std::int
     probe.body = [&](std::span<const Binding> typed, std::span<const Value> arguments) {
       std::vector<Value> values(arguments.begin(), arguments.end());
       for (const int position : inputs) values[position] = zeros({2}, typed[position].dtype());
-      const DType floats = promote_floats(*this, bindings);
+      const DType floats =
+          working_type(Checker(definition.name, definition.location), definition, values).stored;
       for (const Value& output : apply(typed, values)) {
         const Tracer::Storage* chosen = Tracer::current(definition.location).storage(output);
         const DType computed = output.dtype();

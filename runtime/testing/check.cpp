@@ -59,17 +59,21 @@ Evaluate evaluate_by_rows(const Reference& reference) {
 
 /// For a backward, `gradients` are the forward's outputs.
 Subject subject_of(const Formula& formula, const SampleArguments& arguments, DType dtype,
-                   std::span<const Subject::Part> gradients = {}, bool smooth = false) {
+                   const CheckOptions& options, std::span<const Subject::Part> gradients = {},
+                   bool smooth = false) {
   Subject subject;
+  subject.dtype = dtype;
+  subject.prefix = gradients.empty() ? "" : "gradient ";
   subject.num_gradients = gradients.size();
   subject.takes_strides = true;
+  const std::vector<DType> dtypes = input_dtypes(formula, options.input_dtypes, dtype);
   std::vector<Tensor> empty;
   for (std::size_t i = 0; i < formula.state().inputs.size(); ++i) {
     // An fp8 output has a wider gradient.
     const bool follows_output = i < gradients.size() && gradients[i].dtype.is_float() &&
                                 !gradients[i].dtype.is_fp8() && !smooth;
     subject.inputs.push_back(
-        {formula.state().input_name(i), follows_output ? gradients[i].dtype : dtype});
+        {formula.state().input_name(i), follows_output ? gradients[i].dtype : dtypes[i]});
     empty.push_back(Tensor::empty({0}, subject.inputs.back().dtype, Device::interpreter()));
   }
   for (const Tensor& output : formula.call(arguments.with(empty))) {
@@ -98,12 +102,12 @@ void check_options(const CheckOptions& options) {
 
 void test_derivatives(const Formula& formula, const CheckOptions& options, Report& report) {
   const SampleArguments arguments(formula, options.arguments, f64);
-  const Subject forward = subject_of(formula, arguments, f64, {}, /*smooth=*/true);
+  const Subject forward = subject_of(formula, arguments, f64, options, {}, /*smooth=*/true);
   for (const bool from_output : {false, true}) {
     if (from_output && !formula.has_derivative_from_output()) continue;
     const Formula& backward = from_output ? formula.derivative_from_output() : formula.derivative();
     report.findings.push_back(test_derivative(
-        forward, subject_of(backward, arguments, f64, forward.outputs, /*smooth=*/true),
+        forward, subject_of(backward, arguments, f64, options, forward.outputs, /*smooth=*/true),
         from_output, options));
   }
 }
@@ -119,7 +123,7 @@ Report check_formula(const Formula& formula, const Reference* reference,
   bool has_gradients = false;
   for (const DType dtype : options.dtypes) {
     const SampleArguments arguments(formula, options.arguments, dtype);
-    Subject forward = subject_of(formula, arguments, dtype);
+    Subject forward = subject_of(formula, arguments, dtype, options);
     if (reference != nullptr) {
       if (reference->num_inputs != forward.inputs.size() ||
           reference->num_outputs != forward.outputs.size()) {
@@ -136,12 +140,19 @@ Report check_formula(const Formula& formula, const Reference* reference,
     if (!options.gradients || !dtype.is_float() || !has_float_output(forward)) continue;
 
     has_gradients = true;
-    const Subject backward = subject_of(formula.derivative(), arguments, dtype, forward.outputs);
+    const Subject backward =
+        subject_of(formula.derivative(), arguments, dtype, options, forward.outputs);
     report.findings.push_back(test_values(backward, options));
     report.findings.push_back(test_layouts(backward, options));
-    if (forward.inputs.size() > 1) report.findings.push_back(test_sums(backward, options));
+    if (forward.inputs.size() > 1 && forward.inputs.back().dtype.is_float())
+      report.findings.push_back(test_sums(backward, options));
+    if (!formula.has_derivative_from_output()) continue;
+    Subject from_output =
+        subject_of(formula.derivative_from_output(), arguments, dtype, options, forward.outputs);
+    from_output.prefix = "output ";
+    report.findings.push_back(test_values(from_output, options));
   }
-  if (has_gradients) test_derivatives(formula, options, report);
+  if (has_gradients && options.finite_differences) test_derivatives(formula, options, report);
   return report;
 }
 
@@ -161,6 +172,7 @@ Report check(const Launch& launch, const Reference& reference, const CheckOption
   Report report{"the kernel on " + options.device.to_string(), {}};
   for (const DType dtype : options.dtypes) {
     Subject subject;
+    subject.dtype = dtype;
     for (std::size_t i = 0; i < reference.num_inputs; ++i)
       subject.inputs.push_back({fmt::format("input{}", i), dtype});
     for (std::size_t i = 0; i < reference.num_outputs; ++i)

@@ -105,7 +105,7 @@ std::string Report::to_string() const {
     const std::string count = finding.failed == 0
                                   ? fmt::format("{}", finding.compared)
                                   : fmt::format("{} of {}", finding.failed, finding.compared);
-    text += fmt::format("  {:4}  {:4}  {:16} {:>7}", finding.failed == 0 ? "ok" : "FAIL",
+    text += fmt::format("  {:4}  {:4}  {:17} {:>7}", finding.failed == 0 ? "ok" : "FAIL",
                         finding.dtype, finding.test, count);
     if (finding.worst_ulp != 0) text += fmt::format("  worst {:.3g} ULP", finding.worst_ulp);
     if (!finding.worst.empty()) text += "  " + finding.worst;

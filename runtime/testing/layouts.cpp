@@ -160,7 +160,7 @@ void try_layout(const Subject& subject, const Layout& layout, Sampler& sampler, 
 }  // namespace
 
 Finding test_layouts(const Subject& subject, const CheckOptions& options) {
-  Finding finding{subject.num_gradients == 0 ? "layouts" : "gradient layouts", subject.dtype()};
+  Finding finding{subject.prefix + "layouts", subject.dtype};
   Sampler sampler(subject, options);
   for (const Layout& layout : layouts_for(subject))
     try_layout(subject, layout, sampler, options.device, finding);

@@ -61,8 +61,11 @@ std::vector<double> Sampler::ordinary_column(std::size_t input, std::size_t coun
   const double high = std::min(options_.max, nearest + limit * std::max(1.0, std::abs(nearest)));
   std::vector<double> values(count);
   for (double& value : values) {
-    value = rounded(magnitude(random_) * (random_() % 2 == 0 ? 1 : -1), dtype);
-    for (int tries = 0; !is_gradient && !allows(value); ++tries) {
+    value = rounded(magnitude(random_) * (random_() % 2 == 0 ? 1
+                                          : dtype == boolean ? 0
+                                                             : -1),
+                    dtype);
+    for (int tries = 0; !is_gradient && dtype != boolean && !allows(value); ++tries) {
       if (tries == 1000)
         fail("hardly any {} lies from {} to {}", dtype, options_.min, options_.max);
       value = rounded(std::uniform_real_distribution(low, high)(random_), dtype);

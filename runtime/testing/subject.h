@@ -18,6 +18,10 @@ struct Subject {
     DType dtype;
   };
 
+  /// The dtype that is being checked.
+  DType dtype = f32;
+  /// Goes before the names of its tests.
+  std::string prefix;
   std::vector<Part> inputs;
   std::vector<Part> outputs;
   /// How many of the first inputs are the gradients that a backward is given.
@@ -26,8 +30,6 @@ struct Subject {
   Launch launch;
   Evaluate reference;
 
-  /// The dtype that is being checked.
-  DType dtype() const { return inputs.back().dtype; }
   /// Launches it on contiguous tensors.
   Columns run(const Columns& columns, Device device) const;
   /// For example "x=1.5, bias=-2".

@@ -30,7 +30,7 @@ Columns rows_of(const Columns& columns, std::span<const std::size_t> rows) {
 Columns sensitivity(const Subject& subject, DType dtype, const Columns& inputs,
                     const Columns& want) {
   const bool has_cheap_maths = dtype.is_float() && dtype.size() <= 2;
-  const double nudge = subject.dtype() == f64 ? 0x1p-51 : has_cheap_maths ? 0x1p-14 : 0x1p-22;
+  const double nudge = subject.dtype == f64 ? 0x1p-51 : has_cheap_maths ? 0x1p-14 : 0x1p-22;
   Columns total(want.size(), std::vector<double>(inputs[0].size()));
   for (std::size_t input = subject.num_gradients; input < inputs.size(); ++input) {
     if (!subject.inputs[input].dtype.is_float()) continue;
@@ -65,12 +65,12 @@ std::vector<double> weighted_sum(const Subject& forward, const Columns& inputs,
 }  // namespace
 
 Finding test_values(const Subject& subject, const CheckOptions& options) {
-  Finding finding{subject.num_gradients == 0 ? "values" : "gradient values", subject.dtype()};
+  Finding finding{subject.prefix + "values", subject.dtype};
   const Columns inputs = Sampler(subject, options).thorough();
   const Columns got = subject.run(inputs, options.device);
   const Columns want = subject.reference(inputs);
   // This close to the largest number of the arithmetic, any step may overflow.
-  const double edge_of_range = largest_finite(subject.dtype() == f64 ? f64 : f32) / 16;
+  const double edge_of_range = largest_finite(subject.dtype == f64 ? f64 : f32) / 16;
   for (std::size_t output = 0; output < got.size(); ++output) {
     const DType dtype = subject.outputs[output].dtype;
     const Tolerance bound = options.tolerance.value_or(Tolerance::of(dtype));
@@ -97,7 +97,8 @@ Finding test_values(const Subject& subject, const CheckOptions& options) {
       const auto is_huge = [&](const std::vector<double>& column) {
         return std::isfinite(column[row]) && std::abs(column[row]) > edge_of_range;
       };
-      const bool nearly_overflows = !std::isfinite(result) && (is_huge(want[output]) || std::ranges::any_of(inputs, is_huge));
+      const bool nearly_overflows =
+          !std::isfinite(result) && (is_huge(want[output]) || std::ranges::any_of(inputs, is_huge));
       if (error(row) <= bound.ulps) {
         record(row, true);
       } else if (nearly_overflows || std::abs(result - exact) <= bound.absolute) {
@@ -127,15 +128,20 @@ Finding test_values(const Subject& subject, const CheckOptions& options) {
 
 Finding test_derivative(const Subject& forward, const Subject& backward, bool from_output,
                         const CheckOptions& options) {
-  Finding finding{from_output ? "from output" : "derivative", f64};
+  Finding finding{from_output ? "output derivative" : "derivative", f64};
   const Columns samples = Sampler(backward, options).ordinary(4096, 8);
   const auto split = samples.begin() + static_cast<std::ptrdiff_t>(backward.num_gradients);
   const Columns gradients(samples.begin(), split);
   Columns inputs(split, samples.end());
-  // Half of them come close to 0, if that is allowed.
-  for (std::vector<double>& column : inputs) {
-    for (std::size_t row = 0; row < column.size() && options.min <= 0 && options.max >= 0; row += 2)
-      column[row] *= std::abs(column[row]) / 64;
+  // Some come close to 0, and some reach a few hundred, past the usual clamps and thresholds.
+  std::mt19937 random;
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    if (!forward.inputs[input].dtype.is_float()) continue;
+    for (double& value : inputs[input]) {
+      const double moved =
+          value * std::array{1.0, 1.0, std::abs(value) / 64, value * value / 2}[random() % 4];
+      if (moved >= options.min && moved <= options.max) value = moved;
+    }
   }
   Columns given = gradients;
   given.insert(given.end(), inputs.begin(), inputs.end());
@@ -147,6 +153,7 @@ Finding test_derivative(const Subject& forward, const Subject& backward, bool fr
   const std::vector<double> middle = weighted_sum(forward, inputs, gradients);
   double worst = 0;
   for (std::size_t input = 0; input < inputs.size(); ++input) {
+    if (!forward.inputs[input].dtype.is_float()) continue;
     std::array<Columns, 2> moved{inputs, inputs};
     for (double& value : moved[0][input]) value -= step;
     for (double& value : moved[1][input]) value += step;
@@ -167,20 +174,25 @@ Finding test_derivative(const Subject& forward, const Subject& backward, bool fr
       });
     }
   }
+  if (finding.compared == 0) {
+    finding.failed = 1;
+    finding.worst =
+        "the formula is nowhere finite and smooth among the inputs tried; give their range";
+  }
   return finding;
 }
 
 Finding test_sums(const Subject& backward, const CheckOptions& options) {
   constexpr std::int64_t rows = 67;
   constexpr std::int64_t width = 136;
-  Finding finding{"gradient sums", backward.dtype()};
+  Finding finding{"gradient sums", backward.dtype};
   const DType dtype = backward.outputs.back().dtype;
   const Tolerance bound = options.tolerance.value_or(Tolerance::of(dtype));
   Sampler sampler(backward, options);
   for (const Shape& shape : {Shape{1, width}, Shape{rows, 1}}) {
     Columns columns = sampler.ordinary(rows * width);
     const Tensor small = Tensor::from(sampler.ordinary_column(columns.size() - 1, shape.numel()),
-                                      backward.dtype(), options.device)
+                                      backward.inputs.back().dtype, options.device)
                              .reshape(shape);
     columns.back() = small.broadcast_to({rows, width}).to_vector<double>();
     std::vector<Tensor> inputs;

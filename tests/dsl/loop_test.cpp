@@ -116,7 +116,8 @@ KILN_KERNEL(mistake, Ptr x, int which) {
   Value plain = load(x);
   Var carried = plain;
   for (const Value i : range(0, 4, which == 4 ? 0 : 1)) {
-    if (which == 0) plain = plain + 1;
+    if (which == 0) plain = cast(i, f32);
+    if (which == 6) plain += 1;
     if (which == 1) carried = i;
     if (which == 2) break;
     if (which == 3) carried += zeros({4}, f32);
@@ -132,6 +133,7 @@ TEST_CASE("mistakes with loops are errors at their line") {
   CHECK_ERROR(trace(3), "it is f32, and cannot become f32[4]");
   CHECK_ERROR(trace(4), "the step is 0");
   CHECK_ERROR(trace(5), "f32 has no axis 0");
+  CHECK_ERROR(trace(6), "the next round would not see that", "declare it as a Var");
 }
 
 TEST_CASE("a pointer that a loop carries is still its argument's") {

@@ -66,8 +66,8 @@ DEVICE_TEST("an operator in place has a backward from its output") {
   const Tensor grad = random_normal({100}, f32, 1);
   const Tensor x = random_normal({100}, f32, 2);
   for (const ops::InPlace& in_place :
-       {ops::relu_, ops::relu6_, ops::leaky_relu_, ops::exp_, ops::sigmoid_, ops::tanh_, ops::elu_,
-        ops::selu_, ops::celu_}) {
+       {ops::relu_, ops::relu6_, ops::hardtanh_, ops::leaky_relu_, ops::exp_, ops::sigmoid_,
+        ops::tanh_, ops::elu_, ops::selu_, ops::celu_}) {
     INFO(in_place.formula.name());
     const Tensor y = x.clone();
     CHECK(in_place(y).data() == y.data());
@@ -76,6 +76,9 @@ DEVICE_TEST("an operator in place has a backward from its output") {
   }
   CHECK_ERROR(ops::leaky_relu.backward_from_output(grad, x, -0.5), "negative_slope is at least 0",
               "-0.5");
+  CHECK(Values(ops::threshold.backward_from_output(grad, ops::threshold(x, 0.3, -1), 0.3, -1)[0]) ==
+        Values(ops::threshold.backward(grad, x, 0.3, -1)[0]));
+  CHECK_ERROR(ops::threshold.backward_from_output(grad, x, 0, 1), "value is at most threshold");
   CHECK_ERROR(ops::silu.backward_from_output(grad, x), "silu", "no backward from its output");
 }
 
@@ -112,6 +115,7 @@ DEVICE_TEST("prelu has a weight for each channel") {
   CHECK(Values(grads[0]) == Values{0.5, 1, 2, 2, 0.5, 0.5, 1, 2});
   CHECK(Values(grads[1]) == Values{-12, -15});
   CHECK_ERROR(ops::prelu(x, Tensor::zeros({3}, f32)), "'weight'", "[3]", "dimension 1");
+  CHECK_ERROR(ops::prelu(Tensor::zeros({2, 1}, f32), weight), "dimension 1");
 }
 
 DEVICE_TEST("scaled casts to and from fp8") {

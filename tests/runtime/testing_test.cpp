@@ -15,6 +15,17 @@ KILN_ELEMENTWISE(naive_softplus, Value x) { return log(1 + exp(x)); }
 KILN_ELEMENTWISE(wrong_backward, Value x) { return sin(x); }
 KILN_BACKWARD(wrong_backward, Value grad, Value x) { return grad * cos(x) * 1.001; }
 
+KILN_ELEMENTWISE(wrong_far_out, Value x) { return clamp(x, -10, 10); }
+KILN_BACKWARD(wrong_far_out, Value grad, Value) { return grad; }
+KILN_ELEMENTWISE(wrong_from_output, Value x) { return exp(x); }
+KILN_BACKWARD_FROM_OUTPUT(wrong_from_output, Value grad, Value y) {
+  return grad * (y * y * y) / (y * y);
+}
+KILN_ELEMENTWISE(nowhere_finite, Value x) { return sqrt(x - 1000); }
+KILN_ELEMENTWISE(masked_swish, Value x, Value beta, Value mask) {
+  return where(mask, x * sigmoid(beta * x), 0);
+}
+
 KILN_KERNEL(unmasked_store, Ptr x, Ptr y, Index n) {
   auto offsets = program_id(0) * 256 + arange(0, 256);
   store(y + offsets, load(x + offsets, offsets < n));
@@ -52,6 +63,19 @@ DEVICE_TEST("check fails a wrong backward, and a formula that is not its referen
   CHECK(failures_of(report) == "values;");
   CHECK_HAS(report.to_string(), " ULP  at x=-");
   CHECK_ERROR(check(smooth_gate, reference), "takes 2 tensors", "takes 1 numbers");
+}
+
+TEST_CASE("check reaches far from 0, tests a backward from the output, and takes a mask") {
+  testing::CheckOptions options{.device = Device::cpu(), .dtypes = {bf16}};
+  CHECK(failures_of(check(wrong_far_out, options)) == "derivative;");
+  CHECK(failures_of(check(wrong_from_output, options)).starts_with("output values;"));
+  CHECK(failures_of(check(nowhere_finite, options)) == "derivative;");
+  options.finite_differences = false;
+  CHECK(check(wrong_far_out, options).passed());
+  const Report report =
+      check(masked_swish,
+            {.device = Device::cpu(), .dtypes = {f16}, .input_dtypes = {{"mask", boolean}}});
+  CHECK_MESSAGE(report.passed(), report);
 }
 
 DEVICE_TEST("check tests block-style kernels, and sees a write outside the output") {

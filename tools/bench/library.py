@@ -97,6 +97,10 @@ def contenders_for(case: Case, compiled: dict[str, Function], kiln: Kiln, device
         "eager": lambda: [case.function(*inputs)],
         "compiled": lambda: [compiled["forward"](*inputs)],
     }
+    leaves = [] if case.backward else [tensor.detach().requires_grad_() for tensor in inputs]
+    if leaves:
+        # It may write something more for its backward, such as a mask.
+        contenders["compiled_for_training"] = lambda: [compiled["forward"](*leaves)]
     yield "forward", contenders, [*inputs, y]
 
     grad = random(y.shape, y.dtype, device)
@@ -107,7 +111,6 @@ def contenders_for(case: Case, compiled: dict[str, Function], kiln: Kiln, device
         contenders["compiled"] = lambda: [compiled["backward"](grad, inputs[1])]
         yield "backward", contenders, [grad, *grads]
         return
-    leaves = [tensor.detach().requires_grad_() for tensor in inputs]
     eager, fused = case.function(*leaves), compiled["forward"](*leaves)
     contenders["eager"] = lambda: torch.autograd.grad(eager, leaves, grad, retain_graph=True)
     contenders["compiled"] = lambda: torch.autograd.grad(fused, leaves, grad, retain_graph=True)

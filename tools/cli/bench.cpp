@@ -36,7 +36,7 @@ Tensor random_tensor(std::int64_t n, DType dtype, Device device) {
   std::normal_distribution<float> normal;
   std::vector<float> stretch(std::min<std::int64_t>(n, 1 << 16));
   for (float& value : stretch)
-    value = dtype.is_float() ? normal(generator) : std::abs(9 * normal(generator));
+    value = dtype.is_float() ? normal(generator) : std::floor(std::abs(2 * normal(generator)));
   const Tensor source = Tensor::from(stretch, f32, device);
   const Tensor whole = Tensor::empty({cdiv(n, stretch.size()), stretch.size()}, dtype, device);
   copy_elements(source, whole);
@@ -128,7 +128,8 @@ void bench(const Options& options) {
                         fmt::format("{:.1f} us", timing.microseconds), fmt::format("{:.1f}", speed),
                         fmt::format("{:.0f}%", 100 * speed / copy)});
       };
-      const std::vector<DType> inputs(formula->state().inputs.size(), dtype);
+      const std::vector<DType> inputs =
+          input_dtypes(*formula, selection.input_dtypes(*formula), dtype);
       std::vector<DType> outputs;
       add("forward", time_formula(*formula, arguments, inputs, n, device, outputs));
       if (!dtype.is_float() || std::ranges::none_of(outputs, &DType::is_float)) continue;
@@ -151,7 +152,7 @@ void add_bench(CLI::App& app) {
   CLI::App& command =
       *app.add_subcommand("bench", "Time formulas, forward and backward, beside a copy");
   const auto options = std::make_shared<Options>();
-  options->selection.add_options(command, "bf16");
+  options->selection.add_options(command, {bf16});
   command
       .add_option("-n,--elements", options->elements,
                   "Elements in each tensor (default: 2^26 on a GPU, else 2^20)")

@@ -19,7 +19,10 @@ struct Options {
   FormulaSelection selection;
   double min = -HUGE_VAL;
   double max = HUGE_VAL;
+  std::optional<double> ulps;
+  std::optional<double> absolute;
   bool no_gradients = false;
+  bool no_finite_differences = false;
 };
 
 Json to_json(const testing::Report& report) {
@@ -39,9 +42,16 @@ Json to_json(const testing::Report& report) {
 
 void check(const Options& options) {
   const FormulaSelection& selection = options.selection;
-  testing::CheckOptions common{selection.device(),   selection.dtypes(), {},
-                               std::nullopt,         options.min,        options.max,
-                               !options.no_gradients};
+  testing::CheckOptions common{selection.device(),
+                               selection.dtypes(),
+                               {},
+                               std::nullopt,
+                               options.min,
+                               options.max,
+                               !options.no_gradients,
+                               !options.no_finite_differences};
+  if (options.ulps || options.absolute)
+    common.tolerance = {options.ulps.value_or(0), options.absolute.value_or(0)};
   const std::vector<const Formula*> formulas = selection.formulas();
 
   // Formulas are checked side by side, and reported in order.
@@ -49,6 +59,7 @@ void check(const Options& options) {
   std::vector<std::future<testing::Report>> reports;
   for (const Formula* formula : formulas) {
     common.arguments = selection.arguments(*formula);
+    common.input_dtypes = selection.input_dtypes(*formula);
     reports.push_back(
         tasks.emplace_back([formula, common] { return testing::check(*formula, common); })
             .get_future());
@@ -89,9 +100,17 @@ void add_check(CLI::App& app) {
   CLI::App& command =
       *app.add_subcommand("check", "Test formulas against their own evaluation in f64");
   const auto options = std::make_shared<Options>();
-  options->selection.add_options(command, "f16,bf16,f32,f64");
+  options->selection.add_options(command, {f16, bf16, f32, f64});
   command.add_option("--min", options->min, "Try no input below this");
   command.add_option("--max", options->max, "Try no input above this");
+  command
+      .add_option("--ulps", options->ulps,
+                  "The error allowed, in ULP; with --absolute, in place of the usual bounds")
+      ->check(CLI::NonNegativeNumber.description(""));
+  command.add_option("--absolute", options->absolute, "The absolute error allowed")
+      ->check(CLI::NonNegativeNumber.description(""));
+  command.add_flag("--no-finite-differences", options->no_finite_differences,
+                   "For a backward that is not meant to be the derivative");
   command.add_flag("--no-gradients", options->no_gradients, "Test the forward alone");
   command.footer("Exits with 1 if a formula fails.\nExample: kiln check --load mine.cpp");
   command.callback([options] { check(*options); });

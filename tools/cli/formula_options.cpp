@@ -25,6 +25,11 @@ const Parameter* find_scalar(const Formula& formula, const std::string& name) {
   return found == parameters.end() || found->kind == Kind::pointer ? nullptr : &*found;
 }
 
+bool has_tensor(const Formula& formula, const std::string& name) {
+  return std::ranges::count(formula.definition().parameters, name, &Parameter::name) != 0 &&
+         find_scalar(formula, name) == nullptr;
+}
+
 Argument parse_argument(Parameter parameter, const std::string& text) {
   if (parameter.kind == Kind::dtype) return DType::parse(text);
   if (parameter.kind == Kind::index) parameter.kind = Kind::integer;
@@ -38,8 +43,8 @@ Argument parse_argument(Parameter parameter, const std::string& text) {
 
 }  // namespace
 
-void FormulaSelection::add_options(CLI::App& command, const std::string& default_dtypes) {
-  dtypes_ = CLI::detail::split(default_dtypes, ',');
+void FormulaSelection::add_options(CLI::App& command, const std::vector<DType>& default_dtypes) {
+  default_dtypes_ = default_dtypes;
   command
       .add_option("NAME", names_, "The formulas (default: those of --load, or else the library's)")
       ->type_name("");
@@ -49,7 +54,10 @@ void FormulaSelection::add_options(CLI::App& command, const std::string& default
                   "cuda, cuda:N, cpu or interpreter (default: the first GPU, or cpu)")
       ->type_name("DEVICE");
   command
-      .add_option("--dtype", dtypes_, "The inputs' dtypes to try (default: " + default_dtypes + ")")
+      .add_option(
+          "--dtype", dtypes_,
+          fmt::format("The inputs' dtypes to try (default: {}), or one input's: mask=boolean",
+                      fmt::join(default_dtypes, ",")))
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("DTYPES");
@@ -84,6 +92,13 @@ std::vector<const Formula*> FormulaSelection::formulas() const {
                                                                : "any of the formulas"));
     }
   }
+  for (const std::string& text : dtypes_) {
+    const std::string name = text.substr(0, text.find('='));
+    if (name != text && std::ranges::none_of(chosen, [&](const Formula* formula) {
+          return has_tensor(*formula, name);
+        }))
+      throw Failure(exit_usage, fmt::format("--dtype: there is no tensor parameter '{}'", name));
+  }
   return chosen;
 }
 
@@ -98,12 +113,24 @@ Config FormulaSelection::arguments(const Formula& formula) const {
   return Config(std::move(items));
 }
 
+Config FormulaSelection::input_dtypes(const Formula& formula) const {
+  std::vector<Config::Item> items;
+  for (const std::string& text : dtypes_) {
+    if (text.find('=') == std::string::npos) continue;
+    const std::pair<std::string, std::string> parts = split_assignment(text);
+    if (has_tensor(formula, parts.first))
+      items.emplace_back(parts.first, read_option([&] { return DType::parse(parts.second); }));
+  }
+  return Config(std::move(items));
+}
+
 std::vector<DType> FormulaSelection::dtypes() const {
   std::vector<DType> dtypes;
-  dtypes.reserve(dtypes_.size());
-  for (const std::string& name : dtypes_)
-    dtypes.push_back(read_option([&] { return DType::parse(name); }));
-  return dtypes;
+  for (const std::string& text : dtypes_) {
+    if (text.find('=') == std::string::npos)
+      dtypes.push_back(read_option([&] { return DType::parse(text); }));
+  }
+  return dtypes.empty() ? default_dtypes_ : dtypes;
 }
 
 Device FormulaSelection::device() const {

@@ -37,6 +37,20 @@ void store(const Value& pointers, const Operand& value, Location at = Location::
 void store(const Value& pointers, const Operand& value, const Operand& mask,
            Location at = Location::current());
 
+/// A promise about the loads and stores that are traced while it lives: their tiles have one shape,
+/// and what one lane writes, no other lane and no other access uses. They then need no barriers.
+class DisjointLanes {
+ public:
+  explicit DisjointLanes(Location at = Location::current());
+  ~DisjointLanes();
+  DisjointLanes(const DisjointLanes&) = delete;
+  DisjointLanes& operator=(const DisjointLanes&) = delete;
+
+ private:
+  bool& setting_;
+  bool previous_;
+};
+
 /// `a` where `condition` is true and `b` elsewhere. Nothing of the other side, NaN included, leaks.
 Value where(const Value& condition, const Operand& a, const Operand& b,
             Location at = Location::current());
@@ -52,11 +66,16 @@ Value pointer_cast(const Value& pointers, DType dtype, Location at = Location::c
 /// formula returns the result, `dtype` is its output's.
 Value round_to(const Value& x, DType dtype, Location at = Location::current());
 /// For a formula's input, the dtype of its tensor; `x.dtype()` is the one that it is computed in.
+/// For a float that the formula has computed, the promoted dtype of its inputs.
 DType storage_dtype(const Value& x, Location at = Location::current());
 
 /// The sum of a tile along `axis`, in an order that is the same on every run. 16-bit floats give
 /// f32, and integers and booleans i64 (but u64 stays u64).
 Value sum(const Value& x, int axis = 0, Location at = Location::current());
+
+/// Has a GPU's compiler use at most `count` registers a thread, from 24 to 255, so that more
+/// programs run at once. What does not fit goes to slower memory.
+void limit_registers(int count, Location at = Location::current());
 
 /// Refuses this variant of the kernel with `message` unless `condition`, a fact about its dtypes or
 /// constants, holds.

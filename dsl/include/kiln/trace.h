@@ -51,6 +51,8 @@ struct Node {
   std::int64_t immediate = 0;
   /// Whether the cheaper form of a maths function may be used.
   bool fast = false;
+  /// For a load or a store, see `DisjointLanes`.
+  bool disjoint = false;
   std::vector<Region> regions;
   Location location;
 };
@@ -70,6 +72,8 @@ struct Trace {
   std::vector<Argument> arguments;
   std::vector<ValueType> types;
   Region body;
+  /// See `limit_registers`; 0 for no limit.
+  int max_registers = 0;
 
   /// The trace as text. Two traces mean the same if their texts without locations are equal.
   std::string to_string(bool with_locations = false) const;

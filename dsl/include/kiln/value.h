@@ -20,6 +20,9 @@ class Value {
  public:
   /// An undefined value, to be assigned later.
   Value() = default;
+  Value(const Value& other) : trace_(other.trace_), id_(other.id_) {}
+  /// Throws in a `range` loop if the next round would need the new value: that takes a `Var`.
+  Value& operator=(const Value& other);
 
   /// The element type; for a pointer, the type that it points to.
   DType dtype(Location at = Location::current()) const;
@@ -32,8 +35,12 @@ class Value {
  private:
   friend class Tracer;
 
+  static std::uint32_t loop_depth();
+
   std::uint32_t trace_ = 0;  ///< Which trace the value belongs to; 0 for none.
   std::uint32_t id_ = 0;
+  /// How many `range` loops are around this C++ object.
+  std::uint32_t depth_ = loop_depth();
 };
 
 /// A pointer or a tile of pointers. As a parameter it takes its dtype from the tensor passed.

@@ -40,7 +40,7 @@ struct Tolerance {
 double ulp_error(double got, double want, DType dtype);
 
 /// Throws a `Mismatch` that says how many elements differ, where and by how much. `want` is in
-/// row-major order.
+/// row-major order. Elements are compared as doubles.
 void assert_close(const Tensor& got, const std::vector<double>& want,
                   std::optional<Tolerance> tolerance = std::nullopt,
                   Location at = Location::current());
@@ -86,12 +86,15 @@ struct CheckOptions {
   double min = -std::numeric_limits<double>::infinity();
   double max = std::numeric_limits<double>::infinity();
   bool gradients = true;
+  /// Turn it off for a backward that is not meant to be the derivative.
+  bool finite_differences = true;
+  /// The dtypes of inputs that do not take the one being tried, as in `{{"mask", boolean}}`.
+  Config input_dtypes = {};
 };
 
 /// The outcome of one test in one dtype.
 struct Finding {
-  /// "values", "layouts", "gradient values", "gradient layouts", "gradient sums"; or against
-  /// finite differences, "derivative" and "from output".
+  /// For example "values", "gradient layouts" or "derivative"; docs/testing.md lists them.
   std::string test;
   DType dtype;
   std::size_t compared = 0;

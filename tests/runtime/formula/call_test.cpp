@@ -7,6 +7,7 @@ KILN_ELEMENTWISE(affine, Value x, Value y, Scalar gain) { return gain * x + y; }
 KILN_DEFAULTS(affine, 2.0);
 KILN_ELEMENTWISE_N(2, scaled_and_sign, Value x, bool flips) { return {flips ? -x : x * 3, x < 0}; }
 KILN_ELEMENTWISE(rounded_midway, Value x) { return round_to(x * 1.001, storage_dtype(x)) - x; }
+KILN_ELEMENTWISE(rounded_inside, Value x) { return rounded_midway(x * 2); }
 KILN_ELEMENTWISE(unrounded, Value x) { return x * 1.001 - x; }
 KILN_ELEMENTWISE(not_elementwise, Value x) { return x + program_id(0); }
 KILN_ELEMENTWISE(too_many_results, Value x) { return {x, x}; }
@@ -49,6 +50,7 @@ DEVICE_TEST("a formula rounds only at the store, unless it asks") {
   const Tensor x = Tensor::from({1}, bf16);
   CHECK(Values(unrounded(x))[0] == doctest::Approx(0.001).epsilon(1e-5));
   CHECK(Values(rounded_midway(x)) == Values{0});
+  CHECK(Values(rounded_inside(x)) == Values{0});
   CHECK(Values(rounded_midway.backward(x, x)[0]) == Values(unrounded.backward(x, x)[0]));
 }
 
@@ -83,7 +85,7 @@ COMPILED_TEST("dense tensors take one kernel, and sizes make few variants") {
             for (const int width : {2, 7, 8, 16, 100, 4099, 4096})
               affine(Tensor::zeros({rows, width}, u16), Tensor::zeros({width}, u16));
           }
-        }) == 2);
+        }) == 3);
 }
 
 DEVICE_TEST("in place on every second column leaves the others") {

@@ -113,7 +113,7 @@ DEVICE_TEST("any strides and broadcasts give what plain loops do") {
   }
 }
 
-DEVICE_TEST("large broadcasts are summed in the kernel's loop") {
+COMPILED_TEST("large broadcasts are summed in the kernel's loop") {
   Layouts layouts(1);
   const auto dense = [&](const Shape& shape) {
     Values values(shape.numel());
@@ -123,10 +123,21 @@ DEVICE_TEST("large broadcasts are summed in the kernel's loop") {
   const auto check = [&](const Shape& shape, const Shape& b, const Shape& c) {
     check_call(dense(shape), dense(b), dense(c), dense(shape), std::nullopt);
   };
-  check({2100, 520}, {520}, {});
-  check({301, 4099}, {4099}, {4099});
-  check({70, 3, 5201}, {3, 1}, {5201});
+  check({3100, 520}, {520}, {});
+  check({391, 4099}, {4099}, {4099});
+  check({101, 3, 5201}, {3, 1}, {5201});
+  check({5, 400000}, {400000}, {1});
   check({3, 40000}, {3, 1}, {1});
+}
+
+COMPILED_TEST("a bias of odd length is loaded once for several rounds") {
+  const Tensor bias = random_normal({4099}, bf16, 1);
+  const Tensor row = ops::bias_relu(Tensor::full({4099}, 1, bf16), bias);
+  const Tensor y = ops::bias_relu_(Tensor::full({2049, 4099}, 1, bf16), bias);
+  const std::vector<float> want = row.to_vector<float>();
+  const std::vector<float> got = y.to_vector<float>();
+  for (auto first = got.begin(); first != got.end(); first += 4099)
+    REQUIRE(std::equal(want.begin(), want.end(), first));
 }
 
 DEVICE_TEST("sums are in f32, and the same every time") {

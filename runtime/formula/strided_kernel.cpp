@@ -1,0 +1,295 @@
+#include <kiln/loop.h>
+#include <kiln/maths.h>
+
+#include <algorithm>
+
+#include "runtime/formula/kernel_parameters.h"
+#include "runtime/formula/kernels.h"
+
+namespace kiln {
+namespace {
+
+using Kind = Parameter::Kind;
+
+/// How many rounds of the loop are loaded together, to keep enough bytes in flight.
+constexpr int rounds_at_once = 2;
+
+/// The unsigned integer type of `bytes`.
+DType bits_of(int bytes) {
+  return std::array{u8, u16, u32, u64}[std::countr_zero(static_cast<unsigned>(bytes))];
+}
+
+class StridedKernel {
+ public:
+  StridedKernel(const Formula::State& formula, const KernelArguments& arguments)
+      : arguments_(arguments),
+        num_inputs_(formula.inputs.size()),
+        n_(arguments_.index()),
+        step_(arguments_.index()),
+        divisors_(max_strided_rank(formula) - 1),
+        strides_(num_tensors(formula), std::vector<Value>(max_strided_rank(formula))) {
+    for (Divisor& divisor : divisors_)
+      divisor = {arguments_.index(), arguments_.index(), arguments_.index()};
+    for (std::vector<Value>& strides : strides_) {
+      for (Value& stride : strides) stride = arguments_.index();
+    }
+    arguments_.skip_others();
+    rank_ = arguments_.constant();
+    vector_ = arguments_.constant();
+    index_type_ = arguments_.constant() != 0 ? i64 : u32;
+    fast_ = arguments_.constant() != 0;
+    invariant_ = arguments_.constant();
+    while (access_.size() < strides_.size()) {
+      for (const char digit : std::to_string(arguments_.constant()))
+        access_.push_back(static_cast<Access>(digit - '0'));
+    }
+    require(rank_ >= 1 && rank_ <= max_strided_rank(formula) && vector_ >= 1 &&
+                access_.size() == strides_.size(),
+            "RANK, VECTOR or ACCESS is not one that a call makes");
+  }
+
+  void trace() {
+    const FastMath fast(fast_);
+    const DisjointLanes disjoint;  // A call refuses outputs that overlap in part.
+    lanes_ = program_id(0) * formula_block_size + arange(0, formula_block_size);
+    if (invariant_ != 0 || std::ranges::count(access_, Access::summed) != 0) return trace_loop();
+    const Tile tile = locate(0, true);
+    write(tile, arguments_.evaluate(read(tile)));
+  }
+
+ private:
+  /// Below 2^31, `x / size` is `x * multiplier >> shift`.
+  struct Divisor {
+    Value size;
+    Value multiplier;
+    Value shift;
+  };
+
+  /// Innermost first.
+  using Coordinates = std::vector<Value>;
+
+  /// The elements that the lanes work on.
+  struct Tile {
+    Value elements;
+    Value mask;
+    /// The innermost one counts vectors.
+    Coordinates coordinates;
+
+    /// For a broken run, the part of each vector in its first row and the part in the next.
+    struct Part {
+      Coordinates start;
+      Value mask;
+    };
+    std::vector<Part> parts;
+  };
+
+  /// Each lane takes the elements that are `step` apart.
+  void trace_loop() {
+    // Left alone, ptxas interleaves the rounds in so many that too few programs fit.
+    limit_registers(80);
+    const Value has_work = (lanes_ >> 4) < step_;
+    std::vector<std::optional<Var>> sums(access_.size());
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      if (access_[i] == Access::summed)
+        sums[i].emplace(zeros({formula_block_size}, arguments_.tensor(i).dtype()));
+    }
+    const std::vector<Value> first_round = read(locate(0, has_work));
+    for (const Value first : range(0, (n_ + 15) / 16, rounds_at_once * step_)) {
+      std::array<Tile, rounds_at_once> tiles;
+      std::array<std::vector<Value>, rounds_at_once> inputs;
+      for (int round = 0; round < rounds_at_once; ++round) {
+        tiles[round] = locate(first + round * step_, has_work);
+        inputs[round] = read(tiles[round], first_round);
+      }
+      for (int round = 0; round < rounds_at_once; ++round) {
+        const std::vector<Value> outputs = arguments_.evaluate(inputs[round]);
+        write(tiles[round], outputs);
+        for (std::size_t i = num_inputs_; i < sums.size(); ++i) {
+          if (!sums[i]) continue;
+          *sums[i] = where(tiles[round].mask,
+                           *sums[i] + cast(outputs[i - num_inputs_], sums[i]->dtype()), *sums[i]);
+        }
+      }
+    }
+    for (std::size_t i = num_inputs_; i < sums.size(); ++i) {
+      if (sums[i]) store(arguments_.tensor(i) + lanes_, *sums[i], has_work);
+    }
+  }
+
+  /// The start counts sixteens, so that the compiler knows it to be aligned.
+  Tile locate(const Operand& sixteens, const Operand& has_work) const {
+    const Value vector = sixteens * (16 / vector_) + lanes_ / vector_;
+    Tile tile{sixteens * 16 + lanes_,
+              has_work & (vector < n_ / vector_),
+              take_apart(cast(vector, index_type_)),
+              {}};
+    if (std::ranges::count(access_, Access::broken_run) == 0) return tile;
+
+    const Value first = sixteens * 16 + lanes_ / broken_run_length * broken_run_length;
+    const Value within = cast(lanes_ % broken_run_length, index_type_);
+    const Value size = cast(rank_ == 1 ? n_ : divisors_[0].size, index_type_);
+    const Coordinates start = take_apart(cast(first, index_type_));
+    const Value room = size - start[0];
+    const Coordinates next = take_apart(cast(first, index_type_) + room);
+    tile.parts = {{start, has_work & (first < n_) & (within < room)},
+                  {next, has_work & (first + room < n_) & (within >= room)}};
+    return tile;
+  }
+
+  Coordinates take_apart(Value rest) const {
+    Coordinates coordinates;
+    for (const auto& [size, multiplier, shift] : std::span(divisors_).first(rank_ - 1)) {
+      const Value quotient =
+          index_type_ == i64
+              ? rest / size
+              : cast(cast(rest, u64) * cast(cast(multiplier, u32), u64) >> (shift & 63), u32);
+      coordinates.push_back(rest - quotient * cast(size, index_type_));
+      rest = quotient;
+    }
+    coordinates.push_back(rest);
+    return coordinates;
+  }
+
+  /// The pointers and the mask of each load or store that a tensor takes.
+  std::vector<std::array<Value, 2>> reach(std::size_t tensor, const Tile& tile) const {
+    const Access access = access_[tensor];
+    const Ptr own = arguments_.tensor(tensor);
+    const Value base =
+        starts_pair(tensor) ? pointer_cast(own, bits_of(2 * own.dtype().size())) : Value(own);
+    const auto stride = [&](std::size_t dim) { return cast(strides_[tensor][dim], index_type_); };
+    const auto offset = [&](Value sum, const Coordinates& coordinates) {
+      for (std::size_t dim = 1; dim < coordinates.size(); ++dim)
+        sum += coordinates[dim] * stride(dim);
+      return cast(sum, i64);
+    };
+    const Value column = tile.coordinates[0];
+    const Value within = lanes_ % vector_;
+    switch (access) {
+      case Access::dense: return {{base + tile.elements, tile.mask}};
+      case Access::run:
+        return {{base + (offset(column, tile.coordinates) * vector_ + within), tile.mask}};
+      case Access::repeat:
+        return {{base + offset(zeros_like(column), tile.coordinates), tile.mask}};
+      case Access::broken_run: {
+        const auto& [first, first_mask] = tile.parts[0];
+        const auto& [next, next_mask] = tile.parts[1];
+        const Value size = rank_ == 1 ? n_ : divisors_[0].size;
+        const Value lane = lanes_ % broken_run_length;
+        return {{base + (offset(first[0], first) + lane), first_mask},
+                {base + (offset(first[0], next) - size + lane), next_mask}};
+      }
+      default:
+        return {{base + offset((column * vector_ + cast(within, index_type_)) * stride(0),
+                               tile.coordinates),
+                 tile.mask}};
+    }
+  }
+
+  /// Takes the invariant inputs from `first_round`, if that is given.
+  std::vector<Value> read(const Tile& tile, std::span<const Value> first_round = {}) const {
+    std::vector<Value> inputs;
+    while (inputs.size() < num_inputs_) {
+      const std::size_t i = inputs.size();
+      const DType dtype = arguments_.tensor(i).dtype();
+      if (!first_round.empty() && (invariant_ >> i & 1) != 0) {
+        inputs.push_back(first_round[i]);
+        continue;
+      }
+      if (access_[i] == Access::single) {
+        inputs.push_back(full({formula_block_size}, load(arguments_.tensor(i)), dtype));
+        continue;
+      }
+      Operand loaded = 0;
+      for (const auto& [pointers, mask] : reach(i, tile)) loaded = load(pointers, mask, loaded);
+      if (starts_pair(i)) {
+        inputs.push_back(bitcast(cast(loaded.value, bits_of(dtype.size())), dtype));
+        inputs.push_back(bitcast(cast(loaded.value >> dtype.bits(), bits_of(dtype.size())), dtype));
+      } else {
+        inputs.push_back(loaded.value);
+      }
+    }
+    return inputs;
+  }
+
+  /// Stores the outputs that are not summed.
+  void write(const Tile& tile, std::span<const Value> outputs) const {
+    for (std::size_t i = num_inputs_; i < access_.size(); ++i) {
+      const Ptr tensor = arguments_.tensor(i);
+      if (!tensor.present() || access_[i] == Access::summed || access_[i] == Access::second_of_pair)
+        continue;
+      const DType dtype = tensor.dtype();
+      const auto half = [&](std::size_t index) {
+        const Value bits =
+            bitcast(cast(outputs[index - num_inputs_], dtype), bits_of(dtype.size()));
+        return cast(bits, bits_of(2 * dtype.size()));
+      };
+      const Value value =
+          starts_pair(i) ? half(i) | half(i + 1) << dtype.bits() : outputs[i - num_inputs_];
+      for (const auto& [pointers, mask] : reach(i, tile)) store(pointers, value, mask);
+    }
+  }
+
+  bool starts_pair(std::size_t tensor) const {
+    return tensor + 1 < access_.size() && access_[tensor + 1] == Access::second_of_pair;
+  }
+
+  KernelArguments arguments_;
+  std::size_t num_inputs_;
+  Value n_;
+  Value step_;
+  std::vector<Divisor> divisors_;
+  std::vector<std::vector<Value>> strides_;
+  std::int64_t rank_;
+  std::int64_t vector_;
+  DType index_type_ = u32;
+  bool fast_;
+  std::int64_t invariant_;
+  std::vector<Access> access_;
+  Value lanes_;
+};
+
+std::size_t num_access_constants(const Formula::State& formula) {
+  return cdiv(num_tensors(formula), digits_per_access_constant);
+}
+
+}  // namespace
+
+int max_strided_rank(const Formula::State& formula) {
+  // More than five dimensions that do not merge are rare, and every parameter costs launch time.
+  const auto fixed = static_cast<int>(num_tensors(formula) + formula.others.size() + 7 +
+                                      num_access_constants(formula));
+  return std::min((max_parameters - fixed + 3) / static_cast<int>(num_tensors(formula) + 3), 5);
+}
+
+KernelDefinition define_strided_kernel(const Formula::State& formula) {
+  const int rank = max_strided_rank(formula);
+  if (rank < 1) {
+    formula.fail(
+        "its {} inputs and outputs are too many for strides or broadcasting; make them contiguous "
+        "and of one shape",
+        num_tensors(formula));
+  }
+  KernelSignature signature(formula);
+  for (const char* name : {"n", "step"}) signature.add(name, Kind::index);
+  for (int dim = 0; dim < rank - 1; ++dim) {
+    for (const char* name : {"size", "multiplier", "shift"})
+      signature.add(fmt::format("{}{}", name, dim), Kind::index);
+  }
+  for (std::size_t i = 0; i < num_tensors(formula); ++i) {
+    for (int dim = 0; dim < rank; ++dim)
+      signature.add(fmt::format("{}_stride{}", signature.parameters[i].name, dim), Kind::index);
+  }
+  signature.add_others();
+  for (const char* name : {"RANK", "VECTOR"}) signature.add(name, Kind::integer);
+  for (const char* name : {"WIDE", "FAST"}) signature.add(name, Kind::boolean);
+  signature.add("INVARIANT", Kind::integer);
+  for (std::size_t i = 0; i < num_access_constants(formula); ++i)
+    signature.add("ACCESS", Kind::integer);
+  const auto body = [&formula](std::span<const Binding> bindings, std::span<const Value> values) {
+    StridedKernel(formula, {formula, bindings, values}).trace();
+  };
+  return {formula.definition.name + ".strided", signature.parameters, body,
+          formula.definition.location};
+}
+
+}  // namespace kiln

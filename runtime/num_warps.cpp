@@ -1,0 +1,68 @@
+// A thread that makes one 16-byte access a tensor reaches the speed of memory, with two exceptions.
+// If it moves under 32 bytes in all, too few are in flight. And if it has much to compute, its
+// registers leave room for fewer threads, while its set-up competes for the same cycles. Both are
+// helped by twice the elements on half the threads.
+#include "runtime/num_warps.h"
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+/// Roughly, in instructions for the cheap form.
+int cost_of(Op op) {
+  switch (op) {
+    case Op::exp:
+    case Op::exp2:
+    case Op::sigmoid:
+    case Op::sqrt:
+    case Op::rsqrt: return 4;
+    case Op::where: return 1;
+    case Op::divide: return 8;
+    case Op::erf:
+    case Op::erfc: return 14;
+    default: return info(op).rule == TypeRule::real ? 10 : info(op).rule == TypeRule::own ? 0 : 1;
+  }
+}
+
+/// What a trace does for each element of its largest tile.
+struct Work {
+  int bytes = 0;
+  int narrowest_access = 8;
+  int instructions = 0;
+  bool loops = false;
+
+  void add(const Trace& trace, const Region& region, std::int64_t tile) {
+    for (const Node& node : region.nodes) {
+      loops = loops || node.op == Op::loop;
+      for (const Region& nested : node.regions) add(trace, nested, tile);
+      if (node.operands.empty()) continue;
+      const bool accesses = node.op == Op::load || node.op == Op::store;
+      const ValueType& type = trace.types[accesses ? node.operands[0] : node.operands.back()];
+      if (type.shape.numel() != tile) continue;
+      if (accesses) {
+        bytes += type.dtype.size();
+        narrowest_access = std::min(narrowest_access, type.dtype.size());
+      } else if (type.dtype.is_float()) {
+        instructions += cost_of(node.op);
+      }
+    }
+  }
+};
+
+}  // namespace
+
+int choose_num_warps(const Trace& trace) {
+  // More than 16 leave too few programs on a multiprocessor, so they are only for tiles that would
+  // not fit otherwise.
+  const std::int64_t tile = trace.largest_tile();
+  if (tile > 16 * 32 * 32) return max_num_warps;
+  Work work;
+  work.add(trace, trace.body, tile);
+  int elements = std::min(16 / work.narrowest_access, 8);
+  if (!work.loops && (elements * work.bytes < 32 || work.instructions >= 2 * work.bytes))
+    elements *= 2;
+  return static_cast<int>(std::clamp<std::int64_t>(tile / elements / 32, 4, 16));
+}
+
+}  // namespace kiln
