@@ -55,7 +55,7 @@ class Sweep {
         pass(Node(nodes()[--end]));
         continue;
       }
-      const Tracer::Call call = *found;
+      const Tracer::Call call(found->backward ? *found : std::move(*found));
       // The derived gradient uses the call's inner values, so to a later sweep it is no unit.
       if (!call.backward) calls.erase(found);
       call.backward ? pass_supplied(call) : pass_derived(call);
@@ -94,7 +94,9 @@ class Sweep {
       std::optional<Term> term = take(result);
       // Where the sweep forks, both ways share one product.
       const auto is_active = [&](ValueId operand) { return active_.contains(operand); };
-      if (term && term->factors.size() > 1 && (term->factors.size() > max_factors || std::ranges::count_if(node.operands, is_active) > 1))
+      if (term && term->factors.size() > 1 &&
+          (term->factors.size() > max_factors ||
+           std::ranges::count_if(node.operands, is_active) > 1))
         term->factors = {product(*term, result)};
       for (std::size_t i = 0; term && i < operands.size(); ++i) {
         if (!active_.contains(node.operands[i]) && node.op != Op::loop) continue;

@@ -75,6 +75,8 @@ KILN_KERNEL(block_silu_mul_backward, Ptr grad, Ptr gate, Ptr up, Ptr grad_gate, 
 // One program a row, with `gate` and `up` side by side in it. BLOCK_SIZE is at least `width`.
 KILN_KERNEL(block_silu_mul_rows, Ptr x, Ptr y, Index width, int BLOCK_SIZE) {
   const FastMath fast(is_16_bit(y));
+  // Up to 4096 columns take 512 threads, and only with so few registers do four programs fit.
+  if (x.dtype() != f64 && BLOCK_SIZE <= 4096) limit_registers(32);
   auto row = program_id(0);
   auto columns = arange(0, BLOCK_SIZE);
   auto mask = columns < width;

@@ -1,7 +1,7 @@
 // A thread that makes one 16-byte access a tensor reaches the speed of memory, with two exceptions.
 // If it moves under 32 bytes in all, too few are in flight. And if it has much to compute, its
 // registers leave room for fewer threads, while its set-up competes for the same cycles. Both are
-// helped by twice the elements on half the threads.
+// helped by twice the elements on half the threads, unless a thread holds many bytes already.
 #include "runtime/num_warps.h"
 
 #include <algorithm>
@@ -60,8 +60,9 @@ int choose_num_warps(const Trace& trace) {
   Work work;
   work.add(trace, trace.body, tile);
   int elements = std::min(16 / work.narrowest_access, 8);
-  if (!work.loops && (elements * work.bytes < 32 || work.instructions >= 2 * work.bytes))
-    elements *= 2;
+  const int bytes = elements * work.bytes;
+  const bool computes_much = work.instructions >= 2 * work.bytes && bytes <= 64;
+  if (!work.loops && (bytes < 32 || computes_much)) elements *= 2;
   return static_cast<int>(std::clamp<std::int64_t>(tile / elements / 32, 4, 16));
 }
 

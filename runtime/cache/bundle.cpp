@@ -15,10 +15,8 @@ constexpr int bundle_version = 1;
 
 void check_is_archive(std::string_view bytes) {
   if (tar::is_archive(bytes)) return;
-  for (const std::string_view compressed : {"\x1f\x8b",
-                                            "\xfd"
-                                            "7zXZ",
-                                            "\x28\xb5\x2f\xfd", "BZh", "PK"}) {
+  for (const std::string_view compressed :
+       {"\x1f\x8b", "\3757zXZ", "\x28\xb5\x2f\xfd", "BZh", "PK"}) {
     if (bytes.starts_with(compressed)) fail("it is compressed; unpack it to the tar file first");
   }
   fail("it is not a tar archive");

@@ -218,7 +218,7 @@ class StridedLaunch {
 void launch_slices(const FormulaLaunch& launch) {
   FormulaLaunch slice = launch;
   const auto shortest = std::ranges::min_element(slice.walk, {}, &Dimension::size);
-  const Dimension dropped = *shortest;
+  const Dimension dropped = std::move(*shortest);
   slice.walk.erase(shortest);
   for (int64_t index = 0; index < dropped.size; ++index) {
     std::list<Tensor> views;

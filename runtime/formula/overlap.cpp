@@ -29,7 +29,8 @@ bool can_reach(std::span<const Term> terms, int64_t target, int& budget) {
   const auto [step, limit] = terms[0];
   for (int64_t count = std::min(limit, target / step); count >= 0 && target - count * step <= reach;
        --count) {
-    if (--budget < 0 || can_reach(terms.subspan(1), target - count * step, budget)) return true;
+    --budget;
+    if (budget < 0 || can_reach(terms.subspan(1), target - count * step, budget)) return true;
   }
   return false;
 }

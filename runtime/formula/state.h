@@ -24,10 +24,10 @@ auto span_of(const List& list) {
 
 class Formula::State {
  public:
-  explicit State(FormulaDefinition definition);
+  explicit State(FormulaDefinition given);
 
   /// Traces the body on one binding and value a parameter, in the dtype that it computes in.
-  std::vector<Value> apply(std::span<const Binding> bindings, std::span<const Value> values) const;
+  std::vector<Value> apply(std::span<const Binding> bindings, std::span<const Value> given) const;
   /// Takes `Binding::value()` of each parameter.
   const std::vector<DType>& output_dtypes(std::span<const std::int64_t> bindings);
 

@@ -72,6 +72,8 @@ class StridedKernel {
   struct Tile {
     Value elements;
     Value mask;
+    /// For dense tensors.
+    Value dense_mask;
     /// The innermost one counts vectors.
     Coordinates coordinates;
 
@@ -99,7 +101,11 @@ class StridedKernel {
       std::array<std::vector<Value>, rounds_at_once> inputs;
       for (int round = 0; round < rounds_at_once; ++round) {
         tiles[round] = locate(first + round * step_, has_work);
-        inputs[round] = read(tiles[round], first_round);
+        // The same lanes as in the mask. But the branch for a part of a vector, though never taken,
+        // keeps ptxas from putting off the second round's loads.
+        Tile loaded = tiles[round];
+        loaded.dense_mask = has_work & (loaded.elements < n_);
+        inputs[round] = read(loaded, first_round);
       }
       for (int round = 0; round < rounds_at_once; ++round) {
         const std::vector<Value> outputs = arguments_.evaluate(inputs[round]);
@@ -119,10 +125,8 @@ class StridedKernel {
   /// The start counts sixteens, so that the compiler knows it to be aligned.
   Tile locate(const Operand& sixteens, const Operand& has_work) const {
     const Value vector = sixteens * (16 / vector_) + lanes_ / vector_;
-    Tile tile{sixteens * 16 + lanes_,
-              has_work & (vector < n_ / vector_),
-              take_apart(cast(vector, index_type_)),
-              {}};
+    const Value mask = has_work & (vector < n_ / vector_);
+    Tile tile{sixteens * 16 + lanes_, mask, mask, take_apart(cast(vector, index_type_)), {}};
     if (std::ranges::count(access_, Access::broken_run) == 0) return tile;
 
     const Value first = sixteens * 16 + lanes_ / broken_run_length * broken_run_length;
@@ -165,7 +169,7 @@ class StridedKernel {
     const Value column = tile.coordinates[0];
     const Value within = lanes_ % vector_;
     switch (access) {
-      case Access::dense: return {{base + tile.elements, tile.mask}};
+      case Access::dense: return {{base + tile.elements, tile.dense_mask}};
       case Access::run:
         return {{base + (offset(column, tile.coordinates) * vector_ + within), tile.mask}};
       case Access::repeat:

@@ -3,6 +3,7 @@
 
 #include <kiln/testing.h>
 
+#include <cmath>
 #include <random>
 
 namespace kiln::testing {
@@ -51,7 +52,9 @@ class Sampler {
 
  private:
   std::vector<double> whole_range(DType dtype);
-  bool allows(double value) const { return !(value < options_.min || value > options_.max); }
+  bool allows(double value) const {
+    return std::isnan(value) || (value >= options_.min && value <= options_.max);
+  }
 
   const Subject& subject_;
   const CheckOptions& options_;

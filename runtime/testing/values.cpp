@@ -197,6 +197,8 @@ Finding test_sums(const Subject& backward, const CheckOptions& options) {
     columns.back() = small.broadcast_to({rows, width}).to_vector<double>();
     std::vector<Tensor> inputs;
     std::vector<Tensor> outputs;
+    inputs.reserve(columns.size());
+    outputs.reserve(backward.outputs.size());
     for (std::size_t i = 0; i + 1 < columns.size(); ++i)
       inputs.push_back(Tensor::from(columns[i], backward.inputs[i].dtype, options.device)
                            .reshape({rows, width}));

@@ -78,6 +78,23 @@ TEST_SUITE("ptx") {
     }
   }
 
+  KILN_KERNEL(scatter, Ptr x, Ptr y, Index stride, bool promises, int registers) {
+    limit_registers(registers);
+    std::optional<DisjointLanes> disjoint;
+    if (promises) disjoint.emplace();
+    store(y + arange(0, 256) * stride, load(x + arange(0, 256)));
+  }
+
+  TEST_CASE("hints drop barriers and cap registers") {
+    const auto ptx = [](bool promises, int registers) {
+      return scatter.emit({{f32, f32, {}, promises ? 1 : 0, registers}, "sm_90"}, Stage::assembly);
+    };
+    CHECK(has(ptx(false, 40), "bar.sync"));
+    CHECK_FALSE(has(ptx(true, 40), "bar.sync"));
+    CHECK(has(ptx(true, 40), ".maxnreg 40"));
+    CHECK_ERROR(ptx(true, 8), "from 24 to 255, not 8");
+  }
+
   TEST_CASE("random programs assemble") {
     for (std::uint64_t seed = 0; seed < 50; ++seed) {
       const std::string architecture = seed % 6 == 5 ? "sm_89" : architectures[seed % 6];

@@ -34,17 +34,18 @@ struct Definition {
 
 #define OF_X(expression) []([[maybe_unused]] Real x) -> Real { return expression; }
 
+constexpr auto relu = OF_X(std::max<Real>(x, 0));
+constexpr auto step = OF_X(x > 0);
+constexpr auto silu = OF_X(x * logistic(x));
+constexpr auto silu_slope = OF_X(logistic(x) * (1 + x * logistic(-x)));
+constexpr auto gelu = OF_X(x * normal_cdf(x));
+constexpr auto gelu_slope = OF_X(normal_cdf(x) + x * normal_pdf(x));
+const auto gelu_tanh = OF_X(x * logistic(2 * tanh_argument(x)));
+const auto gelu_tanh_slope =
+    OF_X(logistic(2 * tanh_argument(x)) +
+         x / 2 * sech2(tanh_argument(x)) * tanh_factor * (1 + 3 * 0.044715L * x * x));
+
 std::vector<Definition> definitions() {
-  const auto relu = OF_X(std::max<Real>(x, 0));
-  const auto step = OF_X(x > 0);
-  const auto silu = OF_X(x * logistic(x));
-  const auto silu_slope = OF_X(logistic(x) * (1 + x * logistic(-x)));
-  const auto gelu = OF_X(x * normal_cdf(x));
-  const auto gelu_slope = OF_X(normal_cdf(x) + x * normal_pdf(x));
-  const auto gelu_tanh = OF_X(x * logistic(2 * tanh_argument(x)));
-  const auto gelu_tanh_slope =
-      OF_X(logistic(2 * tanh_argument(x)) +
-           x / 2 * sech2(tanh_argument(x)) * tanh_factor * (1 + 3 * 0.044715L * x * x));
   return {
       {ops::relu, {}, relu, step},
       {ops::relu6, {}, OF_X(std::clamp<Real>(x, 0, 6)), OF_X(x > 0 && x < 6)},

@@ -53,7 +53,10 @@ def measure_operator(kiln: Kiln, name: str, function: Function, inputs: Tensors)
     for part, got, want, peer in zip(("forward", "gradient"), results, exact, peers, strict=True):
         errors = ulp_errors(got, want)
         if x.dtype == torch.float32:
-            figures[part] = {"ulp": errors.max().item(), "pytorch_ulp": ulp_errors(peer, want).max().item()}
+            figures[part] = {
+                "ulp": errors.max().item(),
+                "pytorch_ulp": ulp_errors(peer, want).max().item(),
+            }
         else:
             cancels = (errors > 1) & ((got.double() - want).abs() <= ABSOLUTE)
             figures[part] = {"ulp": errors[~cancels].max().item(), "cancel": int(cancels.sum())}

@@ -31,7 +31,9 @@ class BenchTensor(ctypes.Structure):
 def describe(tensor: torch.Tensor) -> BenchTensor:
     integers = ctypes.c_int64 * tensor.ndim
     shape, strides = integers(*tensor.shape), integers(*tensor.stride())
-    return BenchTensor(tensor.data_ptr(), NAMES[tensor.dtype], tensor.is_cuda, tensor.ndim, shape, strides)
+    return BenchTensor(
+        tensor.data_ptr(), NAMES[tensor.dtype], tensor.is_cuda, tensor.ndim, shape, strides
+    )
 
 
 class Kiln:

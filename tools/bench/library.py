@@ -80,10 +80,14 @@ def cases() -> Iterator[Case]:
 
 
 def random(shape: tuple[int, ...], dtype: torch.dtype, device: str) -> torch.Tensor:
-    return torch.randn(shape, device=device).to(dtype) if shape else torch.tensor(0.7, device=device)
+    return (
+        torch.randn(shape, device=device).to(dtype) if shape else torch.tensor(0.7, device=device)
+    )
 
 
-def contenders_for(case: Case, compiled: dict[str, Function], kiln: Kiln, device: str) -> Iterator[tuple[str, Contenders, Tensors]]:
+def contenders_for(
+    case: Case, compiled: dict[str, Function], kiln: Kiln, device: str
+) -> Iterator[tuple[str, Contenders, Tensors]]:
     """For the forward and the backward: its name, its contenders, and the tensors that it moves."""
     inputs = [random(shape, case.dtype, device) for shape in case.shapes]
     y = torch.zeros_like(case.function(*inputs))
@@ -130,7 +134,9 @@ def prepare(case: Case, kiln: Kiln, device: str) -> dict[str, Function]:
     torch._functorch.config.donated_buffer = False  # A backward is run many times.
     torch._dynamo.config.recompile_limit = 64
     functions = {"forward": case.function, "backward": case.backward}
-    compiled = {name: torch.compile(f, dynamic=False, fullgraph=True) for name, f in functions.items() if f}
+    compiled = {
+        name: torch.compile(f, dynamic=False, fullgraph=True) for name, f in functions.items() if f
+    }
     for _, contenders, _ in contenders_for(case, compiled, kiln, device):
         check(case, contenders)
     return compiled

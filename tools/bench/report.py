@@ -43,10 +43,16 @@ def library_table(passes: list[dict[str, Any]]) -> str:
     for measured in passes:
         times = measured["microseconds"]
         rows.setdefault(measured["operator"], []).extend(
-            [*(f"{times[name]:.1f}" for name in ("kiln", "eager", "compiled")), f"{times['copy'] / times['kiln']:.0%}"]
+            [
+                *(f"{times[name]:.1f}" for name in ("kiln", "eager", "compiled")),
+                f"{times['copy'] / times['kiln']:.0%}",
+            ]
         )
     peers = ["eager", "compiled", "of copy"]
-    return table(["operator", "forward", *peers, "backward", *peers], ([label, *row] for label, row in rows.items()))
+    return table(
+        ["operator", "forward", *peers, "backward", *peers],
+        ([label, *row] for label, row in rows.items()),
+    )
 
 
 def accuracy_cell(error: dict[str, Any]) -> str:

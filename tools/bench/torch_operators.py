@@ -78,7 +78,9 @@ EXACT: dict[str, Function] = {
     "tanhshrink": lambda x: torch.where(
         x.abs() < 0.01, x**3 / 3 - 2 * x**5 / 15 + 17 * x**7 / 315, x - x.tanh()
     ),
-    "softsign": lambda x: torch.where(x.abs() < 1, F.softsign(x), x.sign() * (1 - 1 / (1 + x.abs()))),
+    "softsign": lambda x: torch.where(
+        x.abs() < 1, F.softsign(x), x.sign() * (1 - 1 / (1 + x.abs()))
+    ),
     # PyTorch's gradient has 1/6 as an f32 in every dtype.
     "hardsigmoid": lambda x: F.relu6(x + 3) / 6,
     "silu": exact_silu,
