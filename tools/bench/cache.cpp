@@ -22,7 +22,7 @@ Entry numbered(int number) {
   static const Entry original =
       compile_entry(find_kernel("silu_mul")
                         .state()
-                        .recipe({{bf16, bf16, bf16, {}, 1024}, "sm_90"}, Location::current()));
+                        .recipe({{bf16, bf16, bf16, {}, {}, 1024}, "sm_90"}, Location::current()));
   Entry entry = original;
   entry.info.trace_hash = digest(std::to_string(number));
   return entry;
