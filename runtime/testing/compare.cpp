@@ -103,15 +103,15 @@ std::string Report::to_string() const {
   std::string text = fmt::format("{}: {}\n", subject, passed() ? "passed" : "FAILED");
   for (const Finding& finding : findings) {
     const std::string count = finding.failed == 0
-                                  ? fmt::format("{}", finding.compared)
-                                  : fmt::format("{} of {}", finding.failed, finding.compared);
-    text += fmt::format("  {:4}  {:4}  {:17} {:>7}", finding.failed == 0 ? "ok" : "FAIL",
+                                  ? fmt::format("{:6} compared", finding.compared)
+                                  : fmt::format("{} of {} wrong", finding.failed, finding.compared);
+    text += fmt::format("  {:4}  {:4}  {:17} {}", finding.failed == 0 ? "ok" : "FAIL",
                         finding.dtype, finding.test, count);
     if (finding.worst_ulp != 0) text += fmt::format("  worst {:.3g} ULP", finding.worst_ulp);
     if (!finding.worst.empty()) text += "  " + finding.worst;
     if (finding.ill_conditioned != 0) {
-      text += fmt::format("  (and {} ill-conditioned, up to {:.3g} ULP)", finding.ill_conditioned,
-                          finding.worst_ill_conditioned_ulp);
+      text += fmt::format("  ({} more pass as ill-conditioned, at up to {:.3g} ULP)",
+                          finding.ill_conditioned, finding.worst_ill_conditioned_ulp);
     }
     text += '\n';
   }

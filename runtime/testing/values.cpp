@@ -79,7 +79,7 @@ Finding test_values(const Subject& subject, const CheckOptions& options) {
     };
     const auto record = [&](std::size_t row, bool passed) {
       note(finding, passed, error(row), finding.worst_ulp, [&] {
-        return fmt::format("at {}: {} is {}, for {}", subject.describe(inputs, row),
+        return fmt::format("at {}: {} is {}, expected {}", subject.describe(inputs, row),
                            subject.outputs[output].name, show(got[output][row], dtype),
                            show(want[output][row], dtype));
       });
@@ -223,8 +223,9 @@ Finding test_sums(const Subject& backward, const CheckOptions& options) {
       const double error = ulp_error(got[i], sums[i], dtype);
       if (error <= bound.ulps || std::abs(got[i] - sums[i]) <= per_term * magnitudes[i]) continue;
       note(finding, false, error, finding.worst_ulp, [&] {
-        return fmt::format("element {} of {} {} is {}, for {}", i, backward.outputs.back().name,
-                           shape.to_string(), show(got[i], dtype), show(sums[i], dtype));
+        return fmt::format("element {} of {} {} is {}, expected {}", i,
+                           backward.outputs.back().name, shape.to_string(), show(got[i], dtype),
+                           show(sums[i], dtype));
       });
     }
   }
