@@ -56,9 +56,9 @@ std::string first_difference(const Tensor& launched, const Tensor& replayed, boo
           std::max(bound.absolute, std::abs(value) * (dtype == f64 ? 0x1p-45 : 0x1p-16));
   }
   for (std::size_t i = 0; i < got.size(); ++i) {
-    const double error = testing::ulp_error(got[i], want[i], dtype);
-    if (error > bound.ulps && !(std::abs(got[i] - want[i]) <= bound.absolute))
-      return describe(i, got[i], want[i]) + fmt::format(" ({:.3g} ULP)", error);
+    if (bound.allows(got[i], want[i], dtype)) continue;
+    return describe(i, got[i], want[i]) +
+           fmt::format(" ({:.3g} ULP)", testing::ulp_error(got[i], want[i], dtype));
   }
   return "";
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/tensor_access.h"
+
 namespace kiln {
 namespace {
 
@@ -11,10 +13,6 @@ struct Range {
   std::uintptr_t end;
   ParameterSet members;
 };
-
-std::uintptr_t address_of(const Tensor& tensor) {
-  return reinterpret_cast<std::uintptr_t>(tensor.data());
-}
 
 std::vector<Range> merged_ranges(std::span<const Argument> arguments) {
   std::vector<Range> ranges;

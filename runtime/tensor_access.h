@@ -5,6 +5,10 @@
 
 namespace kiln {
 
+inline std::uintptr_t address_of(const Tensor& tensor) {
+  return reinterpret_cast<std::uintptr_t>(tensor.data());
+}
+
 struct TensorAccess {
   /// A view that starts `offset` elements from the tensor's start. Nothing is checked.
   static Tensor view(const Tensor& tensor, std::int64_t offset, const Shape& shape,

@@ -15,16 +15,6 @@ namespace {
 
 using std::int64_t;
 
-int64_t count_elements(std::span<const Dimension> dims) {
-  int64_t count = 1;
-  for (const Dimension& dim : dims) count *= dim.size;
-  return count;
-}
-
-std::uintptr_t address_of(const Tensor* tensor) {
-  return reinterpret_cast<std::uintptr_t>(tensor->data());
-}
-
 void add_others(const FormulaLaunch& launch, ArgumentList& arguments) {
   for (const int position : launch.formula.others) arguments.push_back(launch.arguments[position]);
 }
@@ -32,10 +22,10 @@ void add_others(const FormulaLaunch& launch, ArgumentList& arguments) {
 /// How many elements after an aligned address the tensors start, if they all agree; otherwise 0.
 int64_t common_misalignment(std::span<const Tensor* const> tensors) {
   const int size = tensors[0]->dtype().size();
-  const std::uintptr_t bytes = address_of(tensors[0]) % 16;
+  const std::uintptr_t bytes = address_of(*tensors[0]) % 16;
   const auto agrees = [&](const Tensor* tensor) {
     return tensor == nullptr ||
-           (tensor->dtype().size() == size && address_of(tensor) % 16 == bytes);
+           (tensor->dtype().size() == size && address_of(*tensor) % 16 == bytes);
   };
   return std::ranges::all_of(tensors, agrees) ? static_cast<int64_t>(bytes) / size : 0;
 }
@@ -172,8 +162,8 @@ class StridedLaunch {
       return dim.strides[i] == dim.strides[next] && dim.strides[i] % 2 == 0;
     };
     return walk_[0].strides[i] == 2 && tensors_[next]->dtype() == dtype && dtype != boolean &&
-           size < 8 && address_of(tensors_[i]) % (2 * size) == 0 &&
-           address_of(tensors_[next]) == address_of(tensors_[i]) + size &&
+           size < 8 && address_of(*tensors_[i]) % (2 * size) == 0 &&
+           address_of(*tensors_[next]) == address_of(*tensors_[i]) + size &&
            std::ranges::all_of(walk_, agrees);
   }
 

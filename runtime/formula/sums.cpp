@@ -146,11 +146,9 @@ void run_with_sums(FormulaLaunch launch) {
     return true;
   };
   std::size_t num_inner = walk.size();
-  int64_t rows = 1;
-  for (; num_inner > 0 && all_sum(walk[num_inner - 1]); --num_inner)
-    rows *= walk[num_inner - 1].size;
-  int64_t period = 1;
-  for (std::size_t dim = 0; dim < num_inner; ++dim) period *= walk[dim].size;
+  while (num_inner > 0 && all_sum(walk[num_inner - 1])) --num_inner;
+  const int64_t period = count_elements(span_of(walk).first(num_inner));
+  const int64_t rows = count_elements(span_of(walk).subspan(num_inner));
   const bool fits = std::ssize(walk) <= max_strided_rank(launch.formula);
   const int64_t parallel_rows = fits ? choose_parallel_rows(rows, period) : rows;
   if (parallel_rows != rows) launch.step = parallel_rows * period;

@@ -45,6 +45,12 @@ Strides dense_strides(const Shape& shape, int first_dim, const Order& order) {
   return strides;
 }
 
+std::int64_t count_elements(std::span<const Dimension> dims) {
+  std::int64_t count = 1;
+  for (const Dimension& dim : dims) count *= dim.size;
+  return count;
+}
+
 Walk plan_walk(const Shape& shape, const Order& order, std::span<const Placed> tensors) {
   Walk walk;
   for (const int dim : order) {

@@ -35,6 +35,8 @@ struct Dimension {
 /// Innermost first, and at least one.
 using Walk = boost::container::small_vector<Dimension, 4>;
 
+std::int64_t count_elements(std::span<const Dimension> dims);
+
 /// Drops the dimensions of size 1, and merges neighbours that are one in every tensor.
 Walk plan_walk(const Shape& shape, const Order& order, std::span<const Placed> tensors);
 

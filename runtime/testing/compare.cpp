@@ -27,6 +27,10 @@ Tolerance Tolerance::of(DType dtype) {
   return {dtype.size() <= 2 ? 1.0 : 16.0, dtype == f64 ? 1e-14 : 1e-6};
 }
 
+bool Tolerance::allows(double got, double want, DType dtype) const {
+  return ulp_error(got, want, dtype) <= ulps || std::abs(got - want) <= absolute;
+}
+
 double largest_finite(DType dtype) {
   if (dtype == f64) return std::numeric_limits<double>::max();
   if (dtype == f32) return std::numeric_limits<float>::max();
@@ -69,8 +73,7 @@ void assert_close(const Tensor& got, const std::vector<double>& want,
   const auto error = [&](std::size_t i) { return ulp_error(values[i], want[i], dtype); };
   std::vector<std::size_t> wrong;
   for (std::size_t i = 0; i < want.size(); ++i) {
-    if (error(i) > bound.ulps && !(std::abs(values[i] - want[i]) <= bound.absolute))
-      wrong.push_back(i);
+    if (!bound.allows(values[i], want[i], dtype)) wrong.push_back(i);
   }
   if (wrong.empty()) return;
 

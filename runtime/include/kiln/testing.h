@@ -33,6 +33,8 @@ struct Tolerance {
 
   /// 1 ULP up to 16 bits and 16 ULP above; 1e-6, but 1e-14 for f64. Integers must be equal.
   static Tolerance of(DType dtype);
+
+  bool allows(double got, double want, DType dtype) const;
 };
 
 /// The distance from `got` to `want`, in units in the last place of `dtype` at `want`. It is 0 for
