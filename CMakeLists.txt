@@ -3,6 +3,7 @@ project(kiln VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "A Triton-style GPU kernel language embedded in C++20")
 
 option(KILN_BUILD_TESTS "Build the tests and the benchmark" OFF)
+option(KILN_BUILD_PYTHON "Build the Python package" OFF)
 option(KILN_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
@@ -21,6 +22,10 @@ add_subdirectory(kernels)
 include(KilnLibrary)
 add_subdirectory(tools)
 add_subdirectory(examples)
+if(KILN_BUILD_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  add_subdirectory(python)
+endif()
 
 if(KILN_BUILD_TESTS)
   enable_testing()

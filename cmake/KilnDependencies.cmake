@@ -15,9 +15,11 @@ if(NOT MLIR_FOUND)
   message(FATAL_ERROR "MLIR 22 was not found (set MLIR_DIR). ${kiln_setup_hint}.")
 endif()
 
-# cuda.h and libdevice, from a toolkit or from the copy that tools/dev keeps.
+# cuda.h and libdevice, from a toolkit, from the copy that tools/dev keeps, or from pip's.
+list(TRANSFORM CMAKE_PREFIX_PATH APPEND /nvidia/cu13 OUTPUT_VARIABLE kiln_pip_cuda_roots)
 set(kiln_cuda_roots ${CUDAToolkit_ROOT} $ENV{CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH}
-  ${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia/cu13 /usr/local/cuda /opt/cuda /usr/lib/cuda)
+  ${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia/cu13 /usr/local/cuda /opt/cuda /usr/lib/cuda
+  ${kiln_pip_cuda_roots})
 find_path(KILN_CUDA_INCLUDE_DIR cuda.h HINTS ${kiln_cuda_roots} PATH_SUFFIXES include)
 find_file(KILN_LIBDEVICE libdevice.10.bc HINTS ${kiln_cuda_roots} PATH_SUFFIXES nvvm/libdevice)
 find_program(KILN_PTXAS ptxas HINTS ${kiln_cuda_roots} PATH_SUFFIXES bin)

@@ -68,6 +68,18 @@ void detail::name_parameters(std::vector<Parameter>& parameters, std::string_vie
   }
 }
 
+// A spelling ends as "value = Mode::fast]" does, or as "value = (Mode)3]" if there is no name.
+void detail::name_choices(Parameter& parameter, std::initializer_list<const char*> spellings) {
+  for (std::int64_t value = 0; std::string_view spelling : spellings) {
+    spelling.remove_suffix(1);
+    std::size_t start = spelling.size();
+    while (in_identifier(spelling[start - 1])) --start;
+    if (std::isdigit(static_cast<unsigned char>(spelling[start])) == 0)
+      parameter.choices.emplace_back(value, spelling.substr(start));
+    ++value;
+  }
+}
+
 std::string to_string(const Parameter& parameter, Binding binding) {
   switch (parameter.kind) {
     case Kind::pointer:

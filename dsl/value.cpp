@@ -32,7 +32,9 @@ Index::Index(const Value& value, Location at) : Value(value) {
 
 Scalar::Scalar(const Value& value, Location at) : Value(value) {
   const ValueType type = type_of(value, at);
-  if (type.pointer || type.shape.rank() != 0 || !type.dtype.is_float()) {
+  // A formula that takes its scalars from tensors has them as weak tiles.
+  const bool is_scalar = type.shape.rank() == 0 || Tracer::current(at).is_weak(value);
+  if (type.pointer || !is_scalar || !type.dtype.is_float()) {
     refuse(value, "a Scalar is a float scalar", at);
   }
 }

@@ -27,6 +27,7 @@ KILN_ANNOTATE(leaky_relu, check_from_output,
 
 KILN_ELEMENTWISE(prelu, Value x, Value weight) { return where(x > 0, x, x * weight); }
 KILN_ANNOTATE(prelu, per_channel, "weight");
+KILN_ANNOTATE(prelu, autocast, Autocast::narrow);
 
 KILN_ELEMENTWISE(squared_relu, Value x) { return where(x <= 0, 0, x * x); }
 

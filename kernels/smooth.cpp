@@ -24,6 +24,7 @@ Value reciprocal(const Scalar& s, const Value& like) {
 
 KILN_ELEMENTWISE(exp, Value x) { return kiln::exp(x); }
 KILN_BACKWARD_FROM_OUTPUT(exp, Value grad, Value y) { return grad * y; }
+KILN_ANNOTATE(exp, autocast, Autocast::widen_on_gpu);
 
 KILN_ELEMENTWISE(sigmoid, Value x) { return kiln::sigmoid(x); }
 KILN_BACKWARD_FROM_OUTPUT(sigmoid, Value grad, Value y) { return grad * (y * (1 - y)); }
@@ -47,6 +48,7 @@ KILN_ELEMENTWISE(softplus, Value x, Scalar beta, Scalar threshold) {
   return where(x * beta > threshold, x, log1p(exp(x * beta)) * reciprocal(beta, x));
 }
 KILN_DEFAULTS(softplus, 1.0, 20.0);
+KILN_ANNOTATE(softplus, autocast, Autocast::widen_on_gpu);
 KILN_BACKWARD(softplus, Value grad, Value x, Scalar beta, Scalar threshold) {
   return where(x * beta > threshold, grad, grad * sigmoid(x * beta));
 }

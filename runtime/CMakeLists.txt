@@ -22,6 +22,7 @@ add_library(kiln_runtime OBJECT
   cuda/gpus.cpp
   cuda/pool_allocator.cpp
   device.cpp
+  formula/as_operator.cpp
   formula/call.cpp
   formula/dense_kernel.cpp
   formula/formula.cpp
@@ -43,7 +44,9 @@ add_library(kiln_runtime OBJECT
   kernel.cpp
   launch.cpp
   log.cpp
+  meta_backend.cpp
   num_warps.cpp
+  operator.cpp
   registry.cpp
   replay.cpp
   scratch.cpp

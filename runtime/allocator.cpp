@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "runtime/backend.h"
 
@@ -18,7 +19,19 @@ Replacements& replacements() {
   return instance;
 }
 
+thread_local TensorFactory* innermost_factory = nullptr;
+
 }  // namespace
+
+TensorFactory::TensorFactory(Device device)
+    : device_(device), outer_(std::exchange(innermost_factory, this)) {}
+
+TensorFactory::~TensorFactory() { innermost_factory = outer_; }
+
+TensorFactory* TensorFactory::current(Device device) {
+  TensorFactory* factory = innermost_factory;
+  return factory != nullptr && factory->device_ == device ? factory : nullptr;
+}
 
 std::shared_ptr<Allocator> allocator(Device device) {
   Backend& backend = Backend::of(device);

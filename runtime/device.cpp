@@ -10,6 +10,7 @@
 #include "runtime/host/cpu_backend.h"
 #include "runtime/interpreter/interpreter.h"
 #include "runtime/log.h"
+#include "runtime/meta_backend.h"
 
 namespace kiln {
 namespace {
@@ -27,6 +28,7 @@ Device best_device() {
 
 Backend& Backend::of(Device device) {
   if (device.is_gpu()) return cuda::backend(device.index());
+  if (device == Device::meta()) return meta_backend();
   return device == Device::cpu() ? cpu_backend() : interpreter_backend();
 }
 
@@ -44,6 +46,7 @@ Device Device::parse(std::string_view name) {
 
 std::string Device::to_string() const {
   if (is_gpu()) return fmt::format("cuda:{}", index_);
+  if (kind_ == Kind::meta) return "meta";
   return kind_ == Kind::cpu ? "cpu" : "interpreter";
 }
 

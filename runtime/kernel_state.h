@@ -30,6 +30,7 @@ struct Specialization {
   std::shared_ptr<const Trace> trace;
   /// Positions in the parameter list.
   std::vector<int> strides;
+  ParameterSet written;
   int default_num_warps;
   OnceMap<ExecutableKey, std::shared_ptr<const Executable>, 1> executables;
 };

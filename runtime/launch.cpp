@@ -72,7 +72,7 @@ void Kernel::launch(const Grid& grid, std::span<const Argument> arguments,
   if (const auto capture = stream != nullptr ? StreamAccess::capture(*stream) : nullptr) {
     return record(*capture, device, executable, launch);
   }
-  if (!settings().debug.empty() && is_debugged(name())) [[unlikely]] {
+  if (!settings().debug.empty() && is_debugged(name()) && device != Device::meta()) [[unlikely]] {
     return launch_with_replay(*state_->specialize(call.bindings()).trace, *executable, launch,
                               device, stream != nullptr ? *stream : Stream::current(device));
   }

@@ -62,6 +62,8 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
 Tensor Tensor::empty_strided(const Shape& shape, const Strides& strides, DType dtype,
                              Device device) {
   check_strides(shape, strides);
+  if (TensorFactory* factory = TensorFactory::current(device))
+    return factory->make(shape, strides, dtype);
   Tensor tensor(nullptr, shape, strides, dtype, device);
   std::shared_ptr<Allocator> source = allocator(device);
   const std::size_t bytes = tensor.span_bytes();

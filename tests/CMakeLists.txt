@@ -30,6 +30,7 @@ add_executable(kiln-tests
   runtime/interop_test.cpp
   runtime/launch_test.cpp
   runtime/memory_test.cpp
+  runtime/operator_test.cpp
   runtime/process_test.cpp
   runtime/stream_test.cpp
   runtime/tensor_test.cpp
@@ -67,4 +68,13 @@ add_test(NAME lit COMMAND ${KILN_LIT} --verbose ${CMAKE_CURRENT_SOURCE_DIR}
 if(TARGET example_own_memory)
   add_test(NAME cuda_example COMMAND example_own_memory)
   set_tests_properties(cuda_example PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT KILN_CACHE=0)
+endif()
+
+if(KILN_BUILD_PYTHON)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q -m "not slow")
+  add_test(NAME python_slow COMMAND ${Python_EXECUTABLE} -m pytest -q -m slow)
+  set_tests_properties(python python_slow PROPERTIES
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=;KILN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
+  set_tests_properties(python_slow PROPERTIES LABELS slow COST 1000)
 endif()

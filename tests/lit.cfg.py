@@ -11,7 +11,7 @@ build = pathlib.Path(parameters["build"])
 config.name = "kiln"
 config.test_format = lit.formats.ShTest(execute_external=True)
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["inputs"]
+config.excludes = ["inputs", "python"]
 config.test_source_root = str(pathlib.Path(__file__).parent)
 config.test_exec_root = str(build / "tests/lit")
 

@@ -13,11 +13,13 @@ add_library(kiln_commands OBJECT
   cli/load.cpp
   cli/progress.cpp
   cli/table.cpp
+  cli/user_library.cpp
   cli/variant_options.cpp)
 target_link_libraries(kiln_commands PUBLIC kiln_process nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 add_executable(kiln_cli
   cli/bench.cpp
+  cli/build.cpp
   cli/cache/command.cpp
   cli/check.cpp
   cli/compile.cpp

@@ -97,7 +97,8 @@ class TensorCall {
                       tensor->device().to_string(), formula_.input_name(0),
                       input(0).device().to_string());
       }
-      if (i >= formula_.num_gradients) rank = std::max(rank, tensor->rank());
+      if (i >= formula_.num_gradients && !formula_.is_one_channel(i, tensor->shape()))
+        rank = std::max(rank, tensor->rank());
     }
     std::array<std::int64_t, Shape::max_rank> ones;
     ones.fill(1);
@@ -109,6 +110,7 @@ class TensorCall {
 
   void place(std::size_t index) {
     const Shape& own = input(index).shape();
+    if (formula_.is_one_channel(index, own)) return;
     const bool is_gradient = index < formula_.num_gradients;
     const bool per_channel = formula_.per_channel[index] && own.rank() == 1 && shape_.rank() > 1;
     const int first = placed_[index].first_dim = per_channel ? 1 : shape_.rank() - own.rank();

@@ -85,7 +85,22 @@ const AnyFormula& Formula::State::derivative(bool from_output) {
   return *derivatives_.get(0, from_output, [&] { return make_derivative(from_output); });
 }
 
+const AnyFormula& Formula::State::with_tensor_scalars() {
+  return *with_tensor_scalars_.get(0, 0, [&] {
+    FormulaDefinition changed = definition;
+    changed.name += ".tensor_scalars";
+    changed.body = tensor_scalars_body(*this);
+    for (Parameter& parameter : changed.parameters) {
+      if (parameter.kind == Kind::scalar) parameter.kind = Kind::pointer;
+    }
+    auto formula = std::make_unique<AnyFormula>(std::move(changed));
+    formula->annotate([&](Annotations& its) { its.per_channel = annotations.per_channel; });
+    return formula;
+  });
+}
+
 const Kernel* Formula::State::find_part(std::string_view suffix) {
+  if (suffix == "tensor_scalars") return &with_tensor_scalars().kernel();
   if (suffix == "strided") return &strided_kernel();
   if (suffix == "backward") return &derivative(false).kernel();
   return suffix == "backward_from_output" ? &derivative(true).kernel() : nullptr;

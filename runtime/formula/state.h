@@ -35,11 +35,18 @@ class Formula::State {
   const Kernel* find_part(std::string_view suffix);
   const Kernel& strided_kernel();
   const AnyFormula& derivative(bool from_output);
+  /// The same formula with a tensor for each `Scalar`. Their gradients are 0.
+  const AnyFormula& with_tensor_scalars();
 
   /// Throws unless `count` arguments and the defaults are enough.
   void check_count(std::size_t count) const;
   const std::string& input_name(std::size_t input) const {
     return definition.parameters[inputs[input]].name;
+  }
+
+  /// Whether an input is one value for all channels. It then adds no dimension to the result.
+  bool is_one_channel(std::size_t input, const Shape& shape) const {
+    return per_channel[input] && shape == Shape{1};
   }
 
   template <class... Arguments>
@@ -68,6 +75,7 @@ class Formula::State {
   OnceMap<std::vector<std::int64_t>, std::vector<DType>, 8> output_dtypes_;
   OnceMap<int, std::unique_ptr<Kernel>, 1> strided_kernel_;
   OnceMap<bool, std::unique_ptr<AnyFormula>, 1> derivatives_;
+  OnceMap<int, std::unique_ptr<AnyFormula>, 1> with_tensor_scalars_;
 };
 
 /// `name`, with underscores added until no parameter has it.
@@ -78,5 +86,7 @@ void check_supplied(const Formula::State& primal, const FormulaDefinition& backw
 
 /// The body of a formula's derivative. It refers to `primal`.
 FormulaDefinition::Body derivative_body(const Formula::State& primal, bool from_output);
+/// The body of `primal.with_tensor_scalars()`.
+FormulaDefinition::Body tensor_scalars_body(const Formula::State& primal);
 
 }  // namespace kiln

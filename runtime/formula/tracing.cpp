@@ -184,6 +184,19 @@ const std::vector<DType>& Formula::State::output_dtypes(std::span<const std::int
   });
 }
 
+FormulaDefinition::Body tensor_scalars_body(const Formula::State& primal) {
+  return [&primal](std::span<const Binding> bindings, std::span<const Value> given) -> Results {
+    std::vector<Value> values(given.begin(), given.end());
+    for (const int position : primal.others) {
+      if (primal.definition.parameters[position].kind != Kind::scalar) continue;
+      // No gradient passes through an integer.
+      values[position] = bitcast(bitcast(cast(values[position], f64), i64), f64);
+      Tracer::current(primal.definition.location).make_weak(values[position]);
+    }
+    return primal.apply(bindings, values);
+  };
+}
+
 FormulaDefinition::Body derivative_body(const Formula::State& primal, bool from_output) {
   return [&primal, from_output](std::span<const Binding> bindings,
                                 std::span<const Value> values) -> Results {

@@ -30,6 +30,7 @@ std::shared_ptr<Allocator> HostBackend::default_allocator() {
 }
 
 bool HostBackend::reaches(const Tensor& tensor) {
+  if (tensor.device() == Device::meta()) return false;
   return !tensor.device().is_gpu() || cuda::is_managed(tensor.data());
 }
 

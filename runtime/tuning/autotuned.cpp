@@ -144,7 +144,8 @@ class Autotuned::State {
   template <class MakeTuner>
   static int choose(Choice& choice, Device device, const LaunchOptions& options,
                     const MakeTuner& make_tuner) {
-    const bool tunes = settings().autotune && device != Device::interpreter();
+    const bool tunes =
+        settings().autotune && device != Device::interpreter() && device != Device::meta();
     if (const int known = tunes ? choice.winner : choice.fallback; known != unknown) return known;
 
     const std::scoped_lock lock(choice.deciding);

@@ -15,6 +15,7 @@ import cache
 import elementwise
 import latency
 import library
+import pytorch
 import report
 import torch
 import triton
@@ -24,6 +25,7 @@ PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "library": (library.measure, report.library_table),
     "accuracy": (accuracy.measure, report.accuracy_table),
     "latency": (latency.measure, report.latency_table),
+    "pytorch": (pytorch.measure, report.pytorch_table),
     "cache": (cache.measure, report.cache_table),
 }
 

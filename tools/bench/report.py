@@ -97,6 +97,15 @@ def latency_table(latency: dict[str, Any]) -> str:
     return table(["", "Kiln", "Triton"], rows)
 
 
+def pytorch_table(figures: dict[str, dict[str, float]]) -> str:
+    names = ["Kiln", "Triton", "eager"]
+    rows = [
+        [label, *(figure(times[name]) if name in times else "" for name in names)]
+        for label, times in figures.items()
+    ]
+    return table(["", *names], rows)
+
+
 def cache_table(cache: dict[str, Any]) -> str:
     labels = {
         "hit_us": "finding an entry on disk (µs)",

@@ -11,6 +11,8 @@ namespace kiln::cli {
 
 void add_compile(CLI::App& app);
 void add_list(CLI::App& app);
+void add_build(CLI::App& app);
+void add_package(CLI::App& app);
 void add_check(CLI::App& app);
 void add_bench(CLI::App& app);
 void add_doctor(CLI::App& app);

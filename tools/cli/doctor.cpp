@@ -7,8 +7,8 @@
 #include "runtime/compiler_library.h"
 #include "runtime/cuda/gpus.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/load.h"
 #include "tools/cli/process.h"
+#include "tools/cli/user_library.h"
 
 namespace kiln::cli {
 namespace {

@@ -3,23 +3,16 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <iterator>
-#include <sstream>
 
 #include "dsl/format.h"
-#include "runtime/compiler_library.h"
+#include "runtime/cache/files.h"
 #include "tools/cli/process.h"
+#include "tools/cli/user_library.h"
 
 namespace kiln::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<std::string> words_of(const char* variable) {
-  const char* value = std::getenv(variable);
-  std::istringstream text(value != nullptr ? value : "");
-  return {std::istream_iterator<std::string>(text), {}};
-}
 
 bool is_source(const fs::path& file) {
   const std::array extensions{".cpp", ".cc", ".cxx", ".C", ".c++", ".h", ".hpp"};
@@ -34,31 +27,13 @@ void open_library(const std::string& library, const std::string& shown_as) {
 }
 
 void build_and_open(const std::string& source) {
-  std::vector<std::string> command = host_compiler();
-  if (command.empty()) fail("building {} needs a C++20 compiler; install g++ or set CXX", source);
   const TemporaryDirectory directory;
   const std::string library = directory / "kernels.so";
-  const std::string libraries = library_directory();
-  // A kernel's body only runs to be traced, so optimising it would gain nothing.
-  command.insert(command.end(), {"-std=c++20", "-shared", "-fPIC",
-                                 "-I" + libraries + "/" KILN_LIBDIR_TO_INCLUDEDIR});
-  std::ranges::copy(words_of("CXXFLAGS"), std::back_inserter(command));
-  command.insert(command.end(), {"-x", "c++", source.starts_with('-') ? "./" + source : source,
-                                 "-o", library, "-L" + libraries, "-lkiln"});
-  const ProcessResult result = run_program(command);
-  if (!result.succeeded) fail("{} did not build:\n{}", source, result.output);
+  publish_file(library, build_library(source).bytes);
   open_library(library, source);
 }
 
 }  // namespace
-
-std::vector<std::string> host_compiler() {
-  if (std::vector<std::string> chosen = words_of("CXX"); !chosen.empty()) return chosen;
-  for (const char* name : {"c++", "g++", "clang++"}) {
-    if (const std::optional<std::string> path = find_program(name)) return {*path};
-  }
-  return {};
-}
 
 std::vector<const Kernel*> load_kernels(const std::vector<std::string>& files) {
   const std::vector<const Kernel*> before = all_kernels();

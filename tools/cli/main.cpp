@@ -14,6 +14,8 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   add_compile(app);
   add_list(app);
+  add_build(app);
+  add_package(app);
   add_check(app);
   add_bench(app);
   add_cache(app);

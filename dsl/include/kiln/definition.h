@@ -36,6 +36,8 @@ struct Parameter {
   /// The range of an integer constant's C++ type.
   std::int64_t min = std::numeric_limits<std::int64_t>::min();
   std::int64_t max = std::numeric_limits<std::int64_t>::max();
+  /// For an enum with a fixed underlying type, its names for the values from 0 to 15.
+  std::vector<std::pair<std::int64_t, std::string>> choices = {};
 
   bool is_constant() const { return kind >= Kind::integer; }
 };
@@ -81,6 +83,15 @@ struct KernelDefinition {
 
 namespace detail {
 
+/// A text in which the compiler spells `value`.
+template <auto value>
+const char* spell() {
+  return __PRETTY_FUNCTION__;
+}
+
+/// Takes the `spell`ing of each of an enum's values from 0 on.
+void name_choices(Parameter& parameter, std::initializer_list<const char*> spellings);
+
 template <class T>
 Parameter parameter_of() {
   using Kind = Parameter::Kind;
@@ -95,7 +106,13 @@ Parameter parameter_of() {
   } else if constexpr (std::is_same_v<T, bool>) {
     return {{}, Kind::boolean};
   } else if constexpr (std::is_enum_v<T>) {
-    return parameter_of<std::underlying_type_t<T>>();
+    Parameter parameter = parameter_of<std::underlying_type_t<T>>();
+    if constexpr (requires { T{15}; }) {
+      [&]<int... I>(std::integer_sequence<int, I...>) {
+        name_choices(parameter, {spell<T{I}>()...});
+      }(std::make_integer_sequence<int, 16>{});
+    }
+    return parameter;
   } else {
     static_assert(std::is_integral_v<T>,
                   "a kernel parameter is a Ptr, Index or Scalar (given at run time), or an "

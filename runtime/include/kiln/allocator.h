@@ -1,6 +1,8 @@
 #pragma once
 
 #include <kiln/device.h>
+#include <kiln/dtype.h>
+#include <kiln/shape.h>
 #include <kiln/stream.h>
 
 #include <cstddef>
@@ -26,5 +28,27 @@ std::shared_ptr<Allocator> allocator(Device device);
 
 /// Null restores Kiln's own. A tensor returns its memory to the allocator that it came from.
 void set_allocator(Device device, std::shared_ptr<Allocator> allocator);
+
+class Tensor;
+
+/// While one lives, it makes this thread's new tensors on its device, in place of the allocator.
+/// With it, a framework's calls give tensors that the framework has made for itself.
+class TensorFactory {
+ public:
+  explicit TensorFactory(Device device);
+  virtual ~TensorFactory();
+  TensorFactory(const TensorFactory&) = delete;
+  TensorFactory& operator=(const TensorFactory&) = delete;
+
+  /// The innermost one of this thread, if it is for `device`; otherwise null.
+  static TensorFactory* current(Device device);
+
+  /// A tensor that borrows such memory, which is kept for as long as the factory lives.
+  virtual Tensor make(const Shape& shape, const Strides& strides, DType dtype) = 0;
+
+ private:
+  Device device_;
+  TensorFactory* outer_;
+};
 
 }  // namespace kiln

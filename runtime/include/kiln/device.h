@@ -15,11 +15,14 @@ class Device {
     cuda,
     cpu,          ///< The GPU's per-thread code, compiled for the host.
     interpreter,  ///< The reference: it evaluates the trace and checks every access.
+    meta,         ///< Its tensors have no elements, and its launches only check and trace.
   };
 
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
   static constexpr Device cpu() { return {Kind::cpu, 0}; }
   static constexpr Device interpreter() { return {Kind::interpreter, 0}; }
+  /// For finding the shapes, strides and dtypes that a call would give. It is not among `devices`.
+  static constexpr Device meta() { return {Kind::meta, 0}; }
   /// Reads "cuda", "cuda:1", "cpu" or "interpreter".
   static Device parse(std::string_view name);
 

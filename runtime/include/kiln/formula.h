@@ -61,6 +61,14 @@ struct FormulaOptions {
   std::optional<DType> dtype = std::nullopt;
 };
 
+/// What a framework's automatic mixed precision does to an operator's float tensors.
+enum class Autocast : std::uint8_t {
+  keep,
+  narrow,        ///< Casts them to its 16-bit dtype.
+  widen,         ///< Casts them to f32.
+  widen_on_gpu,  ///< The same, but keeps them on the CPU.
+};
+
 template <int Outputs>
 class FormulaOf;
 /// A formula with one output.
@@ -110,6 +118,7 @@ class Formula {
     using Check = std::function<std::string(std::span<const Argument>)>;
     Check check;
     Check check_from_output;
+    Autocast autocast = Autocast::keep;
   };
   bool annotate(const std::function<void(Annotations&)>& change) const;
 

@@ -9,6 +9,7 @@
 #include "tools/cli/cache/items.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/table.h"
+#include "tools/cli/user_library.h"
 
 namespace kiln::cli {
 namespace {
@@ -117,6 +118,9 @@ void cache_clear(const CacheOptions& options) {
   std::vector<Item> items = directory.items();
   const std::size_t foreign = std::erase_if(items, is_foreign);
   remove_and_report(directory, items, leftovers_in(directory), options);
+  for (const std::filesystem::path& build : cached_builds(directory.path())) {
+    if (!options.dry_run) std::filesystem::remove(build);
+  }
   if (foreign != 0)
     fmt::print(stderr, "Left {} of another format version.\n", counted(foreign, "file", "files"));
 }

@@ -1,0 +1,43 @@
+"""Kiln's kernels from Python. Importing touches no GPU.
+
+`kiln.ops` and `kiln.load` work on NumPy and CuPy arrays; `kiln.torch` has the same for PyTorch.
+"""
+
+from typing import NamedTuple
+
+from kiln import _native, ops
+from kiln._arrays import load
+from kiln._kernel import Kernel
+from kiln._native import CacheMiss, Error
+from kiln._paths import cmake_directory, include_directory
+
+__version__ = _native.version
+__all__ = [
+    "CacheMiss",
+    "Error",
+    "Kernel",
+    "Stats",
+    "cdiv",
+    "cmake_directory",
+    "include_directory",
+    "load",
+    "ops",
+    "stats",
+]
+
+
+class Stats(NamedTuple):
+    traces: int
+    compiles: int
+    disk_hits: int
+    tunings: int
+
+
+def stats() -> Stats:
+    """What this process has done so far."""
+    return Stats(*_native.stats())
+
+
+def cdiv(a: int, b: int) -> int:
+    """`a / b`, rounded up, for a positive `b`."""
+    return (a + b - 1) // b

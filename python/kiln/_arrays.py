@@ -1,0 +1,84 @@
+"""Operators and kernels on NumPy and CuPy arrays."""
+
+import contextlib
+import os
+import sys
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from kiln import _loading, _native
+from kiln._catalogue import Binding, Catalogue, Operator
+from kiln._framework import DTYPE_NAMES, LONG_DTYPE_NAMES, Entry, Framework, Sizes
+from kiln._functions import make_function, publish
+from kiln._kernel import Kernel
+
+_CUDA_DEVICE_TYPES = (2, 13)
+_LEGACY_DEFAULT_STREAM = 1
+
+
+def _library_of(array: object) -> Any:
+    """NumPy or CuPy, if the array is theirs."""
+    for name in ("numpy", "cupy"):
+        if (library := sys.modules.get(name)) and isinstance(array, library.ndarray):
+            return library
+    return None
+
+
+def _export(array: Any) -> tuple[object, int]:
+    stream = None
+    if array.__dlpack_device__()[0] in _CUDA_DEVICE_TYPES:
+        interface = getattr(array, "__cuda_array_interface__", {})
+        stream = interface.get("stream") or _LEGACY_DEFAULT_STREAM
+    try:
+        capsule = array.__dlpack__(stream=stream, max_version=(1, 3), copy=False)
+    except TypeError:  # It is older than DLPack 1.0.
+        capsule = array.__dlpack__(stream=stream)
+    return capsule, stream or 0
+
+
+def _dtype_name(dtype: Any) -> str | None:
+    name = getattr(dtype, "__name__", str(dtype))
+    return name if name in LONG_DTYPE_NAMES else DTYPE_NAMES.get(name)
+
+
+def _empty(like: Any, shape: Sizes, strides: Sizes, dtype: str) -> object:
+    library = _library_of(like)
+    if library is None:
+        raise TypeError(
+            f"kiln.ops makes NumPy and CuPy arrays, not {type(like).__name__}; "
+            "kiln.torch has the operators for PyTorch"
+        )
+    try:
+        own_dtype = library.dtype(LONG_DTYPE_NAMES[dtype])
+    except TypeError:
+        raise _native.Error(f"the result is {dtype}, which {library.__name__} lacks") from None
+    order = sorted(range(len(shape)), key=lambda dim: -strides[dim])
+    with like.device if library.__name__ == "cupy" else contextlib.nullcontext():
+        array = library.empty([shape[dim] for dim in order], own_dtype)
+    return array if order == sorted(order) else array.transpose([*map(order.index, sorted(order))])
+
+
+FRAMEWORK = Framework(_export, _dtype_name, _empty)
+
+
+def make_functions(operators: Iterable[Operator]) -> dict[str, Callable[..., Any]]:
+    functions = {}
+    for operator in operators:
+        binding = Binding(operator.handle, FRAMEWORK, Entry.ARRAYS, operator.names)
+        body = f"  return _kiln_call({', '.join(operator.names)})"
+        for suffix in ["", "_"] if operator.has_in_place else [""]:
+            call = binding._replace(in_place=bool(suffix)).bind()
+            name = operator.name + suffix
+            functions[name] = make_function(name, operator.parameters, body, {"_kiln_call": call})
+    return functions
+
+
+def _fill(module: types.ModuleType, catalogue: Catalogue, build: str) -> None:
+    publish(vars(module), make_functions(catalogue.operators))
+    publish(vars(module), {kernel.name: Kernel(kernel, FRAMEWORK) for kernel in catalogue.kernels})
+
+
+def load(file: str | os.PathLike[str]) -> types.ModuleType:
+    """A module of the formulas and kernels in a C++ file, or in a library from `kiln build`."""
+    return _loading.load(file, "kiln_arrays", _fill)

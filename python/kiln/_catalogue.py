@@ -1,0 +1,117 @@
+"""The operators and kernels that C++ has defined, as Python names and calls them."""
+
+import keyword
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kiln import _native
+from kiln._framework import Entry, Framework
+
+REQUIRED: Any = object()
+ALL_OUTPUTS = -1
+
+# The words that PyTorch's layers do not simply capitalise.
+_SPELLINGS = "ReLU ReLU6 PReLU ELU SELU CELU GELU SiLU SwiGLU LogSigmoid RMS FP8"
+
+
+class Parameter(NamedTuple):
+    name: str
+    # "tensor", "index", "scalar", "integer", "boolean", "dtype", or "choice" for an enum.
+    kind: str
+    choices: tuple[str, ...] = ()
+    # A dtype is given by Kiln's name for it.
+    default: Any = REQUIRED
+
+
+class Binding(NamedTuple):
+    """One way to call an operator. `OperatorCall` in <kiln/operator.h> explains the last four."""
+
+    handle: object
+    framework: Framework
+    entry: Entry
+    # Of every argument, gradients included.
+    names: tuple[str, ...]
+    tensor_scalars: bool = False
+    order: int = 0
+    wanted: int = ALL_OUTPUTS
+    in_place: bool = False
+
+    def bind(self) -> Callable[..., Any]:
+        return _native.bind_operator(self)
+
+
+class Operator(NamedTuple):
+    handle: object
+    name: str
+    parameters: tuple[Parameter, ...]
+    num_outputs: int
+    has_in_place: bool
+    has_tensor_scalars: bool
+    autocast: str
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters)
+
+    @property
+    def layer_name(self) -> str:
+        spellings = {word.lower(): word for word in _SPELLINGS.split()}
+        return "".join(
+            spellings.get(word, word[:1].upper() + word[1:]) for word in self.name.split("_")
+        )
+
+
+class KernelDefinition(NamedTuple):
+    handle: object
+    name: str
+    parameters: tuple[Parameter, ...]
+
+
+class Catalogue(NamedTuple):
+    operators: list[Operator]
+    kernels: list[KernelDefinition]
+
+
+def _python_name(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
+def _read_parameter(
+    name: str, kind: str, choices: tuple[tuple[int, str], ...], default: Any = REQUIRED
+) -> Parameter:
+    names = dict(choices)
+    if names and (default is REQUIRED or default in names):
+        return Parameter(
+            _python_name(name), "choice", (*names.values(),), names.get(default, default)
+        )
+    if default is not REQUIRED and kind in ("scalar", "boolean"):
+        default = float(default) if kind == "scalar" else bool(default)
+    return Parameter(_python_name(name), kind, (), default)
+
+
+def read(definitions: "_native.Definitions") -> Catalogue:
+    catalogue = Catalogue([], [])
+    for handle, name, declared, defaults, outputs, in_place, scalars, autocast in definitions[0]:
+        padded = (REQUIRED,) * (len(declared) - len(defaults)) + defaults
+        parameters = tuple(
+            _read_parameter(*parameter, default)
+            for parameter, default in zip(declared, padded, strict=False)
+        )
+        catalogue.operators.append(
+            Operator(handle, name, parameters, outputs, bool(in_place), bool(scalars), autocast)
+        )
+    for handle, name, declared in definitions[1]:
+        parameters = tuple(_read_parameter(*parameter) for parameter in declared)
+        catalogue.kernels.append(KernelDefinition(handle, name, parameters))
+    return catalogue
+
+
+def _with_pytorch_names(operator: Operator) -> Operator:
+    first, *rest = operator.parameters
+    if first.name != "x":
+        return operator
+    return operator._replace(parameters=(first._replace(name="input"), *rest))
+
+
+# Read before any user's file is loaded, whose names would shadow these.
+LIBRARY = [_with_pytorch_names(operator) for operator in read(_native.describe_all()).operators]

@@ -1,0 +1,48 @@
+"""What the native module needs to know about an array library."""
+
+import enum
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+Sizes: TypeAlias = tuple[int, ...]
+
+# Kiln's dtypes, by the names that PyTorch, NumPy and ml_dtypes agree on.
+DTYPE_NAMES = {
+    "bool": "boolean",
+    **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "f8e4m3",
+    "float8_e5m2": "f8e5m2",
+}
+LONG_DTYPE_NAMES = {short: long for long, short in DTYPE_NAMES.items()}
+
+
+class Entry(enum.IntEnum):
+    """How the arguments of a native call are given."""
+
+    ARRAYS = 0
+    # As arrays, but the call does nothing and gives `NotImplemented` unless all of it is plain.
+    SHORTCUT = 1
+    # Each tensor as its shape, strides and dtype. Nothing is computed.
+    LAYOUTS = 2
+
+
+class Framework(NamedTuple):
+    # For an array with no C exchange API: a DLPack capsule, and the stream that it is ready on.
+    export: Callable[[Any], tuple[object, int]]
+    # Kiln's name for a dtype, or None.
+    dtype_name: Callable[[Any], str | None]
+    # Takes an array on the right device, a shape, strides with no gaps, and a dtype's name.
+    empty: Callable[[Any, Sizes, Sizes, str], object]
+    # A faster way to the same for a contiguous array.
+    empty_like: Callable[[Any], object] | None = None
+    mark_written: Callable[[Any], None] | None = None
+
+    # A shortcut is taken only for arrays of these very types, if no veto is true, and unless an
+    # array has `requires_grad` while `records_gradients` is true.
+    plain_types: tuple[type, ...] = ()
+    thread_vetoes: tuple[Callable[[], object], ...] = ()
+    array_vetoes: tuple[Callable[[Any], object], ...] = ()
+    records_gradients: Callable[[], bool] | None = None

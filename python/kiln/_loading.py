@@ -1,0 +1,79 @@
+"""Builds and opens a user's file."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
+
+from kiln import _catalogue, _native
+from kiln._catalogue import Catalogue
+from kiln._paths import COMMAND
+
+# Adds a library's members to a module. The text tells this build from every other.
+Fill: TypeAlias = Callable[[types.ModuleType, Catalogue, str], None]
+
+_SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".C", ".c++", ".h", ".hpp")
+
+_lock = threading.RLock()
+# By the digest of a library's bytes.
+_catalogues: dict[str, Catalogue] = {}
+_opened_files: set[object] = set()
+
+
+def _build(source: Path, library: Path) -> None:
+    built = subprocess.run(
+        [COMMAND, "build", source, "-o", library],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    if built.returncode != 0:
+        raise _native.Error(built.stderr.removeprefix("kiln: error: ").strip())
+    sys.stderr.write(built.stderr)
+
+
+def _open(library: Path, scratch: Path, shown_as: Path) -> str:
+    contents = library.read_bytes()
+    digest = hashlib.sha256(contents).hexdigest()[:12]
+    if digest in _catalogues:
+        return digest
+    # The system's loader would give the old library again for a path or a file that it has seen.
+    identities = {library, library.stat().st_ino}
+    if identities & _opened_files:
+        library = scratch / f"{digest}.so"
+        library.write_bytes(contents)
+    try:
+        _catalogues[digest] = _catalogue.read(_native.open_library(os.fsencode(library)))
+    except _native.Error as error:
+        raise _native.Error(
+            f"{shown_as} is neither a C++ file nor a library for this version of Kiln: {error}"
+        ) from None
+    _opened_files.update(identities)
+    return digest
+
+
+def load(file: str | os.PathLike[str], prefix: str, fill: Fill) -> types.ModuleType:
+    """The module of a file, which is filled the first time that this build is asked for."""
+    path = Path(file).absolute()
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {file}")
+    with tempfile.TemporaryDirectory(prefix="kiln-") as scratch:
+        library = path
+        if path.suffix in _SOURCE_SUFFIXES:
+            library = Path(scratch, "kernels.so")
+            _build(path, library)
+        with _lock:
+            digest = _open(library, Path(scratch), path)
+            name = f"{prefix}_{digest}"
+            if name not in sys.modules:
+                module = types.ModuleType(name, f"The kernels of {path}.")
+                fill(module, _catalogues[digest], digest)
+                sys.modules[name] = module
+            return sys.modules[name]

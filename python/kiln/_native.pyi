@@ -1,0 +1,37 @@
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from kiln._catalogue import Binding
+from kiln._framework import Entry, Framework
+
+# Its name, its kind, and the values and names of an enum.
+_Parameter: TypeAlias = tuple[str, str, tuple[tuple[int, str], ...]]
+# A handle, the name, parameters, defaults, the number of outputs, whether it has an in-place form
+# and one with tensors for scalars, and the autocast rule.
+_Operator: TypeAlias = tuple[
+    object, str, tuple[_Parameter, ...], tuple[object, ...], int, int, int, str
+]
+_Kernel: TypeAlias = tuple[object, str, tuple[_Parameter, ...]]
+Definitions: TypeAlias = tuple[tuple[_Operator, ...], tuple[_Kernel, ...]]
+
+version: str
+
+class Error(RuntimeError): ...
+class CacheMiss(Error): ...
+
+def describe_all() -> Definitions: ...
+def open_library(path: bytes, /) -> Definitions: ...
+def stats() -> tuple[int, int, int, int]: ...
+def bind_operator(binding: Binding, /) -> Callable[..., Any]:
+    """A function of all the operator's arguments.
+
+    It gives an array, or a tuple for several outputs and for a backward. With `Entry.LAYOUTS` it
+    gives the operator's subscripts and the layout of each result.
+    """
+
+def bind_kernel(handle: object, framework: Framework, entry: Entry, /) -> Callable[..., Any]:
+    """A function of a grid, a number of warps or None, and all the kernel's arguments.
+
+    It gives `NotImplemented` unless the grid is an int or a tuple of ints. With `Entry.LAYOUTS` it
+    launches nothing, and gives a bit for each parameter that would be written.
+    """

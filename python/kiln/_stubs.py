@@ -1,0 +1,63 @@
+"""Writes the type stubs of the modules that are filled from the C++ registry. The build runs it."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from kiln._catalogue import LIBRARY, REQUIRED, Operator, Parameter
+
+_IMPORTS = "from typing import Any, Literal, TypeVar\n"
+
+
+def _declare(parameters: Iterable[Parameter], types: dict[str, str]) -> str:
+    types = {"index": "int", "integer": "int", "boolean": "bool", **types}
+    declarations = []
+    for name, kind, choices, default in parameters:
+        annotation = f"Literal{list(choices)}" if choices else types[kind]
+        if default is None:
+            annotation += " | None"
+        value = "" if default is REQUIRED else " = ..." if kind == "dtype" else f" = {default!r}"
+        declarations.append(f"{name}: {annotation}{value}")
+    return ", ".join(declarations)
+
+
+def _result(operator: Operator, tensor: str) -> str:
+    count = operator.num_outputs
+    return tensor if count == 1 else f"tuple[{', '.join([tensor] * count)}]"
+
+
+def _functions(types: dict[str, str], flag: str) -> Iterator[str]:
+    for operator in LIBRARY:
+        parameters = _declare(operator.parameters, types)
+        result = _result(operator, types["tensor"])
+        if operator.has_in_place:
+            yield f"def {operator.name}_({parameters}) -> {result}: ..."
+            parameters += flag
+        yield f"def {operator.name}({parameters}) -> {result}: ..."
+
+
+def _layers() -> Iterator[str]:
+    for operator in LIBRARY:
+        yield f"class {operator.layer_name}(torch.nn.Module):"
+        yield "    def __init__(self, *arguments: Any, **named: Any) -> None: ..."
+        result = _result(operator, "torch.Tensor")
+        yield f"    def forward(self, *tensors: torch.Tensor) -> {result}: ..."
+
+
+def main() -> None:
+    on_arrays = {"tensor": "_Array", "scalar": "float", "dtype": "Any"}
+    on_tensors = {
+        "tensor": "torch.Tensor",
+        "scalar": "float | torch.Tensor",
+        "dtype": "torch.dtype",
+    }
+    stubs = {
+        "ops.pyi": ['_Array = TypeVar("_Array")', *_functions(on_arrays, "")],
+        "torch/_library.pyi": ["import torch", *_functions(on_tensors, ", inplace: bool = False")],
+        "torch/nn.pyi": ["import torch", *_layers()],
+    }
+    for name, lines in stubs.items():
+        (Path(__file__).parent / name).write_text("\n".join([_IMPORTS, *lines, ""]))
+
+
+if __name__ == "__main__":
+    main()

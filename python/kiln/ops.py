@@ -1,0 +1,5 @@
+"""The operator library, on NumPy and CuPy arrays."""
+
+from kiln import _arrays, _catalogue, _functions
+
+_functions.publish(globals(), _arrays.make_functions(_catalogue.LIBRARY))

@@ -1,0 +1,102 @@
+"""Autograd: an operator saves its tensors, and its backward is an operator in turn."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from kiln import _native
+from kiln._framework import Entry
+from kiln.torch._framework import in_forward_mode
+
+if TYPE_CHECKING:
+    from kiln.torch._op import Op
+
+
+def dispatch(op: "Op", keys: Any, *given: Any) -> Any:
+    """The dispatcher's kernel."""
+    if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*given)) and not _has_tangents(
+        given
+    ):
+        return _redispatch(op, keys, given)
+    if op.in_place:
+        raise _native.Error(
+            f"{op.overload} has no gradient; call the function {op.name}, which has one"
+        )
+    return _function_for(op).apply(keys, *given)
+
+
+def _has_tangents(given: tuple[Any, ...]) -> bool:
+    return in_forward_mode() and any(
+        isinstance(argument, torch.Tensor)
+        and torch.autograd.forward_ad.unpack_dual(argument).tangent is not None
+        for argument in given
+    )
+
+
+def _redispatch(op: "Op", keys: Any, given: tuple[Any, ...]) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return op.overload.redispatch(keys & torch._C._after_autograd_keyset, *given)
+
+
+def _forward(op: "Op", context: Any, keys: Any, *given: Any) -> Any:
+    arguments, context.wanted = op.split(given)
+    context.num_given = len(given)
+    if op.order == 0:
+        for parameter, needed in zip(
+            op.operator.parameters, context.needs_input_grad[1:], strict=False
+        ):
+            if needed and parameter.kind == "scalar":
+                raise _native.Error(
+                    f"{op.operator.name}: '{parameter.name}' gets no gradient; detach it"
+                )
+    context.save_for_backward(*[arguments[position] for position in op.signature.tensors])
+    context.others = [None if isinstance(a, torch.Tensor) else a for a in arguments]
+
+    results = NotImplemented if op.order else op.native(Entry.SHORTCUT)(*arguments)
+    return _redispatch(op, keys, given) if results is NotImplemented else results
+
+
+def _backward(op: "Op", context: Any, *arriving: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    arguments = list(context.others)
+    saved = context.saved_tensors
+    needed = context.needs_input_grad[1:]
+    positions = []
+    wanted = 0
+    for output, position in enumerate(op.signature.tensors):
+        arguments[position] = saved[output]
+        if position < context.num_given and needed[position]:
+            positions.append(position)
+            wanted |= 1 << output
+    if op.order:
+        # An output that was not wanted is empty, and so is its gradient.
+        arriving = tuple(
+            gradient if context.wanted >> output & 1 or like is None else torch.zeros_like(like)
+            for output, (gradient, like) in enumerate(
+                zip(arriving, saved[-len(arriving) :], strict=True)
+            )
+        )
+
+    backward = op.backward()
+    results = backward.native(Entry.SHORTCUT, wanted)(*arriving, *arguments)
+    if results is NotImplemented:
+        packed = backward.overload(*arriving, *arguments, wanted)
+        packed = packed if isinstance(packed, tuple) else (packed,)
+        results = [result for output, result in enumerate(packed) if wanted >> output & 1]
+    gradients = dict(zip(positions, results, strict=True))
+    return (None, *map(gradients.get, range(context.num_given)))
+
+
+def _refuse_tangents(op: "Op", context: Any, *tangents: Any) -> None:
+    raise NotImplementedError(f"{op.overload} has no forward-mode derivative")
+
+
+@functools.cache
+def _function_for(op: "Op") -> Any:
+    """A class for each operator, so that `grad_fn` and profiles have its name."""
+    methods: dict[str, Any] = {"forward": _forward, "backward": _backward, "jvp": _refuse_tangents}
+    return type(
+        f"Kiln{op.operator.layer_name}{'Backward' * op.order}",
+        (torch.autograd.Function,),
+        {name: staticmethod(functools.partial(method, op)) for name, method in methods.items()},
+    )

@@ -1,0 +1,93 @@
+"""The outputs of a call on fake or meta tensors, whose sizes may be symbolic.
+
+The C++ operator itself is run, on Kiln's meta device and on an example of each size. That gives its
+errors, and each output's dtype and order in memory. Its subscripts then give the symbolic sizes.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from kiln import _native
+from kiln._framework import Entry, Sizes
+from kiln.torch import _subscripts
+from kiln.torch._framework import DTYPES
+
+if TYPE_CHECKING:
+    from kiln.torch._op import Op
+
+# Stands for a size that depends on data. It is neither 0 nor 1, and can be halved.
+_UNKNOWN_SIZE = 64
+
+
+def _example(value: Any) -> Any:
+    """A number that a symbolic one may be. Finding it adds no guard."""
+    if not isinstance(value, torch.SymInt):
+        return value
+    node = value.node
+    if node.hint is not None:
+        return int(node.hint)
+    examples = {}
+    for symbol in node.expr.free_symbols:
+        known = node.shape_env.create_symintnode(symbol, hint=None).node.hint
+        examples[symbol] = _UNKNOWN_SIZE if known is None else known
+    return int(node.expr.subs(examples))
+
+
+def layout_of(shape: Sequence[Any], strides: Sequence[Any], dtype: torch.dtype) -> object:
+    return tuple(map(_example, shape)), tuple(map(_example, strides)), dtype
+
+
+def plan(op: "Op", layouts: Sequence[Any], wanted: int) -> tuple[_subscripts.Subscripts, Any]:
+    """Takes the call's arguments with `layout_of` each tensor."""
+    text, results = op.native(Entry.LAYOUTS, wanted)(*map(_example, layouts))
+    own = zip(op.operator.parameters[::-1], op.signature.parameters[::-1], strict=False)
+    kinds = [declared.kind for declared, passed in own if passed.kind == "tensor"][::-1]
+    return _subscripts.read(text, kinds, op.order), results
+
+
+def _check_devices(op: "Op", arguments: tuple[Any, ...]) -> Any:
+    named = zip(op.signature.names, arguments, strict=True)
+    (first_name, first), *rest = [pair for pair in named if isinstance(pair[1], torch.Tensor)]
+    for name, tensor in rest:
+        if tensor.device != first.device:
+            raise _native.Error(
+                f"{op.operator.name}: '{name}' is on {tensor.device}, "
+                f"but '{first_name}' is on {first.device}"
+            )
+    return first
+
+
+def _strides_in_order(shape: Sequence[Any], example: Sizes) -> list[Any]:
+    strides: list[Any] = [1] * len(shape)
+    step = 1
+    for dim in sorted(range(len(shape)), key=lambda dim: (example[dim], -dim)):
+        strides[dim] = step
+        step = step * torch.sym_max(shape[dim], 1)
+    return strides
+
+
+def outputs(op: "Op", arguments: tuple[Any, ...], wanted: int) -> list[torch.Tensor]:
+    like = _check_devices(op, arguments)
+    layouts = [
+        layout_of(a.shape, a.stride(), a.dtype) if isinstance(a, torch.Tensor) else a
+        for a in arguments
+    ]
+    subscripts, results = plan(op, layouts, wanted)
+
+    sizes: dict[str, Any] = {}
+    for position, dimensions in zip(op.signature.tensors, subscripts.inputs, strict=True):
+        shape = () if arguments[position] is None else arguments[position].shape
+        for size, (letter, multiple) in zip(shape, dimensions, strict=False):
+            if letter != ".":
+                torch._check(size == sizes.setdefault(letter, size // multiple) * multiple)
+
+    made = []
+    chosen = [dims for output, dims in enumerate(subscripts.outputs) if wanted >> output & 1]
+    for dimensions, (_, strides, dtype) in zip(chosen, results, strict=True):
+        shape = [sizes.get(letter, 1) * multiple for letter, multiple in dimensions]
+        if not all(isinstance(size, int) for size in shape):
+            strides = _strides_in_order(shape, strides)
+        made.append(like.new_empty_strided(shape, strides, dtype=DTYPES[dtype]))
+    return made

@@ -1,0 +1,54 @@
+"""How the native module treats PyTorch's tensors."""
+
+import torch
+from torch.autograd import forward_ad
+
+from kiln._framework import DTYPE_NAMES, Framework, Sizes
+
+if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    raise ImportError(f"kiln.torch needs PyTorch 2.11 or later, not {torch.__version__}")
+
+DTYPES: dict[str, torch.dtype] = {own: getattr(torch, name) for name, own in DTYPE_NAMES.items()}
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+# Holds every definition, for as long as the process lives.
+REGISTRY = torch.library.Library("kiln", "FRAGMENT")
+
+
+def _refuse(array: object) -> tuple[object, int]:
+    raise TypeError(f"it is a {type(array).__name__}, not a torch.Tensor")
+
+
+def _empty(like: torch.Tensor, shape: Sizes, strides: Sizes, dtype: str) -> torch.Tensor:
+    return like.new_empty_strided(shape, strides, dtype=DTYPES[dtype])
+
+
+def mark_written(tensor: torch.Tensor) -> None:
+    """Lets autograd notice if a tensor that it has saved changes."""
+    if not tensor.is_inference():
+        torch._C._increment_version((tensor,))
+    elif not torch.is_inference_mode_enabled():
+        raise RuntimeError("an inference tensor cannot be written outside inference mode; clone it")
+
+
+def in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
+# For the dispatcher's kernels.
+BELOW_DISPATCHER = Framework(_refuse, _NAMES.get, _empty, torch.empty_like)
+
+# For calls that go past the dispatcher, where it would do nothing but find that kernel.
+PAST_DISPATCHER = BELOW_DISPATCHER._replace(
+    mark_written=mark_written,
+    plain_types=(torch.Tensor, torch.nn.Parameter),
+    thread_vetoes=(
+        torch._C._is_torch_function_mode_enabled,
+        torch._C._len_torch_dispatch_stack,
+        torch._C._are_functorch_transforms_active,
+        torch._C._get_tracing_state,
+        in_forward_mode,
+    ),
+    array_vetoes=(torch.Tensor.is_neg,),
+    records_gradients=torch.is_grad_enabled,
+)

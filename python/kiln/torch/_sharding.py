@@ -1,0 +1,57 @@
+"""DTensor's rules for an operator, from its subscripts."""
+
+import functools
+import sys
+from typing import TYPE_CHECKING, Any
+
+from kiln.torch import _fake
+
+if TYPE_CHECKING:
+    from kiln.torch._op import Op
+
+_registered: set["Op"] = set()
+
+
+def register(op: "Op") -> None:
+    """Does nothing until the program has imported DTensor."""
+    if op in _registered or not hasattr(sys.modules.get("torch.distributed.tensor"), "DTensor"):
+        return
+    from torch.distributed.tensor.experimental import register_sharding
+
+    register_sharding(op.overload)(functools.partial(_placements, op))
+    _registered.add(op)
+
+
+def _placements(op: "Op", *given: Any) -> list[tuple[list[Any], list[Any]]]:
+    """The ways to run on one dimension of a mesh: whole, or split along one letter."""
+    from torch.distributed.tensor import Partial, Replicate, Shard
+
+    arguments, wanted = op.split(given)
+    layouts = [
+        _fake.layout_of(a.shape, a.stride, a.tensor_meta.dtype) if hasattr(a, "tensor_meta") else a
+        for a in arguments
+    ]
+    (inputs, outputs), _ = _fake.plan(op, layouts, wanted)
+    present = [
+        dimensions
+        for position, dimensions in zip(op.signature.tensors, inputs, strict=True)
+        if arguments[position] is not None
+    ]
+
+    def place(letter: str, dimensions: list[Any], otherwise: Any) -> Any:
+        letters = [dimension.letter for dimension in dimensions]
+        return Shard(letters.index(letter)) if letter in letters else otherwise
+
+    outputs = [] if op.in_place else outputs
+    ways: list[tuple[list[Any], list[Any]]] = [
+        ([Replicate()] * len(outputs), [Replicate()] * len(present))
+    ]
+    for letter in sorted(
+        {d.letter for dimensions in present for d in dimensions if d.letter.islower()}
+    ):
+        placed = [
+            place(letter, dimensions, Partial()) if wanted >> output & 1 else Replicate()
+            for output, dimensions in enumerate(outputs)
+        ]
+        ways.append((placed, [place(letter, dimensions, Replicate()) for dimensions in present]))
+    return ways

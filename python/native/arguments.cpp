@@ -1,0 +1,127 @@
+#include "python/native/arguments.h"
+
+#include <algorithm>
+
+#include "dsl/format.h"
+#include "runtime/stream_access.h"
+
+namespace kiln::python {
+namespace {
+
+using Kind = Parameter::Kind;
+
+/// The argument is of the wrong Python type. The message goes on from its name.
+struct WrongType : Error {
+  WrongType(std::string_view wanted, PyObject* given)
+      : Error(fmt::format("takes {}, not {}", wanted,
+                          to_text(Object(PyType_GetName(Py_TYPE(given))).get()))) {}
+};
+
+bool is_array(PyObject* object) {
+  return PyObject_HasAttrString(reinterpret_cast<PyObject*>(Py_TYPE(object)), "__dlpack__") != 0;
+}
+
+Shape to_shape(const Object& tuple) {
+  std::vector<std::int64_t> extents;
+  for (Py_ssize_t i = 0; i < PyTuple_Size(tuple.get()); ++i)
+    extents.push_back(to_integer(tuple[i].get()));
+  if (std::ssize(extents) > Shape::max_rank)
+    fail("has {} dimensions, but a tensor has at most {}", extents.size(), Shape::max_rank);
+  return extents;
+}
+
+Argument read_integer(PyObject* object) {
+  int overflow = 0;
+  const long long value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (overflow != 0) fail("does not fit in 64 bits");
+  if (value == -1 && PyErr_Occurred() != nullptr) throw Raised{};
+  return value;
+}
+
+Argument read_choice(const Parameter& parameter, std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const auto& [value, choice] : parameter.choices) {
+    if (choice == name) return value;
+    names.emplace_back(choice);
+  }
+  fail("is one of '{}', not '{}'", fmt::join(names, "', '"), name);
+}
+
+}  // namespace
+
+Argument Arguments::read_tensor(PyObject* object) {
+  if (object == Py_None) return nullptr;
+  if (entry_ != Entry::layouts) {
+    if (entry_ == Entry::arrays && !is_array(object)) throw WrongType("an array", object);
+    return arrays_.emplace_back(Array::view(object, framework_)).tensor;
+  }
+  const Object layout = Object::borrow(object);
+  const Argument dtype = read({"", Kind::dtype}, layout[2].get());
+  return arrays_
+      .emplace_back(Array{
+          layout, Tensor::empty_strided(to_shape(layout[0]), to_shape(layout[1]),
+                                        all_dtypes.at(dtype.number.encode(u8)), Device::meta())})
+      .tensor;
+}
+
+Argument Arguments::read(const Parameter& parameter, PyObject* object) {
+  if (parameter.kind == Kind::pointer) return read_tensor(object);
+  if (parameter.kind == Kind::dtype) {
+    const Object name = framework_.dtype_name(object);
+    if (!name.is_none()) return DType::parse(to_text(name.get()));
+    fail("needs one of Kiln's dtypes, not {}", to_text(Object(PyObject_Repr(object)).get()));
+  }
+  if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
+  if (PyLong_Check(object)) return read_integer(object);
+  if (PyUnicode_Check(object) && !parameter.choices.empty())
+    return read_choice(parameter, to_text(object));
+  // Reading an array would wait for its GPU, and reading a symbolic number would fix its value.
+  if (entry_ == Entry::shortcut || is_array(object) || PyNumber_Check(object) == 0)
+    throw WrongType("a number", object);
+  if (PyIndex_Check(object) != 0) return read_integer(object);
+  return PyFloat_AsDouble(Object(PyNumber_Float(object)).get());
+}
+
+bool Arguments::add(const Parameter& parameter, PyObject* object) {
+  if (entry_ == Entry::shortcut && parameter.kind == Kind::pointer && object != Py_None &&
+      framework_.vetoes(object))
+    return false;
+  try {
+    if (arguments_.size() == max_parameters) fail("is one too many");
+    arguments_.push_back(read(parameter, object));
+    return true;
+  } catch (const Error& error) {
+    if (entry_ == Entry::shortcut) return false;
+    const std::string message = fmt::format("{}: '{}' {}", function_, parameter.name, error.what());
+    if (dynamic_cast<const WrongType*>(&error) != nullptr) raise(PyExc_TypeError, message);
+    throw Error(message);
+  }
+}
+
+const Array* Arguments::leader() const {
+  for (const Array& array : arrays_) {
+    if (array.tensor.device().is_gpu()) return &array;
+  }
+  return arrays_.empty() ? nullptr : &arrays_.front();
+}
+
+std::optional<Stream> Arguments::stream() const {
+  const Array* array = leader();
+  if (array == nullptr || !array->tensor.device().is_gpu()) return std::nullopt;
+  return StreamAccess::borrow(array->tensor.device(), array->current_stream());
+}
+
+void Arguments::will_write(std::uint64_t positions, std::span<const Parameter> parameters) const {
+  const Array* array = arrays_.data();
+  for (std::size_t i = 0; i < arguments_.size(); ++i) {
+    if (arguments_[i].tensor == nullptr) continue;
+    const Array& written = *array++;
+    if (((positions >> i) & 1) == 0) continue;
+    if (written.read_only)
+      fail("{}: '{}' is written, but is read-only", function_, parameters[i].name);
+    if (entry_ != Entry::layouts && !framework_.mark_written.is_none())
+      framework_.mark_written(written.object.get());
+  }
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,134 @@
+#include "python/native/array.h"
+
+#include <dlpack/dlpack.h>
+#include <kiln/settings.h>
+
+#include "dsl/format.h"
+
+namespace kiln::python {
+namespace {
+
+DLDataTypeCode code_of(DType dtype) {
+  if (dtype == boolean) return kDLBool;
+  if (dtype == bf16) return kDLBfloat;
+  if (dtype.is_fp8()) return dtype == f8e4m3 ? kDLFloat8_e4m3fn : kDLFloat8_e5m2;
+  if (dtype.is_float()) return kDLFloat;
+  return dtype.is_signed_integer() ? kDLInt : kDLUInt;
+}
+
+DType dtype_of(DLDataType type) {
+  for (const DType dtype : all_dtypes) {
+    if (type.bits == dtype.bits() && type.code == code_of(dtype) && type.lanes == 1) return dtype;
+  }
+  if (type.code == kDLComplex) fail("is complex, and Kiln has no complex dtypes");
+  fail("has a dtype that Kiln lacks (DLPack's code {} with {} bits)", type.code, type.bits);
+}
+
+Device device_of(DLDevice device) {
+  switch (device.device_type) {
+    case kDLCUDA:
+    case kDLCUDAManaged: return Device::cuda(device.device_id);
+    case kDLCPU:
+    case kDLCUDAHost:
+      return settings().device == Device::interpreter() ? Device::interpreter() : Device::cpu();
+    default:
+      fail("is neither on the CPU nor on a CUDA GPU (DLPack's device type is {})",
+           fmt::underlying(device.device_type));
+  }
+}
+
+Tensor borrow(const DLTensor& array) {
+  if (array.ndim > Shape::max_rank)
+    fail("has {} dimensions, but a tensor has at most {}", array.ndim, Shape::max_rank);
+  const auto rank = static_cast<std::size_t>(array.ndim);
+  const Shape shape(std::span<const std::int64_t>(array.shape, rank));
+  const DType dtype = dtype_of(array.dtype);
+  const Device device = device_of(array.device);
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(array.data) + array.byte_offset;
+  const void* data = std::bit_cast<void*>(address);
+  if (address % dtype.size() != 0)
+    fail("is not aligned to the {} bytes of {}", dtype.size(), dtype);
+  if (data == nullptr && shape.numel() != 0) fail("has no memory");
+  if (array.strides == nullptr) return Tensor::borrow(data, shape, dtype, device);
+
+  Strides strides(std::span<const std::int64_t>(array.strides, rank));
+  for (int dim = 0; dim < shape.rank(); ++dim) {
+    if (strides[dim] >= 0) continue;
+    if (shape[dim] > 1 && shape.numel() != 0) fail("has a negative stride; pass a copy of it");
+    strides[dim] = 0;
+  }
+  return Tensor::borrow(data, shape, strides, dtype, device);
+}
+
+const DLPackExchangeAPI* exchange_api_of(PyObject* object) {
+  static PyObject* const name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  PyObject* capsule = PyObject_GetAttr(reinterpret_cast<PyObject*>(Py_TYPE(object)), name);
+  const auto* header = static_cast<const DLPackExchangeAPIHeader*>(
+      capsule != nullptr ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : nullptr);
+  Py_XDECREF(capsule);
+  if (header == nullptr) PyErr_Clear();
+  while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION)
+    header = header->prev_api;
+  const auto* api = reinterpret_cast<const DLPackExchangeAPI*>(header);
+  return api != nullptr && api->dltensor_from_py_object_no_sync != nullptr ? api : nullptr;
+}
+
+/// Clears the Python exception, and gives the first line of its message.
+std::string take_exception() {
+  std::array<PyObject*, 3> parts{};
+  PyErr_Fetch(parts.data(), &parts[1], &parts[2]);
+  PyObject* message = PyObject_Str(parts[1]);
+  for (PyObject* part : parts) Py_XDECREF(part);
+  const std::string text(to_text(Object(message).get()));
+  return text.substr(0, text.find('\n'));
+}
+
+}  // namespace
+
+Array Array::view(PyObject* object, const Framework& framework) {
+  if (const DLPackExchangeAPI* api = exchange_api_of(object)) {
+    DLTensor array{};
+    if (api->dltensor_from_py_object_no_sync(object, &array) != 0)
+      fail("cannot be viewed: {}", take_exception());
+    return {.object = Object::borrow(object), .tensor = borrow(array), .api = api};
+  }
+
+  PyObject* exported = PyObject_CallFunctionObjArgs(framework.export_array.get(), object, nullptr);
+  if (exported == nullptr) {
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw Raised{};
+    fail("cannot be viewed: {}", take_exception());
+  }
+  // The capsule is not renamed, so it stays the owner, and calls the deleter when it goes.
+  const Object pair(exported);
+  const Object capsule = pair[0];
+  const DLTensor* array = nullptr;
+  bool read_only = false;
+  if (PyCapsule_IsValid(capsule.get(), "dltensor_versioned") != 0) {
+    const auto* managed = static_cast<const DLManagedTensorVersioned*>(
+        PyCapsule_GetPointer(capsule.get(), "dltensor_versioned"));
+    if (managed->version.major != DLPACK_MAJOR_VERSION)
+      fail("comes in DLPack {}, but Kiln reads {}", managed->version.major, DLPACK_MAJOR_VERSION);
+    array = &managed->dl_tensor;
+    read_only =
+        (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
+  } else if (void* managed = PyCapsule_GetPointer(capsule.get(), "dltensor")) {
+    array = &static_cast<const DLManagedTensor*>(managed)->dl_tensor;
+  } else {
+    throw Raised{};
+  }
+  return {Object::borrow(object),
+          borrow(*array),
+          read_only,
+          nullptr,
+          capsule,
+          std::bit_cast<CUstream_st*>(to_integer(pair[1].get()))};
+}
+
+CUstream_st* Array::current_stream() const {
+  void* current = stream;
+  if (api != nullptr && api->current_work_stream(kDLCUDA, tensor.device().index(), &current) != 0)
+    throw Raised{};
+  return static_cast<CUstream_st*>(current);
+}
+
+}  // namespace kiln::python

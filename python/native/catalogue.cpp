@@ -1,0 +1,80 @@
+#include "python/native/catalogue.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "python/native/kernels.h"
+#include "python/native/operators.h"
+#include "runtime/kernel_state.h"
+
+namespace kiln::python {
+namespace {
+
+Object describe_parameter(const Parameter& parameter) {
+  constexpr std::array kinds{"tensor", "index", "scalar", "integer", "boolean", "dtype"};
+  const Object choices = to_tuple(parameter.choices, [](const auto& choice) {
+    return Py_BuildValue("Ls", static_cast<long long>(choice.first), choice.second.c_str());
+  });
+  return Object(Py_BuildValue("ssO", parameter.name.c_str(),
+                              kinds.at(static_cast<std::size_t>(parameter.kind)), choices.get()));
+}
+
+Object describe_default(const Argument& value) {
+  if (value.kind == Parameter::Kind::pointer) return Object::borrow(Py_None);
+  if (value.kind == Parameter::Kind::dtype)
+    return from_text(all_dtypes.at(value.number.encode(u8)).name());
+  if (value.number.dtype() == f64) return Object(PyFloat_FromDouble(value.number.to_double()));
+  return from_integer(static_cast<std::int64_t>(value.number.encode(i64)));
+}
+
+Object describe_operator(const Operator& described) {
+  constexpr std::array autocasts{"keep", "narrow", "widen", "widen_on_gpu"};
+  return Object(
+      Py_BuildValue("OsOOiiis", to_capsule(OperatorHandle{described}).get(), described.name.c_str(),
+                    to_tuple(described.parameters, describe_parameter).get(),
+                    to_tuple(described.defaults, describe_default).get(), described.num_outputs,
+                    int{described.has_in_place}, int{described.run_with_tensor_scalars != nullptr},
+                    autocasts.at(static_cast<std::size_t>(described.autocast))));
+}
+
+Object describe_kernel(const Kernel* kernel) {
+  return Object(Py_BuildValue("OsO", to_capsule(KernelHandle{kernel}).get(), kernel->name().c_str(),
+                              to_tuple(kernel->definition().parameters, describe_parameter).get()));
+}
+
+struct Definitions {
+  std::vector<const Kernel*> kernels = all_kernels();
+  std::vector<const RegisteredOperator*> operators = registered_operators();
+};
+
+Object describe_since(const Definitions& before) {
+  const Definitions now;
+  std::vector<Operator> operators;
+  std::vector<const Kernel*> kernels;
+  for (const Kernel* kernel : now.kernels) {
+    if (std::ranges::count(before.kernels, kernel) != 0) continue;
+    const Formula* formula = kernel->state().formula;
+    formula != nullptr ? operators.push_back(as_operator(*formula)) : kernels.push_back(kernel);
+  }
+  for (const RegisteredOperator* registered : now.operators) {
+    if (std::ranges::count(before.operators, registered) == 0)
+      operators.push_back(registered->describe());
+  }
+  return Object(PyTuple_Pack(2, to_tuple(operators, describe_operator).get(),
+                             to_tuple(kernels, describe_kernel).get()));
+}
+
+}  // namespace
+
+Object describe_all(PyObject*, Objects) { return describe_since({{}, {}}); }
+
+Object open_library(PyObject*, Objects arguments) {
+  const Definitions before;
+  const char* path = PyBytes_AsString(arguments[0]);
+  if (path == nullptr) throw Raised{};
+  if (dlopen(path, RTLD_NOW | RTLD_LOCAL) == nullptr) throw Error(dlerror());
+  return describe_since(before);
+}
+
+}  // namespace kiln::python

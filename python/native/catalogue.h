@@ -1,0 +1,13 @@
+// Tells Python which operators and kernels there are. kiln/_native.pyi has the formats.
+#pragma once
+
+#include "python/native/python.h"
+
+namespace kiln::python {
+
+/// Of all that is defined.
+Object describe_all(PyObject* module, Objects arguments);
+/// Of what a shared library adds.
+Object open_library(PyObject* module, Objects arguments);
+
+}  // namespace kiln::python

@@ -1,0 +1,41 @@
+#include "python/native/framework.h"
+
+#include <algorithm>
+
+namespace kiln::python {
+namespace {
+
+std::vector<Object> items_of(const Object& tuple) {
+  std::vector<Object> items;
+  for (Py_ssize_t i = 0; i < PyTuple_Size(tuple.get()); ++i) items.push_back(tuple[i]);
+  return items;
+}
+
+}  // namespace
+
+Framework::Framework(const Object& fields)
+    : export_array(fields.attribute("export")),
+      dtype_name(fields.attribute("dtype_name")),
+      empty(fields.attribute("empty")),
+      empty_like(fields.attribute("empty_like")),
+      mark_written(fields.attribute("mark_written")),
+      records_gradients(fields.attribute("records_gradients")),
+      plain_types(items_of(fields.attribute("plain_types"))),
+      thread_vetoes(items_of(fields.attribute("thread_vetoes"))),
+      array_vetoes(items_of(fields.attribute("array_vetoes"))) {}
+
+bool Framework::is_vetoed() const {
+  return std::ranges::any_of(thread_vetoes, [](const Object& veto) { return veto().is_true(); });
+}
+
+bool Framework::vetoes(PyObject* array) const {
+  static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
+  const auto* type = reinterpret_cast<PyObject*>(Py_TYPE(array));
+  return std::ranges::count(plain_types, type, &Object::get) == 0 ||
+         std::ranges::any_of(array_vetoes,
+                             [&](const Object& veto) { return veto(array).is_true(); }) ||
+         (Object(PyObject_GetAttr(array, requires_grad)).is_true() &&
+          records_gradients().is_true());
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "python/native/python.h"
+
+#include <vector>
+
+namespace kiln::python {
+
+/// How calls treat the arrays of one library. `Framework` in kiln/_framework.py has the fields'
+/// meanings.
+struct Framework {
+  explicit Framework(const Object& fields);
+
+  /// Whether the thread is in a state in which calls must be left to the library.
+  bool is_vetoed() const;
+  /// The same for one argument.
+  bool vetoes(PyObject* array) const;
+
+  Object export_array, dtype_name, empty, empty_like, mark_written, records_gradients;
+  std::vector<Object> plain_types, thread_vetoes, array_vetoes;
+};
+
+}  // namespace kiln::python

@@ -1,0 +1,78 @@
+// Operators: what a framework such as PyTorch must know to take a function on tensors as its own.
+// Every formula is one. Describe others, whose launches take code of their own, with an `Operator`.
+#pragma once
+
+#include <kiln/formula.h>
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+/// A call of an operator, or of a backward.
+///
+/// The backward of a function takes the gradient of each output and then that function's arguments,
+/// and has an output for each tensor among those arguments. A backward has a backward in turn.
+struct OperatorCall {
+  std::span<const Argument> arguments = {};
+  /// 0 for the operator itself, 1 for its backward, 2 for the backward of that.
+  int order = 0;
+  /// A bit for each output. The results are those whose bits are set.
+  std::uint64_t wanted = ~std::uint64_t{0};
+  /// Whether the result goes into the first argument.
+  bool in_place = false;
+
+  bool wants(std::size_t output) const { return ((wanted >> output) & 1) != 0; }
+};
+
+struct Operator {
+  /// Returns tensors just as `Tensor::empty` and its kin made them, not views of those.
+  using Run = std::function<std::vector<Tensor>(const OperatorCall&)>;
+
+  std::string name;
+  std::vector<Parameter> parameters;
+  /// The values of the last parameters.
+  std::vector<Argument> defaults = {};
+  int num_outputs = 1;
+  Run run = nullptr;
+
+  /// Names the dimensions of a call's tensors, as einsum does: "ab,b->ab" for adding a bias.
+  /// Dimensions of one letter have one size. If the letter is in lower case, the call can be split
+  /// along it, and the parts of an output that lacks the letter add up to that output. "2c" is
+  /// twice the size of "c", and "." has the size 1.
+  std::function<std::string(std::span<const Argument>)> subscripts = nullptr;
+
+  bool has_in_place = false;
+  Autocast autocast = Autocast::keep;
+  /// If it is set: `run`, for calls in which each `Scalar` is a tensor with no dimensions.
+  Run run_with_tensor_scalars = nullptr;
+};
+
+Operator as_operator(const Formula& formula);
+
+/// While it lives, its operator is among `registered_operators`. Define it at namespace scope.
+class RegisteredOperator {
+ public:
+  /// `describe` is first called after `main` has started, so it may use other files' formulas.
+  explicit RegisteredOperator(std::function<Operator()> describe);
+  ~RegisteredOperator();
+  RegisteredOperator(const RegisteredOperator&) = delete;
+  RegisteredOperator& operator=(const RegisteredOperator&) = delete;
+
+  Operator describe() const { return describe_(); }
+
+ private:
+  std::function<Operator()> describe_;
+};
+
+/// The operators that are not formulas, in the order of their definition.
+std::vector<const RegisteredOperator*> registered_operators();
+
+/// The subscripts of an elementwise call, whose tensors have these shapes and line up at their last
+/// dimensions: one string for each, and then one for the broadcast shape.
+std::vector<std::string> broadcast_subscripts(std::span<const Shape> shapes);
+
+}  // namespace kiln

@@ -1,0 +1,29 @@
+#include <kiln/kiln.h>
+
+using namespace kiln;
+
+enum class Mode : std::uint8_t { add = 1, multiply = 4 };
+
+KILN_ELEMENTWISE(tanh_gate, Value g, Value u) { return tanh(g) * u; }
+
+KILN_ELEMENTWISE(combine, Value x, Scalar lambda, Value y, Mode mode, Index shift) {
+  return (mode == Mode::add ? x + lambda * y : x * lambda * y) + shift;
+}
+KILN_DEFAULTS(combine, Mode::add, 0);
+
+KILN_ELEMENTWISE_N(3, sin_cos_sign, Value x) { return {sin(x), cos(x), x > 0}; }
+
+// It has the name of one of the library's.
+KILN_ELEMENTWISE(relu, Value x) { return x + 100; }
+
+KILN_KERNEL(axpy, Ptr x, Ptr y, Ptr bias, Scalar a, Index n, int BLOCK_SIZE) {
+  auto offsets = program_id(0) * BLOCK_SIZE + arange(0, BLOCK_SIZE);
+  auto mask = offsets < n;
+  auto sum = a * load(x + offsets, mask) + load(y + offsets, mask);
+  store(y + offsets, bias.present() ? sum + load(bias) : sum, mask);
+}
+
+KILN_KERNEL(fill_rounded, Ptr out, Scalar value, DType dtype, Mode mode, bool negate) {
+  auto rounded = cast(cast(value, dtype), f32) + static_cast<int>(mode);
+  store(out + program_id(0) * num_programs(1) + program_id(1), negate ? -rounded : rounded);
+}

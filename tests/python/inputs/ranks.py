@@ -1,0 +1,94 @@
+"""What each of two ranks checks under torchrun."""
+
+import copy
+import pathlib
+
+import torch
+import torch.distributed as dist
+from references import CASES
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.distributed.tensor.debug import CommDebugMode
+
+import kiln.torch
+
+dist.init_process_group("gloo")
+mesh = init_device_mesh("cpu", (2,))
+torch.manual_seed(0)
+mine = kiln.torch.load(pathlib.Path(__file__).parent / "mine.cpp")
+
+
+def spread(tensor, dim):
+    placement = Replicate() if dim is None else Shard(dim)
+    spread = distribute_tensor(tensor.detach().clone(), mesh, [placement], src_data_rank=None)
+    return spread.requires_grad_(tensor.requires_grad)
+
+
+def check_without_gathering(function, tensors, dims, *arguments):
+    """Gives the placements of the result and of the gradients."""
+    want = [function(*tensors, *arguments)]
+    parts = [*map(spread, tensors, dims)]
+    with CommDebugMode() as traffic:
+        got = [function(*parts, *arguments)]
+        if want[0].requires_grad:
+            want += torch.autograd.grad(want[0], tensors, want[0])
+            got += torch.autograd.grad(got[0], parts, got[0])
+    assert traffic.get_total_counts() == 0, function
+    for actual, expected in zip(got, want, strict=True):
+        torch.testing.assert_close(actual.float().full_tensor(), expected.float())
+    return [result.placements[0] for result in got]
+
+
+def check_dtensors():
+    # Three rows do not split evenly.
+    for case in CASES:
+        tensors = case.tensors("cpu")
+        dims = [0 if tensor.dim() == 3 else None for tensor in tensors]
+        assert check_without_gathering(case.function, tensors, dims, *case.arguments)[0] == Shard(0)
+
+    x, y, bias, weight = (torch.randn(s, requires_grad=True) for s in [(3, 4, 6), (3, 4, 6), 6, 4])
+    assert check_without_gathering(kiln.torch.bias_gelu, [x, bias], [1, None])[2] == Partial()
+    assert check_without_gathering(kiln.torch.bias_gelu, [x, bias], [2, 0])[2] == Shard(0)
+    assert check_without_gathering(kiln.torch.prelu, [x, weight], [1, 0])[2] == Shard(0)
+    assert check_without_gathering(mine.tanh_gate, [x, y], [2, 2]) == [Shard(2)] * 3
+    compiled = torch.compile(
+        lambda g, u: kiln.torch.silu_mul(g, u), fullgraph=True, backend="aot_eager"
+    )
+    torch.testing.assert_close(
+        compiled(spread(x, 1), spread(y, 1)).full_tensor(), kiln.torch.silu_mul(x, y)
+    )
+    for target in x, x.detach():
+        check_without_gathering(lambda x: kiln.torch.leaky_relu_(x.clone(), 0.5), [target], [2])
+
+    # The halves of a row, and the terms of a sum, must come together first.
+    torch.testing.assert_close(
+        kiln.torch.silu_and_mul(spread(x, 2)).full_tensor(), kiln.torch.silu_and_mul(x)
+    )
+    total = spread(x, 0).sum(0)
+    assert total.placements == (Partial(),)
+    torch.testing.assert_close(kiln.torch.relu(total).full_tensor(), x.sum(0).relu())
+
+
+def check_data_parallel(wrap):
+    nn = kiln.torch.nn
+    whole = torch.nn.Sequential(
+        torch.nn.Linear(6, 16), nn.SiLUAndMul(), nn.PReLU(8), torch.nn.Linear(8, 2)
+    )
+    parallel = wrap(copy.deepcopy(whole))
+    optimisers = [torch.optim.SGD(model.parameters(), 0.1) for model in (whole, parallel)]
+    for batch in torch.randn(3, 10, 6):
+        whole(batch).square().mean().backward()
+        parallel(batch.chunk(2)[dist.get_rank()]).square().mean().backward()
+        for optimiser in optimisers:
+            optimiser.step()
+            optimiser.zero_grad()
+    for got, want in zip(parallel.parameters(), whole.parameters(), strict=True):
+        torch.testing.assert_close(got.full_tensor() if hasattr(got, "full_tensor") else got, want)
+
+
+check_dtensors()
+check_data_parallel(torch.nn.parallel.DistributedDataParallel)
+check_data_parallel(lambda model: fully_shard(model, mesh=mesh))
+dist.barrier()
+dist.destroy_process_group()
+print("finished")

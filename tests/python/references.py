@@ -1,0 +1,117 @@
+"""What each operator of the library computes, in plain PyTorch, and arguments for it."""
+
+import dataclasses
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+
+import kiln.torch
+
+
+@dataclasses.dataclass
+class Case:
+    name: str
+    reference: Callable
+    shapes: tuple = ((3, 4, 5),)
+    arguments: tuple = ()
+    differentiable: bool = True
+
+    def __str__(self):
+        return "-".join([self.name, *map(str, self.arguments)])
+
+    @property
+    def function(self):
+        return getattr(kiln.torch, self.name)
+
+    @property
+    def op(self):
+        return getattr(torch.ops.kiln, self.name).default
+
+    def tensors(self, device, dtype=torch.float32):
+        made = [3 * torch.randn(shape, device=device, dtype=dtype) for shape in self.shapes]
+        return [tensor.requires_grad_(self.differentiable) for tensor in made]
+
+
+def clamped_swiglu(gate, up, alpha=1.702, limit=7.0):
+    gate = gate.clamp(max=limit)
+    return gate * torch.sigmoid(alpha * gate) * (up.clamp(-limit, limit) + 1)
+
+
+def gelu_mul(gate, up, approximate="none"):
+    return F.gelu(gate, approximate=approximate) * up
+
+
+def from_one_tensor(gated):
+    def reference(x, split="halves", *rest):
+        pair = x.chunk(2, -1) if split == "halves" else (x[..., 0::2], x[..., 1::2])
+        return gated(*pair, *rest)
+
+    return reference
+
+
+def to_fp8(x, scale, dtype=torch.float8_e4m3fn):
+    limit = torch.finfo(dtype).max
+    return (x / scale).clamp(-limit, limit).to(dtype)
+
+
+PAIR = ((3, 4, 5), (3, 4, 5))
+BIASED = ((3, 4, 5), (5,))
+PACKED = ((3, 4, 10),)
+PLAIN = "relu relu6 leaky_relu hardtanh hardsigmoid hardswish hardshrink softshrink sigmoid"
+PLAIN += " logsigmoid tanh tanhshrink softsign softplus elu selu celu silu mish gelu"
+
+CASES = [
+    *[Case(name, getattr(F, name)) for name in PLAIN.split()],
+    Case("leaky_relu", F.leaky_relu, arguments=(0.2,)),
+    Case("hardtanh", F.hardtanh, arguments=(-0.5, 2.0)),
+    Case("softplus", F.softplus, arguments=(2.0, 3.0)),
+    Case("threshold", F.threshold, arguments=(0.5, -2.0)),
+    Case("gelu", lambda x, form: F.gelu(x, approximate=form), arguments=("tanh",)),
+    Case("prelu", F.prelu, ((3, 4, 5), (4,))),
+    Case("exp", torch.exp),
+    Case("squared_relu", lambda x: F.relu(x) ** 2),
+    Case("gelu_tanh", lambda x: F.gelu(x, approximate="tanh")),
+    Case("swish", lambda x, beta: x * torch.sigmoid(beta * x), arguments=(1.5,)),
+    Case("quick_gelu", lambda x: x * torch.sigmoid(1.702 * x)),
+    Case("silu_mul", lambda gate, up: F.silu(gate) * up, PAIR),
+    Case("relu_mul", lambda gate, up: F.relu(gate) * up, ((3, 1, 5), (4, 1))),
+    Case("gelu_mul", gelu_mul, PAIR),
+    Case("clamped_swiglu", clamped_swiglu, PAIR),
+    Case("bias_relu", lambda x, bias: F.relu(x + bias), BIASED),
+    Case("bias_gelu", lambda x, bias: F.gelu(x + bias), BIASED),
+    Case("bias_silu", lambda x, bias: F.silu(x + bias), BIASED),
+    Case("silu_and_mul", from_one_tensor(lambda gate, up: F.silu(gate) * up), PACKED),
+    Case("relu_and_mul", from_one_tensor(lambda gate, up: F.relu(gate) * up), PACKED),
+    Case("gelu_and_mul", from_one_tensor(gelu_mul), PACKED, ("interleaved", "tanh")),
+    Case("clamped_swiglu_and_mul", from_one_tensor(clamped_swiglu), PACKED),
+    Case("from_fp8", lambda x, scale, dtype: x * scale, BIASED, (torch.float64,)),
+    Case("to_fp8", to_fp8, ((3, 4, 5), ()), (torch.float8_e5m2,), differentiable=False),
+]
+DIFFERENTIABLE = [case for case in CASES if case.differentiable]
+
+
+def with_gradients(function, tensors, *arguments):
+    """The result, and the gradients for an upstream gradient that depends only on its shape."""
+    result = function(*tensors, *arguments)
+    if not result.requires_grad:
+        return [result]
+    upstream = torch.arange(result.numel(), device=result.device).remainder(7) - 3
+    upstream = upstream.reshape(result.shape).to(result.dtype)
+    return [result, *torch.autograd.grad(result, tensors, upstream)]
+
+
+def assert_matches(function, reference, tensors, *arguments):
+    """Compares with the reference in f64, at PyTorch's default tolerance for the inputs' dtype."""
+    exact = [tensor.detach().double().requires_grad_(tensor.requires_grad) for tensor in tensors]
+    got = with_gradients(function, tensors, *arguments)
+    want = with_gradients(reference, exact, *arguments)
+    assert len(got) == len(want)
+    assert [gradient.dtype for gradient in got[1:]] == [t.dtype for t in tensors[: len(got) - 1]]
+    for actual, expected in zip(got, want, strict=True):
+        if actual.element_size() == 1:
+            assert actual.dtype == expected.dtype
+            assert torch.equal(actual.float(), expected.float())
+        else:
+            dtype = tensors[0].dtype
+            torch.testing.assert_close(actual.to(dtype), expected.to(dtype))

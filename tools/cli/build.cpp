@@ -1,0 +1,129 @@
+// `kiln build` and `kiln package`: a user's kernels, in forms that load with no C++ compiler.
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "dsl/format.h"
+#include "runtime/cache/files.h"
+#include "runtime/cache/hash.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/user_library.h"
+
+namespace kiln::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Options {
+  std::string source;
+  std::string output;
+  std::string name;
+  std::string license = "unknown";
+};
+
+constexpr std::string_view package_source =
+    R"("""Kernels written in Kiln. They need `pip install kiln-kernels`."""
+
+import pathlib
+
+import kiln.torch
+
+_here = pathlib.Path(__file__).parent
+try:
+    _module = kiln.torch.load(_here / "kernels.so")
+except kiln.Error:
+    # It was built for another machine, or another version of Kiln.
+    _module = kiln.torch.load(_here / "source" / {})
+
+__all__ = _module.__all__
+globals().update((name, getattr(_module, name)) for name in __all__)
+)";
+
+/// Hugging Face's names are in lower case, with hyphens, from a letter to a letter or digit.
+std::string package_name(const Options& options) {
+  std::string name = options.name.empty() ? fs::path(options.source).stem().string() : options.name;
+  for (char& c : name)
+    c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (name.size() < 2 || name.front() < 'a' || name.back() == '-' ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
+    throw Failure(exit_usage, fmt::format("'{}' cannot name a package; give --name two or more "
+                                          "letters, digits and hyphens, starting with a letter",
+                                          name));
+  }
+  return name;
+}
+
+/// Copies the user's own inputs as they lie to each other, and says where the source then is.
+fs::path copy_sources(const UserLibrary& library, const fs::path& folder) {
+  std::vector<fs::path> own;
+  for (const fs::path input : library.inputs) {
+    if (input.parent_path() != include_directory() / "kiln")
+      own.push_back(input.lexically_normal());
+  }
+  fs::path root = own.front().parent_path();
+  for (const fs::path& input : own) {
+    while (*input.lexically_relative(root).begin() == "..") root = root.parent_path();
+  }
+  for (const fs::path& input : own) {
+    const fs::path copy = folder / input.lexically_relative(root);
+    fs::create_directories(copy.parent_path());
+    publish_file(copy, read_file(input, UINT32_MAX).value_or(""));
+  }
+  return own.front().lexically_relative(root);
+}
+
+void write_package(const Options& options) {
+  const std::string name = package_name(options);
+  const UserLibrary library = build_library(options.source);
+  for (const std::string backend : {"cuda", "cpu"}) {
+    const fs::path folder = fs::path(options.output) / "build" / ("torch-" + backend);
+    const nlohmann::json source = copy_sources(library, folder / "source").string();
+    std::string id =
+        fmt::format("_{}_{}_{}", name, backend, digest(library.bytes).substr(0, short_key_length));
+    std::ranges::replace(id, '-', '_');
+    const nlohmann::json metadata{{"id", id},
+                                  {"name", name},
+                                  {"version", 1},
+                                  {"license", options.license},
+                                  {"python-depends", nlohmann::json::array()},
+                                  {"backend", {{"type", backend}}}};
+    publish_file(folder / "kernels.so", library.bytes);
+    publish_file(folder / "__init__.py", fmt::format(package_source, source.dump()));
+    publish_file(folder / "metadata.json", metadata.dump(2) + "\n");
+  }
+}
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* description, Options& options) {
+  CLI::App& command = *app.add_subcommand(name, description);
+  command.add_option("source", options.source, "A C++ file with your kernels")->required();
+  return command;
+}
+
+}  // namespace
+
+void add_build(CLI::App& app) {
+  const auto options = std::make_shared<Options>();
+  CLI::App& command = add_command(app, "build", "Build your kernels as a shared library", *options);
+  command.add_option("-o", options->output, "The library")->type_name("FILE")->required();
+  command.callback([options] {
+    const UserLibrary library = build_library(options->source);
+    std::error_code missing;
+    for (const std::string& input : library.inputs) {
+      if (fs::equivalent(input, options->output, missing))
+        fail("-o: {} is an input", options->output);
+    }
+    publish_file(options->output, library.bytes);
+  });
+}
+
+void add_package(CLI::App& app) {
+  const auto options = std::make_shared<Options>();
+  CLI::App& command = add_command(
+      app, "package", "Write your kernels as a folder for Hugging Face's `kernels`", *options);
+  command.add_option("-o", options->output, "The folder")->type_name("FOLDER")->required();
+  command.add_option("--name", options->name, "The package's name; by default the file's");
+  command.add_option("--license", options->license, "Its licence, such as Apache-2.0");
+  command.callback([options] { write_package(*options); });
+}
+
+}  // namespace kiln::cli

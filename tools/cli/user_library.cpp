@@ -1,0 +1,168 @@
+#include "tools/cli/user_library.h"
+
+#include <kiln/settings.h>
+
+#include <algorithm>
+#include <iterator>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "dsl/format.h"
+#include "runtime/cache/directory.h"
+#include "runtime/cache/files.h"
+#include "runtime/cache/hash.h"
+#include "runtime/compiler_library.h"
+#include "runtime/log.h"
+#include "tools/cli/process.h"
+
+namespace kiln::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t max_library_bytes = std::uint64_t{1} << 30;
+constexpr std::size_t max_cached_builds = 64;
+
+std::vector<std::string> words_of(const char* variable) {
+  const char* value = std::getenv(variable);
+  std::istringstream text(value != nullptr ? value : "");
+  return {std::istream_iterator<std::string>(text), {}};
+}
+
+std::string contents_of(const std::string& path) {
+  return read_file(path, max_library_bytes).value_or("");
+}
+
+/// The prerequisites of the rule for `make` that a compiler has written.
+std::vector<std::string> read_rule(std::string_view rule) {
+  std::vector<std::string> files(1);
+  for (std::size_t i = rule.find(':') + 1; i < rule.size(); ++i) {
+    const std::string_view pair = rule.substr(i, 2);
+    if (pair == "\\ " || pair == "\\#" || pair == "$$") {
+      files.back() += rule[++i];
+    } else if (rule[i] == ' ' || rule[i] == '\n' || pair == "\\\n") {
+      files.emplace_back();
+    } else {
+      files.back() += rule[i];
+    }
+  }
+  std::erase(files, "");
+  for (std::string& file : files) file = fs::absolute(file);
+  return files;
+}
+
+UserLibrary compile(const std::string& source) {
+  std::vector<std::string> command = host_compiler();
+  if (command.empty()) fail("building {} needs a C++20 compiler; install g++ or set CXX", source);
+  const TemporaryDirectory directory;
+  // A kernel's body only runs to be traced, so optimising it would gain nothing.
+  command.insert(command.end(),
+                 {"-std=c++20", "-shared", "-fPIC", "-I" + include_directory().string()});
+  std::ranges::copy(words_of("CXXFLAGS"), std::back_inserter(command));
+  command.insert(command.end(), {"-MMD", "-MT", "library", "-MF", directory / "inputs", "-x", "c++",
+                                 source.starts_with('-') ? "./" + source : source, "-o",
+                                 directory / "kernels.so", "-L" + library_directory(), "-lkiln"});
+  const ProcessResult result = run_program(command);
+  if (!result.succeeded) fail("{} did not build:\n{}", source, result.output);
+  return {contents_of(directory / "kernels.so"), read_rule(contents_of(directory / "inputs"))};
+}
+
+/// One source's place in the cache. The file is a line of JSON, which has the inputs and a digest
+/// of them and of the library, and then the library.
+class CachedBuild {
+ public:
+  explicit CachedBuild(const std::string& source) {
+    const std::vector<std::string> flags = words_of("CXXFLAGS");
+    // Flags may name relative directories.
+    const std::string key =
+        fmt::format("{}\n{}\n{}\n{}\n{}", fs::absolute(source).string(), library_directory(),
+                    fmt::join(words_of("CXX"), " "), fmt::join(flags, " "),
+                    flags.empty() ? "" : fs::current_path().string());
+    path_ = fmt::format("{}/builds/{}.build", settings().cache_directory, digest(key));
+  }
+
+  std::optional<UserLibrary> read() const try {
+    check_trust();
+    const std::string file = contents_of(path_);
+    const std::size_t end = file.find('\n');
+    const nlohmann::json header = nlohmann::json::parse(file.substr(0, end));
+    const UserLibrary library{file.substr(end + 1), header.at("inputs")};
+    if (header.at("digest") != digest_of(library)) return std::nullopt;
+    std::error_code ignored;
+    fs::last_write_time(path_, fs::file_time_type::clock::now(), ignored);
+    return library;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+
+  void write(const UserLibrary& library, fs::file_time_type started) const try {
+    const nlohmann::json header{{"inputs", library.inputs}, {"digest", digest_of(library)}};
+    // The compiler may have read an input before it was changed.
+    const auto has_changed = [&](const std::string& input) {
+      return fs::last_write_time(input) >= started;
+    };
+    if (std::ranges::any_of(library.inputs, has_changed)) return;
+    create_private_directory(fs::path(path_).parent_path());
+    check_trust();
+    publish_file(path_, header.dump() + "\n" + library.bytes);
+    const std::vector<fs::path> builds = cached_builds(settings().cache_directory);
+    for (std::size_t i = max_cached_builds; i < builds.size(); ++i) fs::remove(builds[i]);
+  } catch (const std::exception& error) {
+    warn_once("build", fmt::format("the build was not cached: {}", error.what()));
+  }
+
+ private:
+  static std::string digest_of(const UserLibrary& library) {
+    std::string digests = digest(library.bytes);
+    for (const std::string& input : library.inputs) digests += digest(contents_of(input));
+    return digest(digests);
+  }
+
+  void check_trust() const {
+    CacheDirectory(settings().cache_directory).check_trust();
+    CacheDirectory(fs::path(path_).parent_path()).check_trust();
+  }
+
+  std::string path_;
+};
+
+}  // namespace
+
+UserLibrary build_library(const std::string& source) {
+  if (!fs::is_regular_file(source)) fail("there is no file {}", source);
+  if (!settings().disk_cache || settings().cache_directory.empty()) return compile(source);
+  const CachedBuild cached(source);
+  if (std::optional<UserLibrary> library = cached.read()) return std::move(*library);
+  const auto started = fs::file_time_type::clock::now();
+  UserLibrary library = compile(source);
+  cached.write(library, started);
+  return library;
+}
+
+std::vector<fs::path> cached_builds(const std::string& cache_directory) {
+  std::error_code ignored;
+  std::vector<std::pair<fs::file_time_type, fs::path>> dated;
+  for (const auto& file : fs::directory_iterator(cache_directory + "/builds", ignored)) {
+    if (file.path().filename().string().find(".build") == digest_length)
+      dated.emplace_back(file.last_write_time(ignored), file);
+  }
+  std::ranges::sort(dated, std::greater());
+  std::vector<fs::path> builds;
+  builds.reserve(dated.size());
+  for (auto& [time, path] : dated) builds.push_back(std::move(path));
+  return builds;
+}
+
+std::vector<std::string> host_compiler() {
+  if (std::vector<std::string> chosen = words_of("CXX"); !chosen.empty()) return chosen;
+  for (const char* name : {"c++", "g++", "clang++"}) {
+    if (const std::optional<std::string> path = find_program(name)) return {*path};
+  }
+  return {};
+}
+
+fs::path include_directory() {
+  return (fs::path(library_directory()) / KILN_LIBDIR_TO_INCLUDEDIR).lexically_normal();
+}
+
+}  // namespace kiln::cli
