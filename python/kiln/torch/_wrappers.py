@@ -86,7 +86,7 @@ def _in_place(mutating: Function, functional: Function) -> Function:
         result = functional(
             before, *[before if argument is target else argument for argument in rest]
         )
-        if result.shape != target.shape or not torch.can_cast(result.dtype, target.dtype):
+        if result.shape != target.shape or result.is_floating_point() > target.is_floating_point():
             # The mutating form refuses these by name.
             with torch.no_grad():
                 mutating(target, *rest)
