@@ -24,7 +24,7 @@ class Parameter(NamedTuple):
 
 
 class Binding(NamedTuple):
-    """One way to call an operator. `OperatorCall` in <kiln/operator.h> explains the last four."""
+    """One way to call an operator. `OperatorCall` in <kiln/operator.h> explains some fields."""
 
     handle: object
     framework: Framework
@@ -35,6 +35,8 @@ class Binding(NamedTuple):
     order: int = 0
     wanted: int = ALL_OUTPUTS
     in_place: bool = False
+    # A shortcut that is plain but for needing a gradient gives this its arguments.
+    differentiate: Callable[..., Any] | None = None
 
     def bind(self) -> Callable[..., Any]:
         return _native.bind_operator(self)

@@ -1,7 +1,7 @@
 """Block-style kernels: `kernel[grid](...)`."""
 
-import functools
 import operator
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -21,13 +21,13 @@ class Kernel:
     def __init__(self, definition: KernelDefinition, framework: Framework) -> None:
         self.name = definition.name
         self.parameters = tuple(parameter.name for parameter in definition.parameters)
-        self._run = _native.bind_kernel(definition.handle, framework, Entry.ARRAYS)
+        self._run = _native.bind_kernel(definition.handle, framework, Entry.ARRAYS, self._launch)
 
     def __repr__(self) -> str:
         return f"<kiln kernel {self.name}({', '.join(self.parameters)})>"
 
     def __getitem__(self, grid: Grid) -> Callable[..., None]:
-        return functools.partial(self._launch, grid)
+        return types.MethodType(self._run, grid)
 
     def __call__(self, *arguments: object, **named: object) -> None:
         raise TypeError(f"a kernel needs a grid: {self.name}[grid](...)")
@@ -35,8 +35,10 @@ class Kernel:
     def _launch(
         self, grid: Grid, /, *arguments: Any, num_warps: int | None = None, **named: Any
     ) -> None:
+        """Makes a launch plain, or says what is wrong with it."""
         arguments = self._in_order(arguments, named)
-        self._run(tuple(map(operator.index, self._sizes(grid, arguments))), num_warps, *arguments)
+        sizes = tuple(map(operator.index, self._sizes(grid, arguments)))
+        self._run(sizes, *arguments, num_warps=num_warps)
 
     def _in_order(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         rest = self.parameters[len(arguments) :]

@@ -29,9 +29,12 @@ def bind_operator(binding: Binding, /) -> Callable[..., Any]:
     gives the operator's subscripts and the layout of each result.
     """
 
-def bind_kernel(handle: object, framework: Framework, entry: Entry, /) -> Callable[..., Any]:
-    """A function of a grid, a number of warps or None, and all the kernel's arguments.
+def bind_kernel(
+    handle: object, framework: Framework, entry: Entry, otherwise: Callable[..., Any] | None, /
+) -> Callable[..., Any]:
+    """A function of a grid, the kernel's arguments and perhaps `num_warps=`.
 
-    It gives `NotImplemented` unless the grid is an int or a tuple of ints. With `Entry.LAYOUTS` it
-    launches nothing, and gives a bit for each parameter that would be written.
+    It passes the call on to `otherwise` unless the grid is an int or a tuple of ints and each
+    argument is given once, and where a shortcut must be left. With `Entry.LAYOUTS` it launches
+    nothing, and gives a bit for each parameter that would be written.
     """

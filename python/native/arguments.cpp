@@ -18,7 +18,8 @@ struct WrongType : Error {
 };
 
 bool is_array(PyObject* object) {
-  return PyObject_HasAttrString(reinterpret_cast<PyObject*>(Py_TYPE(object)), "__dlpack__") != 0;
+  static PyObject* const name = PyUnicode_InternFromString("__dlpack__");
+  return PyObject_HasAttr(reinterpret_cast<PyObject*>(Py_TYPE(object)), name) != 0;
 }
 
 Shape to_shape(const Object& tuple) {
@@ -112,6 +113,7 @@ std::optional<Stream> Arguments::stream() const {
 }
 
 void Arguments::will_write(std::uint64_t positions, std::span<const Parameter> parameters) const {
+  boost::container::static_vector<PyObject*, max_parameters> objects;
   const Array* array = arrays_.data();
   for (std::size_t i = 0; i < arguments_.size(); ++i) {
     if (arguments_[i].tensor == nullptr) continue;
@@ -119,9 +121,10 @@ void Arguments::will_write(std::uint64_t positions, std::span<const Parameter> p
     if (((positions >> i) & 1) == 0) continue;
     if (written.read_only)
       fail("{}: '{}' is written, but is read-only", function_, parameters[i].name);
-    if (entry_ != Entry::layouts && !framework_.mark_written.is_none())
-      framework_.mark_written(written.object.get());
+    objects.push_back(written.object.get());
   }
+  if (!framework_.mark_written.is_none())
+    framework_.mark_written(to_tuple(objects, Object::borrow).get());
 }
 
 }  // namespace kiln::python

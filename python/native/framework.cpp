@@ -29,13 +29,15 @@ bool Framework::is_vetoed() const {
 }
 
 bool Framework::vetoes(PyObject* array) const {
-  static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
   const auto* type = reinterpret_cast<PyObject*>(Py_TYPE(array));
   return std::ranges::count(plain_types, type, &Object::get) == 0 ||
          std::ranges::any_of(array_vetoes,
-                             [&](const Object& veto) { return veto(array).is_true(); }) ||
-         (Object(PyObject_GetAttr(array, requires_grad)).is_true() &&
-          records_gradients().is_true());
+                             [&](const Object& veto) { return veto(array).is_true(); });
+}
+
+bool Framework::needs_gradient(PyObject* array) const {
+  static PyObject* const name = PyUnicode_InternFromString("requires_grad");
+  return Object(PyObject_GetAttr(array, name)).is_true() && records_gradients().is_true();
 }
 
 }  // namespace kiln::python

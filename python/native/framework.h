@@ -15,6 +15,7 @@ struct Framework {
   bool is_vetoed() const;
   /// The same for one argument.
   bool vetoes(PyObject* array) const;
+  bool needs_gradient(PyObject* array) const;
 
   Object export_array, dtype_name, empty, empty_like, mark_written, records_gradients;
   std::vector<Object> plain_types, thread_vetoes, array_vetoes;

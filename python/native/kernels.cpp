@@ -6,27 +6,32 @@
 namespace kiln::python {
 namespace {
 
-/// A kernel, with all that a launch needs but its grid, warps and arguments.
+using Ordered = std::array<PyObject*, max_parameters>;
+
+/// A kernel, with all that a launch needs but its grid and arguments.
 struct BoundKernel {
   static constexpr const char* capsule_name = "kiln.bound_kernel";
 
-  Object launch(PyObject* sizes, PyObject* num_warps, Objects objects) const {
+  /// Null if anything is not plain.
+  Object launch(Objects given, PyObject* keywords) const {
     const std::vector<Parameter>& parameters = kernel->definition().parameters;
-    if (objects.size() != parameters.size()) {
-      raise(PyExc_TypeError,
-            fmt::format("{} takes {} arguments, not {}", kernel->definition().signature(),
-                        parameters.size(), objects.size()));
-    }
     Grid grid(1, 1, 1, kernel->definition().location);
+    Ordered objects;
+    PyObject* num_warps = Py_None;
     Arguments arguments(framework, entry, kernel->name());
-    bool plain = (entry != Entry::shortcut || !framework.is_vetoed()) && read_grid(sizes, grid);
-    for (std::size_t i = 0; plain && i < objects.size(); ++i)
+    bool plain = !given.empty() && read_grid(given[0], grid) &&
+                 put_in_order(given.subspan(1), keywords, objects, num_warps) &&
+                 (entry != Entry::shortcut || !framework.is_vetoed());
+    for (std::size_t i = 0; plain && i < parameters.size(); ++i)
       plain = arguments.add(parameters[i], objects[i]);
-    if (!plain) return Object::borrow(Py_NotImplemented);
+    if (!plain) return {};
 
     const Call call(kernel->definition(), grid, arguments.all());
     const std::uint64_t written = kernel->state().specialize(call.bindings()).written.to_ullong();
     if (entry == Entry::layouts) return Object(PyLong_FromUnsignedLongLong(written));
+    for (std::size_t i = 0; entry == Entry::shortcut && i < parameters.size(); ++i) {
+      if (((written >> i) & 1) != 0 && framework.needs_gradient(objects[i])) return {};
+    }
     arguments.will_write(written, parameters);
     LaunchOptions options;
     options.stream = arguments.stream();
@@ -54,14 +59,44 @@ struct BoundKernel {
     return true;
   }
 
+  /// False unless each parameter is given once.
+  bool put_in_order(Objects positional, PyObject* keywords, Ordered& objects,
+                    PyObject*& num_warps) const {
+    const std::vector<Parameter>& parameters = kernel->definition().parameters;
+    if (positional.size() > parameters.size()) return false;
+    std::ranges::copy(positional, objects.begin());
+    std::size_t count = positional.size();
+    const auto rest = std::span(parameters).subspan(count);
+    for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_Size(keywords); ++i) {
+      const std::string_view name = to_text(PyTuple_GetItem(keywords, i));
+      PyObject* value = positional.data()[positional.size() + i];
+      if (const auto found = std::ranges::find(rest, name, &Parameter::name); found != rest.end()) {
+        objects.at(&*found - parameters.data()) = value;
+        ++count;
+      } else if (name == "num_warps") {
+        num_warps = value;
+      } else {
+        return false;
+      }
+    }
+    return count == parameters.size();
+  }
+
   const Kernel* kernel;
   Framework framework;
   Entry entry;
+  Object otherwise;
 };
 
-Object launch_bound(PyObject* self, Objects arguments) {
-  if (arguments.size() < 2) raise(PyExc_TypeError, "a launch starts with its grid and its warps");
-  return from_capsule<BoundKernel>(self).launch(arguments[0], arguments[1], arguments.subspan(2));
+Object launch_bound(PyObject* self, Objects arguments, PyObject* keywords) {
+  const auto& bound = from_capsule<BoundKernel>(self);
+  if (Object result = bound.launch(arguments, keywords); result.get() != nullptr) return result;
+  const Object named(PyDict_New());
+  for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_Size(keywords); ++i)
+    PyDict_SetItem(named.get(), PyTuple_GetItem(keywords, i),
+                   arguments.data()[arguments.size() + i]);
+  return Object(
+      PyObject_Call(bound.otherwise.get(), to_tuple(arguments, Object::borrow).get(), named.get()));
 }
 
 }  // namespace
@@ -69,7 +104,7 @@ Object launch_bound(PyObject* self, Objects arguments) {
 Object bind_kernel(PyObject*, Objects arguments) {
   BoundKernel bound{from_capsule<KernelHandle>(arguments[0]).kernel,
                     Framework(Object::borrow(arguments[1])),
-                    static_cast<Entry>(to_integer(arguments[2]))};
+                    static_cast<Entry>(to_integer(arguments[2])), Object::borrow(arguments[3])};
   static PyMethodDef launch = method<launch_bound>("launch");
   return Object(PyCFunction_NewEx(&launch, to_capsule(std::move(bound)).get(), nullptr));
 }

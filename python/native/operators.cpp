@@ -73,6 +73,14 @@ struct BoundOperator {
       }
     }
     if (arguments.leader() == nullptr) fail("{}: an operator needs a tensor", described.name);
+    const auto needs_gradient = [&](const Array& array) {
+      return framework.needs_gradient(array.object.get());
+    };
+    if (entry == Entry::shortcut && std::ranges::any_of(arguments.arrays(), needs_gradient)) {
+      if (differentiate.is_none()) return Object::borrow(Py_NotImplemented);
+      return Object(
+          PyObject_CallObject(differentiate.get(), to_tuple(objects, Object::borrow).get()));
+    }
     if (options.in_place) arguments.will_write(1, parameters);
     if (entry == Entry::layouts) return plan(arguments);
 
@@ -141,6 +149,7 @@ struct BoundOperator {
   std::vector<Parameter> parameters;
   OperatorCall options;
   bool has_tensor_scalars;
+  Object differentiate;
 };
 
 Object call_bound(PyObject* self, Objects arguments) {
@@ -160,7 +169,8 @@ Object bind_operator(PyObject*, Objects arguments) {
                       {.order = static_cast<int>(integer("order")),
                        .wanted = static_cast<std::uint64_t>(integer("wanted")),
                        .in_place = field("in_place").is_true()},
-                      field("tensor_scalars").is_true()};
+                      field("tensor_scalars").is_true(),
+                      field("differentiate")};
   const Object names = field("names");
   bound.parameters.insert(bound.parameters.begin(),
                           PyTuple_Size(names.get()) - bound.parameters.size(), {"", Kind::pointer});

@@ -131,12 +131,20 @@ class ReleasedLock {
 /// Sets the Python exception that stands for the C++ one which is being handled.
 void translate_exception();
 
-/// A function of the module, as Python calls it. `function` may throw.
-template <Object (*function)(PyObject* self, Objects arguments)>
+/// A function of the module, as Python calls it. `function` may throw. It takes its `self` and its
+/// positional arguments; and perhaps the tuple of the keywords, or null, whose values follow those.
+template <auto function>
 PyMethodDef method(const char* name) {
-  const auto call = +[](PyObject* self, PyObject* const* arguments, Py_ssize_t count) -> PyObject* {
+  const auto call = +[](PyObject* self, PyObject* const* first, Py_ssize_t count,
+                        PyObject* keywords) -> PyObject* {
     try {
-      return function(self, {arguments, static_cast<std::size_t>(count)}).release();
+      const Objects arguments(first, count);
+      if constexpr (std::invocable<decltype(function), PyObject*, Objects>) {
+        if (keywords != nullptr) raise(PyExc_TypeError, "this function takes no keywords");
+        return function(self, arguments).release();
+      } else {
+        return function(self, arguments, keywords).release();
+      }
     } catch (const Raised&) {
       return nullptr;
     } catch (const std::exception&) {
@@ -144,8 +152,8 @@ PyMethodDef method(const char* name) {
       return nullptr;
     }
   };
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)), METH_FASTCALL,
-          nullptr};
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)),
+          METH_FASTCALL | METH_KEYWORDS, nullptr};
 }
 
 }  // namespace kiln::python

@@ -141,7 +141,7 @@ def test_a_prebuilt_library_needs_no_compiler(mine_source, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("library_works", [True, False])
 def test_a_package_for_hugging_face(library_works, mine_source, tmp_path, device):
-    kernels = pytest.importorskip("kernels")
+    kernels = pytest.importorskip("kernels", minversion="0.19")
     name = f"mine-{device}-{library_works:d}"
     kiln_command("package", mine_source, "-o", tmp_path, "--name", name)
     if not library_works:

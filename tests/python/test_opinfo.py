@@ -14,6 +14,7 @@ NAMES += " logsigmoid tanhshrink softsign softplus elu selu celu silu mish gelu 
 
 @functools.cache
 def op_infos():
+    pytest.importorskip("expecttest")
     from torch.testing._internal.common_methods_invocations import op_db
 
     return {op.name.removeprefix("nn.functional."): op for op in op_db if not op.variant_test_name}

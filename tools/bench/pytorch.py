@@ -47,10 +47,11 @@ def host_times() -> dict[str, dict[str, float]]:
         "Triton": lambda: triton_kernels.relu[(4,)](x, theirs, n, BLOCK),
     }
     calls = {"Kiln": lambda: kiln.torch.relu(x), "eager": lambda: torch.relu(x)}
-    times = {
-        "host time of `kernel[grid](…)` (µs)": wall_microseconds(launches, 200, wait=False),
-        "host time of `relu(x)` (µs)": wall_microseconds(calls, 200, wait=False),
-    }
+    times = {}
+    for label, contenders in ("`kernel[grid](…)`", launches), ("`relu(x)`", calls):
+        times[f"host time of {label} (µs)"] = wall_microseconds(contenders, 100, wait=False)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            times[f"{label} on a side stream (µs)"] = wall_microseconds(contenders, 100, wait=False)
     for result in own, theirs, kiln.torch.relu(x):
         torch.testing.assert_close(result, torch.relu(x))
     return times
@@ -98,9 +99,12 @@ def autograd_times() -> dict[str, dict[str, float]]:
     for run in steps.values():
         torch.testing.assert_close(run(), steps["eager"](), atol=0.02, rtol=0.02)
     measured = {
-        "`silu_mul` forward and backward, wall time (µs)": wall_microseconds(steps, 50, wait=True),
-        "the same, GPU time alone (µs)": timing.queued_microseconds(steps),
+        "`silu_mul` forward and backward, GPU time (µs)": timing.queued_microseconds(steps),
+        "the same, wall time (µs)": wall_microseconds(steps, 20, wait=True),
     }
+    with torch.autograd.set_multithreading_enabled(False):
+        on_one_thread = wall_microseconds(steps, 20, wait=True)
+    measured["the same, with autograd on the calling thread (µs)"] = on_one_thread
     for times in measured.values():
         times["Triton"] = min(times.pop(name) for name in gates if name.startswith("Triton"))
     return measured

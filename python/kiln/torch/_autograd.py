@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from kiln import _native
+from kiln._catalogue import ALL_OUTPUTS
 from kiln._framework import Entry
 from kiln.torch._framework import in_forward_mode
 
@@ -26,6 +27,11 @@ def dispatch(op: "Op", keys: Any, *given: Any) -> Any:
     return _function_for(op).apply(keys, *given)
 
 
+def differentiate(op: "Op", *arguments: Any) -> Any:
+    """The same for plain tensors, to which the dispatcher would add several times this cost."""
+    return _function_for(op).apply_directly(None, *arguments)
+
+
 def _has_tangents(given: tuple[Any, ...]) -> bool:
     return in_forward_mode() and any(
         isinstance(argument, torch.Tensor)
@@ -40,38 +46,41 @@ def _redispatch(op: "Op", keys: Any, given: tuple[Any, ...]) -> Any:
 
 
 def _forward(op: "Op", context: Any, keys: Any, *given: Any) -> Any:
-    arguments, context.wanted = op.split(given)
-    context.num_given = len(given)
-    if op.order == 0:
-        for parameter, needed in zip(
-            op.operator.parameters, context.needs_input_grad[1:], strict=False
-        ):
-            if needed and parameter.kind == "scalar":
-                raise _native.Error(
-                    f"{op.operator.name}: '{parameter.name}' gets no gradient; detach it"
-                )
+    arguments, wanted = (given, ALL_OUTPUTS) if keys is None else op.split(given)
+    others = list(arguments)
     context.save_for_backward(*[arguments[position] for position in op.signature.tensors])
-    context.others = [None if isinstance(a, torch.Tensor) else a for a in arguments]
+    for position in op.signature.tensors:
+        others[position] = None
+    context.call = others, wanted
+    if keys is None:
+        return op.native(Entry.ARRAYS)(*arguments)
 
-    results = NotImplemented if op.order else op.native(Entry.SHORTCUT)(*arguments)
-    return _redispatch(op, keys, given) if results is NotImplemented else results
+    for parameter, needed in zip(
+        op.operator.parameters, context.needs_input_grad[1:], strict=False
+    ):
+        if needed and parameter.kind == "scalar" and op.order == 0:
+            raise _native.Error(
+                f"{op.operator.name}: '{parameter.name}' gets no gradient; detach it"
+            )
+    return _redispatch(op, keys, given)
 
 
 def _backward(op: "Op", context: Any, *arriving: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-    arguments = list(context.others)
+    others, were_wanted = context.call
+    arguments = list(others)
     saved = context.saved_tensors
-    needed = context.needs_input_grad[1:]
-    positions = []
+    needed = context.needs_input_grad
+    slots = []
     wanted = 0
     for output, position in enumerate(op.signature.tensors):
         arguments[position] = saved[output]
-        if position < context.num_given and needed[position]:
-            positions.append(position)
+        if position + 1 < len(needed) and needed[position + 1]:
+            slots.append(position + 1)
             wanted |= 1 << output
     if op.order:
         # An output that was not wanted is empty, and so is its gradient.
         arriving = tuple(
-            gradient if context.wanted >> output & 1 or like is None else torch.zeros_like(like)
+            gradient if were_wanted >> output & 1 or like is None else torch.zeros_like(like)
             for output, (gradient, like) in enumerate(
                 zip(arriving, saved[-len(arriving) :], strict=True)
             )
@@ -83,8 +92,10 @@ def _backward(op: "Op", context: Any, *arriving: torch.Tensor) -> tuple[torch.Te
         packed = backward.overload(*arriving, *arguments, wanted)
         packed = packed if isinstance(packed, tuple) else (packed,)
         results = [result for output, result in enumerate(packed) if wanted >> output & 1]
-    gradients = dict(zip(positions, results, strict=True))
-    return (None, *map(gradients.get, range(context.num_given)))
+    gradients = [None] * len(needed)
+    for index, slot in enumerate(slots):
+        gradients[slot] = results[index]
+    return tuple(gradients)
 
 
 def _refuse_tangents(op: "Op", context: Any, *tangents: Any) -> None:
@@ -95,8 +106,11 @@ def _refuse_tangents(op: "Op", context: Any, *tangents: Any) -> None:
 def _function_for(op: "Op") -> Any:
     """A class for each operator, so that `grad_fn` and profiles have its name."""
     methods: dict[str, Any] = {"forward": _forward, "backward": _backward, "jvp": _refuse_tangents}
-    return type(
+    function: Any = type(
         f"Kiln{op.operator.layer_name}{'Backward' * op.order}",
         (torch.autograd.Function,),
         {name: staticmethod(functools.partial(method, op)) for name, method in methods.items()},
     )
+    # `apply` itself only adds what the transforms of `torch.func` need.
+    function.apply_directly = super(torch.autograd.Function, function).apply
+    return function

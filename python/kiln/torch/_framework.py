@@ -23,10 +23,10 @@ def _empty(like: torch.Tensor, shape: Sizes, strides: Sizes, dtype: str) -> torc
     return like.new_empty_strided(shape, strides, dtype=DTYPES[dtype])
 
 
-def mark_written(tensor: torch.Tensor) -> None:
-    """Lets autograd notice if a tensor that it has saved changes."""
-    if not tensor.is_inference():
-        torch._C._increment_version((tensor,))
+def mark_written(tensors: tuple[torch.Tensor, ...]) -> None:
+    """Lets autograd notice if the tensor of an in-place call is one that it has saved."""
+    if not tensors[0].is_inference():
+        torch._C._increment_version(tensors)
     elif not torch.is_inference_mode_enabled():
         raise RuntimeError("an inference tensor cannot be written outside inference mode; clone it")
 
@@ -38,17 +38,23 @@ def in_forward_mode() -> bool:
 # For the dispatcher's kernels.
 BELOW_DISPATCHER = Framework(_refuse, _NAMES.get, _empty, torch.empty_like)
 
-# For calls that go past the dispatcher, where it would do nothing but find that kernel.
-PAST_DISPATCHER = BELOW_DISPATCHER._replace(
-    mark_written=mark_written,
+# For launches and calls that go past the dispatcher, where it would only find that kernel.
+FOR_LAUNCHES = BELOW_DISPATCHER._replace(
+    mark_written=torch._C._increment_version,
     plain_types=(torch.Tensor, torch.nn.Parameter),
     thread_vetoes=(
         torch._C._is_torch_function_mode_enabled,
         torch._C._len_torch_dispatch_stack,
-        torch._C._are_functorch_transforms_active,
-        torch._C._get_tracing_state,
-        in_forward_mode,
+        torch._C._is_tracing,
     ),
     array_vetoes=(torch.Tensor.is_neg,),
     records_gradients=torch.is_grad_enabled,
+)
+FOR_CALLS = FOR_LAUNCHES._replace(
+    mark_written=mark_written,
+    thread_vetoes=(
+        *FOR_LAUNCHES.thread_vetoes,
+        torch._C._are_functorch_transforms_active,
+        in_forward_mode,
+    ),
 )

@@ -1,10 +1,14 @@
 """Block-style kernels on tensors. All share the operator `kiln::launch`."""
 
+import functools
 import json
 import operator
+from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from kiln import _kernel, _native
 from kiln._catalogue import KernelDefinition
@@ -12,9 +16,8 @@ from kiln._framework import Entry
 from kiln.torch._framework import (
     BELOW_DISPATCHER,
     DTYPES,
-    PAST_DISPATCHER,
+    FOR_LAUNCHES,
     REGISTRY,
-    mark_written,
 )
 
 _kernels: dict[str, "Kernel"] = {}
@@ -25,23 +28,25 @@ class Kernel(_kernel.Kernel):
         super().__init__(definition, BELOW_DISPATCHER)
         self._key = f"{definition.name}_{build}"
         self._kinds = tuple(parameter.kind for parameter in definition.parameters)
-        self._shortcut = _native.bind_kernel(definition.handle, PAST_DISPATCHER, Entry.SHORTCUT)
-        self._plan = _native.bind_kernel(definition.handle, BELOW_DISPATCHER, Entry.LAYOUTS)
+        bind = functools.partial(_native.bind_kernel, definition.handle)
+        self._shortcut = bind(FOR_LAUNCHES, Entry.SHORTCUT, self._launch)
+        self._last_shortcut = bind(FOR_LAUNCHES, Entry.SHORTCUT, self._dispatch)
+        self._plan = bind(BELOW_DISPATCHER, Entry.LAYOUTS, None)
         _kernels[self._key] = self
+
+    def __getitem__(self, grid: _kernel.Grid) -> Callable[..., None]:
+        if is_dynamo_compiling():
+            return functools.partial(self._launch, grid)
+        return MethodType(self._shortcut, grid)
 
     def _launch(
         self, grid: _kernel.Grid, /, *arguments: Any, num_warps: int | None = None, **named: Any
     ) -> None:
-        if named or len(arguments) != len(self.parameters):
-            arguments = self._in_order(arguments, named)
-        if torch.compiler.is_dynamo_compiling():
-            self._dispatch(self._sizes(grid, arguments), num_warps, arguments)
-        elif self._shortcut(grid, num_warps, *arguments) is NotImplemented:
-            sizes = tuple(self._sizes(grid, arguments))
-            if self._shortcut(sizes, num_warps, *arguments) is NotImplemented:
-                self._dispatch(list(sizes), num_warps, arguments)
+        arguments = self._in_order(arguments, named)
+        launch = self._dispatch if is_dynamo_compiling() else self._last_shortcut
+        launch(tuple(self._sizes(grid, arguments)), *arguments, num_warps=num_warps)
 
-    def _dispatch(self, grid: list[int], num_warps: int | None, arguments: tuple[Any, ...]) -> None:
+    def _dispatch(self, grid: tuple[int, ...], /, *arguments: Any, num_warps: int | None) -> None:
         variant = tuple(
             [self._binding(position, given) for position, given in enumerate(arguments)]
         )
@@ -65,7 +70,7 @@ class Kernel(_kernel.Kernel):
             raise TypeError(f"{self.name}: '{self.parameters[position]}' takes {wanted}")
         if is_tensor:
             return (), (), argument.dtype
-        if not torch.compiler.is_dynamo_compiling() and isinstance(argument, (int, float)):
+        if not is_dynamo_compiling() and isinstance(argument, (int, float)):
             return argument
         # A number may be symbolic. A constant's value is fixed here, and the others' are not.
         if kind == "scalar" and isinstance(argument, (float, torch.SymFloat)):
@@ -82,7 +87,7 @@ def _describe(key: str, variant: tuple[Any, ...]) -> tuple[str, str]:
     floats, or the text itself: "r", "w", "i", "f" or "c".
     """
     kernel = _kernels[key]
-    written = kernel._plan(1, None, *variant)
+    written = kernel._plan(1, *variant)
     places = ""
     constants: list[object] = []
     for position, (kind, binding) in enumerate(zip(kernel._kinds, variant, strict=True)):
@@ -120,12 +125,11 @@ def _compute(
     for position, kind in enumerate(kernel._kinds):
         if kind == "dtype":
             arguments[position] = DTYPES[arguments[position]]
-    kernel._run(tuple(grid), num_warps, *arguments)
+    kernel._run(tuple(grid), *arguments, num_warps=num_warps)
 
 
 def _count_versions(keys: Any, *given: Any) -> None:
-    for tensor in given[3]:
-        mark_written(tensor)
+    torch._C._increment_version(given[3])
     with torch._C._AutoDispatchBelowADInplaceOrView():
         torch.ops.kiln.launch.default.redispatch(
             keys & torch._C._after_ADInplaceOrView_keyset, *given

@@ -10,7 +10,7 @@ import torch
 from kiln._catalogue import ALL_OUTPUTS, Binding, Operator
 from kiln._framework import Entry
 from kiln.torch import _autograd, _fake, _sharding
-from kiln.torch._framework import BELOW_DISPATCHER, PAST_DISPATCHER, REGISTRY, mark_written
+from kiln.torch._framework import BELOW_DISPATCHER, FOR_CALLS, REGISTRY, mark_written
 from kiln.torch._signature import Signature
 
 _defining = threading.Lock()
@@ -56,14 +56,18 @@ class Op:
             framework = BELOW_DISPATCHER
             if entry == Entry.SHORTCUT:
                 autocast = (torch._C._is_any_autocast_enabled,) if self._autocasts() else ()
-                framework = PAST_DISPATCHER._replace(
-                    thread_vetoes=PAST_DISPATCHER.thread_vetoes + autocast
-                )
+                framework = FOR_CALLS._replace(thread_vetoes=FOR_CALLS.thread_vetoes + autocast)
             binding = self._binding._replace(framework=framework, entry=entry, wanted=wanted)
+            if self.order == 0 and not self.in_place:
+                binding = binding._replace(
+                    differentiate=functools.partial(_autograd.differentiate, self)
+                )
             self._bound[entry, wanted] = binding.bind()
         return self._bound[entry, wanted]
 
     def backward(self) -> "Op":
+        if self._backward is not None:
+            return self._backward
         with _defining:
             if self._backward is None:
                 self._backward = Op(
@@ -129,7 +133,7 @@ class Op:
         return None if self.in_place else results[0] if len(results) == 1 else tuple(results)
 
     def _count_version(self, keys: Any, *given: Any) -> None:
-        mark_written(given[0])
+        mark_written(given[:1])
         with torch._C._AutoDispatchBelowADInplaceOrView():
             self.overload.redispatch(keys & torch._C._after_ADInplaceOrView_keyset, *given)
 
