@@ -17,7 +17,7 @@ mlir_tablegen(passes/passes.h.inc -gen-pass-decls -name Kiln)
 add_custom_target(kiln_tablegen DEPENDS ${TABLEGEN_OUTPUT})
 
 # Layouts need no MLIR, so their tests link them alone.
-add_library(kiln_layout STATIC layout/linear_layout.cpp)
+add_library(kiln_layout STATIC layout/flat_layout.cpp layout/linear_layout.cpp layout/staging.cpp)
 target_link_libraries(kiln_layout PRIVATE kiln_build_options)
 
 add_library(kiln_compiler_core STATIC
@@ -28,10 +28,13 @@ add_library(kiln_compiler_core STATIC
   import/casts.cpp
   import/elementwise.cpp
   import/import.cpp
+  lowering/communication.cpp
   lowering/conversions.cpp
   lowering/distribute.cpp
+  lowering/effects.cpp
   lowering/lower_maths.cpp
   lowering/memory.cpp
+  lowering/movement.cpp
   lowering/reduction.cpp
   lowering/short_forms.cpp
   lowering/thread_values.cpp
@@ -39,11 +42,13 @@ add_library(kiln_compiler_core STATIC
   passes/cluster_loads.cpp
   passes/fuse_multiply_add.cpp
   passes/insert_barriers.cpp
+  passes/layout_groups.cpp
   passes/print_axes.cpp
   pipeline.cpp
   targets/code_generation.cpp
   targets/cpu_target.cpp
   targets/cuda_target.cpp
+  targets/cuda_thread.cpp
   targets/dependent_launch.cpp
   targets/host_loader.cpp
   targets/inline_ptx.cpp

@@ -33,7 +33,7 @@ struct CompileResult {
   std::string error;  ///< Empty on success.
   std::string output;
   std::string symbol;
-  /// Whether a program's threads wait for each other.
+  /// On the host, whether a program's threads wait for each other.
   bool synchronises = false;
 };
 
@@ -43,7 +43,9 @@ struct HostProgram {
   std::uint32_t count[3];
   /// Set by an access that is not aligned to its size, which a GPU would fault on.
   std::uint32_t misaligned;
-  /// Returns once every thread of the program has called it.
+  /// The message of an assertion that has failed.
+  const char* failure;
+  /// Returns once every thread of the program has called it; or never, if there is a failure.
   void (*barrier)(HostProgram*);
   /// A word for each thread, for shuffles, and then the shared memory.
   void* memory;

@@ -67,7 +67,6 @@ void run(ModuleOp module, const CompileRequest& request, CompileResult& result) 
   PassManager tilePasses(module.getContext());
   addTilePasses(tilePasses, request);
   if (failed(tilePasses.run(module))) return;
-  module.walk([&](Operation* op) { result.synchronises |= isa<BarrierOp, SumOp>(op); });
   if (request.output == CompileRequest::Output::mlir) {
     llvm::raw_string_ostream out(result.output);
     module.print(out, OpPrintingFlags().enableDebugInfo(request.line_info));
@@ -80,6 +79,7 @@ void run(ModuleOp module, const CompileRequest& request, CompileResult& result) 
   loweringPasses.enableVerifier(false);
   addLoweringPasses(loweringPasses, request, *target);
   if (failed(loweringPasses.run(module))) return;
+  result.synchronises = module->hasAttr(kSynchronisesAttr);
 
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> translated = translateModuleToLLVMIR(module, context, "kiln");

@@ -7,11 +7,18 @@ add_library(kiln_dsl OBJECT
   derivatives.cpp
   dtype.cpp
   elementwise.cpp
+  intrinsics.cpp
   loop.cpp
   memory.cpp
   number.cpp
   operations.cpp
+  random.cpp
+  reductions.cpp
+  regions.cpp
+  scans.cpp
   shape.cpp
+  shapes.cpp
+  sorting.cpp
   tiles.cpp
   trace_analysis.cpp
   trace_text.cpp

@@ -82,7 +82,7 @@ class Sweep {
 
   bool depends_on_inputs(const Node& node) const {
     const auto is_active = [&](ValueId id) { return active_.contains(id); };
-    return node.op == Op::loop || std::ranges::any_of(node.operands, is_active);
+    return is_control_flow(node.op) || std::ranges::any_of(node.operands, is_active);
   }
 
   void pass(const Node& node) {
@@ -99,7 +99,7 @@ class Sweep {
            std::ranges::count_if(node.operands, is_active) > 1))
         term->factors = {product(*term, result)};
       for (std::size_t i = 0; term && i < operands.size(); ++i) {
-        if (!active_.contains(node.operands[i]) && node.op != Op::loop) continue;
+        if (!active_.contains(node.operands[i]) && !is_control_flow(node.op)) continue;
         const std::size_t first = nodes().size();
         if (const std::optional<Derivative> by = derivative_of(node, operands, result, i)) {
           Term passed{term->factors, branch({term->branch, by->condition, by->taken})};

@@ -1,5 +1,8 @@
 #include "dsl/checker.h"
 
+#include <kiln/language.h>
+
+#include <bit>
 #include <optional>
 
 namespace kiln {
@@ -41,6 +44,42 @@ void Checker::expect_boolean(const Operand& operand, std::string_view role) cons
   }
 }
 
+void Checker::expect_tile_shape(const Shape& shape) const {
+  std::int64_t elements = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent < 1 || extent > max_tile_elements ||
+        !std::has_single_bit(static_cast<std::uint64_t>(extent)))
+      fail("a tile's extent must be a power of two from 1 to {}, not {}", max_tile_elements,
+           extent);
+    elements *= extent;
+    if (elements > max_tile_elements)
+      fail("the shape {} has more than the {} elements that a tile may have", shape.to_string(),
+           max_tile_elements);
+  }
+}
+
+int Checker::axis_of(const ValueType& type, int axis) const {
+  const int rank = type.shape.rank();
+  if (axis < -rank || axis >= rank) fail("{} has no axis {}", type.to_string(), axis);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Value Checker::fit(const Operand& operand, std::string_view role, DType dtype,
+                   const Shape& shape) const {
+  const Shape own = number(operand).shape;
+  bool fits = own.rank() == 0 || own.rank() == shape.rank();
+  for (int dim = 0; fits && dim < own.rank(); ++dim) fits = own[dim] == 1 || own[dim] == shape[dim];
+  if (!fits)
+    fail("the {} has the shape {}, which does not broadcast to {}", role, own.to_string(),
+         shape.to_string());
+  return convert(operand, dtype, shape);
+}
+
+Value Checker::fit_mask(const Operand& mask, const Shape& shape) const {
+  expect_boolean(mask, "mask");
+  return fit(mask, "mask", boolean, shape);
+}
+
 Checker::Promoted Checker::promote(std::span<const Operand> operands) const {
   std::optional<DType> strong;
   DType weak = boolean;
@@ -74,8 +113,10 @@ Shape Checker::common_shape(std::span<const Operand> operands) const {
       merged[dim] = std::max(shape[dim], common[dim]);
     }
     if (!compatible) {
-      fail("the shapes {} and {} do not broadcast", common.to_string(), shape.to_string());
+      fail("the shapes {} and {} do not broadcast{}", common.to_string(), shape.to_string(),
+           shape.rank() == common.rank() ? "" : "; give them one rank with expand_dims");
     }
+    if (merged != common) expect_tile_shape(merged);
     common = merged;
   }
   return common;

@@ -34,9 +34,18 @@ class Checker {
   ValueType pointer(const Operand& operand) const;
   void expect_boolean(const Operand& operand, std::string_view role) const;
 
+  /// Throws unless a tile can have this shape.
+  void expect_tile_shape(const Shape& shape) const;
+  /// `axis` of a value of that type, counted from the start.
+  int axis_of(const ValueType& type, int axis) const;
+  /// The operand as `dtype` in `shape`, which it must broadcast to.
+  Value fit(const Operand& operand, std::string_view role, DType dtype, const Shape& shape) const;
+  Value fit_mask(const Operand& mask, const Shape& shape) const;
+
   Promoted promote(std::span<const Operand> operands) const;
   Shape common_shape(std::span<const Operand> operands) const;
 
+  Value constant(Number literal, DType dtype) const;
   /// The operand as `dtype`, in its own shape.
   Value convert(const Operand& operand, DType dtype) const;
   Value broadcast(const Value& value, const Shape& shape) const;
@@ -52,6 +61,13 @@ class Checker {
     return tracer_.emit(op, operands, result, at_, immediate);
   }
 
+  /// An elementwise operation, on the user's line.
+  Value operator()(Op op, std::initializer_list<Operand> operands) const {
+    return detail::elementwise(op, operands, at_);
+  }
+  Location location() const { return at_; }
+  Node& last_node() const { return tracer_.scope().region.nodes.back(); }
+
   template <class... Arguments>
   [[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments&&... arguments) const {
     tracer_.fail(at_, "{}: {}", operation_,
@@ -59,8 +75,6 @@ class Checker {
   }
 
  private:
-  Value constant(Number literal, DType dtype) const;
-
   Tracer& tracer_;
   std::string_view operation_;
   Location at_;

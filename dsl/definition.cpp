@@ -108,7 +108,8 @@ std::string KernelDefinition::signature() const {
   std::vector<std::string> declarations;
   declarations.reserve(parameters.size());
   for (const Parameter& parameter : parameters) {
-    declarations.push_back(fmt::format("{} {}", type_name(parameter.kind), parameter.name));
+    declarations.push_back(fmt::format(
+        "{} {}", parameter.is_list ? "PtrList" : type_name(parameter.kind), parameter.name));
   }
   return fmt::format("{}({})", name, fmt::join(declarations, ", "));
 }

@@ -77,8 +77,10 @@ std::optional<Derivative> derivative_of(const Node& node, std::span<const Value>
     case Op::pow:
       if (first) return Derivative{x[1] * pow(x[0], x[1] - 1), x[1] != 0};
       return Derivative{result * log(x[0]), (x[0] == 0) & (x[1] >= 0), false};
+    case Op::inline_ptx: return first ? std::optional(Derivative{}) : std::nullopt;
     case Op::loop:
-    case Op::sum:
+    case Op::while_loop:
+    case Op::branch:
     case Op::broadcast:
       Tracer::current(node.location)
           .fail(node.location, "{} has no derived gradient; give the formula a KILN_BACKWARD",

@@ -16,6 +16,13 @@ Value index_scalar(const Checker& check, const Operand& operand, std::string_vie
   return cast(check.convert(operand, i64), i64, operand.location);
 }
 
+Value boolean_scalar(const Checker& check, const Value& condition) {
+  check.expect_boolean(condition, "condition");
+  if (const ValueType type = check.type_of(condition); type.shape.rank() != 0)
+    check.fail("the condition must be a scalar, not {}; use where, or reduce it", type.to_string());
+  return condition;
+}
+
 /// Counted without a sign, so that no distance overflows.
 Value count_rounds(const Value& start, const Value& end, const Value& step, Location at) {
   const auto apply = [&](Op op, const Operand& a, const Operand& b) {
@@ -71,7 +78,7 @@ Range::~Range() noexcept(false) {
 }
 
 Range::Iterator Range::begin() {
-  const Value round = Tracer::current(at_).open_loop(count_, at_);
+  const Value round = Tracer::current(at_).open_region(Op::loop, count_, at_);
   open_ = true;
   exceptions_ = std::uncaught_exceptions();
   index_ = detail::elementwise(
@@ -81,7 +88,31 @@ Range::Iterator Range::begin() {
 
 void Range::close() {
   open_ = false;
-  Tracer::current(at_).close_loop();
+  Tracer::current(at_).close_region();
+}
+
+void while_loop(const std::function<Value()>& condition, const std::function<void()>& body,
+                Location at) {
+  const Checker check("while_loop", at);
+  check.tracer().open_region(Op::while_loop, boolean_scalar(check, condition()), at);
+  body();
+  check.tracer().close_region(boolean_scalar(check, condition()));
+}
+
+void if_then(const Value& condition, const std::function<void()>& then, Location at) {
+  const Checker check("if_then", at);
+  check.tracer().open_region(Op::branch, boolean_scalar(check, condition), at);
+  then();
+  check.tracer().close_region();
+}
+
+void if_then_else(const Value& condition, const std::function<void()>& then,
+                  const std::function<void()>& otherwise, Location at) {
+  // The condition may be a Var that the first side changes.
+  const Value opposite = detail::elementwise(
+      Op::equal, {boolean_scalar(Checker("if_then_else", at), condition), false}, at);
+  if_then(condition, then, at);
+  if_then(opposite, otherwise, at);
 }
 
 }  // namespace kiln

@@ -1,4 +1,5 @@
-// Loads and stores.
+// Loads, stores, atomics and lists of pointers.
+#include <kiln/atomics.h>
 #include <kiln/language.h>
 
 #include <array>
@@ -9,24 +10,41 @@
 namespace kiln {
 namespace {
 
-void trace_store(const Value& pointers, const Operand& value, const Operand* mask, Location at) {
+// The pointers of a write never broadcast: several lanes would write to one address.
+void trace_store(const Value& pointers, const Operand& value, const Operand* mask, Cache cache,
+                 Location at) {
   const Checker check("store", at);
   const ValueType type = check.pointer(pointers);
-  // The pointers never broadcast: several lanes would write to one address.
-  const auto fit = [&](const Operand& operand, std::string_view role, DType dtype) {
-    if (check.common_shape(std::array<Operand, 2>{pointers, operand}) != type.shape) {
-      check.fail("the {} has the shape {}, but the pointers only {}", role,
-                 check.type_of(operand).shape.to_string(), type.shape.to_string());
-    }
-    return check.convert(operand, dtype, type.shape);
-  };
+  std::vector<Value> operands{pointers, check.fit(value, "value", type.dtype, type.shape)};
+  if (mask != nullptr) operands.push_back(check.fit_mask(*mask, type.shape));
+  check.tracer().emit_effect(Op::store, operands, at).immediate = static_cast<int>(cache);
+}
 
-  std::vector<Value> operands{pointers, fit(value, "value", type.dtype)};
-  if (mask != nullptr) {
-    check.expect_boolean(*mask, "mask");
-    operands.push_back(fit(*mask, "mask", boolean));
-  }
-  check.tracer().emit_effect(Op::store, operands, at);
+Value trace_atomic(const Checker& check, AtomicForm form, const Value& pointers,
+                   const Operand& value, const Operand& mask, const Operand* expected = nullptr) {
+  using Kind = AtomicForm::Kind;
+  const ValueType type = check.pointer(pointers);
+  if (type.dtype.size() == 1) check.fail("it takes dtypes of 16 bits or more, not {}", type.dtype);
+  if (type.dtype.is_float() && form.kind >= Kind::bit_and && form.kind <= Kind::bit_xor)
+    check.fail("it takes integers, not {}", type.dtype);
+  if (form.order > MemoryOrder::acq_rel || form.scope > MemoryScope::system)
+    check.fail("there is no such order or scope");
+  std::vector<Value> operands{pointers, check.fit(value, "value", type.dtype, type.shape),
+                              check.fit_mask(mask, type.shape)};
+  if (expected != nullptr)
+    operands.push_back(check.fit(*expected, "expected value", type.dtype, type.shape));
+  return check.tracer().emit(Op::atomic, operands, {type.dtype, type.shape}, check.location(),
+                             form.pack());
+}
+
+/// A list's table is its size, and then the address and the length of each tensor, as i64.
+Value table_entry(const Checker& check, const PtrList& list, const Operand& index, int field) {
+  const ValueType type = check.number(index);
+  if (!type.dtype.is_integer() || type.shape.rank() != 0)
+    check.fail("the index must be an integer scalar, not {}", type.to_string());
+  const Value offset =
+      check(Op::add, {check(Op::multiply, {check.convert(index, i64), 2}), 1 + field});
+  return load(check(Op::add, {pointer_cast(list, i64, index.location), offset}), index.location);
 }
 
 }  // namespace
@@ -37,7 +55,8 @@ Value load(const Value& pointers, Location at) {
   return check.emit(Op::load, {pointers}, {type.dtype, type.shape});
 }
 
-Value load(const Value& pointers, const Operand& mask, const Operand& other, Location at) {
+Value load(const Value& pointers, const Operand& mask, const Operand& other, Cache cache,
+           Location at) {
   const Checker check("load", at);
   const DType dtype = check.pointer(pointers).dtype;
   check.expect_boolean(mask, "mask");
@@ -45,15 +64,68 @@ Value load(const Value& pointers, const Operand& mask, const Operand& other, Loc
   return check.emit(Op::load,
                     {check.broadcast(pointers, shape), check.convert(mask, boolean, shape),
                      check.convert(other, dtype, shape)},
-                    {dtype, shape});
+                    {dtype, shape}, static_cast<int>(cache));
+}
+
+Value load(const Value& pointers, const Operand& mask, const Operand& other, Location at) {
+  return load(pointers, mask, other, Cache::normal, at);
 }
 
 void store(const Value& pointers, const Operand& value, Location at) {
-  trace_store(pointers, value, nullptr, at);
+  trace_store(pointers, value, nullptr, Cache::normal, at);
 }
 
 void store(const Value& pointers, const Operand& value, const Operand& mask, Location at) {
-  trace_store(pointers, value, &mask, at);
+  trace_store(pointers, value, &mask, Cache::normal, at);
+}
+
+void store(const Value& pointers, const Operand& value, const Operand& mask, Cache cache,
+           Location at) {
+  trace_store(pointers, value, &mask, cache, at);
+}
+
+void prefetch(const Value& pointers, const Operand& mask, Location at) {
+  const Checker check("prefetch", at);
+  check.tracer().emit_effect(
+      Op::prefetch, std::array{pointers, check.fit_mask(mask, check.pointer(pointers).shape)}, at);
+}
+
+#define KILN_ATOMIC(name, kind)                                                                   \
+  Value name(const Value& pointers, const Operand& value, const Operand& mask, MemoryOrder order, \
+             MemoryScope scope, Location at) {                                                    \
+    return trace_atomic({#name, at}, {AtomicForm::Kind::kind, order, scope}, pointers, value,     \
+                        mask);                                                                    \
+  }
+KILN_ATOMIC(atomic_add, add)
+KILN_ATOMIC(atomic_min, min)
+KILN_ATOMIC(atomic_max, max)
+KILN_ATOMIC(atomic_and, bit_and)
+KILN_ATOMIC(atomic_or, bit_or)
+KILN_ATOMIC(atomic_xor, bit_xor)
+KILN_ATOMIC(atomic_xchg, xchg)
+#undef KILN_ATOMIC
+
+Value atomic_cas(const Value& pointers, const Operand& expected, const Operand& value,
+                 const Operand& mask, MemoryOrder order, MemoryScope scope, Location at) {
+  return trace_atomic({"atomic_cas", at}, {AtomicForm::Kind::cas, order, scope}, pointers, value,
+                      mask, &expected);
+}
+
+PtrList::PtrList(const Value& table, Location at) : Value(table) {
+  Checker("PtrList", at).pointer(table);
+}
+
+Value PtrList::size(Location at) const { return load(pointer_cast(*this, i64, at), at); }
+
+Ptr PtrList::operator[](const Operand& index) const {
+  const Checker check("PtrList", index.location);
+  const Value address = table_entry(check, *this, index, 0);
+  return check.emit(Op::list_item, {*this, address, table_entry(check, *this, index, 1)},
+                    check.type_of(*this));
+}
+
+Value PtrList::numel(const Operand& index) const {
+  return table_entry({"PtrList::numel", index.location}, *this, index, 1);
 }
 
 }  // namespace kiln

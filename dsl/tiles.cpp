@@ -2,7 +2,6 @@
 #include <kiln/language.h>
 
 #include <array>
-#include <bit>
 
 #include "dsl/checker.h"
 
@@ -15,18 +14,6 @@ Value grid_query(Op op, int axis, Location at) {
   return check.emit(op, {}, {i64}, axis);
 }
 
-void check_tile_shape(const Checker& check, const Shape& shape) {
-  if (shape.rank() > 1)
-    check.fail("a tile has one dimension, but the shape is {}", shape.to_string());
-  for (const std::int64_t extent : shape) {
-    if (extent < 1 || extent > max_tile_elements ||
-        !std::has_single_bit(static_cast<std::uint64_t>(extent))) {
-      check.fail("a tile's extent must be a power of two from 1 to {}, not {}", max_tile_elements,
-                 extent);
-    }
-  }
-}
-
 /// A value of a chosen dtype is never weak, even if that dtype is the one it had.
 Value convert_explicitly(const Checker& check, const Operand& operand, DType dtype) {
   const Value converted = check.convert(operand, dtype);
@@ -34,7 +21,7 @@ Value convert_explicitly(const Checker& check, const Operand& operand, DType dty
 }
 
 Value fill(const Checker& check, const Shape& shape, const Operand& value, DType dtype) {
-  check_tile_shape(check, shape);
+  check.expect_tile_shape(shape);
   const ValueType type = check.number(value);
   if (type.shape.rank() != 0) check.fail("the value must be a scalar, not {}", type.to_string());
   return check.broadcast(convert_explicitly(check, value, dtype), shape);
@@ -50,7 +37,7 @@ Value arange(std::int64_t start, std::int64_t end, Location at) {
   const Checker check("arange", at);
   std::int64_t extent = 0;
   if (__builtin_sub_overflow(end, start, &extent)) check.fail("{} to {} is too long", start, end);
-  check_tile_shape(check, {extent});
+  check.expect_tile_shape({extent});
   return check.emit(Op::arange, {}, {i64, {extent}}, start);
 }
 
@@ -117,17 +104,6 @@ DType storage_dtype(const Value& x, Location at) {
   if (storage != nullptr) return storage->dtype;
   const std::optional<Tracer::Floats>& floats = check.tracer().formula_floats;
   return floats && floats->computed == own ? floats->stored : own;
-}
-
-Value sum(const Value& x, int axis, Location at) {
-  const Checker check("sum", at);
-  const ValueType type = check.number(x);
-  if (axis < -type.shape.rank() || axis >= type.shape.rank())
-    check.fail("{} has no axis {}", type.to_string(), axis);
-  if (type.dtype.is_fp8())
-    check.fail("{} is for storage only; cast it to a wider float", type.dtype);
-  const DType dtype = type.dtype.is_float() || type.dtype == u64 ? compute_dtype(type.dtype) : i64;
-  return check.emit(Op::sum, {check.convert(x, dtype)}, {dtype});
 }
 
 Value bitcast(const Value& x, DType dtype, Location at) {

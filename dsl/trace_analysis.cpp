@@ -49,7 +49,7 @@ class AddressAnalysis {
     const Region& body = node.regions[0];
     const auto carry = [&](std::span<const ValueId> sources) {
       bool grew = false;
-      for (std::size_t i = 0; i < sources.size(); ++i) {
+      for (std::size_t i = 0; i < node.results.size(); ++i) {
         Origin& carried = origins_[body.arguments[i + 1]];
         const Origin before = carried;
         carried.include(origins_[sources[i]]);
@@ -68,10 +68,17 @@ class AddressAnalysis {
     switch (node.op) {
       case Op::load:
       case Op::store:
-        (node.op == Op::load ? read : written) |= origins_[node.operands[0]].bases;
+      case Op::atomic:
+        if (node.op != Op::store) read |= origins_[node.operands[0]].bases;
+        if (node.op != Op::load) written |= origins_[node.operands[0]].bases;
         strides |= origins_[node.operands[0]].factors;
         break;
-      case Op::loop: visit_loop(node); break;
+      case Op::inline_ptx:
+        for (const ValueId operand : node.operands) read |= origins_[operand].bases;
+        break;
+      case Op::loop:
+      case Op::while_loop:
+      case Op::branch: visit_loop(node); break;
       case Op::multiply:
       case Op::shift_left: {
         Origin& origin = inherit(node);
@@ -84,6 +91,11 @@ class AddressAnalysis {
       case Op::add_pointer:
       case Op::pointer_cast:
       case Op::broadcast:
+      case Op::reshape:
+      case Op::permute:
+      case Op::exchange:
+      case Op::list_item:
+      case Op::multiple_of:
       case Op::cast:
       case Op::where: inherit(node); break;
       default: break;  // A multiple of 16 says nothing about a quotient, a comparison and so on.

@@ -63,6 +63,16 @@ class Printer {
     }
   }
 
+  void print_text(const Node& node) {
+    if (node.text.empty()) return;
+    write(" \"");
+    for (const unsigned char c : node.text) {
+      const bool plain = c >= ' ' && c <= '~' && c != '"' && c != '\\' && node.op != Op::lookup;
+      plain ? write("{:c}", c) : write("\\{:02x}", c);
+    }
+    write("\"");
+  }
+
   void print_nodes(const Region& region, int depth) {
     for (const Node& node : region.nodes) {
       write("{:{}}", "", 2 * depth);
@@ -74,6 +84,7 @@ class Printer {
             info(node.op).name);
       if (!node.operands.empty()) write(" %{}", fmt::join(node.operands, ", %"));
       print_immediate(node);
+      print_text(node);
       for (const Region& nested : node.regions) {
         write(" (");
         print_declarations(nested.arguments);

@@ -13,8 +13,6 @@ std::atomic<std::uint32_t> next_serial = 1;
 
 /// Stops a C++ loop that never ends before it has used up the memory.
 constexpr std::size_t max_trace_nodes = 200'000;
-/// Each level doubles the work of placing barriers.
-constexpr std::size_t max_loop_depth = 12;
 
 bool has_cheaper_form(Op op, DType dtype) {
   return dtype == f32 && (op == Op::divide || info(op).rule == TypeRule::real);
@@ -90,13 +88,14 @@ ValueType Tracer::type_of(const Value& value, Location at) const {
   }
   if (const std::optional<Location>& loop = ended_[scope_of_[value.id_]]) {
     fail(at,
-         "this value is from inside the loop at {}; only a Var declared before a loop leaves it",
+         "this value is from inside the loop or branch at {}; only a Var declared before that "
+         "leaves it",
          to_string(*loop));
   }
   return trace_.types[value.id_];
 }
 
-void Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
+Node& Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
   if (++num_nodes_ > max_trace_nodes) {
     fail(at, "the kernel has more than {} operations; C++ loops are unrolled", max_trace_nodes);
   }
@@ -108,6 +107,7 @@ void Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
     node.operands.push_back(operand.id_);
     last_use_[operand.id_] = num_nodes_;
   }
+  return node;
 }
 
 Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& result, Location at,
@@ -121,73 +121,13 @@ Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& resu
   return value;
 }
 
-Value Tracer::open_loop(const Value& count, Location at) {
-  type_of(count, at);
-  if (scopes_.size() > max_loop_depth) fail(at, "loops nest at most {} deep", max_loop_depth);
-  scopes_.push_back({.number = static_cast<std::uint32_t>(ended_.size()),
-                     .operands = {count},
-                     .location = at,
-                     .first_value = static_cast<ValueId>(trace_.types.size()),
-                     .first_node = num_nodes_});
-  ended_.emplace_back();
-  const Value round = add_value({i64});
-  scope().region.arguments.push_back(round.id_);
-  for (Value* variable : variables_) {
-    if (!is_visible(*variable)) continue;
-    scope().operands.push_back(*variable);
-    scope().carried.push_back(variable);
-    variable->id_ = add_value(type_of(*variable, at)).id_;
-    scope().region.arguments.push_back(variable->id_);
-  }
-  return round;
-}
-
-void Tracer::close_loop() {
-  const Location at = scope().location;
-  std::vector<Value> next;
-  for (const Value* variable : scope().carried) {
-    const Value current = value_of(scope().region.arguments[next.size() + 1]);
-    next.push_back(variable != nullptr ? *variable : current);
-    // Assigning through a `Value&` escapes the Var's own check.
-    const std::string before = type_of(current, at).to_string();
-    const std::string after = type_of(next.back(), at).to_string();
-    if (before != after)
-      fail(at, "a Var is {} before this loop, but becomes {} in it", before, after);
-  }
-  emit_effect(Op::yield, next, at);
-
-  Scope loop = std::move(scope());
-  scopes_.pop_back();
-  ended_[loop.number] = at;
-  emit_effect(Op::loop, loop.operands, at);
-  Node& node = scope().region.nodes.back();
-  node.regions.push_back(std::move(loop.region));
-  for (std::size_t i = 0; i < next.size(); ++i) {
-    const Value result = add_value(type_of(loop.operands[i + 1], at));
-    node.results.push_back(result.id_);
-    if (loop.carried[i] != nullptr) *loop.carried[i] = result;
-  }
-}
-
-void Tracer::check_assignment(const Value& target) const {
-  if (target.trace_ != serial_ || target.depth_ >= loop_depth()) return;
-  const Scope& loop = scopes_[target.depth_ + 1];
-  if (target.id_ >= loop.first_value || last_use_[target.id_] <= loop.first_node) return;
-  const std::vector<Node>& nodes = scopes_.back().region.nodes;
-  fail(nodes.empty() ? loop.location : nodes.back().location,
-       "the loop at {} reads a Value from before it and then assigns to it, but the next round "
-       "would "
-       "not see that; declare it as a Var",
-       to_string(loop.location));
-}
-
 std::uint32_t Value::loop_depth() {
   return current_tracer != nullptr ? current_tracer->loop_depth() : 0;
 }
 
 Value& Value::operator=(const Value& other) {
   if (this == &other) return *this;
-  if (current_tracer != nullptr && id_ != other.id_) current_tracer->check_assignment(*this);
+  if (current_tracer != nullptr && id_ != other.id_) current_tracer->check_assignment(*this, other);
   trace_ = other.trace_;
   id_ = other.id_;
   return *this;

@@ -47,8 +47,9 @@ class Tracer {
     std::function<std::vector<Value>(std::span<const Value>)> backward;
   };
 
-  /// A region that is being traced: the kernel's body, or that of a loop.
+  /// A region that is being traced: the kernel's body, or that of an operation.
   struct Scope {
+    Op op = Op::yield;
     std::uint32_t number = 0;
     Region region = {};
     std::vector<Call> calls = {};
@@ -83,10 +84,10 @@ class Tracer {
     return emit(op, std::span(operands), result, at, immediate);
   }
   /// Emits a node that has no result.
-  void emit_effect(Op op, std::span<const Value> operands, Location at);
+  Node& emit_effect(Op op, std::span<const Value> operands, Location at);
 
   static bool is_defined(const Value& value) { return value.defined(); }
-  /// Whether the value is of this trace, and not of a loop that has ended.
+  /// Whether the value is of this trace, and not of a region that has ended.
   bool is_visible(const Value& value) const;
   static ValueId id_of(const Value& value) { return value.id_; }
   Value value_of(ValueId id) const;
@@ -94,10 +95,14 @@ class Tracer {
   /// The innermost one.
   Scope& scope() { return scopes_.back(); }
   std::uint32_t loop_depth() const { return static_cast<std::uint32_t>(scopes_.size() - 1); }
-  /// Starts a loop that carries every variable, and returns the number of its round.
-  Value open_loop(const Value& count, Location at);
-  void close_loop();
-  void check_assignment(const Value& target) const;
+  /// Starts a loop or a branch that carries every variable, and returns the number of its round.
+  Value open_region(Op op, const Value& count, Location at);
+  void close_region(std::optional<Value> next_condition = std::nullopt);
+  /// Emits a `reduce` of `tiles`, whose region is what `combine` makes of its scalar arguments.
+  std::vector<Value> emit_reduce(
+      std::span<const Value> tiles, int axis, const Shape& result,
+      const std::function<std::vector<Value>(std::span<const Value>)>& combine, Location at);
+  void check_assignment(const Value& target, const Value& source) const;
   void add_variable(Value& variable) { variables_.push_back(&variable); }
   static void remove_variable(Value& variable);
 
@@ -134,6 +139,9 @@ class Tracer {
  private:
   [[noreturn]] void report(Location at, const std::string& message) const;
   Value add_value(const ValueType& type);
+  void push_scope(Op op, Location at);
+  /// Ends the innermost scope, and emits its operation with no results yet.
+  Node& pop_scope(std::span<const Value> yielded, std::span<const Value> operands);
   Value add_argument(int position);
 
   const KernelDefinition& definition_;

@@ -1,53 +1,8 @@
-// The operators that take gate and up from one tensor, as frameworks see them. Their backwards of
-// every order are those of the formula, on views of each tensor that holds a pair.
-#include <kiln/kiln.h>
-#include <kiln/operator.h>
+// The operators that take gate and up from one tensor, as frameworks see them.
+#include "kernels/pairs.h"
 
 namespace kiln::ops {
 namespace {
-
-std::vector<Tensor> run(const std::string& name, const Formula& primal, const OperatorCall& call) {
-  if (const Tensor& x = *call.arguments[0].tensor;
-      call.order == 0 && (x.rank() == 0 || x.size(-1) % 2 != 0))
-    throw Error(name + ": 'x' needs an even last dimension, but its shape is " +
-                x.shape().to_string());
-  // Which of the tensors and of the outputs are pairs.
-  std::vector<bool> inputs{true};
-  std::vector<bool> outputs{false};
-  const Formula* formula = &primal;
-  for (int order = 0; order < call.order; ++order) {
-    outputs.insert(outputs.end(), inputs.begin(), inputs.end());
-    std::swap(inputs, outputs);
-    formula = &formula->derivative();
-  }
-  const auto split = static_cast<Split>(call.arguments[inputs.size()].number.encode(u8));
-  const auto unpack = [&](const Tensor& tensor, bool is_pair, auto& views) {
-    if (!is_pair) return views.push_back(tensor);
-    for (const Tensor& half : split_gate(tensor, split)) views.push_back(half);
-  };
-
-  std::vector<Tensor> views;
-  for (std::size_t i = 0; i < inputs.size(); ++i)
-    unpack(*call.arguments[i].tensor, inputs[i], views);
-  std::vector<Argument> arguments(views.begin(), views.end());
-  const std::span<const Argument> others = call.arguments.subspan(inputs.size() + 1);
-  arguments.insert(arguments.end(), others.begin(), others.end());
-  if (call.order == 0) return formula->call(arguments);
-
-  FormulaOptions options{.only = std::vector<std::string>()};
-  std::vector<Tensor> results;
-  const std::vector<Parameter>& parameters = formula->definition().parameters;
-  std::size_t next = views.size() - formula->definition().num_outputs;
-  for (std::size_t i = 0; i < outputs.size(); next += outputs[i++] ? 2 : 1) {
-    if (!call.wants(i)) continue;
-    const Tensor& like = *call.arguments[inputs.size() - outputs.size() + i].tensor;
-    unpack(results.emplace_back(Tensor::empty_like(like)), outputs[i], options.into);
-    options.only->push_back(parameters[next].name);
-    if (outputs[i]) options.only->push_back(parameters[next + 1].name);
-  }
-  formula->call(arguments, options);
-  return results;
-}
 
 std::string subscripts(std::span<const Argument> arguments) {
   const Shape shape = arguments[0].tensor->shape();
@@ -65,7 +20,7 @@ Operator describe(const char* name, const Gated& gated) {
   return {.name = name,
           .parameters = described.parameters,
           .defaults = described.defaults,
-          .run = std::bind_front(run, std::string(name), std::cref(gated.formula)),
+          .run = PairedFormula{name, &gated.formula, {true}, false},
           .subscripts = subscripts};
 }
 

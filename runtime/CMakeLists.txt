@@ -31,6 +31,8 @@ add_library(kiln_runtime OBJECT
   formula/sample_arguments.cpp
   formula/strided_kernel.cpp
   formula/sums.cpp
+  formula/tiled_kernel.cpp
+  formula/tiling.cpp
   formula/tracing.cpp
   formula/walk.cpp
   graph.cpp
@@ -40,6 +42,8 @@ add_library(kiln_runtime OBJECT
   host/thread_pool.cpp
   interpreter/arithmetic.cpp
   interpreter/interpreter.cpp
+  interpreter/memory.cpp
+  interpreter/movement.cpp
   interpreter/nan_tracker.cpp
   kernel.cpp
   launch.cpp
@@ -53,6 +57,7 @@ add_library(kiln_runtime OBJECT
   settings.cpp
   stream.cpp
   tensor.cpp
+  tensor_list.cpp
   tensor_transfer.cpp
   testing/check.cpp
   testing/compare.cpp

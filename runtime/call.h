@@ -74,7 +74,8 @@ class Call {
   std::int64_t read(const Parameter& parameter, const Argument& argument) {
     switch (parameter.kind) {
       case Kind::pointer:
-        if (argument.kind != Kind::pointer) fail("'{}' takes a tensor", parameter.name);
+        if (argument.kind != Kind::pointer || argument.is_list != parameter.is_list)
+          fail("'{}' takes a {}", parameter.name, parameter.is_list ? "TensorList" : "tensor");
         return read(argument.tensor).value();
       case Kind::dtype:
         if (argument.kind != Kind::dtype) fail("'{}' takes a dtype", parameter.name);

@@ -34,10 +34,10 @@ struct Work {
 
   void add(const Trace& trace, const Region& region, std::int64_t tile) {
     for (const Node& node : region.nodes) {
-      loops = loops || node.op == Op::loop;
+      loops = loops || node.op == Op::loop || node.op == Op::while_loop;
       for (const Region& nested : node.regions) add(trace, nested, tile);
       if (node.operands.empty()) continue;
-      const bool accesses = node.op == Op::load || node.op == Op::store;
+      const bool accesses = node.op == Op::load || node.op == Op::store || node.op == Op::atomic;
       const ValueType& type = trace.types[accesses ? node.operands[0] : node.operands.back()];
       if (type.shape.numel() != tile) continue;
       if (accesses) {

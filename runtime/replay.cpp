@@ -29,8 +29,9 @@ Tensor span_of(const Tensor& tensor) {
 }
 
 bool has_sums(const Region& region) {
-  return std::ranges::any_of(
-      region.nodes, [](const Node& node) { return node.op == Op::sum || node.op == Op::loop; });
+  return std::ranges::any_of(region.nodes, [](const Node& node) {
+    return !node.regions.empty() || node.op == Op::atomic;
+  });
 }
 
 /// Empty if the two agree. The interpreter fuses nothing, has no cheap maths and sums in its own
@@ -75,6 +76,10 @@ void launch_with_replay(const Trace& trace, const Executable& executable, const 
   if (Backend::of(device).is_capturing(stream.handle())) {
     warn_once("debug capture",
               "KILN_DEBUG does not replay launches that are captured into a graph");
+    return executable.launch(launch);
+  }
+  if (std::ranges::any_of(launch.arguments, &Argument::is_list)) {
+    warn_once("debug list", "KILN_DEBUG does not replay launches that have a TensorList");
     return executable.launch(launch);
   }
   const StreamGuard guard(stream);

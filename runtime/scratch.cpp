@@ -38,6 +38,11 @@ Scratch::Scratch(Device device, std::span<const Argument> arguments, const Param
                  const ParameterSet& written)
     : stand_ins_(arguments.size()) {
   constexpr std::uintptr_t alignment = 256;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].is_list && written[i])
+      throw Error(
+          "a kernel that writes to a TensorList cannot be autotuned; launch it with one config");
+  }
   for (const Range& range : merged_ranges(arguments)) {
     if ((range.members & written).none()) continue;
     const std::uintptr_t bytes = range.end - range.begin;

@@ -19,6 +19,11 @@ struct TensorAccess {
     view.strides_ = strides;
     return view;
   }
+
+  static Tensor owned_by(Tensor tensor, std::shared_ptr<void> owner) {
+    tensor.owner_ = std::move(owner);
+    return tensor;
+  }
 };
 
 }  // namespace kiln

@@ -13,15 +13,19 @@ add_executable(kiln-tests
   compiler/ptx_test.cpp
   compiler/random_program.cpp
   compiler/random_program_test.cpp
+  compiler/random_tiles.cpp
   dsl/autodiff_test.cpp
+  dsl/effects_test.cpp
   dsl/loop_test.cpp
   dsl/maths_test.cpp
   dsl/number_test.cpp
   dsl/semantics_test.cpp
+  dsl/tiles_test.cpp
   dsl/trace_test.cpp
   kernels/block_style_test.cpp
   kernels/operators_test.cpp
   kernels/references_test.cpp
+  kernels/rows_test.cpp
   runtime/autotune_test.cpp
   runtime/cache/deploy_test.cpp
   runtime/cache/faults_test.cpp

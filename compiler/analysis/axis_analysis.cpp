@@ -61,6 +61,11 @@ class Rules {
         .Case<ProgramIdOp, NumProgramsOp>([&](auto) { result_.activeBits = 31; })
         .Case([&](ArangeOp op) { arange(static_cast<int64_t>(op.getStart())); })
         .Case([&](BroadcastOp) { broadcast(); })
+        .Case([&](ReshapeOp) { reshape(); })
+        .Case([&](PermuteOp op) { permute(op.getDims()); })
+        .Case([&](ConvertLayoutOp) { result_ = a(); })
+        .Case([&](ListItemOp) { result_.axes = a().axes; })
+        .Case([&](MultipleOfOp op) { multipleOf(static_cast<int64_t>(op.getDivisor())); })
         .Case<arith::AddIOp, AddPointerOp>([&](auto) { add(); })
         .Case([&](arith::SubIOp) { subtract(); })
         .Case([&](arith::MulIOp) { multiply(a(), b()); })
@@ -110,7 +115,51 @@ class Rules {
   void broadcast() {
     result_.constant = a().constant;
     result_.activeBits = a().activeBits;
-    for (auto [dim, axis] : axes()) axis = {1, a().axes[0].divisibility, shapeOf(type_)[dim]};
+    const ArrayRef<int64_t> source = shapeOf(op_->getOperand(0).getType());
+    for (auto [dim, axis] : axes()) {
+      const bool repeats = source.empty() || source[dim] == 1;
+      axis = repeats ? Axis{1, divisorOfAll(), shapeOf(type_)[dim]} : a().axes[dim];
+    }
+  }
+
+  /// What divides every element of the operand. Each axis knows such a number.
+  int64_t divisorOfAll() const {
+    int64_t divisor = 1;
+    for (const Axis& axis : a().axes)
+      divisor = std::max(divisor, axis.divisibilityEvery(1, stepOf(type_)));
+    return divisor;
+  }
+
+  void reshape() {
+    result_.constant = a().constant;
+    result_.activeBits = a().activeBits;
+    const ArrayRef<int64_t> source = shapeOf(op_->getOperand(0).getType());
+    const ArrayRef<int64_t> shape = shapeOf(type_);
+    for (auto [dim, axis] : axes()) {
+      axis = {1, divisorOfAll(), 1};
+      if (shape.empty() || shape[dim] == 1) continue;
+      // A step along this dimension is `step` steps along one of the source's.
+      int64_t step = ShapedType::getNumElements(shape.drop_front(dim + 1));
+      size_t from = source.size() - 1;
+      for (; step >= source[from]; --from) step /= source[from];
+      const Axis& own = a().axes[from];
+      axis.constancy = std::clamp<int64_t>(own.constancy / step, 1, shape[dim]);
+      if (step != 1) continue;
+      axis.contiguity = min(own.contiguity, shape[dim]);
+      axis.divisibility = own.divisibilityEvery(axis.contiguity, stepOf(type_));
+    }
+  }
+
+  void permute(ArrayRef<int64_t> dims) {
+    result_.constant = a().constant;
+    result_.activeBits = a().activeBits;
+    for (auto [dim, axis] : axes()) axis = a().axes[dims[dim]];
+  }
+
+  void multipleOf(int64_t divisor) {
+    result_ = a();
+    for (Axis& axis : result_.axes)
+      axis.divisibility = std::max(axis.divisibility, divisibilityOf(divisor));
   }
 
   void add() {

@@ -6,12 +6,14 @@ namespace mlir::kiln {
 namespace {
 
 /// Bounds the work that is repeated, and the recursion that repeats it.
-constexpr unsigned kMaxDepth = 12;
+constexpr unsigned kStep = 4;
+constexpr unsigned kMaxDepth = 12 * kStep;
 
 bool isCheap(Operation* op) {
   using namespace arith;
-  return isa<ArangeOp, BroadcastOp, AddPointerOp, PointerCastOp, AddIOp, SubIOp, MulIOp, ShLIOp,
-             ShRSIOp, ShRUIOp, AndIOp, OrIOp, XOrIOp, CmpIOp, ExtSIOp, ExtUIOp, TruncIOp>(op);
+  return isa<ArangeOp, BroadcastOp, ReshapeOp, PermuteOp, MultipleOfOp, AddPointerOp, PointerCastOp,
+             AddIOp, SubIOp, MulIOp, ShLIOp, ShRSIOp, ShRUIOp, AndIOp, OrIOp, XOrIOp, CmpIOp,
+             ExtSIOp, ExtUIOp, TruncIOp>(op);
 }
 
 }  // namespace
@@ -23,7 +25,8 @@ IndexArithmetic::IndexArithmetic(Operation* root) {
     for (const Value operand : op->getOperands()) {
       if (!isa<RankedTensorType>(operand.getType())) continue;
       if (!contains(operand)) return;
-      depth = std::max(depth, depths_[operand.getDefiningOp()] + 1);
+      depth = std::max(depth, depths_[operand.getDefiningOp()] +
+                                  (isa<BroadcastOp, ReshapeOp, PermuteOp>(op) ? kStep / 4 : kStep));
     }
     if (depth <= kMaxDepth) depths_[op] = depth;
   });

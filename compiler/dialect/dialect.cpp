@@ -87,8 +87,27 @@ LogicalResult LayoutAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
 
 LogicalResult BroadcastOp::verify() {
   const auto tile = dyn_cast<RankedTensorType>(getSource().getType());
-  if (tile && tile.getNumElements() != 1) return emitOpError("takes a scalar or one element");
-  return success();
+  const auto fits = [](int64_t from, int64_t to) { return from == 1 || from == to; };
+  if (!tile || std::ranges::equal(tile.getShape(), getType().getShape(), fits)) return success();
+  return emitOpError("repeats only dimensions of extent 1");
+}
+
+FlatLayout flatLayoutOf(Type type, Operation* op) {
+  if (isa<RankedTensorType>(type)) return FlatLayout::of(layoutOf(type), shapeOf(type));
+  return {{}, std::vector<unsigned>(llvm::Log2_32(numWarpsOf(op) * kWarpSize))};
+}
+
+std::optional<BitMap> sourceBitsOf(Operation* op) {
+  if (!isa<BroadcastOp, ReshapeOp, PermuteOp>(op)) return std::nullopt;
+  const ArrayRef<int64_t> source = shapeOf(op->getOperand(0).getType());
+  const ArrayRef<int64_t> result = shapeOf(op->getResultTypes()[0]);
+  if (source.empty() || result.empty()) return std::nullopt;
+  if (auto permute = dyn_cast<PermuteOp>(op)) return unpermuting(source, permute.getDims());
+  unsigned repeated = 0;
+  for (unsigned dim = 0; isa<BroadcastOp>(op) && dim < source.size(); ++dim) {
+    if (source[dim] == 1) repeated |= bitsOfDimension(result, dim);
+  }
+  return dropping(result, repeated);
 }
 
 llvm::hash_code hash_value(const LinearLayout& layout) {
@@ -143,7 +162,7 @@ bool isDisjointAccess(Operation* op) {
 }
 
 Value accessedPointers(Operation* op) {
-  return isa<LoadOp, StoreOp>(op) ? op->getOperand(0) : Value();
+  return isa<LoadOp, StoreOp, AtomicOp>(op) ? op->getOperand(0) : Value();
 }
 
 }  // namespace mlir::kiln

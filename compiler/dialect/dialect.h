@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/layout/linear_layout.h"
+#include "compiler/layout/flat_layout.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -17,6 +17,9 @@ inline constexpr StringLiteral kTargetAttr = "kiln.target";
 inline constexpr StringLiteral kNumWarpsAttr = "kiln.num_warps";
 inline constexpr StringLiteral kMaxRegistersAttr = "kiln.max_registers";
 inline constexpr StringLiteral kDivisibilityAttr = "kiln.divisibility";
+
+/// The lowering sets it if threads wait for each other on a target that has to know.
+inline constexpr StringLiteral kSynchronisesAttr = "kiln.synchronises";
 
 /// The widest access that a thread makes.
 inline constexpr unsigned kVectorBytes = 16;
@@ -39,7 +42,12 @@ const LinearLayout& layoutOf(Type tile);
 /// How many elements each thread holds; 1 of a scalar.
 unsigned numRegistersOf(Type type);
 
-/// The pointers of a load or a store; null for any other operation.
+/// Of a tile that has a layout; or of a scalar, in the module around `op`.
+FlatLayout flatLayoutOf(Type type, Operation* op);
+/// For a broadcast, reshape or permute of a tile: from the result's index to the source's.
+std::optional<BitMap> sourceBitsOf(Operation* op);
+
+/// The pointers of a load, a store or an atomic; null for any other operation.
 Value accessedPointers(Operation* op);
 bool isDisjointAccess(Operation* op);
 

@@ -78,6 +78,15 @@ SmallVector<Value> Emitter::repeat(Expr count, ValueRange carried,
   return loop.getResults();
 }
 
+SmallVector<Value> Emitter::repeatWhile(ValueRange first, function_ref<void(ValueRange)> body) {
+  const auto test = [](OpBuilder& builder, Location location, ValueRange all) {
+    scf::ConditionOp::create(builder, location, all[0], all.drop_front());
+  };
+  const auto round = [&](OpBuilder&, Location, ValueRange carried) { body(carried); };
+  return scf::WhileOp::create(*this, first.drop_front().getTypes(), first, test, round)
+      .getResults();
+}
+
 Expr Expr::bitcast(Type element) const {
   const Type type = withElementType(getType(), element);
   return type == getType() ? *this : emitter_->make<arith::BitcastOp>(type, *this);

@@ -38,6 +38,9 @@ class Emitter : public ImplicitLocOpBuilder {
   /// An `scf.for` from 0 to `count`. `body` takes the round's number and then what is carried, and
   /// ends with an `scf.yield`.
   SmallVector<Value> repeat(Expr count, ValueRange carried, function_ref<void(ValueRange)> body);
+  /// An `scf.while` that runs `body` for as long as the first of the values is true. `body` takes
+  /// the others, and ends with an `scf.yield` of all of them.
+  SmallVector<Value> repeatWhile(ValueRange first, function_ref<void(ValueRange)> body);
 
  private:
   Block* entry_;

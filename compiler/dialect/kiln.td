@@ -75,11 +75,60 @@ def Kiln_ArangeOp : Kiln_Op<"arange", [Pure]> {
 }
 
 def Kiln_BroadcastOp : Kiln_Op<"broadcast", [Pure, SameOperandsAndResultElementType]> {
-  let summary = "Repeats a scalar, or a tile of one element";
+  let summary = "Repeats a scalar, or a tile along its dimensions of extent 1";
   let arguments = (ins AnyType:$source);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "$source attr-dict `:` qualified(type($source)) `->` type($result)";
   let hasVerifier = 1;
+}
+
+class Kiln_MoveOp<string mnemonic, list<Trait> traits = []>
+    : Kiln_Op<mnemonic, [Pure, AllElementTypesMatch<["source", "result"]>] # traits> {
+  dag source = (ins AnyStaticShapeTensor:$source);
+  let arguments = source;
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` qualified(type($result))";
+}
+
+def Kiln_ReshapeOp : Kiln_MoveOp<"reshape"> {
+  let summary = "The same elements in row-major order; one element may become a scalar";
+  let results = (outs AnyType:$result);
+}
+
+def Kiln_PermuteOp : Kiln_MoveOp<"permute"> {
+  let summary = "Dimension i of the result is dimension dims[i] of the source";
+  let arguments = !con(source, (ins DenseI64ArrayAttr:$dims));
+}
+
+def Kiln_ConvertLayoutOp : Kiln_MoveOp<"convert_layout", [AllShapesMatch<["source", "result"]>]> {
+  let summary = "The same tile, held by other threads";
+}
+
+def Kiln_ExchangeOp : Kiln_MoveOp<"exchange", [AllTypesMatch<["source", "result"]>]> {
+  let summary = "The element with the row-major index i is the source's with i ^ mask";
+  let arguments = !con(source, (ins I32Attr:$mask));
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+def Kiln_GatherOp : Kiln_MoveOp<"gather", [
+    TypesMatchWith<"indices match result", "result", "indices", "integersLike($_self, 32)">]> {
+  let summary = "Takes each element's coordinate along `axis` from `indices`, modulo the extent";
+  let arguments = !con(source, (ins StaticShapeTensorOf<[I32]>:$indices, I32Attr:$axis));
+  let assemblyFormat = "$source `[` $indices `]` attr-dict `:` type($source) `->` type($result)";
+}
+
+def Kiln_ListItemOp : Kiln_Op<"list_item", [Pure, AllTypesMatch<["list", "result"]>]> {
+  let summary = "An address from a list's table, which is aligned as well as the table is";
+  let arguments = (ins Kiln_PointerType:$list, I64:$address);
+  let results = (outs Kiln_PointerType:$result);
+  let assemblyFormat = "$list `,` $address attr-dict `:` qualified(type($list))";
+}
+
+def Kiln_MultipleOfOp : Kiln_Op<"multiple_of", [Pure, Elementwise, SameOperandsAndResultType]> {
+  let summary = "Its operand, of which each integer or address is a multiple of `divisor`";
+  let arguments = (ins AnyType:$source, I64Attr:$divisor);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$source `,` $divisor attr-dict `:` qualified(type($source))";
 }
 
 def Kiln_AddPointerOp : Kiln_Op<"add_pointer", [
@@ -125,12 +174,42 @@ def Kiln_SigmoidOp : Kiln_Op<"sigmoid", [Pure, Elementwise, SameOperandsAndResul
   let assemblyFormat = "$source attr-dict `:` type($result)";
 }
 
-def Kiln_SumOp : Kiln_Op<"sum", [
-    Pure, TypesMatchWith<"result is an element", "source", "result", "getElementTypeOrSelf($_self)">]> {
-  let summary = "Adds up a tile, in an order that its layout decides";
-  let arguments = (ins 1DTensorOf<[F32, F64, I64]>:$source);
-  let results = (outs AnyTypeOf<[F32, F64, I64]>:$result);
-  let assemblyFormat = "$source attr-dict `:` type($source)";
+def Kiln_LookupOp : Kiln_CastOp<"lookup", ScalarOrTile<I64>, Kiln_Numbers> {
+  let summary = "Reads an entry of a table, which is given as bytes and has every index";
+  let arguments = !con(source, (ins StrAttr:$table));
+}
+
+def Kiln_InlinePtxOp : Kiln_Op<"inline_ptx", [Pure, Elementwise, AllTypesMatch<["equivalent", "result"]>]> {
+  let summary = "PTX on each element of the inputs; other targets give `equivalent`";
+  let arguments = (ins Kiln_Numbers:$equivalent, Variadic<AnyType>:$inputs, StrAttr:$text);
+  let results = (outs Kiln_Numbers:$result);
+  let assemblyFormat = "$text operands attr-dict `:` functional-type(operands, results)";
+}
+
+def Kiln_ReduceOp : Kiln_Op<"reduce", [Pure, SameOperandsShape, SingleBlock]> {
+  let summary = "Combines the elements along an axis, in an order that the layout decides";
+  let description = [{
+    The region takes an element of each source, then those at an index that has one more bit set,
+    and yields their combination. Every thread that holds a result gets the same bits.
+  }];
+  let arguments = (ins Variadic<AnyStaticShapeTensor>:$sources, I32Attr:$axis);
+  let results = (outs Variadic<Kiln_Numbers>:$combined);
+  let regions = (region SizedRegion<1>:$combiner);
+  let assemblyFormat = "$sources attr-dict `:` functional-type($sources, $combined) $combiner";
+}
+
+def Kiln_YieldOp : Kiln_Op<"yield", [Pure, Terminator, HasParent<"ReduceOp">]> {
+  let summary = "Ends a combiner";
+  let arguments = (ins Variadic<Kiln_Number>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Kiln_HistogramOp : Kiln_Op<"histogram", [
+    Pure, TypesMatchWith<"mask matches bins", "bins", "mask", "integersLike($_self, 1)">]> {
+  let summary = "Counts the lanes whose mask is true by their bin, which is within the result";
+  let arguments = (ins 1DTensorOf<[I32]>:$bins, 1DTensorOf<[I1]>:$mask);
+  let results = (outs 1DTensorOf<[I32]>:$result);
+  let assemblyFormat = "$bins `,` $mask attr-dict `:` type($bins) `->` type($result)";
 }
 
 def Kiln_LoadOp : Kiln_Op<"load", [
@@ -140,7 +219,8 @@ def Kiln_LoadOp : Kiln_Op<"load", [
     Follows<"pointers", "other", "pointeesOf($_self)">]> {
   let summary = "Reads memory; a lane whose mask is false touches none and gives `other`";
   let arguments = (ins Kiln_Pointers:$pointers, Optional<Kiln_Mask>:$mask,
-                       Optional<Kiln_Numbers>:$other, UnitAttr:$disjoint);
+                       Optional<Kiln_Numbers>:$other, UnitAttr:$disjoint,
+                       DefaultValuedAttr<I32Attr, "0">:$cache);
   let results = (outs Kiln_Numbers:$result);
   let assemblyFormat =
       "$pointers (`,` $mask^ `,` $other)? attr-dict `:` qualified(type($pointers))";
@@ -157,8 +237,48 @@ def Kiln_StoreOp : Kiln_Op<"store", [
     What a lane of a `disjoint` store writes is used only by that lane of `disjoint` accesses.
   }];
   let arguments = (ins Kiln_Pointers:$pointers, Kiln_Numbers:$value, Optional<Kiln_Mask>:$mask,
-                       UnitAttr:$disjoint);
+                       UnitAttr:$disjoint,
+                       DefaultValuedAttr<I32Attr, "0">:$cache);
   let assemblyFormat = "$pointers `,` $value (`,` $mask^)? attr-dict `:` qualified(type($pointers))";
+}
+
+def Kiln_AtomicOp : Kiln_Op<"atomic", [
+    MemoryEffects<[MemRead, MemWrite]>,
+    TypesMatchWith<"result matches pointers", "pointers", "result", "pointeesOf($_self)">,
+    TypesMatchWith<"expected matches pointers", "pointers", "expected", "pointeesOf($_self)">,
+    TypesMatchWith<"value matches pointers", "pointers", "value", "pointeesOf($_self)">,
+    TypesMatchWith<"mask matches pointers", "pointers", "mask", "integersLike($_self, 1)">]> {
+  let summary = "Changes memory as a packed AtomicForm says, and gives what was there, or else 0";
+  let arguments = (ins Kiln_Pointers:$pointers, Kiln_Numbers:$value, Kiln_Mask:$mask,
+                       Kiln_Numbers:$expected, I32Attr:$form, UnitAttr:$isUnsigned);
+  let results = (outs Kiln_Numbers:$result);
+  let assemblyFormat = 
+      "$pointers `,` $value `,` $mask `,` $expected attr-dict `:` qualified(type($pointers))";
+}
+
+def Kiln_PrefetchOp : Kiln_Op<"prefetch", [
+    TypesMatchWith<"mask matches pointers", "pointers", "mask", "integersLike($_self, 1)">]> {
+  let summary = "A hint that the memory will soon be read";
+  let arguments = (ins Kiln_Pointers:$pointers, Kiln_Mask:$mask);
+  let assemblyFormat = "$pointers `,` $mask attr-dict `:` qualified(type($pointers))";
+}
+
+def Kiln_PrintOp : Kiln_Op<"print"> {
+  let summary = "Writes a line for each element; `format` is printf's, for the values";
+  let arguments = (ins Variadic<ScalarOrTile<AnyTypeOf<[I64, F64]>>>:$values, StrAttr:$format);
+  let assemblyFormat = "$format ($values^ `:` type($values))? attr-dict";
+}
+
+def Kiln_AssertOp : Kiln_Op<"assert"> {
+  let summary = "Ends the launch with a message if any element is false";
+  let arguments = (ins Kiln_Mask:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `,` $message attr-dict `:` type($condition)";
+}
+
+def Kiln_AssumeOp : Kiln_Op<"assume"> {
+  let summary = "Promises that a scalar is true";
+  let arguments = (ins I1:$condition);
+  let assemblyFormat = "$condition attr-dict";
 }
 
 def Kiln_BarrierOp : Kiln_Op<"barrier"> {

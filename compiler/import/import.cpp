@@ -40,27 +40,89 @@ class Importer {
       emit_.setLoc(locationOf(emit_, node.location));
       SmallVector<Expr> operands;
       for (const dsl::ValueId id : node.operands) operands.push_back(emit_(values_[id]));
-      if (node.op == dsl::Op::store) {
-        StoreOp::create(emit_, operands[0], operands[1], optional(operands, 2), node.disjoint);
-      } else if (node.op == dsl::Op::loop) {
-        importLoop(node, operands);
-      } else if (node.op == dsl::Op::yield) {
-        scf::YieldOp::create(emit_, SmallVector<Value>(operands.begin(), operands.end()));
+      if (node.op == dsl::Op::yield) return;
+      if (node.results.empty() && node.regions.empty()) {
+        importEffect(node, operands);
+      } else if (!node.regions.empty()) {
+        for (const auto [id, result] : llvm::zip(node.results, importNested(node, operands)))
+          values_[id] = result;
       } else {
         values_[node.results[0]] = import(node, operands);
       }
     }
   }
 
-  void importLoop(const dsl::Node& node, ArrayRef<Expr> operands) {
+  /// Gives what the region yields. Its last arguments are `arguments`.
+  SmallVector<Value> import(const dsl::Region& region, ValueRange arguments) {
+    for (const auto [id, argument] :
+         llvm::zip(ArrayRef(region.arguments).take_back(arguments.size()), arguments))
+      values_[id] = argument;
+    import(region);
+    return llvm::map_to_vector(region.nodes.back().operands,
+                               [&](dsl::ValueId id) { return values_[id]; });
+  }
+
+  SmallVector<Value> importNested(const dsl::Node& node, ArrayRef<Expr> operands) {
     const dsl::Region& body = node.regions[0];
-    const SmallVector<Value> results = emit_.repeat(
-        operands[0], SmallVector<Value>(operands.drop_front()), [&](ValueRange arguments) {
-          for (const auto [id, argument] : llvm::zip(body.arguments, arguments))
-            values_[id] = argument;
-          import(body);
+    const SmallVector<Value> all(operands);
+    const SmallVector<Value> carried(operands.drop_front());
+    switch (node.op) {
+      case dsl::Op::loop:
+        return emit_.repeat(operands[0], carried, [&](ValueRange arguments) {
+          scf::YieldOp::create(emit_, import(body, arguments));
         });
-    for (const auto [id, result] : llvm::zip(node.results, results)) values_[id] = result;
+      case dsl::Op::while_loop:
+        return emit_.repeatWhile(all, [&](ValueRange arguments) {
+          SmallVector<Value> next = import(body, arguments);
+          std::rotate(next.begin(), next.end() - 1, next.end());
+          scf::YieldOp::create(emit_, next);
+        });
+      case dsl::Op::branch:
+        return emit_.choose(
+            operands[0], [&] { return import(body, carried); }, [&] { return carried; });
+      default: break;
+    }
+    const auto typesOf = [&](ArrayRef<dsl::ValueId> ids) {
+      return llvm::map_to_vector(ids,
+                                 [&](dsl::ValueId id) { return typeOf(emit_, trace_.types[id]); });
+    };
+    auto reduce = ReduceOp::create(emit_, typesOf(node.results), all, node.immediate);
+    const OpBuilder::InsertionGuard guard(emit_);
+    Block* combiner =
+        emit_.createBlock(&reduce.getCombiner(), {}, typesOf(body.arguments),
+                          SmallVector<Location>(body.arguments.size(), emit_.getLoc()));
+    YieldOp::create(emit_, import(body, combiner->getArguments()));
+    return reduce.getResults();
+  }
+
+  void importEffect(const dsl::Node& node, ArrayRef<Expr> operands) {
+    if (node.op == dsl::Op::store) {
+      StoreOp::create(emit_, operands[0], operands[1], optional(operands, 2), node.disjoint,
+                      node.immediate);
+    } else if (node.op == dsl::Op::assertion) {
+      AssertOp::create(emit_, operands[0], node.text);
+    } else if (node.op == dsl::Op::prefetch) {
+      PrefetchOp::create(emit_, operands[0], operands[1]);
+    } else if (node.op == dsl::Op::print) {
+      importPrint(node, operands);
+    } else if (shapeOf(operands[0].getType()).empty()) {
+      AssumeOp::create(emit_, operands[0]);
+    }
+  }
+
+  void importPrint(const dsl::Node& node, ArrayRef<Expr> operands) {
+    std::string format;
+    for (const char c : node.text) format.append(c == '%' ? 2 : 1, c);
+    SmallVector<Value> values;
+    for (const auto [id, operand] : llvm::zip(node.operands, operands)) {
+      const dsl::DType dtype = trace_.types[id].dtype;
+      format += dtype == dsl::f32   ? " %.9g"
+                : dtype == dsl::f64 ? " %.17g"
+                : dtype == dsl::u64 ? " %llu"
+                                    : " %lld";
+      values.push_back(dtype == dsl::f32 ? importCast(operand, dtype, dsl::f64) : operand);
+    }
+    PrintOp::create(emit_, values, format);
   }
 
   Value import(const dsl::Node& node, ArrayRef<Expr> operands) {
@@ -78,8 +140,27 @@ class Importer {
       case Op::pointer_cast: return emit_.make<PointerCastOp>(type, operands[0]);
       case Op::load:
         return emit_.make<LoadOp>(operands[0], optional(operands, 1), optional(operands, 2),
-                                  node.disjoint);
-      case Op::sum: return emit_.make<SumOp>(operands[0]);
+                                  node.disjoint, node.immediate);
+      case Op::atomic:
+        return emit_.make<AtomicOp>(type, operands[0], operands[1], operands[2],
+                                    operands[operands.size() > 3 ? 3 : 1], node.immediate,
+                                    result.dtype.is_unsigned_integer());
+      case Op::list_item: return emit_.make<ListItemOp>(type, operands[0], operands[1]);
+      case Op::reshape: return emit_.make<ReshapeOp>(type, operands[0]);
+      case Op::permute: {
+        SmallVector<int64_t> dims;
+        for (int dim = 0; dim < result.shape.rank(); ++dim)
+          dims.push_back(permuted_dimension(node, dim));
+        return emit_.make<PermuteOp>(type, operands[0], dims);
+      }
+      case Op::exchange: return emit_.make<ExchangeOp>(type, operands[0], node.immediate);
+      case Op::gather: return emit_.make<GatherOp>(type, operands[0], operands[1], node.immediate);
+      case Op::histogram: return emit_.make<HistogramOp>(type, operands[0], operands[1]);
+      case Op::multiple_of: return emit_.make<MultipleOfOp>(type, operands[0], node.immediate);
+      case Op::lookup: return emit_.make<LookupOp>(type, operands[0], node.text);
+      case Op::inline_ptx:
+        return emit_.make<InlinePtxOp>(type, operands[0], SmallVector<Value>(operands.drop_front()),
+                                       node.text);
       case Op::cast: return importCast(operands[0], operandDtype(), result.dtype);
       case Op::bitcast: return operands[0].bitcast(getElementTypeOrSelf(type));
       case Op::where: return select(operands[0], operands[1], operands[2]);

@@ -22,7 +22,8 @@
 
 namespace mlir::kiln {
 
-inline constexpr unsigned kWarpSize = 32;
+inline constexpr unsigned kLaneBits = 5;
+inline constexpr unsigned kWarpSize = 1U << kLaneBits;
 
 struct LinearLayout {
   using Coordinates = std::vector<std::int64_t>;

@@ -1,7 +1,10 @@
 #include "compiler/lowering/conversions.h"
+#include "compiler/lowering/effects.h"
 #include "compiler/lowering/memory.h"
+#include "compiler/lowering/movement.h"
 #include "compiler/lowering/reduction.h"
 #include "compiler/passes/passes.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::kiln {
 
@@ -20,9 +23,10 @@ class Distribution {
         thread_(target.enterKernel(emit_)),
         axes_(program),
         values_(program, axes_, emit_, target, *thread_),
-        memory_(emit_, *thread_, values_, axes_) {}
+        memory_(emit_, *thread_, values_, axes_),
+        threads_(emit_, *thread_, values_) {}
 
-  void run() {
+  LogicalResult run() {
     for (const BlockArgument argument : program_.getArguments()) {
       values_.set(
           argument, 0,
@@ -32,6 +36,7 @@ class Distribution {
     emit_.setLoc(program_.getLoc());
     thread_->finish();
     LLVM::ReturnOp::create(emit_, ValueRange());
+    return failure(threads_.failed());
   }
 
  private:
@@ -46,16 +51,38 @@ class Distribution {
   }
 
   void lower(Operation* op) {
-    if (auto load = dyn_cast<LoadOp>(op)) return memory_.startLoad(load);
-    if (auto store = dyn_cast<StoreOp>(op)) return memory_.lowerStore(store);
-    if (isa<BarrierOp>(op)) return thread_->barrier();
+    llvm::TypeSwitch<Operation*>(op)
+        .Case([&](LoadOp load) { memory_.startLoad(load); })
+        .Case([&](StoreOp store) { memory_.lowerStore(store); })
+        .Case([&](AtomicOp atomic) { set(atomic, lowerAtomic(threads_, target_, atomic)); })
+        .Case([&](BarrierOp) { thread_->barrier(); })
+        .Case([&](scf::ForOp loop) { lowerLoop(loop); })
+        .Case([&](scf::WhileOp loop) { lowerLoop(loop); })
+        .Case([&](scf::IfOp branch) { lowerBranch(branch); })
+        .Case([&](ReduceOp reduce) { lowerReduce(reduce); })
+        .Case([&](HistogramOp histogram) { set(histogram, lowerHistogram(threads_, histogram)); })
+        .Case([&](ExchangeOp exchange) { set(exchange, lowerExchange(threads_, exchange)); })
+        .Case([&](GatherOp gather) { set(gather, lowerGather(threads_, gather)); })
+        .Case([&](ConvertLayoutOp convert) {
+          set(convert, convertLayout(threads_, threads_.registersOf(convert.getSource()),
+                                     flatLayoutOf(convert.getSource().getType(), op),
+                                     flatLayoutOf(convert.getType(), op)));
+        })
+        .Case([&](PrefetchOp hint) { lowerPrefetch(threads_, hint); })
+        .Case([&](PrintOp print) { lowerPrint(threads_, print); })
+        .Case([&](AssertOp check) { lowerAssert(threads_, check); })
+        .Case([&](AssumeOp promise) {
+          LLVM::AssumeOp::create(emit_, values_.get(promise.getCondition(), 0));
+        })
+        .Default([&](Operation*) { lowerElementwise(op); });
+  }
 
-    if (auto loop = dyn_cast<scf::ForOp>(op)) return lowerLoop(loop);
+  void set(Value tile, const Registers& elements) {
+    values_.setAll(tile, SmallVector<Value>(elements.begin(), elements.end()));
+  }
 
+  void lowerElementwise(Operation* op) {
     const Value result = op->getResult(0);
-    if (auto sum = dyn_cast<SumOp>(op)) {
-      return values_.set(result, 0, lowerSum(sum.getSource(), values_, *thread_));
-    }
     if (isa<NarrowOp>(op)) return convertPairs(op, narrow, result);
     if (isa<arith::ExtFOp>(op) && isNarrowFloat(getElementTypeOrSelf(op->getOperand(0)))) {
       return convertPairs(op, widen, op->getOperand(0));
@@ -65,7 +92,20 @@ class Distribution {
     }
   }
 
-  /// Carries each register of each tile.
+  /// Takes each register of the block's arguments, and gives each of what it yields.
+  SmallVector<Value> lowerNested(Block& block, ValueRange arguments) {
+    const ThreadValues::Scope scope(values_);
+    values_.setAll(block.getArguments(), arguments);
+    lower(block);
+    return values_.getAll(block.getTerminator()->getOperands());
+  }
+
+  void lowerRound(Block& body, ValueRange arguments) {
+    threads_.forgetUse();
+    scf::YieldOp::create(emit_, lowerNested(body, arguments));
+    threads_.forgetUse();
+  }
+
   void lowerLoop(scf::ForOp loop) {
     const Expr start = values_.get(loop.getLowerBound(), 0);
     const Expr end = values_.get(loop.getUpperBound(), 0);
@@ -73,15 +113,43 @@ class Distribution {
     auto scalar = scf::ForOp::create(
         emit_, start, end, step, values_.getAll(loop.getInitArgs()),
         [](OpBuilder&, Location, Value, ValueRange) {}, loop.getUnsignedCmp());
-    {
-      const OpBuilder::InsertionGuard guard(emit_);
-      const ThreadValues::Scope scope(values_);
-      emit_.setInsertionPointToStart(scalar.getBody());
-      values_.setAll(loop.getBody()->getArguments(), scalar.getBody()->getArguments());
-      lower(*loop.getBody());
-      scf::YieldOp::create(emit_, values_.getAll(loop.getYieldedValues()));
-    }
+    const OpBuilder::InsertionGuard guard(emit_);
+    emit_.setInsertionPointToStart(scalar.getBody());
+    lowerRound(*loop.getBody(), scalar.getBody()->getArguments());
     values_.setAll(loop.getResults(), scalar.getResults());
+  }
+
+  /// It has the form that `repeatWhile` gives.
+  void lowerLoop(scf::WhileOp loop) {
+    const auto round = [&](ValueRange carried) { lowerRound(*loop.getAfterBody(), carried); };
+    values_.setAll(loop.getResults(), emit_.repeatWhile(values_.getAll(loop.getInits()), round));
+  }
+
+  void lowerBranch(scf::IfOp branch) {
+    const auto side = [&](Block* block) {
+      SmallVector<Value> results =
+          block != nullptr ? lowerNested(*block, {}) : SmallVector<Value>();
+      threads_.forgetUse();
+      return results;
+    };
+    values_.setAll(branch.getResults(), emit_.choose(
+                                            values_.get(branch.getCondition(), 0),
+                                            [&] { return side(branch.thenBlock()); },
+                                            [&] { return side(branch.elseBlock()); }));
+  }
+
+  void lowerReduce(ReduceOp reduce) {
+    const auto combine = [&](const Element& a, const Element& b) {
+      SmallVector<Value> both(a.begin(), a.end());
+      both.append(b.begin(), b.end());
+      return llvm::map_to_vector<2>(lowerNested(reduce.getCombiner().front(), both),
+                                    [&](Value scalar) { return emit_(scalar); });
+    };
+    const SmallVector<Element> elements = kiln::lowerReduce(threads_, reduce, combine);
+    for (const auto [reg, element] : llvm::enumerate(elements)) {
+      for (const auto [result, scalar] : llvm::zip(reduce.getResults(), element))
+        values_.set(result, reg, scalar);
+    }
   }
 
   void convertPairs(Operation* op, Pair (*convert)(const Target&, const Pair&, FloatType),
@@ -105,6 +173,7 @@ class Distribution {
   AxisAnalysis axes_;
   ThreadValues values_;
   MemoryLowering memory_;
+  Communication threads_;
 };
 
 struct Distribute : impl::KilnDistributeBase<Distribute> {
@@ -118,7 +187,8 @@ struct Distribute : impl::KilnDistributeBase<Distribute> {
       ImplicitLocOpBuilder builder(program.getLoc(), program);
       auto kernel = target->declareKernel(builder, program.getName(), arguments,
                                           numWarpsOf(program) * kWarpSize);
-      Distribution(program, kernel.addEntryBlock(builder), *target).run();
+      if (failed(Distribution(program, kernel.addEntryBlock(builder), *target).run()))
+        return signalPassFailure();
       program.erase();
     }
   }

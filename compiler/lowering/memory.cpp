@@ -63,6 +63,9 @@ std::optional<unsigned> MemoryLowering::decidingLane(Lanes lanes, arith::CmpIOp 
 /// For `Any`, the answer may be true when no lane is live, which only costs time.
 Expr MemoryLowering::areLive(Lanes lanes, Value mask, const Access& access, unsigned first) {
   if (axes_.axisOf(mask, access.dim).constancy >= access.width) return values_.get(mask, first);
+  // It varies along the vector, so the source has that vector too, in neighbouring registers.
+  if (auto broadcast = mask.getDefiningOp<BroadcastOp>())
+    return areLive(lanes, broadcast.getSource(), access, values_.sourceRegister(broadcast, first));
   if (auto conjunction = mask.getDefiningOp<arith::AndIOp>();
       conjunction &&
       (values_.isLazy(conjunction) || conjunction.getRhs().getDefiningOp<arith::CmpIOp>())) {
@@ -167,7 +170,8 @@ void MemoryLowering::startLoad(LoadOp op) {
     const Value whole = isWhole(access, first, source);
     Words fallback = pack(op.getOther(), access, first, access.width);
     if (whole && fallback.empty()) fallback.assign(numWords, emit_.constant(wordType, 0));
-    load.words.append(thread_.load(source, access.vectorBytes(), whole, fallback));
+    load.words.append(thread_.load(source, access.vectorBytes(), whole, fallback,
+                                   static_cast<dsl::Cache>(op.getCache())));
   }
   if (access.numElements == 1) return unpack(load);
   started_.push_back(std::move(load));
@@ -216,7 +220,8 @@ void MemoryLowering::reloadPartial(ArrayRef<StartedLoad*> loads) {
           const Value source = address(access, reg);
           const Value live = laneIsLive(access, reg);
           pieces.append(thread_.load(source, access.elementBytes, live,
-                                     pack(load->op.getOther(), access, reg, 1)));
+                                     pack(load->op.getOther(), access, reg, 1),
+                                     static_cast<dsl::Cache>(load->op.getCache())));
         }
         words.append(concatenate(pieces, access.vectorBytes()));
       }
@@ -232,16 +237,17 @@ void MemoryLowering::reloadPartial(ArrayRef<StartedLoad*> loads) {
 
 void MemoryLowering::lowerStore(StoreOp op) {
   Access access = plan(op.getPointers(), op.getMask());
+  const auto cache = static_cast<dsl::Cache>(op.getCache());
   const Type type = op.getPointers().getType();
   const unsigned redundant =
       isa<RankedTensorType>(type) ? layoutOf(type).redundantThreadBits() : ~0U;
-  const Value isOwner = redundant == 0 ? Value() : equal(values_.threadId() & redundant, 0);
+  const Value isOwner = redundant == 0 ? Value() : values_.hasNoneOf(redundant);
 
   for (unsigned first = 0; first < access.numElements; first += access.width) {
     const Value destination = address(access, first);
     const Value predicate = both(isOwner, isWhole(access, first, destination));
     thread_.store(destination, access.vectorBytes(), predicate,
-                  pack(op.getValue(), access, first, access.width));
+                  pack(op.getValue(), access, first, access.width), cache);
   }
   if (!access.partial) return;
   emit_.when(both(isOwner, access.partial), [&] {
@@ -249,7 +255,8 @@ void MemoryLowering::lowerStore(StoreOp op) {
     for (unsigned reg = 0; reg < access.numElements; ++reg) {
       const Value destination = address(access, reg);
       const Value live = laneIsLive(access, reg);
-      thread_.store(destination, access.elementBytes, live, pack(op.getValue(), access, reg, 1));
+      thread_.store(destination, access.elementBytes, live, pack(op.getValue(), access, reg, 1),
+                    cache);
     }
   });
 }

@@ -3,57 +3,184 @@
 namespace mlir::kiln {
 namespace {
 
-/// Of a power-of-two number of terms.
-Expr sumPairwise(ArrayRef<Expr> terms) {
-  if (terms.size() == 1) return terms[0];
-  const Expr left = sumPairwise(terms.take_front(terms.size() / 2));
-  return left + sumPairwise(terms.drop_front(terms.size() / 2));
-}
+/// With more warps than this, each lane reads one partial result rather than all of them.
+constexpr unsigned kMaxPartialsRead = 8;
 
-Expr shuffleXor(Thread& thread, Expr value, unsigned laneMask) {
-  const Expr bits = value.bits();
-  Expr result = thread.shuffleXor(bits.resize(32), laneMask).resize(bits.width());
-  if (bits.width() == 64)
-    result = result | thread.shuffleXor((bits >> 32).resize(32), laneMask).resize(64) << 32;
-  return result.bitcast(value.getType());
-}
-
-/// Warps whose ids differ only in `redundantBits` hold the same elements.
-Expr sumOverWarps(Expr own, unsigned numWarps, unsigned redundantBits, ThreadValues& values,
-                  Thread& thread) {
-  Emitter& emit = own.emitter();
-  const unsigned bytes = own.width() / 8;
-  const Expr shared = thread.sharedMemory(numWarps * bytes);
-  const Expr id = values.threadId();
-  emit.when(equal(id & (kWarpSize - 1), 0), [&] {
-    LLVM::StoreOp::create(emit, own, values.advance(shared, id >> llvm::Log2_32(kWarpSize), bytes));
+/// Whether swapping its two elements changes no bit of the result.
+bool isSymmetric(Block& combiner) {
+  const unsigned count = combiner.getNumArguments() / 2;
+  return llvm::all_of(combiner.getTerminator()->getOpOperands(), [&](OpOperand& result) {
+    Operation* op = result.get().getDefiningOp();
+    const std::array<Value, 2> own{combiner.getArgument(result.getOperandNumber()),
+                                   combiner.getArgument(result.getOperandNumber() + count)};
+    return op != nullptr && op->hasTrait<OpTrait::IsCommutative>() &&
+           std::is_permutation(own.begin(), own.end(), op->operand_begin(), op->operand_end());
   });
-  thread.barrier();
-  SmallVector<Expr> terms;
-  for (unsigned warp = 0; warp < numWarps; ++warp) {
-    if ((warp & redundantBits) != 0) continue;
-    terms.push_back(
-        emit.make<LLVM::LoadOp>(own.getType(), values.advance(shared, id.constant(warp), bytes)));
-  }
-  thread.barrier();  // The next use of the memory may come at once.
-  return sumPairwise(terms);
 }
+
+/// Bases that number the threads by the given bits of their id alone, in steps of `step`.
+std::vector<unsigned> numbering(unsigned threadBits, unsigned step = 1) {
+  std::vector<unsigned> bases(llvm::bit_width(threadBits));
+  for (const auto [bit, basis] : llvm::enumerate(bases))
+    basis = (threadBits >> bit & 1) != 0 ? std::exchange(step, 2 * step) : 0;
+  return bases;
+}
+
+class Reduction {
+ public:
+  Reduction(Communication& program, ReduceOp op, Combiner combine)
+      : program_(program),
+        op_(op),
+        combine_(combine),
+        symmetric_(isSymmetric(op.getCombiner().front())),
+        layout_(flatLayoutOf(op.getSources()[0].getType(), op)),
+        axis_(bitsOfDimension(shapeOf(op.getSources()[0].getType()), op.getAxis())),
+        lanes_(layout_.threadBitsIn(axis_) % kWarpSize),
+        warps_(layout_.threadBitsIn(axis_) - lanes_) {}
+
+  SmallVector<Element> run() {
+    SmallVector<Element> results;
+    const unsigned registers = layout_.registerOf(axis_);
+    for (unsigned first = 0; first < layout_.numRegisters(); ++first) {
+      if ((first & registers) != 0) continue;
+      SmallVector<Element> terms;
+      for (unsigned reg = 0; terms.empty() || reg != 0; reg = (reg - registers) & registers) {
+        terms.push_back(llvm::map_to_vector<2>(
+            op_.getSources(), [&](Value tile) { return program_.values.get(tile, first | reg); }));
+      }
+      results.push_back(acrossLanes(pairwise(terms), lanes_));
+    }
+    if (warps_ == 0) return results;
+
+    unsigned bytes = 0;
+    for (const Expr scalar : results[0]) bytes += slotBytes(scalar);
+    const size_t atOnce = std::max(Communication::kWantedBytes / bytes, 1U);
+    for (size_t first = 0; first < results.size(); first += atOnce)
+      acrossWarps(MutableArrayRef(results).drop_front(first).take_front(atOnce), bytes);
+    return results;
+  }
+
+ private:
+  Element pairwise(ArrayRef<Element> terms) const {
+    if (terms.size() == 1) return terms[0];
+    const Element earlier = pairwise(terms.take_front(terms.size() / 2));
+    return combine_(earlier, pairwise(terms.drop_front(terms.size() / 2)));
+  }
+
+  /// Both lanes of a pair combine in the same order, so that a scalar is the same in every thread.
+  Element acrossLanes(Element own, unsigned laneBits) const {
+    for (unsigned bit = 1; bit < kWarpSize; bit *= 2) {
+      if ((laneBits & bit) == 0) continue;
+      Element other;
+      for (const auto [i, scalar] : llvm::enumerate(own))
+        other.push_back(i != 0 && Value(scalar) == Value(own[i - 1])
+                            ? other.back()
+                            : program_.shuffleXor(scalar, bit));
+      for (size_t i = 0; !symmetric_ && i < own.size(); ++i) {
+        const Expr isEarlier = program_.values.hasNoneOf(bit);
+        const Expr earlier = select(isEarlier, own[i], other[i]);
+        other[i] = select(isEarlier, other[i], own[i]);
+        own[i] = earlier;
+      }
+      own = combine_(own, other);
+    }
+    return own;
+  }
+
+  unsigned numPartials() const { return 1U << llvm::popcount(warps_); }
+  /// The threads' bits that tell results apart.
+  unsigned distinct() const { return layout_.threadBitsIn(~axis_); }
+  /// For one register of one tile, in all threads.
+  unsigned slotBytes(Expr scalar) const {
+    return llvm::alignTo(
+        (numPartials() << llvm::popcount(distinct())) * Communication::bytesOf(scalar.getType()),
+        kVectorBytes);
+  }
+
+  void acrossWarps(MutableArrayRef<Element> elements, unsigned bytesEach) const {
+    ThreadValues& values = program_.values;
+    const Expr memory = program_.acquire(bytesEach * elements.size());
+    SmallVector<Element> slots;
+    unsigned offset = 0;
+    for (const Element& element : elements) {
+      Element& own = slots.emplace_back();
+      for (const Expr scalar : element)
+        own.push_back(values.advance(
+            memory, values.threadId().constant(std::exchange(offset, offset + slotBytes(scalar))),
+            1));
+    }
+    const Expr row = values.ofThread(numbering(distinct(), numPartials()));
+    const unsigned alike = lanes_ | layout_.redundantThreadBits();
+    program_.inThreadsWithout(alike, [&] {
+      const Expr index = row + values.ofThread(numbering(warps_));
+      for (const auto [element, own] : llvm::zip(elements, slots)) {
+        for (const auto [scalar, slot] : llvm::zip(element, own))
+          program_.write(slot, index, scalar);
+      }
+    });
+    program_.thread.barrier();
+
+    // Lanes that want the same result share the reading.
+    unsigned sharing = numPartials() > kMaxPartialsRead ? alike % kWarpSize : 0;
+    while (llvm::popcount(sharing) > llvm::popcount(warps_)) sharing &= sharing - 1;
+    const unsigned count = numPartials() >> llvm::popcount(sharing);
+    const Expr first = row + values.ofThread(numbering(sharing, count));
+    for (const auto [element, own] : llvm::zip(elements, slots)) {
+      SmallVector<Element> terms(count);
+      for (const auto [scalar, slot] : llvm::zip(element, own)) {
+        const unsigned width =
+            std::min(count, kVectorBytes / Communication::bytesOf(scalar.getType()));
+        for (unsigned i = 0; i < count;) {
+          for (const Expr term : program_.read(slot, first + i, scalar.getType(), width))
+            terms[i++].push_back(term);
+        }
+      }
+      element = acrossLanes(pairwise(terms), sharing);
+    }
+  }
+
+  Communication& program_;
+  ReduceOp op_;
+  Combiner combine_;
+  bool symmetric_;
+  FlatLayout layout_;
+  /// The axis in the tile's index, and in the thread's id.
+  unsigned axis_;
+  unsigned lanes_;
+  unsigned warps_;
+};
 
 }  // namespace
 
-Expr lowerSum(Value tile, ThreadValues& values, Thread& thread) {
-  const LinearLayout& layout = layoutOf(tile.getType());
-  SmallVector<Expr> terms;
-  for (unsigned reg = 0; reg < layout.numRegisters(); ++reg) terms.push_back(values.get(tile, reg));
-  Expr sum = sumPairwise(terms);
+SmallVector<Element> lowerReduce(Communication& program, ReduceOp op, Combiner combine) {
+  return Reduction(program, op, combine).run();
+}
 
-  const unsigned redundant = layout.redundantThreadBits();
-  for (unsigned bit = 1; bit < kWarpSize; bit *= 2) {
-    if ((redundant & bit) == 0) sum = sum + shuffleXor(thread, sum, bit);
+Registers lowerHistogram(Communication& program, HistogramOp op) {
+  const FlatLayout to = flatLayoutOf(op.getType(), op);
+  const Registers bins = program.registersOf(op.getBins());
+  const Registers masks = program.registersOf(op.getMask());
+  const Expr own = program.values.ofThread(to.threads);
+  const Expr memory = program.acquire(op.getType().getNumElements() * sizeof(int32_t));
+  program.inThreadsWithout(to.redundantThreadBits(), [&] {
+    for (unsigned reg = 0; reg < to.numRegisters(); ++reg)
+      program.write(memory, own + to.indexOf(reg), own.constant(0));
+  });
+  program.thread.barrier();
+  const Expr isOwner =
+      program.values.hasNoneOf(layoutOf(op.getBins().getType()).redundantThreadBits());
+  for (const auto [bin, mask] : llvm::zip(bins, masks)) {
+    program.emit.when(isOwner & mask, [&] {
+      LLVM::AtomicRMWOp::create(program.emit, LLVM::AtomicBinOp::add,
+                                program.values.advance(memory, bin, sizeof(int32_t)),
+                                own.constant(1), LLVM::AtomicOrdering::monotonic);
+    });
   }
-  const unsigned numWarps = 1U << layout.warps.size();
-  if (redundant / kWarpSize == numWarps - 1) return sum;
-  return sumOverWarps(sum, numWarps, redundant / kWarpSize, values, thread);
+  program.thread.barrier();
+  Registers counts;
+  for (unsigned reg = 0; reg < to.numRegisters(); ++reg)
+    counts.push_back(program.read(memory, own + to.indexOf(reg), own.getType())[0]);
+  return counts;
 }
 
 }  // namespace mlir::kiln

@@ -1,11 +1,19 @@
-// Sums over a tile: within a thread, then between the lanes of a warp by shuffles, then between
-// warps through shared memory. Each step is a fixed tree, so all threads get the same bits.
+// Reductions: within each thread, then between lanes by shuffles, then between warps through shared
+// memory.
 #pragma once
 
-#include "compiler/lowering/thread_values.h"
+#include "compiler/lowering/communication.h"
 
 namespace mlir::kiln {
 
-Expr lowerSum(Value tile, ThreadValues& values, Thread& thread);
+/// One scalar of each tile that is reduced.
+using Element = SmallVector<Expr, 2>;
+/// Builds the reduction's region.
+using Combiner = function_ref<Element(const Element&, const Element&)>;
+
+/// Gives an element for each register of the results.
+SmallVector<Element> lowerReduce(Communication& program, ReduceOp op, Combiner combine);
+
+Registers lowerHistogram(Communication& program, HistogramOp op);
 
 }  // namespace mlir::kiln

@@ -1,5 +1,7 @@
 #include "compiler/lowering/thread_values.h"
 
+#include <map>
+
 #include "compiler/lowering/conversions.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -75,11 +77,15 @@ Expr ThreadValues::build(Operation* op, unsigned reg) {
       .Case([&](ProgramIdOp op) { return thread_.programId(op.getAxis()).resize(64); })
       .Case([&](NumProgramsOp op) { return thread_.numPrograms(op.getAxis()).resize(64); })
       .Case([&](ArangeOp op) { return arange(op, reg); })
-      .Case([&](BroadcastOp op) { return get(op.getSource(), 0); })
+      .Case<BroadcastOp, ReshapeOp, PermuteOp>(
+          [&](auto) { return get(op->getOperand(0), sourceRegister(op, reg)); })
+      .Case([&](ListItemOp) { return emit_.make<LLVM::IntToPtrOp>(type, operand(1)); })
+      .Case([&](LookupOp op) { return lookup(op, operand(0)); })
+      .Case([&](InlinePtxOp op) { return inlinePtx(op, reg); })
       .Case([&](AddPointerOp op) {
         return advance(operand(0), operand(1), pointeeBytes(op.getType()));
       })
-      .Case([&](PointerCastOp) { return operand(0); })
+      .Case<PointerCastOp, MultipleOfOp>([&](auto) { return operand(0); })
       .Case([&](arith::BitcastOp) { return operand(0).bitcast(type); })
       .Case([&](ToIntegerOp op) {
         return callIntrinsic(emit_, op.getIsUnsigned() ? "fptoui.sat" : "fptosi.sat", type,
@@ -107,6 +113,48 @@ Expr ThreadValues::arange(ArangeOp op, unsigned reg) {
   // A thread's bits and a register's never overlap, so their xor is a sum.
   if (reg != 0) return get(op, 0) + layout.apply(reg, 0)[0];
   return threadCoordinate(layout, 0).resize(64) + op.getStart();
+}
+
+unsigned ThreadValues::sourceRegister(Operation* op, unsigned reg) {
+  if (reg == 0 || !isa<RankedTensorType>(op->getOperand(0).getType())) return 0;
+  std::vector<unsigned>& bases = sourceRegisters_[op];
+  if (bases.empty()) {
+    const FlatLayout source = flatLayoutOf(op->getOperand(0).getType(), op);
+    const BitMap map = *sourceBitsOf(op);
+    for (const unsigned basis : flatLayoutOf(op->getResultTypes()[0], op).registers)
+      bases.push_back(source.registerOf(combineBases(map, basis)));
+  }
+  return combineBases(bases, reg);
+}
+
+Expr ThreadValues::lookup(LookupOp op, Expr index) {
+  const Type type = scalarType(op.getType());
+  const unsigned bytes = llvm::divideCeil(type.getIntOrFloatBitWidth(), 8);
+  const Expr table = constantBytes(emit_, op.getTable(), target_.pointerType(op.getContext()));
+  const Expr entry =
+      emit_.make<LLVM::LoadOp>(emit_.getIntegerType(8 * bytes), advance(table, index, bytes));
+  return entry.resize(type.getIntOrFloatBitWidth()).bitcast(type);
+}
+
+Expr ThreadValues::inlinePtx(InlinePtxOp op, unsigned reg) {
+  const auto inputs =
+      llvm::map_to_vector(op.getInputs(), [&](Value input) { return get(input, reg); });
+  const std::optional<Expr> result =
+      target_.inlinePtx(emit_, op.getText(), scalarType(op.getType()), inputs);
+  return result ? *result : get(op.getEquivalent(), reg);
+}
+
+Expr ThreadValues::ofThread(ArrayRef<unsigned> bases) const {
+  // Bits that move by the same distance move together.
+  std::map<int, unsigned> byDistance;
+  for (const auto [bit, basis] : llvm::enumerate(bases)) {
+    for (unsigned rest = basis; rest != 0; rest &= rest - 1)
+      byDistance[llvm::countr_zero(rest) - static_cast<int>(bit)] |= 1U << bit;
+  }
+  Expr sum = threadId_.constant(0);
+  for (const auto [distance, bits] : byDistance)
+    sum = sum ^ (distance < 0 ? (threadId_ & bits) >> -distance : (threadId_ & bits) << distance);
+  return sum;
 }
 
 Expr ThreadValues::threadCoordinate(const LinearLayout& layout, unsigned dim) {

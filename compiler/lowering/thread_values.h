@@ -35,9 +35,16 @@ class ThreadValues {
   /// Builds one element of an operation that has no effects.
   Expr compute(Operation* op, unsigned reg);
 
+  /// Where an element of a broadcast, reshape or permute comes from.
+  unsigned sourceRegister(Operation* op, unsigned reg);
+
   /// `pointer` moved by `offset` elements of `bytes` each.
   Expr advance(Expr pointer, Expr offset, unsigned bytes);
   Expr threadId() const { return threadId_; }
+  /// Whether those bits of the thread's id are clear.
+  Expr hasNoneOf(unsigned threadBits) const { return equal(threadId_ & threadBits, 0); }
+  /// The xor of the bases whose bits are set in the thread's id, as an i32.
+  Expr ofThread(ArrayRef<unsigned> bases) const;
 
   /// Forgets, when it ends, what was built while it lived. Open one for each nested region.
   class Scope {
@@ -52,10 +59,13 @@ class ThreadValues {
   Expr build(Operation* op, unsigned reg);
   Expr constant(arith::ConstantOp op);
   Expr arange(ArangeOp op, unsigned reg);
+  Expr lookup(LookupOp op, Expr index);
+  Expr inlinePtx(InlinePtxOp op, unsigned reg);
   Expr threadCoordinate(const LinearLayout& layout, unsigned dim);
 
   const AxisAnalysis& axes_;
   DenseMap<Value, unsigned> repeats_;
+  DenseMap<Operation*, std::vector<unsigned>> sourceRegisters_;
   Emitter& emit_;
   const Target& target_;
   Thread& thread_;

@@ -85,19 +85,25 @@ Pending insertBarriers(Block& block, Pending pending, const AxisAnalysis& axes) 
   OpBuilder builder = OpBuilder::atBlockBegin(&block);
   for (Operation& op : block) {
     if (isa<BarrierOp>(op)) pending = {};
-    if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      // The body follows either what is before the loop or its own end, and may not run at all.
-      const Pending round = insertBarriers(*loop.getBody(), pending, axes);
-      reads.addRound(round.reads);
-      writes.addRound(round.writes);
-      insertBarriers(*loop.getBody(), pending, axes);
+    if (isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op)) {
+      // A region follows what is before it, or in a loop its own end, and may not run at all.
+      for (int pass = isa<scf::IfOp>(op) ? 1 : 0; pass < 2; ++pass) {
+        for (Region& region : op.getRegions()) {
+          if (region.empty() || llvm::hasSingleElement(region.front())) continue;
+          const Pending round = insertBarriers(region.front(), pending, axes);
+          reads.addRound(round.reads);
+          writes.addRound(round.writes);
+        }
+      }
       builder.setInsertionPointAfter(&op);
     }
     const Value pointers = accessedPointers(&op);
     if (!pointers || (isDisjointAccess(&op) && !needsOwner(pointers))) continue;
 
-    const std::optional<ExclusiveAccess> access = asExclusive(pointers, axes);
-    const bool isWrite = isa<StoreOp>(op);
+    // An atomic orders the accesses of the whole program, so it has a barrier on either side.
+    const std::optional<ExclusiveAccess> access =
+        isa<AtomicOp>(op) ? std::nullopt : asExclusive(pointers, axes);
+    const bool isWrite = !isa<LoadOp>(op);
     if (writes.mayCrossThreads(access) || (isWrite && reads.mayCrossThreads(access))) {
       // As early as it can go: there, warps have not yet drifted apart waiting for their loads.
       BarrierOp::create(builder, op.getLoc());

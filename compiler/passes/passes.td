@@ -23,7 +23,8 @@ def KilnAssignLayouts : Pass<"kiln-assign-layouts", "func::FuncOp"> {
   let summary = "Give every tile a layout";
   let description = [{
     Tiles that elementwise operations or a loop connect share one layout, which their loads and
-    stores choose. Index arithmetic connects nothing: it is copied for each layout that uses it.
+    stores choose, and which spreads across changes of shape. Where two layouts meet, the tile is
+    converted. Index arithmetic connects nothing: it is copied for each layout that uses it.
   }];
 }
 

@@ -10,6 +10,8 @@ namespace {
 
 using dsl::HostProgram;
 
+static_assert(HostProgram::shared_bytes == kMaxSharedBytes);
+
 class CpuThread : public Thread {
  public:
   explicit CpuThread(Emitter& emit)
@@ -39,6 +41,7 @@ class CpuThread : public Thread {
   }
 
   void barrier() override {
+    emit_.module()->setAttr(kSynchronisesAttr, emit_.getUnitAttr());
     const Value function = read(program_.getType(), program_, offsetof(HostProgram, barrier));
     const Type none = LLVM::LLVMVoidType::get(emit_.getContext());
     LLVM::CallOp::create(emit_, LLVM::LLVMFunctionType::get(none, program_.getType()),
@@ -46,13 +49,18 @@ class CpuThread : public Thread {
   }
 
   Expr shuffleXor(Expr word, unsigned laneMask) override {
+    return shuffle(word, threadId() ^ laneMask);
+  }
+
+  Expr shuffle(Expr word, Expr lane) override {
     const auto slot = [&](Expr thread) {
       return emit_.make<LLVM::GEPOp>(program_.getType(), word.getType(), memory(),
                                      ValueRange{thread});
     };
     LLVM::StoreOp::create(emit_, word, slot(threadId()));
     barrier();
-    const Expr received = read(word.getType(), slot(threadId() ^ laneMask), 0);
+    const Expr received =
+        read(word.getType(), slot((threadId() & -int{kWarpSize}) | (lane & (kWarpSize - 1))), 0);
     barrier();
     return received;
   }
@@ -61,7 +69,8 @@ class CpuThread : public Thread {
     return emit_(advance(memory(), HostProgram::shuffle_bytes));
   }
 
-  Words load(Value address, unsigned bytes, Value predicate, const Words& fallback) override {
+  Words load(Value address, unsigned bytes, Value predicate, const Words& fallback,
+             dsl::Cache) override {
     const auto [type, count] = wordsOf(emit_, bytes);
     const Value source = redirect(address, bytes, predicate);
     Words words;
@@ -72,11 +81,37 @@ class CpuThread : public Thread {
     return words;
   }
 
-  void store(Value address, unsigned bytes, Value predicate, const Words& words) override {
+  void store(Value address, unsigned bytes, Value predicate, const Words& words,
+             dsl::Cache) override {
     const Value destination = redirect(address, bytes, predicate);
     for (const auto [i, word] : llvm::enumerate(words)) {
       LLVM::StoreOp::create(emit_, word, advance(destination, 4 * i), /*alignment=*/1);
     }
+  }
+
+  std::optional<Expr> atomic(const Atomic& atomic, Expr predicate) override {
+    if (atomic.form.kind != dsl::AtomicForm::Kind::cas) return std::nullopt;
+    const Value address = redirect(atomic.address, atomic.value.width() / 8, predicate);
+    const Expr both = emit_.make<LLVM::AtomicCmpXchgOp>(address, atomic.expected, atomic.value,
+                                                        LLVM::AtomicOrdering::seq_cst,
+                                                        LLVM::AtomicOrdering::seq_cst);
+    return select(predicate, emit_.make<LLVM::ExtractValueOp>(both, 0), 0);
+  }
+
+  void print(StringRef format, ArrayRef<Expr> values) override {
+    SmallVector<Value> arguments{text(format)};
+    arguments.append(values.begin(), values.end());
+    const auto type =
+        LLVM::LLVMFunctionType::get(emit_.getI32Type(), program_.getType(), /*isVarArg=*/true);
+    LLVM::CallOp::create(emit_, declareFunction(emit_, "printf", type), arguments);
+  }
+
+  void failIf(Expr fails, StringRef message) override {
+    emit_.when(fails, [&] {
+      LLVM::StoreOp::create(emit_, text(message),
+                            advance(program_, offsetof(HostProgram, failure)));
+    });
+    barrier();
   }
 
   void finish() override {
@@ -87,6 +122,9 @@ class CpuThread : public Thread {
   }
 
  private:
+  Value text(StringRef characters) {
+    return constantBytes(emit_, characters.str() + '\0', program_.getType());
+  }
   Value memory() { return read(program_.getType(), program_, offsetof(HostProgram, memory)); }
 
   Value advance(Value pointer, size_t bytes) {

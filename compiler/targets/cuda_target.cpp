@@ -1,4 +1,4 @@
-#include "compiler/targets/dependent_launch.h"
+#include "compiler/targets/cuda_thread.h"
 #include "compiler/targets/inline_ptx.h"
 #include "compiler/targets/libdevice.h"
 #include "compiler/targets/target.h"
@@ -8,8 +8,6 @@
 namespace mlir::kiln {
 namespace {
 
-constexpr unsigned kGlobalAddressSpace = 1;
-constexpr unsigned kSharedAddressSpace = 3;
 constexpr unsigned kRegistersPerProgram = 65536;
 
 struct Architecture {
@@ -20,100 +18,6 @@ struct Architecture {
 constexpr Architecture kArchitectures[] = {{75, 63},  {80, 70},  {86, 71},  {87, 74},
                                            {89, 81},  {90, 78},  {100, 86}, {103, 88},
                                            {110, 90}, {120, 87}, {121, 88}};
-
-class CudaThread : public Thread {
- public:
-  CudaThread(Emitter& emit, unsigned capability)
-      : emit_(emit), entry_(emit.getBlock()), capability_(capability) {}
-
-  Expr argument(unsigned index, Type) override { return emit_(entry_->getArgument(index)); }
-  Expr threadId() override { return specialRegister("tid", 0); }
-  Expr programId(unsigned axis) override { return specialRegister("ctaid", axis); }
-  Expr numPrograms(unsigned axis) override { return specialRegister("nctaid", axis); }
-
-  void barrier() override {
-    LLVM::CallIntrinsicOp::create(emit_,
-                                  emit_.getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.all"),
-                                  emit_.constant(emit_.getI32Type(), 0));
-  }
-
-  Expr shuffleXor(Expr word, unsigned laneMask) override {
-    return callIntrinsic(
-        emit_, "nvvm.shfl.sync.bfly.i32", word.getType(),
-        {word.constant(-1), word, word.constant(laneMask), word.constant(kWarpSize - 1)});
-  }
-
-  Expr sharedMemory(unsigned bytes) override {
-    sharedBytes_ = std::max(sharedBytes_, bytes);
-    const Type type = LLVM::LLVMArrayType::get(emit_.getI8Type(), sharedBytes_);
-    if (!shared_) {
-      OpBuilder builder = OpBuilder::atBlockBegin(emit_.module().getBody());
-      const std::string name =
-          (cast<LLVM::LLVMFuncOp>(entry_->getParentOp()).getName() + "_shared").str();
-      shared_ = LLVM::GlobalOp::create(builder, emit_.getLoc(), type, /*isConstant=*/false,
-                                       LLVM::Linkage::Internal, name, Attribute(), kVectorBytes,
-                                       kSharedAddressSpace);
-    }
-    shared_.setGlobalType(type);
-    return emit_.make<LLVM::AddressOfOp>(shared_);
-  }
-
-  Words load(Value address, unsigned bytes, Value predicate, const Words& fallback) override {
-    if (bytes >= 8 && emit_.getBlock() == entry_) wideLoads_.push_back({address, predicate, bytes});
-    const auto [type, count] = wordsOf(emit_, bytes);
-    InlinePtx ptx(emit_);
-    SmallVector<std::string> registers;
-    for (unsigned i = 0; i < count; ++i) {
-      registers.push_back(ptx.result(bytes == 1 ? emit_.getI16Type() : type));
-    }
-    for (unsigned i = 0; predicate && i < count; ++i) ptx.initialise(i, inRegister(fallback[i]));
-    const std::string guard = ptx.guard(predicate);
-    Words words = ptx.emitOrdered(guard + "ld.global" + suffix(bytes) + " " + list(registers) +
-                                  ", [" + ptx.operand(address) + "];");
-    words[0] = emit_(words[0]).resize(type.getWidth());
-    return words;
-  }
-
-  void store(Value address, unsigned bytes, Value predicate, const Words& words) override {
-    InlinePtx ptx(emit_);
-    SmallVector<std::string> registers;
-    for (const Value word : words) registers.push_back(ptx.operand(inRegister(word)));
-    const std::string guard = ptx.guard(predicate);
-    ptx.emitOrdered(guard + "st.global" + suffix(bytes) + " [" + ptx.operand(address) + "], " +
-                    list(registers) + ";");
-  }
-
-  void finish() override {
-    if (capability_ >= 90) insertDependentLaunch(emit_, *entry_, wideLoads_);
-  }
-
- private:
-  Expr specialRegister(StringRef name, unsigned axis) {
-    return callIntrinsic(emit_, "nvvm.read.ptx.sreg." + name + "." + Twine("xyz"[axis]),
-                         emit_.getI32Type());
-  }
-
-  /// PTX has no 8-bit registers.
-  Value inRegister(Value word) {
-    return word.getType().isInteger(8) ? emit_(word).resize(16) : word;
-  }
-
-  static std::string suffix(unsigned bytes) {
-    return bytes <= 4 ? ".b" + std::to_string(8 * bytes)
-                      : ".v" + std::to_string(bytes / 4) + ".b32";
-  }
-
-  static std::string list(ArrayRef<std::string> registers) {
-    return registers.size() == 1 ? registers[0] : "{" + llvm::join(registers, ", ") + "}";
-  }
-
-  Emitter& emit_;
-  Block* entry_;
-  unsigned capability_;
-  SmallVector<WideLoad> wideLoads_;
-  LLVM::GlobalOp shared_;
-  unsigned sharedBytes_ = 0;
-};
 
 Expr instruction(const Twine& name, Type type, ArrayRef<Expr> operands) {
   Emitter& emit = operands[0].emitter();
@@ -153,7 +57,7 @@ class CudaTarget : public Target {
   }
 
   std::unique_ptr<Thread> enterKernel(Emitter& emit) const override {
-    return std::make_unique<CudaThread>(emit, architecture_.capability);
+    return makeCudaThread(emit, architecture_.capability);
   }
 
   std::optional<Pair> narrow(const Pair& x, FloatType to) const override {
@@ -187,6 +91,14 @@ class CudaTarget : public Target {
     return widen(
         halvesOf(instruction("cvt.rn.f16x2." + packedName(from), emit.getI32Type(), packed)),
         emit.getF16Type());
+  }
+
+  std::optional<Expr> inlinePtx(Emitter& emit, StringRef text, Type type,
+                                ArrayRef<Expr> inputs) const override {
+    InlinePtx ptx(emit);
+    ptx.result(type.isF64() ? emit.getI64Type() : type);
+    for (const Expr input : inputs) ptx.operand(input.getType().isF64() ? input.bits() : input);
+    return emit(ptx.emitPure(text)[0]).bitcast(type);
   }
 
   Expr call(StringRef function, ArrayRef<Expr> operands) const override {

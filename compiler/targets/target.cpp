@@ -18,19 +18,35 @@ std::unique_ptr<Target> Target::of(ModuleOp module) {
   return nullptr;
 }
 
+LLVM::LLVMFuncOp declareFunction(Emitter& emit, StringRef name, LLVM::LLVMFunctionType type) {
+  if (auto known = emit.module().lookupSymbol<LLVM::LLVMFuncOp>(name)) return known;
+  OpBuilder builder = OpBuilder::atBlockBegin(emit.module().getBody());
+  return LLVM::LLVMFuncOp::create(builder, builder.getUnknownLoc(), name, type);
+}
+
+Expr constantBytes(Emitter& emit, StringRef bytes, Type pointer) {
+  const StringAttr contents = emit.getStringAttr(bytes);
+  const auto globals = emit.module().getOps<LLVM::GlobalOp>();
+  for (LLVM::GlobalOp global : globals) {
+    if (global.getValueOrNull() == contents) return emit.make<LLVM::AddressOfOp>(global);
+  }
+  const std::string name =
+      "kiln_bytes" + std::to_string(std::distance(globals.begin(), globals.end()));
+  OpBuilder builder = OpBuilder::atBlockBegin(emit.module().getBody());
+  return emit.make<LLVM::AddressOfOp>(LLVM::GlobalOp::create(
+      builder, builder.getUnknownLoc(), LLVM::LLVMArrayType::get(emit.getI8Type(), bytes.size()),
+      /*isConstant=*/true, LLVM::Linkage::Internal, name, contents, /*alignment=*/8,
+      cast<LLVM::LLVMPointerType>(pointer).getAddressSpace()));
+}
+
 Expr callLibrary(const Twine& name, ArrayRef<Expr> operands) {
   Emitter& emit = operands[0].emitter();
   const Type type = operands[0].getType();
-  const std::string symbol = (name + (type.isF32() ? "f" : "")).str();
-  ModuleOp module = emit.module();
-  auto function = module.lookupSymbol<LLVM::LLVMFuncOp>(symbol);
-  if (!function) {
-    OpBuilder builder = OpBuilder::atBlockBegin(module.getBody());
-    const SmallVector<Type> parameters(operands.size(), type);
-    function = LLVM::LLVMFuncOp::create(builder, builder.getUnknownLoc(), symbol,
-                                        LLVM::LLVMFunctionType::get(type, parameters));
-  }
-  return emit.make<LLVM::CallOp>(function, SmallVector<Value>(operands));
+  const auto signature =
+      LLVM::LLVMFunctionType::get(type, SmallVector<Type>(operands.size(), type));
+  return emit.make<LLVM::CallOp>(
+      declareFunction(emit, (name + (type.isF32() ? "f" : "")).str(), signature),
+      SmallVector<Value>(operands));
 }
 
 Expr callIntrinsic(Emitter& emit, const Twine& name, Type result, ValueRange operands) {

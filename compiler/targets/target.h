@@ -2,6 +2,9 @@
 // shared, so a machine without a GPU runs the same code that a GPU would.
 #pragma once
 
+#include <kiln/atomics.h>
+#include <kiln/language.h>
+
 #include <array>
 #include <memory>
 #include <optional>
@@ -36,6 +39,19 @@ enum class Approximation : uint8_t {
   Rsqrt,
 };
 
+/// What every GPU gives a program without being asked.
+inline constexpr unsigned kMaxSharedBytes = 48 << 10;
+
+/// One lane's atomic. Its values are integers of the element's size.
+struct Atomic {
+  dsl::AtomicForm form;
+  Type element;
+  bool isUnsigned;
+  Expr address;
+  Expr value;
+  Expr expected;
+};
+
 /// One thread's view of the kernel that is being lowered.
 class Thread {
  public:
@@ -51,11 +67,24 @@ class Thread {
   virtual void barrier() = 0;
   /// The i32 that the lane whose id differs in `laneMask` passes. All threads call it together.
   virtual Expr shuffleXor(Expr word, unsigned laneMask) = 0;
+  /// The same from the lane with that id.
+  virtual Expr shuffle(Expr word, Expr lane) = 0;
   /// Memory that the program's threads share, of at least that size. Every call gives the same.
   virtual Expr sharedMemory(unsigned bytes) = 0;
   /// Gives `fallback` and touches no memory where `predicate` is false. A null one is true.
-  virtual Words load(Value address, unsigned bytes, Value predicate, const Words& fallback) = 0;
-  virtual void store(Value address, unsigned bytes, Value predicate, const Words& words) = 0;
+  virtual Words load(Value address, unsigned bytes, Value predicate, const Words& fallback,
+                     dsl::Cache cache) = 0;
+  virtual void store(Value address, unsigned bytes, Value predicate, const Words& words,
+                     dsl::Cache cache) = 0;
+  virtual void prefetch(Value /*address*/, Value /*predicate*/) {}
+  /// Gives the old bits, or 0 where `predicate` is false. It is nothing if the target has no such
+  /// instruction; every target has `cas`.
+  virtual std::optional<Expr> atomic(const Atomic& atomic, Expr predicate) = 0;
+
+  /// C's printf, on i64 and f64.
+  virtual void print(StringRef format, ArrayRef<Expr> values) = 0;
+  /// Ends the launch if `fails` is true in any thread. All threads call it together.
+  virtual void failIf(Expr fails, StringRef message) = 0;
 
   /// Called once the body is complete.
   virtual void finish() {}
@@ -90,6 +119,11 @@ class Target {
   virtual std::optional<Pair> narrow(const Pair&, FloatType) const { return std::nullopt; }
   virtual std::optional<Pair> widen(const Pair&, FloatType) const { return std::nullopt; }
 
+  /// A user's PTX, if the target runs that.
+  virtual std::optional<Expr> inlinePtx(Emitter&, StringRef, Type, ArrayRef<Expr>) const {
+    return std::nullopt;
+  }
+
   // Maths.
   /// An accurate f32 or f64 function, by its name in C without the suffix; or `rsqrt`.
   virtual Expr call(StringRef function, ArrayRef<Expr> operands) const = 0;
@@ -108,6 +142,10 @@ llvm::Expected<std::unique_ptr<Target>> makeCpuTarget(StringRef processor);
 
 /// Calls a C maths function with the suffix for the operands' type, declaring it on first use.
 Expr callLibrary(const Twine& name, ArrayRef<Expr> operands);
+/// Declares an outside function on first use.
+LLVM::LLVMFuncOp declareFunction(Emitter& emit, StringRef name, LLVM::LLVMFunctionType type);
+/// A pointer, in that address space, to bytes that are part of the code.
+Expr constantBytes(Emitter& emit, StringRef bytes, Type pointer);
 Expr callIntrinsic(Emitter& emit, const Twine& name, Type result, ValueRange operands = {});
 
 }  // namespace mlir::kiln

@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+import random
 import sys
 import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from kiln import _loading, _native
+from kiln import _loading, _native, _roles
 from kiln._catalogue import Binding, Catalogue, Operator
 from kiln._framework import DTYPE_NAMES, LONG_DTYPE_NAMES, Entry, Framework, Sizes
 from kiln._functions import make_function, publish
@@ -59,6 +60,11 @@ def _empty(like: Any, shape: Sizes, strides: Sizes, dtype: str) -> object:
     return array if order == sorted(order) else array.transpose([*map(order.index, sorted(order))])
 
 
+def _make_seed(like: Any, seed: Any) -> Any:
+    library = _library_of(like)
+    return library and library.asarray(random.getrandbits(63) if seed is None else seed, "int64")
+
+
 FRAMEWORK = Framework(_export, _dtype_name, _empty)
 
 
@@ -66,11 +72,12 @@ def make_functions(operators: Iterable[Operator]) -> dict[str, Callable[..., Any
     functions = {}
     for operator in operators:
         binding = Binding(operator.handle, FRAMEWORK, Entry.ARRAYS, operator.names)
-        body = f"  return _kiln_call({', '.join(operator.names)})"
+        parameters, start, helpers = _roles.prelude(operator, _make_seed)
+        body = f"{start}\n  return _kiln_call({', '.join(operator.names)})"
         for suffix in ["", "_"] if operator.has_in_place else [""]:
             call = binding._replace(in_place=bool(suffix)).bind()
             name = operator.name + suffix
-            functions[name] = make_function(name, operator.parameters, body, {"_kiln_call": call})
+            functions[name] = make_function(name, parameters, body, {"_kiln_call": call, **helpers})
     return functions
 
 

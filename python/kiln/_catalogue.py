@@ -16,7 +16,7 @@ _SPELLINGS = "ReLU ReLU6 PReLU ELU SELU CELU GELU SiLU SwiGLU LogSigmoid RMS FP8
 
 class Parameter(NamedTuple):
     name: str
-    # "tensor", "index", "scalar", "integer", "boolean", "dtype", or "choice" for an enum.
+    # "tensor", "index", "scalar", "integer", "boolean", "dtype", "choice" for an enum, or "list".
     kind: str
     choices: tuple[str, ...] = ()
     # A dtype is given by Kiln's name for it.
@@ -50,6 +50,8 @@ class Operator(NamedTuple):
     has_in_place: bool
     has_tensor_scalars: bool
     autocast: str
+    # `Operator::Role` in <kiln/operator.h>, by a parameter's name.
+    roles: dict[str, str]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -58,6 +60,8 @@ class Operator(NamedTuple):
     @property
     def layer_name(self) -> str:
         spellings = {word.lower(): word for word in _SPELLINGS.split()}
+        if self.name == "cross_entropy":
+            return "CrossEntropyLoss"
         return "".join(
             spellings.get(word, word[:1].upper() + word[1:]) for word in self.name.split("_")
         )
@@ -75,6 +79,8 @@ class Catalogue(NamedTuple):
 
 
 def _python_name(name: str) -> str:
+    if not name.isascii():
+        raise _native.Error(f"PyTorch takes only ASCII in the name of a parameter, not '{name}'")
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
@@ -93,14 +99,24 @@ def _read_parameter(
 
 def read(definitions: "_native.Definitions") -> Catalogue:
     catalogue = Catalogue([], [])
-    for handle, name, declared, defaults, outputs, in_place, scalars, autocast in definitions[0]:
+    for described in definitions[0]:
+        handle, name, declared, defaults, outputs, in_place, scalars, autocast, roles = described
         padded = (REQUIRED,) * (len(declared) - len(defaults)) + defaults
         parameters = tuple(
             _read_parameter(*parameter, default)
             for parameter, default in zip(declared, padded, strict=False)
         )
         catalogue.operators.append(
-            Operator(handle, name, parameters, outputs, bool(in_place), bool(scalars), autocast)
+            Operator(
+                handle,
+                name,
+                parameters,
+                outputs,
+                bool(in_place),
+                bool(scalars),
+                autocast,
+                dict(roles),
+            )
         )
     for handle, name, declared in definitions[1]:
         parameters = tuple(_read_parameter(*parameter) for parameter in declared)

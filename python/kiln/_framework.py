@@ -40,8 +40,8 @@ class Framework(NamedTuple):
     empty_like: Callable[[Any], object] | None = None
     mark_written: Callable[[tuple[Any, ...]], None] | None = None
 
-    # A shortcut is taken only for arrays of these very types, and if no veto is true. An array needs
-    # a gradient if it has `requires_grad` while `records_gradients` is true.
+    # A shortcut is taken only for arrays of these very types, and if no veto is true. An array
+    # needs a gradient if it has `requires_grad` while `records_gradients` is true.
     plain_types: tuple[type, ...] = ()
     thread_vetoes: tuple[Callable[[], object], ...] = ()
     array_vetoes: tuple[Callable[[Any], object], ...] = ()

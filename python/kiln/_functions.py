@@ -24,6 +24,7 @@ def make_function(
     function: Callable[..., Any] = scope["enclose"](**helpers)
     function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"Kiln's `{name}`. docs/operators.md describes the library's operators."
     function.__defaults__ = tuple(p.default for p in parameters if p.default is not REQUIRED)
     return function
 

@@ -6,10 +6,11 @@ from kiln._framework import Entry, Framework
 
 # Its name, its kind, and the values and names of an enum.
 _Parameter: TypeAlias = tuple[str, str, tuple[tuple[int, str], ...]]
+_Roles: TypeAlias = tuple[tuple[str, str], ...]
 # A handle, the name, parameters, defaults, the number of outputs, whether it has an in-place form
-# and one with tensors for scalars, and the autocast rule.
+# and one with tensors for scalars, the autocast rule, and the roles of parameters.
 _Operator: TypeAlias = tuple[
-    object, str, tuple[_Parameter, ...], tuple[object, ...], int, int, int, str
+    object, str, tuple[_Parameter, ...], tuple[object, ...], int, int, int, str, _Roles
 ]
 _Kernel: TypeAlias = tuple[object, str, tuple[_Parameter, ...]]
 Definitions: TypeAlias = tuple[tuple[_Operator, ...], tuple[_Kernel, ...]]

@@ -1,18 +1,23 @@
 """Writes the type stubs of the modules that are filled from the C++ registry. The build runs it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from kiln._catalogue import LIBRARY, REQUIRED, Operator, Parameter
+from kiln._catalogue import LIBRARY, REQUIRED, Operator
+from kiln._roles import prelude
 
-_IMPORTS = "from typing import Any, Literal, TypeVar\n"
+_IMPORTS = "from collections.abc import Sequence\nfrom typing import Any, Literal, TypeVar\n"
 
 
-def _declare(parameters: Iterable[Parameter], types: dict[str, str]) -> str:
+_BY_ROLE = {"seed": "Any", "trailing_shape": "int | Sequence[int]", "optional": "float"}
+
+
+def _declare(operator: Operator, types: dict[str, str]) -> str:
     types = {"index": "int", "integer": "int", "boolean": "bool", **types}
     declarations = []
-    for name, kind, choices, default in parameters:
+    for name, kind, choices, default in prelude(operator, lambda first, seed: seed).parameters:
         annotation = f"Literal{list(choices)}" if choices else types[kind]
+        annotation = _BY_ROLE.get(operator.roles.get(name, ""), annotation)
         if default is None:
             annotation += " | None"
         value = "" if default is REQUIRED else " = ..." if kind == "dtype" else f" = {default!r}"
@@ -27,7 +32,7 @@ def _result(operator: Operator, tensor: str) -> str:
 
 def _functions(types: dict[str, str], flag: str) -> Iterator[str]:
     for operator in LIBRARY:
-        parameters = _declare(operator.parameters, types)
+        parameters = _declare(operator, types)
         result = _result(operator, types["tensor"])
         if operator.has_in_place:
             yield f"def {operator.name}_({parameters}) -> {result}: ..."

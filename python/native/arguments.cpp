@@ -1,6 +1,7 @@
 #include "python/native/arguments.h"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 
 #include "dsl/format.h"
 #include "runtime/stream_access.h"
@@ -65,15 +66,32 @@ Argument Arguments::read_tensor(PyObject* object) {
       .tensor;
 }
 
+Argument Arguments::read_list(PyObject* object) {
+  if (!PyList_Check(object) && !PyTuple_Check(object)) throw WrongType("a list of arrays", object);
+  const Object items(PySequence_Tuple(object));
+  std::vector<Array> viewed;
+  std::vector<Tensor> tensors;
+  for (Py_ssize_t i = 0; i < PyTuple_Size(items.get()); ++i)
+    tensors.push_back(viewed.emplace_back(Array::view(items[i].get(), framework_)).tensor);
+  if (viewed.empty()) fail("is empty");
+  arrays_.push_back(viewed.front());
+  std::optional<StreamGuard> guard;
+  if (std::optional<Stream> current = stream()) guard.emplace(std::move(*current));
+  return lists_.emplace_back(List{TensorList(std::move(tensors)), std::move(viewed)}).list;
+}
+
 Argument Arguments::read(const Parameter& parameter, PyObject* object) {
-  if (parameter.kind == Kind::pointer) return read_tensor(object);
+  if (parameter.kind == Kind::pointer)
+    return parameter.is_list ? read_list(object) : read_tensor(object);
   if (parameter.kind == Kind::dtype) {
     const Object name = framework_.dtype_name(object);
     if (!name.is_none()) return DType::parse(to_text(name.get()));
     fail("needs one of Kiln's dtypes, not {}", to_text(Object(PyObject_Repr(object)).get()));
   }
   if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
-  if (PyLong_Check(object)) return read_integer(object);
+  // The dispatcher takes an enum only by name, and a shortcut takes no more than that does.
+  if (PyLong_Check(object) && (parameter.choices.empty() || entry_ != Entry::shortcut))
+    return read_integer(object);
   if (PyUnicode_Check(object) && !parameter.choices.empty())
     return read_choice(parameter, to_text(object));
   // Reading an array would wait for its GPU, and reading a symbolic number would fix its value.
@@ -84,8 +102,8 @@ Argument Arguments::read(const Parameter& parameter, PyObject* object) {
 }
 
 bool Arguments::add(const Parameter& parameter, PyObject* object) {
-  if (entry_ == Entry::shortcut && parameter.kind == Kind::pointer && object != Py_None &&
-      framework_.vetoes(object))
+  if (entry_ == Entry::shortcut && parameter.kind == Kind::pointer && !parameter.is_list &&
+      object != Py_None && framework_.vetoes(object))
     return false;
   try {
     if (arguments_.size() == max_parameters) fail("is one too many");
@@ -112,19 +130,25 @@ std::optional<Stream> Arguments::stream() const {
   return StreamAccess::borrow(array->tensor.device(), array->current_stream());
 }
 
-void Arguments::will_write(std::uint64_t positions, std::span<const Parameter> parameters) const {
-  boost::container::static_vector<PyObject*, max_parameters> objects;
+bool Arguments::will_write(std::uint64_t positions, std::span<const Parameter> parameters) const {
+  boost::container::small_vector<PyObject*, 8> objects;
   const Array* array = arrays_.data();
+  auto list = lists_.begin();
   for (std::size_t i = 0; i < arguments_.size(); ++i) {
     if (arguments_[i].tensor == nullptr) continue;
-    const Array& written = *array++;
-    if (((positions >> i) & 1) == 0) continue;
-    if (written.read_only)
-      fail("{}: '{}' is written, but is read-only", function_, parameters[i].name);
-    objects.push_back(written.object.get());
+    std::span<const Array> own(array++, 1);
+    if (arguments_[i].is_list) own = (list++)->arrays;
+    for (const Array& written : ((positions >> i) & 1) != 0 ? own : own.first(0)) {
+      if (written.read_only)
+        fail("{}: '{}' is written, but is read-only", function_, parameters[i].name);
+      if (entry_ == Entry::shortcut && framework_.needs_gradient(written.object.get()))
+        return false;
+      objects.push_back(written.object.get());
+    }
   }
   if (!framework_.mark_written.is_none())
     framework_.mark_written(to_tuple(objects, Object::borrow).get());
+  return true;
 }
 
 }  // namespace kiln::python

@@ -5,6 +5,7 @@
 #include <kiln/launch.h>
 
 #include <boost/container/static_vector.hpp>
+#include <list>
 
 namespace kiln::python {
 
@@ -27,7 +28,7 @@ class Arguments {
   bool add(const Parameter& parameter, PyObject* object);
 
   std::span<const Argument> all() const { return {arguments_.data(), arguments_.size()}; }
-  /// One for each tensor that is not absent.
+  /// One for each tensor that is not absent, and the first of each list.
   std::span<const Array> arrays() const { return {arrays_.data(), arrays_.size()}; }
   /// The array that decides the device: the first on a GPU, or else the first. Null if there is
   /// none.
@@ -36,17 +37,25 @@ class Arguments {
   std::optional<Stream> stream() const;
 
   /// Throws if the array at one of these positions cannot be written, and tells the framework.
-  void will_write(std::uint64_t positions, std::span<const Parameter> parameters) const;
+  /// False if a shortcut must be left.
+  bool will_write(std::uint64_t positions, std::span<const Parameter> parameters) const;
 
  private:
   Argument read(const Parameter& parameter, PyObject* object);
   Argument read_tensor(PyObject* object);
+  Argument read_list(PyObject* object);
+
+  struct List {
+    TensorList list;
+    std::vector<Array> arrays;
+  };
 
   const Framework& framework_;
   Entry entry_;
   std::string_view function_;
   boost::container::static_vector<Array, max_parameters> arrays_;
   boost::container::static_vector<Argument, max_parameters> arguments_;
+  std::list<List> lists_;
 };
 
 }  // namespace kiln::python

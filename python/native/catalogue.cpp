@@ -16,8 +16,10 @@ Object describe_parameter(const Parameter& parameter) {
   const Object choices = to_tuple(parameter.choices, [](const auto& choice) {
     return Py_BuildValue("Ls", static_cast<long long>(choice.first), choice.second.c_str());
   });
-  return Object(Py_BuildValue("ssO", parameter.name.c_str(),
-                              kinds.at(static_cast<std::size_t>(parameter.kind)), choices.get()));
+  return Object(
+      Py_BuildValue("ssO", parameter.name.c_str(),
+                    parameter.is_list ? "list" : kinds.at(static_cast<std::size_t>(parameter.kind)),
+                    choices.get()));
 }
 
 Object describe_default(const Argument& value) {
@@ -30,12 +32,16 @@ Object describe_default(const Argument& value) {
 
 Object describe_operator(const Operator& described) {
   constexpr std::array autocasts{"keep", "narrow", "widen", "widen_on_gpu"};
-  return Object(
-      Py_BuildValue("OsOOiiis", to_capsule(OperatorHandle{described}).get(), described.name.c_str(),
-                    to_tuple(described.parameters, describe_parameter).get(),
-                    to_tuple(described.defaults, describe_default).get(), described.num_outputs,
-                    int{described.has_in_place}, int{described.run_with_tensor_scalars != nullptr},
-                    autocasts.at(static_cast<std::size_t>(described.autocast))));
+  const Object roles = to_tuple(described.roles, [](const auto& pair) {
+    constexpr std::array names{"seed", "trailing_shape", "optional"};
+    return Py_BuildValue("ss", pair.first.c_str(), names.at(static_cast<std::size_t>(pair.second)));
+  });
+  return Object(Py_BuildValue(
+      "OsOOiiisO", to_capsule(OperatorHandle{described}).get(), described.name.c_str(),
+      to_tuple(described.parameters, describe_parameter).get(),
+      to_tuple(described.defaults, describe_default).get(), described.num_outputs,
+      int{described.has_in_place}, int{described.run_with_tensor_scalars != nullptr},
+      autocasts.at(static_cast<std::size_t>(described.autocast)), roles.get()));
 }
 
 Object describe_kernel(const Kernel* kernel) {

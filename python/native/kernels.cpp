@@ -29,10 +29,7 @@ struct BoundKernel {
     const Call call(kernel->definition(), grid, arguments.all());
     const std::uint64_t written = kernel->state().specialize(call.bindings()).written.to_ullong();
     if (entry == Entry::layouts) return Object(PyLong_FromUnsignedLongLong(written));
-    for (std::size_t i = 0; entry == Entry::shortcut && i < parameters.size(); ++i) {
-      if (((written >> i) & 1) != 0 && framework.needs_gradient(objects[i])) return {};
-    }
-    arguments.will_write(written, parameters);
+    if (!arguments.will_write(written, parameters)) return {};
     LaunchOptions options;
     options.stream = arguments.stream();
     if (num_warps != Py_None) {

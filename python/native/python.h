@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Python.h>
+#include <unistd.h>
 
 #include <span>
 #include <string>
@@ -110,7 +111,7 @@ const T& from_capsule(PyObject* capsule) {
 class ReleasedLock {
  public:
   ReleasedLock() = default;
-  ~ReleasedLock() { PyEval_RestoreThread(thread_); }
+  ~ReleasedLock() { restore(); }
   ReleasedLock(const ReleasedLock&) = delete;
   ReleasedLock& operator=(const ReleasedLock&) = delete;
 
@@ -120,11 +121,16 @@ class ReleasedLock {
     const struct Held {
       ~Held() { PyEval_SaveThread(); }
     } held;
-    PyEval_RestoreThread(thread_);
+    restore();
     return work();
   }
 
  private:
+  /// While Python exits, it ends a daemon thread here by unwinding, which must not reach objects.
+  void restore() const try { PyEval_RestoreThread(thread_); } catch (...) {
+    while (true) pause();
+  }
+
   PyThreadState* thread_ = PyEval_SaveThread();
 };
 

@@ -46,6 +46,11 @@ const Kernel& Formula::State::strided_kernel() {
       0, 0, [&] { return std::make_unique<Kernel>(define_strided_kernel(*this)); });
 }
 
+const Kernel& Formula::State::tiled_kernel() {
+  return *tiled_kernel_.get(0, 0,
+                            [&] { return std::make_unique<Kernel>(define_tiled_kernel(*this)); });
+}
+
 std::unique_ptr<AnyFormula> Formula::State::make_derivative(bool from_output) const {
   if (from_output && !annotations.backward_from_output)
     fail("it has no backward from its output; call backward, or add a KILN_BACKWARD_FROM_OUTPUT");
@@ -102,6 +107,7 @@ const AnyFormula& Formula::State::with_tensor_scalars() {
 const Kernel* Formula::State::find_part(std::string_view suffix) {
   if (suffix == "tensor_scalars") return &with_tensor_scalars().kernel();
   if (suffix == "strided") return &strided_kernel();
+  if (suffix == "tiled") return &tiled_kernel();
   if (suffix == "backward") return &derivative(false).kernel();
   return suffix == "backward_from_output" ? &derivative(true).kernel() : nullptr;
 }

@@ -1,15 +1,20 @@
-// What a formula's two kernels share: how their parameters are laid out, and read back.
+// What a formula's kernels share: how their parameters are laid out, and read back.
 #pragma once
 
 #include <kiln/language.h>
 
 #include "dsl/tracer.h"
-#include "runtime/formula/state.h"
+#include "runtime/formula/kernels.h"
 
 namespace kiln {
 
 inline std::size_t num_tensors(const Formula::State& formula) {
   return formula.inputs.size() + formula.definition.num_outputs;
+}
+
+/// How many constants hold a digit for each tensor.
+inline std::size_t num_digit_constants(const Formula::State& formula) {
+  return (num_tensors(formula) - 1) / digits_per_access_constant + 1;
 }
 
 /// Collects a kernel's parameters. Those that are Kiln's own give way to the formula's names.
@@ -24,6 +29,12 @@ class KernelSignature {
 
   void add(const std::string& name, Parameter::Kind kind) {
     parameters.push_back(taken_.emplace_back(Parameter{unused_name(name, taken_), kind}));
+  }
+  void add_strides(int rank) {
+    for (std::size_t i = 0; i < num_tensors(formula_); ++i) {
+      for (int dim = 0; dim < rank; ++dim)
+        add(fmt::format("{}_stride{}", parameters[i].name, dim), Parameter::Kind::index);
+    }
   }
   void add_others() {
     for (const int position : formula_.others) parameters.push_back(taken_[position]);
@@ -53,6 +64,15 @@ class KernelArguments {
   /// The cast does nothing, but an index that has been through it is no stride to the launch. So
   /// whether it is a multiple of 16 makes no variant.
   Value index() { return bitcast(values_[next_++], i64); }
+  /// An index as it is.
+  Value stride() { return values_[next_++]; }
+  std::vector<int> digits() {
+    std::vector<int> all;
+    for (std::size_t i = 0; i < num_digit_constants(formula_); ++i) {
+      for (const char digit : std::to_string(constant())) all.push_back(digit - '0');
+    }
+    return all;
+  }
   std::int64_t constant() { return bindings_[next_++].value(); }
   void skip_others() { others_ = std::exchange(next_, next_ + formula_.others.size()); }
 

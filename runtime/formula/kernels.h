@@ -1,4 +1,4 @@
-// The two kernels of a formula, written in the block language.
+// The three kernels of a formula, written in the block language.
 //
 // The dense kernel serves tensors that all lie in one order with no gaps:
 //
@@ -11,7 +11,13 @@
 //   name.strided(inputs..., outputs..., n, step, (size, multiplier, shift)..., strides...,
 //                scalars and constants..., RANK, VECTOR, WIDE, FAST, INVARIANT, ACCESS...)
 //
-// In both, an absent output is not computed.
+// The tiled kernel gives each program a tile of two dimensions, "across" and "down". It serves
+// tensors that are contiguous along different ones, and sums gradients over either.
+//
+//   name.tiled(inputs..., outputs..., sizes..., strides..., scalars and constants...,
+//              RANK, ACROSS, DOWN, FAST, STEPS...)
+//
+// In all, an absent output is not computed.
 #pragma once
 
 #include "runtime/formula/state.h"
@@ -38,16 +44,26 @@ enum class Access : std::uint8_t {
   summed,
 };
 
+/// How a tensor's address moves along one side of a tile. STEPS has a decimal digit for each
+/// tensor: 1 + across + 3 * down. An output that does not move is summed.
+enum class Step : std::uint8_t { none, one, stride };
+
 inline constexpr int broken_run_length = 8;
 inline constexpr std::size_t digits_per_access_constant = 18;
 
 /// The most dimensions that fit into the strided kernel's parameters.
 int max_strided_rank(const Formula::State& formula);
 
+int max_tiled_rank(const Formula::State& formula);
+
 /// Whether maths needs to be no better than the cheap forms, for outputs of these dtypes.
 bool allows_fast_math(std::span<const DType> outputs);
 
 KernelDefinition define_dense_kernel(const Formula::State& formula);
 KernelDefinition define_strided_kernel(const Formula::State& formula);
+KernelDefinition define_tiled_kernel(const Formula::State& formula);
+
+/// Adds a digit for each tensor to a launch's constants.
+void append_digits(ArgumentList& arguments, std::span<const int> digits);
 
 }  // namespace kiln

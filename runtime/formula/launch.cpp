@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "runtime/formula/kernels.h"
+#include "runtime/formula/tiling.h"
 #include "runtime/tensor_access.h"
 
 namespace kiln {
@@ -99,13 +100,9 @@ class StridedLaunch {
     }
     add_others(launch_, arguments);
     arguments.insert(arguments.end(), {rank, vector_, wide, launch_.fast_math, invariant_inputs()});
-    for (std::size_t first = 0; first < access_.size(); first += digits_per_access_constant) {
-      int64_t digits = 0;
-      for (std::size_t i = first; i < std::min(first + digits_per_access_constant, access_.size());
-           ++i)
-        digits = 10 * digits + static_cast<int>(access_[i]);
-      arguments.emplace_back(digits);
-    }
+    Few<int> digits;
+    for (const Access access : access_) digits.push_back(static_cast<int>(access));
+    append_digits(arguments, span_of(digits));
 
     const int64_t programs = cdiv(step_ != 0 ? step_ : n_, formula_block_size);
     launch_.formula.strided_kernel().launch(
@@ -225,11 +222,23 @@ void launch_slices(const FormulaLaunch& launch) {
 
 }  // namespace
 
+void append_digits(ArgumentList& arguments, std::span<const int> digits) {
+  for (std::size_t first = 0; first < digits.size(); first += digits_per_access_constant) {
+    int64_t number = 0;
+    for (const int digit :
+         digits.subspan(first, std::min(digits_per_access_constant, digits.size() - first)))
+      number = 10 * number + digit;
+    arguments.emplace_back(number);
+  }
+}
+
 void FormulaLaunch::run() const {
   bool dense = walk.size() == 1 && step == 0;
   for (std::size_t i = 0; i < tensors.size(); ++i)
     dense = dense && (tensors[i] == nullptr || walk[0].strides[i] == 1);
   if (dense) return launch_dense(*this);
+  if (const std::optional<Tiling> tiling = step == 0 ? Tiling::for_transposed(*this) : std::nullopt)
+    return tiling->run(*this, walk);
   formula.strided_kernel();  // Throws if there can be none.
   if (std::ssize(walk) > max_strided_rank(formula)) return launch_slices(*this);
   StridedLaunch(*this).run();

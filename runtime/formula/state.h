@@ -34,6 +34,7 @@ class Formula::State {
   /// The kernel or formula named `<this formula's name>.<suffix>`; null if there is none.
   const Kernel* find_part(std::string_view suffix);
   const Kernel& strided_kernel();
+  const Kernel& tiled_kernel();
   const AnyFormula& derivative(bool from_output);
   /// The same formula with a tensor for each `Scalar`. Their gradients are 0.
   const AnyFormula& with_tensor_scalars();
@@ -74,6 +75,7 @@ class Formula::State {
 
   OnceMap<std::vector<std::int64_t>, std::vector<DType>, 8> output_dtypes_;
   OnceMap<int, std::unique_ptr<Kernel>, 1> strided_kernel_;
+  OnceMap<int, std::unique_ptr<Kernel>, 1> tiled_kernel_;
   OnceMap<bool, std::unique_ptr<AnyFormula>, 1> derivatives_;
   OnceMap<int, std::unique_ptr<AnyFormula>, 1> with_tensor_scalars_;
 };

@@ -39,10 +39,7 @@ class StridedKernel {
     index_type_ = arguments_.constant() != 0 ? i64 : u32;
     fast_ = arguments_.constant() != 0;
     invariant_ = arguments_.constant();
-    while (access_.size() < strides_.size()) {
-      for (const char digit : std::to_string(arguments_.constant()))
-        access_.push_back(static_cast<Access>(digit - '0'));
-    }
+    for (const int digit : arguments_.digits()) access_.push_back(static_cast<Access>(digit));
     require(rank_ >= 1 && rank_ <= max_strided_rank(formula) && vector_ >= 1 &&
                 access_.size() == strides_.size(),
             "RANK, VECTOR or ACCESS is not one that a call makes");
@@ -252,16 +249,12 @@ class StridedKernel {
   Value lanes_;
 };
 
-std::size_t num_access_constants(const Formula::State& formula) {
-  return cdiv(num_tensors(formula), digits_per_access_constant);
-}
-
 }  // namespace
 
 int max_strided_rank(const Formula::State& formula) {
   // More than five dimensions that do not merge are rare, and every parameter costs launch time.
   const auto fixed = static_cast<int>(num_tensors(formula) + formula.others.size() + 7 +
-                                      num_access_constants(formula));
+                                      num_digit_constants(formula));
   return std::min((max_parameters - fixed + 3) / static_cast<int>(num_tensors(formula) + 3), 5);
 }
 
@@ -279,15 +272,12 @@ KernelDefinition define_strided_kernel(const Formula::State& formula) {
     for (const char* name : {"size", "multiplier", "shift"})
       signature.add(fmt::format("{}{}", name, dim), Kind::index);
   }
-  for (std::size_t i = 0; i < num_tensors(formula); ++i) {
-    for (int dim = 0; dim < rank; ++dim)
-      signature.add(fmt::format("{}_stride{}", signature.parameters[i].name, dim), Kind::index);
-  }
+  signature.add_strides(rank);
   signature.add_others();
   for (const char* name : {"RANK", "VECTOR"}) signature.add(name, Kind::integer);
   for (const char* name : {"WIDE", "FAST"}) signature.add(name, Kind::boolean);
   signature.add("INVARIANT", Kind::integer);
-  for (std::size_t i = 0; i < num_access_constants(formula); ++i)
+  for (std::size_t i = 0; i < num_digit_constants(formula); ++i)
     signature.add("ACCESS", Kind::integer);
   const auto body = [&formula](std::span<const Binding> bindings, std::span<const Value> values) {
     StridedKernel(formula, {formula, bindings, values}).trace();

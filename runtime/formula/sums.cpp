@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "runtime/formula/kernels.h"
+#include "runtime/formula/tiling.h"
 #include "runtime/tensor_access.h"
 
 namespace kiln {
@@ -130,6 +131,33 @@ int64_t choose_parallel_rows(int64_t rows, int64_t period) {
   return parallel <= rows / 2 ? parallel : rows;
 }
 
+Tensor make_partial_sums(std::int64_t count, const Tensor& gradient) {
+  return Tensor::empty({count}, gradient.dtype() == f64 ? f64 : f32, gradient.device());
+}
+
+/// Each tile adds up what it can, and leaves one partial sum for it.
+void run_in_tiles(FormulaLaunch launch, const Tiling& tiling) {
+  const FormulaLaunch given = launch;
+  std::list<Tensor> partials;
+  Few<std::vector<Extent>> extents(launch.tensors.size());
+  for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
+    if (!launch.summed[i]) continue;
+    int64_t count = 1;
+    for (std::size_t dim = 0; dim < launch.walk.size(); ++dim) {
+      const int64_t stride = std::exchange(launch.walk[dim].strides[i], count);
+      count *= extents[i]
+                   .emplace_back(Extent{
+                       cdiv(launch.walk[dim].size, stride == 0 ? tiling.extent(dim) : 1), stride})
+                   .size;
+    }
+    launch.tensors[i] = &partials.emplace_back(make_partial_sums(count, *given.tensors[i]));
+  }
+  tiling.run(launch, given.walk);
+  for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
+    if (launch.summed[i]) finish_sums(*launch.tensors[i], extents[i], *given.tensors[i]);
+  }
+}
+
 }  // namespace
 
 void copy_elements(const Tensor& from, const Tensor& to) {
@@ -151,14 +179,17 @@ void run_with_sums(FormulaLaunch launch) {
   const int64_t rows = count_elements(span_of(walk).subspan(num_inner));
   const bool fits = std::ssize(walk) <= max_strided_rank(launch.formula);
   const int64_t parallel_rows = fits ? choose_parallel_rows(rows, period) : rows;
+  // The loop over rows is the faster way, if it adds up enough of them.
+  const bool loops = rows >= 8 * parallel_rows && !Tiling::for_transposed(launch);
+  if (const std::optional<Tiling> tiling = loops ? std::nullopt : Tiling::for_sums(launch))
+    return run_in_tiles(std::move(launch), *tiling);
   if (parallel_rows != rows) launch.step = parallel_rows * period;
 
   std::list<Tensor> partials;
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     if (!launch.summed[i]) continue;
-    launch.tensors[i] = &partials.emplace_back(
-        Tensor::empty({parallel_rows * period}, gradients[i]->dtype() == f64 ? f64 : f32,
-                      gradients[i]->device()));
+    launch.tensors[i] =
+        &partials.emplace_back(make_partial_sums(parallel_rows * period, *gradients[i]));
     int64_t stride = 1;
     for (Dimension& dim : launch.walk) dim.strides[i] = std::exchange(stride, stride * dim.size);
   }

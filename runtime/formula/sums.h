@@ -1,8 +1,8 @@
 // The gradients of broadcast inputs, which are sums. They are added in f32 (f64 for f64), without
-// atomics, and in an order that only the sizes decide.
+// atomics, and in an order that is the same on every run.
 //
-// The formula's own kernel adds up along the outermost dimensions, as those of a bias are, and
-// leaves a small tensor of partial sums. Two plain kernels finish them.
+// The formula's own kernel adds up along the outermost dimensions in a loop, or along any two
+// within its tiles, and leaves a small tensor of partial sums. Two plain kernels finish them.
 #pragma once
 
 #include "runtime/formula/launch.h"

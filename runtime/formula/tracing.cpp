@@ -95,8 +95,12 @@ std::vector<Value> trace_supplied(const Formula::State& primal, const FormulaDef
 
 void check_is_elementwise(const Formula::State& formula, const Region& region) {
   for (const Node& node : region.nodes) {
-    if (node.op == Op::program_id || node.op == Op::num_programs || node.op == Op::arange ||
-        node.op == Op::sum) {
+    // Printing and asserting would also see the lanes past the end.
+    constexpr std::array refused{Op::program_id, Op::num_programs, Op::arange,    Op::reshape,
+                                 Op::permute,    Op::exchange,     Op::gather,    Op::reduce,
+                                 Op::histogram,  Op::print,        Op::assertion, Op::assume,
+                                 Op::multiple_of};
+    if (std::ranges::count(refused, node.op) != 0) {
       fail_in_kernel(
           formula.definition.name, node.location,
           fmt::format("a formula works on single elements, and cannot use {}; write a KILN_KERNEL",

@@ -74,6 +74,11 @@ class CpuExecutable : public Executable {
       for (std::uint32_t thread = 0; thread < num_threads_; ++thread)
         kernel_(launch.words.data(), &program, thread);
     }
+    if (program.failure != nullptr) {
+      fail_in_kernel(
+          name_, launch.grid.location,
+          fmt::format("device_assert in program ({}): {}", fmt::join(id, ", "), program.failure));
+    }
     if (program.misaligned != 0) {
       fail_in_kernel(name_, launch.grid.location,
                      fmt::format("program ({}) used a misaligned address, which faults on a GPU; "

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <boost/context/fiber.hpp>
+#include <csetjmp>
 #include <deque>
 #include <vector>
 
@@ -62,28 +63,42 @@ class Scheduler {
            std::uint32_t num_threads) {
     while (stacks_.size() < num_threads) stacks_.emplace_back();
     threads_.clear();
+    exits_.resize(num_threads);
     program.memory = memory_.data();
     for (std::uint32_t thread = 0; thread < num_threads; ++thread) {
       threads_.emplace_back(std::allocator_arg, stacks_[thread].lend(thread),
                             [=, this, &program](context::fiber&& caller) {
                               caller_ = std::move(caller);
-                              kernel(arguments, &program, thread);
+                              if (_setjmp(exits_[thread].place) == 0)
+                                kernel(arguments, &program, thread);
                               return std::move(caller_);
                             });
     }
     // Control flow is the same for all threads, so they all end in the same round.
     while (threads_.front()) {
-      for (context::fiber& thread : threads_) thread = std::move(thread).resume();
+      stopping_ = program.failure != nullptr;
+      for (running_ = 0; running_ < num_threads; ++running_)
+        threads_[running_] = std::move(threads_[running_]).resume();
     }
   }
 
-  void yield() { caller_ = std::move(caller_).resume(); }
+  void yield() {
+    caller_ = std::move(caller_).resume();
+    // No exception can pass through compiled code, which has nothing to destroy either.
+    if (stopping_) _longjmp(exits_[running_].place, 1);
+  }
 
  private:
   std::vector<std::byte> memory_{HostProgram::shuffle_bytes + HostProgram::shared_bytes};
   std::deque<Stack> stacks_;
   std::vector<context::fiber> threads_;
   context::fiber caller_;
+  struct Exit {
+    std::jmp_buf place;
+  };
+  std::vector<Exit> exits_;
+  std::uint32_t running_ = 0;
+  bool stopping_ = false;
 };
 
 }  // namespace

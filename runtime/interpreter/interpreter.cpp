@@ -8,15 +8,21 @@
 #include "runtime/host/float_environment.h"
 #include "runtime/host/host_backend.h"
 #include "runtime/interpreter/arithmetic.h"
+#include "runtime/interpreter/memory.h"
+#include "runtime/interpreter/movement.h"
 
 namespace kiln {
 namespace interpreter {
 namespace {
 
-struct Buffer {
-  std::byte* data = nullptr;
-  std::size_t bytes = 0;
-};
+std::vector<Tile> make_tiles(const Trace& trace) {
+  std::vector<Tile> tiles(trace.types.size());
+  for (std::size_t id = 0; id < tiles.size(); ++id) {
+    tiles[id].lanes.resize(trace.types[id].shape.numel());
+    if (trace.types[id].pointer) tiles[id].buffers.resize(tiles[id].lanes.size());
+  }
+  return tiles;
+}
 
 /// The values of one launch. Each program overwrites those of the one before.
 class Evaluation {
@@ -25,22 +31,8 @@ class Evaluation {
       : trace_(trace),
         nans_(nans),
         grid_(launch.grid),
-        tiles_(trace.types.size()),
-        buffers_(trace.arguments.size()) {
-    for (std::size_t id = 0; id < tiles_.size(); ++id) {
-      tiles_[id].lanes.resize(trace.types[id].shape.numel());
-      if (trace.types[id].pointer) tiles_[id].arguments.resize(tiles_[id].lanes.size());
-    }
-    for (std::size_t i = 0; i < trace.arguments.size(); ++i) {
-      Tile& tile = tiles_[trace.body.arguments[i]];
-      if (const Tensor* tensor = launch.arguments[trace.arguments[i].position].tensor) {
-        buffers_[i] = {static_cast<std::byte*>(tensor->data()), tensor->span_bytes()};
-        tile.arguments[0] = static_cast<std::uint8_t>(i);
-      } else {
-        tile.lanes[0] = launch.words[i];
-      }
-    }
-  }
+        tiles_(make_tiles(trace)),
+        memory_(trace, launch, tiles_, program_) {}
 
   void run() {
     for (program_[2] = 0; program_[2] < grid_.size[2]; ++program_[2]) {
@@ -58,41 +50,72 @@ class Evaluation {
 
   void run(const Region& region) {
     for (const Node& node : region.nodes) {
-      if (node.op == Op::store) {
-        store(node);
-      } else if (node.op == Op::loop) {
-        loop(node);
-      } else if (node.op != Op::yield) {
-        compute(node, tiles_[node.results[0]]);
-      }
+      run(node);
       if (nans_ != nullptr) nans_->follow(node, tiles_, program_);
+    }
+  }
+
+  void run(const Node& node) {
+    switch (node.op) {
+      case Op::load: return memory_.load(node);
+      case Op::store: return memory_.store(node);
+      case Op::atomic: return memory_.atomic(node);
+      case Op::list_item: return memory_.open_list_item(node);
+      case Op::loop:
+      case Op::while_loop:
+      case Op::branch: return loop(node);
+      case Op::reduce: return reduce(node);
+      case Op::prefetch:
+      case Op::yield: return;
+      case Op::assume:
+      case Op::assertion: return check(node);
+      case Op::print: return print(node);
+      default: return compute(node, tiles_[node.results[0]]);
     }
   }
 
   /// The results hold what is carried, so that no value is overwritten while another needs it.
   void loop(const Node& node) {
     const Region& body = node.regions[0];
+    const std::vector<ValueId>& yielded = body.nodes.back().operands;
     const auto assign = [&](std::span<const ValueId> to, std::span<const ValueId> from) {
       for (std::size_t i = 0; i < to.size(); ++i) tiles_[to[i]] = tiles_[from[i]];
     };
     assign(node.results, std::span(node.operands).subspan(1));
-    for (Lane round = 0; round < operand(node, 0).lanes[0]; ++round) {
+    Lane rounds = operand(node, 0).lanes[0];
+    for (Lane round = 0; round < rounds; ++round) {
       tiles_[body.arguments[0]].lanes[0] = round;
       assign(std::span(body.arguments).subspan(1), node.results);
       run(body);
-      assign(node.results, body.nodes.back().operands);
+      assign(node.results, yielded);
+      if (node.op == Op::while_loop) rounds += tiles_[yielded.back()].lanes[0];
     }
   }
 
   /// Pairwise, as the compiled code is.
-  void sum(const Node& node, Tile& result) const {
-    std::vector<Lane> terms = operand(node, 0).lanes;
-    for (std::size_t half = terms.size() / 2; half != 0; half /= 2) {
-      const std::span<Lane> low(terms.data(), half);
-      evaluate(Op::add, dtype_of(node.results[0]),
-               std::array{Lanes(low), Lanes(terms).subspan(half, half)}, low);
+  void reduce(const Node& node) {
+    const Region& combiner = node.regions[0];
+    const Shape& shape = trace_.types[node.operands[0]].shape;
+    const std::size_t count = node.operands.size();
+    const std::size_t length = shape[static_cast<int>(node.immediate)];
+    const std::size_t step =
+        std::reduce(shape.begin() + node.immediate + 1, shape.end(), 1UL, std::multiplies());
+    std::vector<Lane> terms(length * count);
+    for (std::size_t lane = 0; lane < tiles_[node.results[0]].lanes.size(); ++lane) {
+      const std::size_t first = lane / step * step * length + lane % step;
+      for (std::size_t i = 0; i < terms.size(); ++i)
+        terms[i] = operand(node, i % count).lanes[first + i / count * step];
+      for (std::size_t pairs = length / 2; pairs != 0; pairs /= 2) {
+        for (std::size_t pair = 0; pair < pairs; ++pair) {
+          for (std::size_t i = 0; i < 2 * count; ++i)
+            tiles_[combiner.arguments[i]].lanes[0] = terms[2 * pair * count + i];
+          for (const Node& inner : combiner.nodes) run(inner);
+          for (std::size_t i = 0; i < count; ++i)
+            terms[pair * count + i] = operand(combiner.nodes.back(), i).lanes[0];
+        }
+      }
+      for (std::size_t i = 0; i < count; ++i) tiles_[node.results[i]].lanes[lane] = terms[i];
     }
-    result.lanes[0] = terms[0];
   }
 
   void compute(const Node& node, Tile& result) {
@@ -103,14 +126,20 @@ class Evaluation {
       case Op::arange:
         std::iota(result.lanes.begin(), result.lanes.end(), Lane(node.immediate));
         break;
-      case Op::broadcast: broadcast(operand(node, 0), result); break;
+      case Op::broadcast:
+      case Op::permute:
+      case Op::exchange:
+      case Op::gather: move(node, result); break;
       case Op::add_pointer: add_pointer(node, result); break;
+      case Op::multiple_of: check_multiple(node); [[fallthrough]];
+      case Op::reshape:
+      case Op::inline_ptx:
       case Op::pointer_cast:
       case Op::bitcast: result = operand(node, 0); break;
-      case Op::load: load(node, result); break;
       case Op::cast: cast(node, result); break;
       case Op::where: where(node, result); break;
-      case Op::sum: sum(node, result); break;
+      case Op::lookup: lookup(node, result); break;
+      case Op::histogram: histogram(node, result); break;
       default: {
         std::array<Lanes, 3> operands;
         for (std::size_t i = 0; i < node.operands.size(); ++i) operands[i] = operand(node, i).lanes;
@@ -119,9 +148,17 @@ class Evaluation {
     }
   }
 
-  static void broadcast(const Tile& source, Tile& result) {
-    std::ranges::fill(result.lanes, source.lanes[0]);
-    if (!source.arguments.empty()) std::ranges::fill(result.arguments, source.arguments[0]);
+  void move(const Node& node, Tile& result) const {
+    const Tile& source = operand(node, 0);
+    if (source.lanes.size() == 1) {
+      std::ranges::fill(result.lanes, source.lanes[0]);
+      if (!source.buffers.empty()) std::ranges::fill(result.buffers, source.buffers[0]);
+      return;
+    }
+    const std::vector<std::size_t> from = source_lanes(trace_, node, tiles_);
+    for (std::size_t i = 0; i < result.lanes.size(); ++i) result.lanes[i] = source.lanes[from[i]];
+    for (std::size_t i = 0; i < result.buffers.size(); ++i)
+      result.buffers[i] = source.buffers[from[i]];
   }
 
   void add_pointer(const Node& node, Tile& result) const {
@@ -129,7 +166,7 @@ class Evaluation {
     std::ranges::transform(
         operand(node, 0).lanes, operand(node, 1).lanes, result.lanes.begin(),
         [shift](Lane bytes, Lane elements) { return bytes + (elements << shift); });
-    result.arguments = operand(node, 0).arguments;
+    result.buffers = operand(node, 0).buffers;
   }
 
   void cast(const Node& node, Tile& result) const {
@@ -145,76 +182,74 @@ class Evaluation {
     const std::array sides{&operand(node, 2), &operand(node, 1)};
     for (std::size_t i = 0; i < condition.size(); ++i)
       result.lanes[i] = sides[condition[i]]->lanes[i];
-    for (std::size_t i = 0; i < result.arguments.size(); ++i)
-      result.arguments[i] = sides[condition[i]]->arguments[i];
+    for (std::size_t i = 0; i < result.buffers.size(); ++i)
+      result.buffers[i] = sides[condition[i]]->buffers[i];
   }
 
-  void load(const Node& node, Tile& result) const {
-    const bool masked = node.operands.size() > 1;
-    if (masked) result.lanes = operand(node, 2).lanes;
-    const bool is_boolean = dtype_of(node.results[0]) == boolean;
-    for_each_address(node, masked ? operand(node, 1).lanes : Lanes(),
-                     [&](std::size_t i, const std::byte* address, auto element) {
-                       std::memcpy(&element, address, sizeof element);
-                       result.lanes[i] = is_boolean ? Lane(element != 0) : element;
-                     });
+  void lookup(const Node& node, Tile& result) const {
+    const std::size_t size = dtype_of(node.results[0]).size();
+    std::ranges::transform(operand(node, 0).lanes, result.lanes.begin(), [&](Lane index) {
+      Lane entry = 0;
+      std::memcpy(&entry, &node.text[index * size], size);
+      return entry;
+    });
   }
 
-  void store(const Node& node) const {
-    const Lanes values = operand(node, 1).lanes;
-    for_each_address(node, node.operands.size() > 2 ? operand(node, 2).lanes : Lanes(),
-                     [&](std::size_t i, std::byte* address, auto element) {
-                       element = static_cast<decltype(element)>(values[i]);
-                       std::memcpy(address, &element, sizeof element);
-                     });
-  }
-
-  /// Calls `access(lane, address, an unsigned integer of the element's size)` for each live lane.
-  template <class Access>
-  void for_each_address(const Node& node, Lanes mask, Access access) const {
-    const Tile& pointers = operand(node, 0);
-    const auto visit = [&](auto element) {
-      for (std::size_t i = 0; i < pointers.lanes.size(); ++i) {
-        if (!mask.empty() && mask[i] == 0) continue;
-        const Buffer& buffer = buffers_[pointers.arguments[i]];
-        const Lane offset = pointers.lanes[i];
-        const bool inside = offset < buffer.bytes && buffer.bytes - offset >= sizeof element;
-        if (!inside ||
-            reinterpret_cast<std::uintptr_t>(buffer.data + offset) % sizeof element != 0) {
-          report(node, i, inside);
-        }
-        access(i, buffer.data + offset, element);
-      }
-    };
-    switch (dtype_of(node.operands[0]).size()) {
-      case 1: return visit(std::uint8_t{});
-      case 2: return visit(std::uint16_t{});
-      case 4: return visit(std::uint32_t{});
-      default: return visit(std::uint64_t{});
+  void histogram(const Node& node, Tile& result) const {
+    std::ranges::fill(result.lanes, 0);
+    for (std::size_t i = 0; const Lane counts : operand(node, 1).lanes) {
+      if (counts != 0) ++result.lanes[operand(node, 0).lanes[i]];
+      ++i;
     }
   }
 
-  [[noreturn]] void report(const Node& node, std::size_t lane, bool misaligned) const {
-    const std::size_t argument = operand(node, 0).arguments[lane];
-    const auto bytes = static_cast<std::int64_t>(operand(node, 0).lanes[lane]);
-    const DType dtype = dtype_of(node.operands[0]);
-    const std::string& name = trace_.arguments[argument].name;
-    const std::string fault =
-        misaligned ? fmt::format("byte {} of '{}' is misaligned for {}", bytes, name, dtype)
-                   : fmt::format("offset {} is outside '{}', which spans {} elements of {}",
-                                 bytes / dtype.size(), name,
-                                 buffers_[argument].bytes / dtype.size(), dtype);
+  [[noreturn]] void report(const Node& node, std::size_t lane, std::string_view fault) const {
     fail_in_kernel(trace_.name, node.location,
-                   fmt::format("{} in program ({}), lane {}: {}", info(node.op).name,
+                   fmt::format("{} in program ({}), lane {}: {}", info(node.op).spelling,
                                fmt::join(program_, ", "), lane, fault));
+  }
+
+  void check(const Node& node) const {
+    const Lanes holds = operand(node, 0).lanes;
+    if (const auto broken = std::ranges::find(holds, 0); broken != holds.end())
+      report(node, broken - holds.begin(), node.op == Op::assume ? "it is false" : node.text);
+  }
+
+  void check_multiple(const Node& node) const {
+    const Tile& x = operand(node, 0);
+    for (std::size_t lane = 0; lane < x.lanes.size(); ++lane) {
+      const Number number = x.buffers.empty()
+                                ? Number::decode(x.lanes[lane], dtype_of(node.operands[0]))
+                                : memory_.address_of(x, lane);
+      const Lane bits = number.encode(u64);
+      if ((number.to_double() < 0 ? -bits : bits) % node.immediate != 0)
+        report(node, lane,
+               fmt::format("{} is no multiple of {}", number.to_string(), node.immediate));
+    }
+  }
+
+  void print(const Node& node) const {
+    const Shape shape = node.operands.empty() ? Shape{} : trace_.types[node.operands[0]].shape;
+    for (std::int64_t lane = 0; lane < shape.numel(); ++lane) {
+      std::string line = fmt::format("program ({}) {}{}{}", fmt::join(program_, ", "),
+                                     shape.rank() == 0 ? "" : index_of(lane, shape).to_string(),
+                                     shape.rank() == 0 ? "" : " ", node.text);
+      for (const ValueId id : node.operands) {
+        const Number number = Number::decode(tiles_[id].lanes[lane], dtype_of(id));
+        line += dtype_of(id).is_float()
+                    ? fmt::format(" {:.{}g}", number.to_double(), dtype_of(id) == f64 ? 17 : 9)
+                    : " " + number.to_string();
+      }
+      std::puts(line.c_str());
+    }
   }
 
   const Trace& trace_;
   NanTracker* nans_;
   const Grid& grid_;
   std::vector<Tile> tiles_;
-  std::vector<Buffer> buffers_;
-  std::array<std::int64_t, 3> program_{};
+  ProgramId program_{};
+  Memory memory_;
 };
 
 class Interpreted : public Executable {

@@ -12,11 +12,12 @@ namespace kiln::interpreter {
 using Lane = std::uint64_t;
 using Lanes = std::span<const Lane>;
 
-/// A scalar or a tile. A pointer is an offset in bytes from one of the kernel's arguments.
+/// A scalar or a tile. A pointer is an offset in bytes into a buffer: an argument, or an item of
+/// one.
 struct Tile {
   std::vector<Lane> lanes;
-  /// For pointers, the index of each lane's argument.
-  std::vector<std::uint8_t> arguments;
+  /// For pointers, the index of each lane's buffer.
+  std::vector<std::uint32_t> buffers;
   /// While NaNs are tracked, the node that made each lane's; null for one that was loaded.
   std::vector<const Node*> nan_origins;
 };

@@ -1,11 +1,14 @@
 #include <map>
+#include <set>
 
-#include "compiler/layout/linear_layout.h"
+#include "compiler/layout/staging.h"
 #include "tests/support/testing.h"
 
 namespace {
 
+using mlir::kiln::FlatLayout;
 using mlir::kiln::LinearLayout;
+using mlir::kiln::Staging;
 using Extents = std::vector<std::int64_t>;
 
 TEST_CASE("the worked example of a linear layout") {
@@ -43,6 +46,62 @@ TEST_CASE("a blocked layout gives each element one owner") {
     for (unsigned fast_dim = 0; fast_dim < shape.size(); ++fast_dim) {
       for (const unsigned run : {1, 4, 16}) {
         for (const unsigned warps : {1, 4, 32}) check_by_enumeration(shape, fast_dim, run, warps);
+      }
+    }
+  }
+}
+
+TEST_CASE("a projected layout gives each thread what its elements map to") {
+  const Extents shape{8, 2, 32};
+  const LinearLayout layout = LinearLayout::blocked(shape, 2, 4, 2);
+  const FlatLayout flat = FlatLayout::of(layout, shape);
+  CHECK(flat.withShape(shape) == layout);
+  const auto permuting = mlir::kiln::inverse(mlir::kiln::unpermuting(shape, Extents{2, 0, 1}));
+  const LinearLayout permuted = flat.project(permuting).withShape(Extents{32, 8, 2});
+  const FlatLayout sliced =
+      flat.project(mlir::kiln::dropping(shape, mlir::kiln::bitsOfDimension(shape, 0)));
+  for (unsigned thread = 0; thread < 64; ++thread) {
+    for (unsigned reg = 0; reg < layout.numRegisters(); ++reg) {
+      const Extents at = layout.apply(reg, thread);
+      CHECK(permuted.apply(reg, thread) == Extents{at[2], at[0], at[1]});
+      const auto index = static_cast<unsigned>(at[1] * 32 + at[2]);
+      CHECK(sliced.indexOf(sliced.registerOf(index), thread) == index);
+    }
+  }
+}
+
+/// The most words of one bank that the lanes which are served together ask for.
+std::size_t bank_conflicts(const Staging& staging, const FlatLayout& layout, unsigned bytes,
+                           std::size_t vector_bits) {
+  const unsigned access = bytes << vector_bits;
+  std::array<std::set<unsigned>, 32> words;
+  for (unsigned lane = 0; lane < 128 / std::max(access, 4U); ++lane) {
+    const unsigned first =
+        mlir::kiln::combineBases(staging.address, layout.indexOf(0, lane)) * bytes;
+    for (unsigned byte = first; byte < first + access; ++byte)
+      words.at(byte / 4 % 32).insert(byte / 4);
+  }
+  return std::ranges::max(words, {}, &std::set<unsigned>::size).size();
+}
+
+TEST_CASE(
+    "a transposition through shared memory has a place for each element, and few bank conflicts") {
+  for (const Extents& shape : {Extents{64, 64}, {32, 128}, {256, 16}}) {
+    for (const unsigned bytes : {2, 4, 8}) {
+      for (const unsigned run : {1U, 16 / bytes}) {
+        INFO(fmt::format("shape {}, {} bytes, run {}", shape, bytes, run));
+        const FlatLayout from = FlatLayout::of(LinearLayout::blocked(shape, 0, run, 4), shape);
+        const FlatLayout to = FlatLayout::of(LinearLayout::blocked(shape, 1, run, 4), shape);
+        const Staging staging = Staging::plan(from, to, bytes, 48 << 10);
+        std::set<unsigned> places;
+        for (unsigned index = 0; index < 4096; ++index)
+          places.insert(mlir::kiln::combineBases(staging.address, index));
+        CHECK(places.size() == 4096);
+        CHECK(*places.rbegin() == staging.numElements - 1);
+        CHECK(bank_conflicts(staging, from, bytes, staging.vector.size()) == 1);
+        // Single elements can be spread only over the writer's vectors, of which the banks hold 8.
+        const bool is_the_example = shape[0] == 64 && run == 8;
+        CHECK(bank_conflicts(staging, to, bytes, staging.numLoadBits) <= (is_the_example ? 1 : 4));
       }
     }
   }

@@ -70,6 +70,27 @@ TEST_SUITE("ptx") {
     }
   }
 
+  TEST_CASE("atomics, printing, assertions and tables assemble") {
+    const Kernel kernel(
+        {"effects", {{"x", Parameter::Kind::pointer}}, [](auto, std::span<const Value> x) {
+           const Value pointers = x[0] + arange(0, 8);
+           const Value old = atomic_add(pointers, lookup({1, 2}, f16, arange(0, 8)));
+           device_print("old", atomic_cas(pointers, old,
+                                          atomic_max(pointers, old, true, MemoryOrder::relaxed,
+                                                     MemoryScope::system)));
+           device_assert(
+               atomic_xchg(x[0], 1, true, MemoryOrder::acquire, MemoryScope::program) == 0,
+               "taken");
+         }});
+    for (std::size_t turn = 0; const DType dtype : {bf16, f16, bf16, f32, f64, i16, u32, i64}) {
+      const std::string architecture = architectures[turn++ % architectures.size()];
+      INFO(dtype, " ", architecture);
+      const std::string ptx = kernel.emit({{dtype}, architecture}, Stage::assembly);
+      CHECK(has(ptx, "atom.acq_rel.gpu.global."));
+      assemble(ptx, architecture);
+    }
+  }
+
   TEST_CASE("loops and sums assemble") {
     for (const std::string architecture : architectures) {
       const std::string ptx = ptx_of("kiln.sum_rows", f64, architecture);

@@ -1,7 +1,6 @@
 #include "tests/compiler/random_program.h"
 
-#include <random>
-
+#include "tests/compiler/random_tiles.h"
 #include "tests/support/testing.h"
 
 namespace kiln::test {
@@ -9,26 +8,6 @@ namespace {
 
 constexpr std::size_t num_inputs = 3;
 constexpr std::size_t num_tensors = 5;
-
-class Dice {
- public:
-  explicit Dice(std::uint64_t seed) : generator_(seed) {}
-
-  std::uint64_t bits() { return generator_(); }
-  int below(std::int64_t count) { return static_cast<int>(bits() % count); }
-  bool one_in(int count) { return below(count) == 0; }
-  template <class Range>
-  auto pick(const Range& range) {
-    return std::data(range)[below(std::ssize(range))];
-  }
-  template <class T>
-  T pick(std::initializer_list<T> choices) {
-    return pick<std::initializer_list<T>>(choices);
-  }
-
- private:
-  std::mt19937_64 generator_;
-};
 
 RandomProgram::Plan make_plan(std::uint64_t seed) {
   Dice dice(seed);
@@ -47,6 +26,8 @@ RandomProgram::Plan make_plan(std::uint64_t seed) {
     plan.dtypes.push_back(dice.pick(all_dtypes));
     plan.offsets.push_back(aligned ? 0 : dice.below(4));
   }
+  plan.has_shapes = seed % 2 == 1;
+  if (plan.has_shapes) plan.num_warps = dice.pick({1, 2, 4, 4, 8, 16});
   return plan;
 }
 
@@ -78,11 +59,21 @@ class Author {
 
  private:
   void step() {
-    const int choice = dice_.below(12);
+    const int choice = dice_.below(plan_.has_shapes ? 20 : 12);
     const Value output = tensors_[num_inputs + dice_.below(num_tensors - num_inputs)];
     if (choice == 0) return store_output(output);
     if (choice == 1) return pool_.push_back(masked_load(output, own_offsets()));
+    if (choice >= 12) return pool_.push_back(reshuffle());
     pool_.push_back(choice == 2 ? load_input() : compute());
+  }
+
+  /// A tile that has been through other shapes, or through a loop or a branch.
+  Value reshuffle() {
+    const Value x = broadcast_to(any(), {plan_.block_size});
+    const Value other = broadcast_to(dice_.one_in(2) ? load_input() : any(), {plan_.block_size});
+    const Value output = tensors_[num_inputs + dice_.below(num_tensors - num_inputs)];
+    return RandomTiles(dice_, tensors_[dice_.below(num_inputs)] + start_, output + start_)
+        .apply(x, other);
   }
 
   /// Mostly a recent one, so that chains form.

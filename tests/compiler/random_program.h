@@ -31,6 +31,8 @@ class RandomProgram {
     std::vector<DType> dtypes;
     /// How far each tensor starts from aligned memory, in elements.
     std::vector<int> offsets;
+    /// Whether it also uses `RandomTiles`.
+    bool has_shapes = false;
 
     std::int64_t size() const { return std::int64_t{block_size} * programs; }
   };

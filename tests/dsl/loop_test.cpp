@@ -122,12 +122,12 @@ KILN_KERNEL(mistake, Ptr x, int which) {
     if (which == 2) break;
     if (which == 3) carried += zeros({4}, f32);
   }
-  store(x, which == 5 ? sum(plain) : plain);
+  store(x, which == 5 ? sum(plain, 0) : plain);
 }
 
 TEST_CASE("mistakes with loops are errors at their line") {
   const auto trace = [](int which) { mistake.trace(std::vector<Binding>{f32, which}); };
-  CHECK_ERROR(trace(0), "loop_test.cpp:", "from inside the loop at", "Var");
+  CHECK_ERROR(trace(0), "loop_test.cpp:", "from inside the loop or branch at", "Var");
   CHECK_ERROR(trace(1), "it is f32, and cannot become i64");
   CHECK_ERROR(trace(2), "break or return");
   CHECK_ERROR(trace(3), "it is f32, and cannot become f32[4]");

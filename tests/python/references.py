@@ -16,21 +16,69 @@ class Case:
     shapes: tuple = ((3, 4, 5),)
     arguments: tuple = ()
     differentiable: bool = True
+    # For an operator whose tensors do not all come first: its arguments, given the tensors.
+    arrange: Callable | None = None
 
     def __str__(self):
         return "-".join([self.name, *map(str, self.arguments)])
 
     @property
     def function(self):
-        return getattr(kiln.torch, self.name)
+        function = getattr(kiln.torch, self.name)
+        if self.arrange is None:
+            return function
+        return lambda *tensors: single(function(*self.arrange(*tensors)))
 
     @property
     def op(self):
         return getattr(torch.ops.kiln, self.name).default
 
+    def op_arguments(self, tensors):
+        """`torch.ops.kiln` takes a normalised shape as its length."""
+        given = self.arrange(*tensors) if self.arrange else (*tensors, *self.arguments)
+        return tuple(len(a) if isinstance(a, tuple) else a for a in given)
+
     def tensors(self, device, dtype=torch.float32):
         made = [3 * torch.randn(shape, device=device, dtype=dtype) for shape in self.shapes]
+        if self.name == "add_rms_norm":
+            # Their sum is then exact in every dtype, as it is in the reference.
+            made = [(8 * tensor).round() / 8 for tensor in made]
         return [tensor.requires_grad_(self.differentiable) for tensor in made]
+
+
+def single(result):
+    return torch.stack(result) if isinstance(result, tuple) else result
+
+
+def arranged(name, reference, shapes, arrange):
+    return Case(
+        name, lambda *tensors: single(reference(*arrange(*tensors))), shapes, arrange=arrange
+    )
+
+
+def add_rms_norm(x, residual, *rest):
+    return F.rms_norm(x + residual, *rest), x + residual
+
+
+def rotary_embedding(x, cos, sin, split="halves"):
+    a, b = x.chunk(2, -1) if split == "halves" else (x[..., 0::2], x[..., 1::2])
+    pair = a * cos - b * sin, a * sin + b * cos
+    return torch.cat(pair, -1) if split == "halves" else torch.stack(pair, -1).flatten(-2)
+
+
+def dropout(x, p, training, seed):
+    """Kiln's own mask, which the C++ tests compare with Philox."""
+    return x * (kiln.torch.dropout(torch.ones_like(x), p, training, seed) != 0) / (1 - p)
+
+
+def targets_for(x):
+    """Classes in turn, of which 1 is ignored."""
+    rest = (x.shape[0], x.shape[2])
+    return torch.arange(rest[0] * rest[1], device=x.device).remainder(x.shape[1]).view(rest)
+
+
+def cross_entropy(x, target, ignore_index, reduction):
+    return F.cross_entropy(x, target, ignore_index=ignore_index, reduction=reduction)
 
 
 def clamped_swiglu(gate, up, alpha=1.702, limit=7.0):
@@ -85,6 +133,25 @@ CASES = [
     Case("relu_and_mul", from_one_tensor(lambda gate, up: F.relu(gate) * up), PACKED),
     Case("gelu_and_mul", from_one_tensor(gelu_mul), PACKED, ("interleaved", "tanh")),
     Case("clamped_swiglu_and_mul", from_one_tensor(clamped_swiglu), PACKED),
+    Case("softmax", F.softmax, arguments=(-1,)),
+    Case("softmax", F.softmax, arguments=(1,)),
+    Case("log_softmax", F.log_softmax, arguments=(-1,)),
+    Case("sum", torch.sum, arguments=(1,)),
+    Case("max", torch.amax, arguments=(-1, True)),
+    Case("rotary_embedding", rotary_embedding, ((3, 4, 10), (4, 5), (4, 5))),
+    Case("rotary_embedding", rotary_embedding, ((3, 4, 10), (5,), (5,)), ("interleaved",)),
+    arranged("layer_norm", F.layer_norm, (*BIASED, (5,)), lambda x, w, b: (x, (5,), w, b)),
+    arranged("layer_norm", F.layer_norm, BIASED[:1], lambda x: (x, (4, 5))),
+    arranged("rms_norm", F.rms_norm, BIASED, lambda x, w: (x, (5,), w, 1e-5)),
+    arranged("add_rms_norm", add_rms_norm, (*PAIR, (5,)), lambda x, r, w: (x, r, (5,), w, 1e-5)),
+    arranged(
+        "dropout",
+        dropout,
+        BIASED[:1],
+        lambda x: (x, 0.25, True, torch.full((), 7, device=x.device)),
+    ),
+    arranged("cross_entropy", cross_entropy, BIASED[:1], lambda x: (x, targets_for(x), 1, "mean")),
+    arranged("cross_entropy", cross_entropy, BIASED[:1], lambda x: (x, targets_for(x), 1, "none")),
     Case("from_fp8", lambda x, scale, dtype: x * scale, BIASED, (torch.float64,)),
     Case("to_fp8", to_fp8, ((3, 4, 5), ()), (torch.float8_e5m2,), differentiable=False),
 ]
@@ -114,4 +181,4 @@ def assert_matches(function, reference, tensors, *arguments):
             assert torch.equal(actual.float(), expected.float())
         else:
             dtype = tensors[0].dtype
-            torch.testing.assert_close(actual.to(dtype), expected.to(dtype))
+            torch.testing.assert_close(actual.to(dtype), expected.to(dtype), equal_nan=True)

@@ -60,7 +60,7 @@ def test_in_place_on_a_view_and_on_itself(device):
     def with_kiln(x):
         y = x.clone()
         kiln.torch.relu(y[1:], inplace=True)
-        return kiln.torch.silu_mul_(y, y)
+        return kiln.torch.silu_mul_(y, y[:])
 
     def with_pytorch(x):
         y = torch.cat([x[:1], F.relu(x[1:])])
@@ -164,10 +164,14 @@ def test_modes_subclasses_and_tracers_see_the_operator():
             kiln.torch.relu(x)
         assert seen == [torch.ops.kiln.relu.default]
     assert type(kiln.torch.relu(x.as_subclass(Subclass))) is Subclass
-    assert torch.jit.trace(kiln.torch.relu, x)(-x).tolist() == [1, 0]
+    if hasattr(torch.jit, "trace"):
+        assert torch.jit.trace(kiln.torch.relu, x)(-x).tolist() == [1, 0]
     assert torch.fx.symbolic_trace(lambda x: kiln.torch.relu(x))(-x).tolist() == [1, 0]
     assert torch.vmap(kiln.torch.relu)(x).tolist() == [0, 2]
     assert kiln.torch.relu(torch._neg_view(x)).tolist() == [1, 0]
+    assert kiln.torch.relu_(torch._neg_view(x)).tolist() == [1, 0]
+    with pytest.raises(NotImplementedError, match=r"under torch\.func"):
+        torch.func.grad(kiln.torch.relu)(x[0])
 
 
 def test_a_tangent_is_refused_and_not_dropped():
@@ -184,7 +188,7 @@ def test_errors_name_the_argument(requires_grad, device):
         (lambda: kiln.torch.silu_mul(x, x.T), r"'up' has the shape \[3, 2\]"),
         (lambda: kiln.torch.silu_mul(x, x.to("meta")), "'up' is on meta, but 'gate' is on"),
         (lambda: kiln.torch.silu_mul(x, x.cfloat()), "'up' is complex"),
-        (lambda: kiln.torch.silu_mul(x, 2), "'up'"),
+        (lambda: kiln.torch.silu_mul(x, 2), "'up' takes a tensor, not int"),
         (lambda: kiln.torch.silu_mul(x, None), "'up'"),
         (
             lambda: kiln.torch.relu(x.to(torch.float8_e4m3fnuz)),
@@ -254,6 +258,18 @@ def run_python(*arguments):
     return subprocess.run(
         [sys.executable, *arguments], check=True, stdout=subprocess.PIPE, text=True
     ).stdout
+
+
+def test_exiting_while_a_daemon_thread_is_in_a_call():
+    script = """
+import threading, time, kiln, numpy
+x = numpy.ones(100_000)
+kiln.ops.gelu(x)
+threading.Thread(target=lambda: [kiln.ops.gelu(x) is x for _ in range(10**9)], daemon=True).start()
+time.sleep(0.1)
+print("done")
+"""
+    assert run_python("-c", script) == "done\n"
 
 
 @pytest.mark.slow

@@ -87,6 +87,14 @@ def test_an_input_is_written(device):
     assert x.tolist() == [-4, 4]
 
 
+def test_in_place_on_a_transposed_sum(device):
+    def function(x):
+        return kiln.torch.relu_(torch.zeros(3, 2, device=device) + x.T)
+
+    x = torch.arange(-2.0, 4, device=device).view(2, 3)
+    assert torch.compile(function, fullgraph=True)(x).tolist() == [[0, 1], [0, 2], [0, 3]]
+
+
 def test_sizes_that_depend_on_data(device):
     def function(x):
         chosen = x[x[:, 0] > 0]

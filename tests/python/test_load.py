@@ -47,6 +47,19 @@ def test_enums_keywords_and_several_outputs(mine, device):
 def test_the_librarys_names_stay_its_own(mine):
     x = torch.ones(1)
     assert [f(x).item() for f in (mine.relu, kiln.torch.relu, torch.ops.kiln.relu)] == [101, 1, 1]
+    assert torch.ops.kiln.silu_backward is not mine.ops.silu_backward
+    with pytest.raises(TypeError, match="'a' takes no tensor"):
+        mine.silu_backward(x, torch.tensor(2.0, requires_grad=True))
+
+
+def test_lists_of_tensors(mine, device):
+    targets = [torch.ones(size, device=device, requires_grad=True) for size in (3, 0, 200)]
+    with pytest.raises(kiln.Error, match="writes none that needs a gradient"):
+        mine.add_lists[3](targets, targets)
+    with torch.no_grad():
+        mine.add_lists[3](targets, [2 * target for target in targets])
+    assert torch.cat(targets).tolist() == [3] * 203
+    assert targets[2]._version == 1
 
 
 def test_launches(mine, device):

@@ -41,7 +41,7 @@ def test_first_and_second_derivatives(case, device):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_opcheck(case, device):
-    torch.library.opcheck(case.op, (*case.tensors(device), *case.arguments))
+    torch.library.opcheck(case.op, case.op_arguments(case.tensors(device)))
     if case in IN_PLACE:
         tensors = [tensor.detach() for tensor in case.tensors(device)]
         op = getattr(torch.ops.kiln, f"{case.name}_").default
@@ -65,8 +65,8 @@ def test_in_place_forms(case, device):
 def test_empty_tensors(case, device):
     tensors = case.tensors(device)
     tensors[0] = tensors[0][:0]
-    if case.shapes[-1] == case.shapes[0]:
-        tensors[-1] = tensors[-1][:0]
+    if case.shapes[1:2] == case.shapes[:1]:
+        tensors[1] = tensors[1][:0]
     assert_matches(case.function, case.reference, tensors, *case.arguments)
 
 
@@ -79,7 +79,11 @@ def test_names_and_defaults_are_those_of_pytorch(name):
     ]
     if inspect.isfunction(theirs):
         wanted = [(p.name, p.default) for p in inspect.signature(theirs).parameters.values()]
-        assert own[: len(wanted)] == wanted
+        if name in ("softmax", "log_softmax", "dropout", "cross_entropy"):
+            # These lack some of PyTorch's arguments, and `dim` has a default of its own.
+            assert {pair for pair in own if pair[0] not in ("dim", "seed")} <= {*wanted}
+        else:
+            assert own[: len(wanted)] == wanted
         return
     # Built-in functions have no signature, but take the same keywords.
     named = {n: 0.5 if d is inspect.Parameter.empty else d for n, d in own[1:] if n != "inplace"}
@@ -89,7 +93,7 @@ def test_names_and_defaults_are_those_of_pytorch(name):
     torch.testing.assert_close(got, theirs(input=x.clone(), **named))
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.arrange], ids=str)
 def test_layers(case, device):
     (layer_type,) = [
         getattr(kiln.torch.nn, name)

@@ -17,12 +17,14 @@ import latency
 import library
 import pytorch
 import report
+import rows
 import torch
 import triton
 
 PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "elementwise": (elementwise.measure, report.elementwise_table),
     "library": (library.measure, report.library_table),
+    "rows": (rows.measure, report.rows_table),
     "accuracy": (accuracy.measure, report.accuracy_table),
     "latency": (latency.measure, report.latency_table),
     "pytorch": (pytorch.measure, report.pytorch_table),

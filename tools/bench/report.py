@@ -97,6 +97,17 @@ def latency_table(latency: dict[str, Any]) -> str:
     return table(["", "Kiln", "Triton"], rows)
 
 
+def rows_table(cases: list[dict[str, Any]]) -> str:
+    names = ["Kiln", "eager", "torch.compile", "Triton"]
+
+    def row(case: dict[str, Any]) -> list[str]:
+        times = [case["microseconds"][name] for name in names]
+        shape = "\N{MULTIPLICATION SIGN}".join(map(str, case["shape"]))
+        return [case["work"], shape, *map(figure, times), f"{min(times[1:]) / times[0]:.2f}"]
+
+    return table(["work", "shape", *names, "best peer / Kiln"], map(row, cases))
+
+
 def pytorch_table(figures: dict[str, dict[str, float]]) -> str:
     names = ["Kiln", "Triton", "eager"]
     rows = [

@@ -33,7 +33,7 @@ try:
     _module = kiln.torch.load(_here / "kernels.so")
 except kiln.Error:
     # It was built for another machine, or another version of Kiln.
-    _module = kiln.torch.load(_here / "source" / {})
+    {}
 
 __all__ = _module.__all__
 globals().update((name, getattr(_module, name)) for name in __all__)
@@ -77,7 +77,13 @@ void write_package(const Options& options) {
   const UserLibrary library = build_library(options.source);
   for (const std::string backend : {"cuda", "cpu"}) {
     const fs::path folder = fs::path(options.output) / "build" / ("torch-" + backend);
-    const nlohmann::json source = copy_sources(library, folder / "source").string();
+    fs::create_directories(folder);
+    // Without the flags that it was built with, the source could mean something else.
+    const std::string fallback =
+        !build_flags().empty()
+            ? "raise"
+            : fmt::format(R"(_module = kiln.torch.load(_here / "source" / {}))",
+                          nlohmann::json(copy_sources(library, folder / "source").string()).dump());
     std::string id =
         fmt::format("_{}_{}_{}", name, backend, digest(library.bytes).substr(0, short_key_length));
     std::ranges::replace(id, '-', '_');
@@ -88,7 +94,7 @@ void write_package(const Options& options) {
                                   {"python-depends", nlohmann::json::array()},
                                   {"backend", {{"type", backend}}}};
     publish_file(folder / "kernels.so", library.bytes);
-    publish_file(folder / "__init__.py", fmt::format(package_source, source.dump()));
+    publish_file(folder / "__init__.py", fmt::format(package_source, fallback));
     publish_file(folder / "metadata.json", metadata.dump(2) + "\n");
   }
 }

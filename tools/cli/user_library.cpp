@@ -72,7 +72,7 @@ UserLibrary compile(const std::string& source) {
 class CachedBuild {
  public:
   explicit CachedBuild(const std::string& source) {
-    const std::vector<std::string> flags = words_of("CXXFLAGS");
+    const std::vector<std::string> flags = build_flags();
     // Flags may name relative directories.
     const std::string key =
         fmt::format("{}\n{}\n{}\n{}\n{}", fs::absolute(source).string(), library_directory(),
@@ -151,6 +151,15 @@ std::vector<fs::path> cached_builds(const std::string& cache_directory) {
   builds.reserve(dated.size());
   for (auto& [time, path] : dated) builds.push_back(std::move(path));
   return builds;
+}
+
+std::vector<std::string> build_flags() {
+  std::vector<std::string> flags = words_of("CXXFLAGS");
+  for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"}) {
+    for (const std::string& word : words_of(variable))
+      flags.push_back(fmt::format("{}={}", variable, word));
+  }
+  return flags;
 }
 
 std::vector<std::string> host_compiler() {

@@ -19,6 +19,9 @@ UserLibrary build_library(const std::string& source);
 /// The builds that a cache directory holds, the last used first.
 std::vector<std::filesystem::path> cached_builds(const std::string& cache_directory);
 
+/// What the environment adds to a build: $CXXFLAGS, and the paths that headers are looked for in.
+std::vector<std::string> build_flags();
+
 /// The words of $CXX, or the first C++ compiler on PATH; empty if there is none.
 std::vector<std::string> host_compiler();
 

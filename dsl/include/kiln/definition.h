@@ -38,6 +38,8 @@ struct Parameter {
   std::int64_t max = std::numeric_limits<std::int64_t>::max();
   /// For an enum with a fixed underlying type, its names for the values from 0 to 15.
   std::vector<std::pair<std::int64_t, std::string>> choices = {};
+  /// For a pointer, whether it is a `PtrList`.
+  bool is_list = false;
 
   bool is_constant() const { return kind >= Kind::integer; }
 };
@@ -97,6 +99,8 @@ Parameter parameter_of() {
   using Kind = Parameter::Kind;
   if constexpr (std::is_same_v<T, Ptr>) {
     return {{}, Kind::pointer};
+  } else if constexpr (std::is_same_v<T, PtrList>) {
+    return {.name = {}, .kind = Kind::pointer, .is_list = true};
   } else if constexpr (std::is_same_v<T, Index>) {
     return {{}, Kind::index};
   } else if constexpr (std::is_same_v<T, Scalar>) {

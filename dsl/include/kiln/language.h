@@ -3,7 +3,9 @@
 
 #include <kiln/dtype.h>
 #include <kiln/error.h>
+#include <kiln/reductions.h>
 #include <kiln/shape.h>
+#include <kiln/tiles.h>
 #include <kiln/value.h>
 
 #include <cstdint>
@@ -37,6 +39,22 @@ void store(const Value& pointers, const Operand& value, Location at = Location::
 void store(const Value& pointers, const Operand& value, const Operand& mask,
            Location at = Location::current());
 
+/// A hint for a GPU's caches. It changes no result.
+enum class Cache : std::uint8_t {
+  normal,
+  l2_only,    ///< Keep it out of L1.
+  streaming,  ///< It is used once, so evict it first.
+  uncached,   ///< Fetch it again, or write it through.
+};
+
+Value load(const Value& pointers, const Operand& mask, const Operand& other, Cache cache,
+           Location at = Location::current());
+void store(const Value& pointers, const Operand& value, const Operand& mask, Cache cache,
+           Location at = Location::current());
+
+/// Has a GPU start to bring the line at each address into L2, and does not wait.
+void prefetch(const Value& pointers, const Operand& mask = true, Location at = Location::current());
+
 /// A promise about the loads and stores that are traced while it lives: their tiles have one shape,
 /// and what one lane writes, no other lane and no other access uses. They then need no barriers.
 class DisjointLanes {
@@ -68,10 +86,6 @@ Value round_to(const Value& x, DType dtype, Location at = Location::current());
 /// For a formula's input, the dtype of its tensor; `x.dtype()` is the one that it is computed in.
 /// For a float that the formula has computed, the promoted dtype of its inputs.
 DType storage_dtype(const Value& x, Location at = Location::current());
-
-/// The sum of a tile along `axis`, in an order that is the same on every run. 16-bit floats give
-/// f32, and integers and booleans i64 (but u64 stays u64).
-Value sum(const Value& x, int axis = 0, Location at = Location::current());
 
 /// Has a GPU's compiler use at most `count` registers a thread, from 24 to 255, so that more
 /// programs run at once. What does not fit goes to slower memory.

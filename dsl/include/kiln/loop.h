@@ -1,15 +1,16 @@
-// Loops that run in the kernel. C++'s own loops run while tracing, and so are unrolled.
+// Loops and branches that run in the kernel. C++'s own run while tracing.
 #pragma once
 
 #include <kiln/error.h>
 #include <kiln/value.h>
 
 #include <concepts>
+#include <functional>
 #include <iterator>
 
 namespace kiln {
 
-/// A value that a `range` loop carries from round to round and out of the loop. It keeps its dtype
+/// A value that is carried from round to round, and out of a loop or a branch. It keeps its dtype
 /// and shape.
 class Var : public Value {
  public:
@@ -81,5 +82,15 @@ inline Range range(const Operand& start, const Operand& end, const Operand& step
                    Location at = Location::current()) {
   return {start, end, step, at};
 }
+
+/// Runs `body` for as long as `condition` gives a true scalar. `body` is traced once.
+void while_loop(const std::function<Value()>& condition, const std::function<void()>& body,
+                Location at = Location::current());
+
+/// Runs one side, by a boolean scalar. Both are traced.
+void if_then(const Value& condition, const std::function<void()>& then,
+             Location at = Location::current());
+void if_then_else(const Value& condition, const std::function<void()>& then,
+                  const std::function<void()>& otherwise, Location at = Location::current());
 
 }  // namespace kiln

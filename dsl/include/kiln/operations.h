@@ -24,16 +24,32 @@ enum class TypeRule : std::uint8_t {
   X(num_programs, "num_programs", own)        \
   X(arange, "arange", own)                    \
   X(broadcast, "a broadcast", own)            \
+  X(reshape, "reshape", own)                  \
+  X(permute, "permute", own)                  \
+  X(exchange, "flip or sort", own)            \
+  X(gather, "gather", own)                    \
   X(add_pointer, "pointer arithmetic", own)   \
   X(pointer_cast, "pointer_cast", own)        \
   X(load, "load", own)                        \
   X(store, "store", own)                      \
+  X(prefetch, "prefetch", own)                \
+  X(atomic, "an atomic", own)                 \
+  X(list_item, "a PtrList", own)              \
   X(cast, "cast", own)                        \
   X(bitcast, "bitcast", own)                  \
   X(where, "where", own)                      \
-  X(sum, "sum", own)                          \
+  X(lookup, "lookup", own)                    \
+  X(inline_ptx, "inline_ptx", own)            \
+  X(reduce, "a reduction", own)               \
+  X(histogram, "histogram", own)              \
   X(loop, "range", own)                       \
-  X(yield, "the end of a loop", own)          \
+  X(while_loop, "while_loop", own)            \
+  X(branch, "if_then", own)                   \
+  X(yield, "the end of a region", own)        \
+  X(multiple_of, "multiple_of", own)          \
+  X(assume, "assume", own)                    \
+  X(assertion, "device_assert", own)          \
+  X(print, "device_print", own)               \
   X(add, "operator +", arithmetic)            \
   X(subtract, "operator -", arithmetic)       \
   X(multiply, "operator *", arithmetic)       \
@@ -90,5 +106,10 @@ struct OpInfo {
 };
 
 const OpInfo& info(Op op);
+
+/// Whether it has a region that carries each `Var`.
+constexpr bool is_control_flow(Op op) {
+  return op == Op::loop || op == Op::while_loop || op == Op::branch;
+}
 
 }  // namespace kiln

@@ -41,21 +41,38 @@ struct Region {
 
 struct Node {
   Op op;
-  /// `load` takes a pointer and optionally a mask and a fallback; `store` takes a pointer, a value
-  /// and optionally a mask. `loop` takes a count and the first values of what it carries; its
-  /// region is given the round's number and those values, and ends by `yield`ing the next ones.
+  /// `load` takes pointers and optionally a mask and a fallback; `store` takes pointers, a value
+  /// and optionally a mask; `atomic` takes pointers, a value, a mask and for `cas` what is
+  /// expected.
+  ///
+  /// `loop` takes a count and the first values of what it carries; its region is given the round's
+  /// number and those values, and ends by `yield`ing the next ones. `branch` is the same with a
+  /// condition for the count. So is `while_loop`, which also yields its next condition, last.
+  ///
+  /// `reduce` takes n tiles. Its region is given the n scalars of an earlier element and the n of a
+  /// later one, and yields their combination. `inline_ptx` takes its equivalent and then its
+  /// inputs.
   std::vector<ValueId> operands;
   std::vector<ValueId> results;
-  /// A constant's bits, the axis of `program_id` and `num_programs`, or the start of `arange`.
-  /// It is 1 in the `maximum` and `minimum` of a `clamp`, whose gradient differs at a tie.
+  /// A constant's bits, an axis, the start of `arange`, the divisor of `multiple_of`, the `Cache`
+  /// of an access or a packed `AtomicForm`. For `permute`, the source of each dimension, in four
+  /// bits. For `exchange`, what is xored with an element's row-major index to find its source. It
+  /// is 1 in the `maximum` and `minimum` of a `clamp`, whose gradient differs at a tie.
   std::int64_t immediate = 0;
   /// Whether the cheaper form of a maths function may be used.
   bool fast = false;
   /// For a load or a store, see `DisjointLanes`.
   bool disjoint = false;
   std::vector<Region> regions;
+  /// A message, PTX, or the bytes of a table.
+  std::string text;
   Location location;
 };
+
+/// The source of dimension `dim` in a `permute` node.
+inline int permuted_dimension(const Node& node, int dim) {
+  return static_cast<int>((node.immediate >> (4 * dim)) & 15);
+}
 
 /// A set of parameters, by position in the kernel's parameter list.
 using ParameterSet = std::bitset<max_parameters>;

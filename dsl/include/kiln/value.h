@@ -13,6 +13,8 @@
 
 namespace kiln {
 
+struct Operand;
+
 /// A scalar or a tile, of numbers or of pointers, in the kernel that is being traced. Its dtype and
 /// shape are known while tracing; its contents only when the kernel runs. So C++ cannot branch on
 /// one: use `where`.
@@ -21,7 +23,7 @@ class Value {
   /// An undefined value, to be assigned later.
   Value() = default;
   Value(const Value& other) : trace_(other.trace_), id_(other.id_) {}
-  /// Throws in a `range` loop if the next round would need the new value: that takes a `Var`.
+  /// Throws if the new value would have to leave a loop's round or a branch: that takes a `Var`.
   Value& operator=(const Value& other);
 
   /// The element type; for a pointer, the type that it points to.
@@ -39,7 +41,7 @@ class Value {
 
   std::uint32_t trace_ = 0;  ///< Which trace the value belongs to; 0 for none.
   std::uint32_t id_ = 0;
-  /// How many `range` loops are around this C++ object.
+  /// How many loops and branches are around this C++ object.
   std::uint32_t depth_ = loop_depth();
 };
 
@@ -52,6 +54,18 @@ class Ptr : public Value {
 
   /// False if the launch passed `nullptr`. It is known while tracing, so `if` can test it.
   bool present() const { return defined(); }
+};
+
+/// A parameter that takes a `TensorList`: any number of tensors of one dtype.
+class PtrList : public Value {
+ public:
+  PtrList(const Value& table, Location at = Location::current());
+
+  /// How many tensors there are, as an i64.
+  Value size(Location at = Location::current()) const;
+  /// The first element of a tensor, and how many it has. `index` is an integer scalar below `size`.
+  Ptr operator[](const Operand& index) const;
+  Value numel(const Operand& index) const;
 };
 
 /// An i64 scalar. As a parameter it is given at run time: a size, a stride or an offset.

@@ -1,9 +1,10 @@
-// The operator library, with PyTorch's names, defaults and results. Each operator is a formula (see
-// formula.h): it takes any strides, broadcasts, has a backward, and can be called in other
+// The operator library, with PyTorch's names, defaults and results. Each operator here is a formula
+// (see formula.h): it takes any strides, broadcasts, has a backward, and can be called in other
 // formulas.
 #pragma once
 
 #include <kiln/formula.h>
+#include <kiln/row_ops.h>
 
 #include <array>
 #include <cstdint>
@@ -69,12 +70,6 @@ extern const InPlace relu_, relu6_, leaky_relu_, prelu_, squared_relu_, threshol
     tanhshrink_, softsign_, softplus_, elu_, selu_, celu_, silu_, mish_, gelu_, gelu_tanh_, swish_,
     quick_gelu_, silu_mul_, gelu_mul_, relu_mul_, clamped_swiglu_, bias_relu_, bias_gelu_,
     bias_silu_;
-
-/// Where `gate` and `up` lie in the last dimension of one tensor.
-enum class Split : std::uint8_t {
-  halves,       ///< The first half, and the second.
-  interleaved,  ///< The even columns, and the odd.
-};
 
 /// The views `gate` and `up`. Throws unless the last dimension is even.
 std::array<Tensor, 2> split_gate(const Tensor& x, Split split);

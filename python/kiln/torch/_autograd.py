@@ -24,6 +24,10 @@ def dispatch(op: "Op", keys: Any, *given: Any) -> Any:
         raise _native.Error(
             f"{op.overload} has no gradient; call the function {op.name}, which has one"
         )
+    if torch._C._are_functorch_transforms_active():
+        raise NotImplementedError(
+            f"{op.overload} has no gradient under torch.func; use torch.autograd"
+        )
     return _function_for(op).apply(keys, *given)
 
 
@@ -78,7 +82,7 @@ def _backward(op: "Op", context: Any, *arriving: torch.Tensor) -> tuple[torch.Te
             slots.append(position + 1)
             wanted |= 1 << output
     if op.order:
-        # An output that was not wanted is empty, and so is its gradient.
+        # Its outputs are like its last tensors. One that was not wanted has an empty gradient.
         arriving = tuple(
             gradient if were_wanted >> output & 1 or like is None else torch.zeros_like(like)
             for output, (gradient, like) in enumerate(

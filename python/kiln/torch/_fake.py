@@ -42,8 +42,11 @@ def layout_of(shape: Sequence[Any], strides: Sequence[Any], dtype: torch.dtype) 
 def plan(op: "Op", layouts: Sequence[Any], wanted: int) -> tuple[_subscripts.Subscripts, Any]:
     """Takes the call's arguments with `layout_of` each tensor."""
     text, results = op.native(Entry.LAYOUTS, wanted)(*map(_example, layouts))
-    own = zip(op.operator.parameters[::-1], op.signature.parameters[::-1], strict=False)
-    kinds = [declared.kind for declared, passed in own if passed.kind == "tensor"][::-1]
+    declared = op.operator.parameters
+    passed = op.signature.parameters[-len(declared) :]
+    kinds = [
+        own.kind for own, given in zip(declared, passed, strict=True) if given.kind == "tensor"
+    ]
     return _subscripts.read(text, kinds, op.order), results
 
 

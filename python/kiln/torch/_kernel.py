@@ -1,4 +1,9 @@
-"""Block-style kernels on tensors. All share the operator `kiln::launch`."""
+"""Block-style kernels on tensors. All share the operator `kiln::launch`.
+
+`kernel[grid](...)` tries the native shortcut. If that is left, `_launch` puts the grid and the
+arguments into their plain form and tries once more. What is still left, and all that is compiled,
+goes through `_dispatch` to the operator, whose kernel `_compute` launches it.
+"""
 
 import functools
 import json
@@ -47,6 +52,13 @@ class Kernel(_kernel.Kernel):
         launch(tuple(self._sizes(grid, arguments)), *arguments, num_warps=num_warps)
 
     def _dispatch(self, grid: tuple[int, ...], /, *arguments: Any, num_warps: int | None) -> None:
+        if "list" in self._kinds:
+            raise _native.Error(
+                f"{self.name} has a PtrList, so it takes lists of plain tensors of one dtype and "
+                "device, under no mode or compiler, and writes none that needs a gradient"
+            )
+        if any(isinstance(size, float) for size in grid):
+            raise TypeError(f"{self.name}: a grid's sizes are integers")
         variant = tuple(
             [self._binding(position, given) for position, given in enumerate(arguments)]
         )
@@ -129,7 +141,8 @@ def _compute(
 
 
 def _count_versions(keys: Any, *given: Any) -> None:
-    torch._C._increment_version(given[3])
+    _variant, _grid, _read, written, *_numbers = given
+    torch._C._increment_version(written)
     with torch._C._AutoDispatchBelowADInplaceOrView():
         torch.ops.kiln.launch.default.redispatch(
             keys & torch._C._after_ADInplaceOrView_keyset, *given

@@ -35,7 +35,7 @@ def _placements(op: "Op", *given: Any) -> list[tuple[list[Any], list[Any]]]:
     present = [
         dimensions
         for position, dimensions in zip(op.signature.tensors, inputs, strict=True)
-        if arguments[position] is not None
+        if hasattr(arguments[position], "tensor_meta")
     ]
 
     def place(letter: str, dimensions: list[Any], otherwise: Any) -> Any:

@@ -6,13 +6,14 @@ import types
 
 import torch
 
-from kiln import _catalogue, _loading
+from kiln import _loading
 from kiln._catalogue import Catalogue
 from kiln._functions import publish
 from kiln.torch import _layers, _wrappers
 from kiln.torch._kernel import Kernel
 
-_TAKEN = {"launch", "name"} | {operator.name for operator in _catalogue.LIBRARY}
+# The names in `torch.ops.kiln` that stand for the last build of a user's operator.
+_aliases: set[str] = set()
 
 
 def _fill(module: types.ModuleType, catalogue: Catalogue, build: str) -> None:
@@ -22,9 +23,12 @@ def _fill(module: types.ModuleType, catalogue: Catalogue, build: str) -> None:
     for operator in catalogue.operators:
         for form in ["", "_"] if operator.has_in_place else [""]:
             packet = getattr(torch.ops.kiln, f"{operator.name}_{build}{form}")
-            setattr(ops, operator.name + form, packet)
-            if operator.name not in _TAKEN:
-                setattr(torch.ops.kiln, operator.name + form, packet)
+            name = operator.name + form
+            setattr(ops, name, packet)
+            # A higher backward of the library's is defined only when it is first needed.
+            if name in _aliases or not (hasattr(torch.ops.kiln, name) or "_backward" in name):
+                _aliases.add(name)
+                setattr(torch.ops.kiln, name, packet)
 
     nn = sys.modules[f"{module.__name__}_nn"] = types.ModuleType(f"{module.__name__}_nn")
     publish(vars(nn), _layers.make_layers(catalogue.operators, functions, like_pytorch=False))

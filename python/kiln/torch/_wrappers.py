@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import torch
+from torch.fx import Proxy
 
-from kiln import _catalogue, _native
+from kiln import _catalogue, _native, _roles
 from kiln._catalogue import Operator, Parameter
 from kiln._framework import Entry
 from kiln._functions import make_function
@@ -37,55 +38,72 @@ def _define(operator: Operator, name: str, *, in_place: bool) -> tuple[Function,
         # A compiled graph from PyTorch's cache names these before any backward has run.
         for form in forms:
             form.backward()
-    dispatch = forms[0].overload
-    if operator.has_tensor_scalars:
-        dispatch = _by_type_of_scalars(operator, dispatch, forms[1].overload)
-    return forms[0].native(Entry.SHORTCUT), dispatch
+    on_tensors = forms[1].overload if operator.has_tensor_scalars else None
+    return forms[0].native(Entry.SHORTCUT), _dispatcher(operator, forms[0].overload, on_tensors)
 
 
-def _by_type_of_scalars(operator: Operator, on_numbers: Function, on_tensors: Function) -> Function:
-    scalars = {i: p.name for i, p in enumerate(operator.parameters) if p.kind == "scalar"}
-    name = operator.name
+def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function | None) -> Function:
+    """Chooses the overload, and refuses by name what the dispatcher would take or blame badly."""
+    labels = [f"{operator.name}: '{name}'" for name in operator.names]
+    kinds = [parameter.kind for parameter in operator.parameters]
 
     def dispatch(*arguments: Any) -> Any:
-        tensors = [arguments[i] for i in scalars if isinstance(arguments[i], torch.Tensor)]
-        if not tensors:
-            return on_numbers(*arguments)
-        device = next(a for a in arguments if isinstance(a, torch.Tensor)).device
-        converted = list(arguments)
-        for position, parameter in scalars.items():
-            scalar = arguments[position]
-            if not isinstance(scalar, torch.Tensor):
-                converted[position] = torch.full(
-                    (), scalar, dtype=_widest(arguments[0]), device=device
-                )
-            elif scalar.dim() != 0:
-                raise _native.Error(
-                    f"{name}: '{parameter}' takes a number, or a tensor with no dimensions"
-                )
-            elif scalar.device.type == "cpu":
-                converted[position] = scalar.to(device, non_blocking=True)
-        return on_tensors(*converted)
+        has_tensor_scalars = False
+        for label, kind, argument in zip(labels, kinds, arguments, strict=True):
+            if not isinstance(argument, torch.Tensor):
+                if kind == "tensor" and argument is not None and not isinstance(argument, Proxy):
+                    raise TypeError(f"{label} takes a tensor, not {type(argument).__name__}")
+            elif kind == "scalar" and on_tensors is not None:
+                if argument.dim() != 0:
+                    raise _native.Error(f"{label} takes a number, or a tensor with no dimensions")
+                has_tensor_scalars = True
+            elif kind != "tensor":
+                raise TypeError(f"{label} takes no tensor")
+        if on_tensors is not None and has_tensor_scalars:
+            return on_tensors(*_scalars_as_tensors(kinds, arguments))
+        return on_numbers(*arguments)
 
     return dispatch
 
 
-def _widest(like: Any) -> torch.dtype:
-    return torch.float64 if getattr(like, "dtype", None) == torch.float64 else torch.float32
+def _scalars_as_tensors(kinds: list[str], arguments: tuple[Any, ...]) -> list[Any]:
+    inputs = [argument for kind, argument in zip(kinds, arguments, strict=True) if kind == "tensor"]
+    device = inputs[0].device
+    dtype = torch.float64 if any(x.dtype == torch.float64 for x in inputs) else torch.float32
+    converted = list(arguments)
+    for position, scalar in enumerate(arguments):
+        if kinds[position] == "scalar" and not isinstance(scalar, torch.Tensor):
+            converted[position] = torch.full((), scalar, dtype=dtype, device=device)
+        elif kinds[position] == "scalar" and scalar.device.type == "cpu":
+            converted[position] = scalar.to(device, non_blocking=True)
+    return converted
+
+
+def _make_seed(like: torch.Tensor, seed: int | torch.Tensor | None) -> torch.Tensor:
+    """Drawn by PyTorch's generator, so that `manual_seed`, graphs and checkpointing work."""
+    if seed is None:
+        return torch.randint(2**62, (), device=like.device)
+    return seed if isinstance(seed, torch.Tensor) else torch.full((), seed, device=like.device)
 
 
 def _in_place(mutating: Function, functional: Function) -> Function:
-    """PyTorch allows no autograd on an operator that writes to its argument."""
+    """PyTorch allows no autograd on an operator that writes to its argument.
+
+    Inductor, as of PyTorch 2.11, can also give such an operator a permuted copy of that argument.
+    """
 
     def dispatch(target: torch.Tensor, *rest: Any) -> torch.Tensor:
         tensors = [argument for argument in (target, *rest) if isinstance(argument, torch.Tensor)]
-        if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)):
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            # What the backward saves must not change, and any of them may be a view of the target.
+            result = functional(
+                *[a.clone() if _shares_memory(a, target) else a for a in (target, *rest)]
+            )
+        elif torch.compiler.is_compiling() or target.is_neg():
+            result = functional(target, *rest)
+        else:
             mutating(target, *rest)
             return target
-        before = target.clone()
-        result = functional(
-            before, *[before if argument is target else argument for argument in rest]
-        )
         if result.shape != target.shape or result.is_floating_point() > target.is_floating_point():
             # The mutating form refuses these by name.
             with torch.no_grad():
@@ -93,6 +111,13 @@ def _in_place(mutating: Function, functional: Function) -> Function:
         return target.copy_(result)
 
     return dispatch
+
+
+def _shares_memory(argument: Any, target: torch.Tensor) -> bool:
+    if not isinstance(argument, torch.Tensor):
+        return False
+    own, other = (x if x._base is None else x._base for x in (argument, target))
+    return own is other
 
 
 def _wrap(
@@ -103,9 +128,9 @@ def _wrap(
     in_place: Function | None = None,
 ) -> Function:
     arguments = ", ".join(operator.names)
-    parameters = operator.parameters
-    body = _BODY.format(arguments)
-    helpers = {
+    parameters, start, helpers = _roles.prelude(operator, _make_seed)
+    body = start + _BODY.format(arguments)
+    helpers |= {
         "_kiln_is_compiling": torch.compiler.is_dynamo_compiling,
         "_kiln_shortcut": shortcut,
         "_kiln_dispatch": dispatch,

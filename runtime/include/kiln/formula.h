@@ -42,7 +42,8 @@ template <class... Parameters>
 FormulaDefinition define_formula(std::string_view name, std::string_view declarations,
                                  int num_outputs, Results (*function)(Parameters...),
                                  Location at = Location::current()) {
-  static_assert((... && !std::is_same_v<std::remove_cvref_t<Parameters>, Ptr>),
+  static_assert((... && !std::is_same_v<std::remove_cvref_t<Parameters>, Ptr>) &&
+                    (... && !std::is_same_v<std::remove_cvref_t<Parameters>, PtrList>),
                 "a formula takes a tensor as a Value, not as a Ptr");
   std::vector<Parameter> parameters{detail::parameter_of<
       std::conditional_t<std::is_same_v<std::remove_cvref_t<Parameters>, Value>, Ptr,

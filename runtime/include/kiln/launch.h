@@ -4,6 +4,7 @@
 #include <kiln/definition.h>
 #include <kiln/stream.h>
 #include <kiln/tensor.h>
+#include <kiln/tensor_list.h>
 
 #include <array>
 #include <concepts>
@@ -42,6 +43,7 @@ struct Argument {
   Argument(const Tensor& tensor) : kind(Kind::pointer), tensor(&tensor) {}
   Argument(const std::optional<Tensor>& tensor)
       : kind(Kind::pointer), tensor(tensor ? &*tensor : nullptr) {}
+  Argument(const TensorList& list) : kind(Kind::pointer), is_list(true), tensor(&list.table()) {}
   Argument(std::nullptr_t) : kind(Kind::pointer) {}
   Argument(std::nullopt_t) : kind(Kind::pointer) {}
   Argument(DType dtype) : kind(Kind::dtype), number(Binding(dtype).value()) {}
@@ -53,6 +55,7 @@ struct Argument {
 
   /// `pointer`, `dtype`, or `scalar` for any number.
   Kind kind;
+  bool is_list = false;
   const Tensor* tensor = nullptr;
   Number number = 0;
 };
@@ -65,6 +68,8 @@ constexpr bool accepts() {
   if constexpr (std::is_same_v<P, Ptr>) {
     return std::is_same_v<T, Tensor> || std::is_same_v<T, std::optional<Tensor>> ||
            std::is_null_pointer_v<T> || std::is_same_v<T, std::nullopt_t>;
+  } else if constexpr (std::is_same_v<P, PtrList>) {
+    return std::is_same_v<T, TensorList>;
   } else if constexpr (std::is_same_v<P, Scalar>) {
     return Numeric<T>;
   } else if constexpr (std::is_same_v<P, Index> || std::is_integral_v<P>) {

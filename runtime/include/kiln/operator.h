@@ -49,6 +49,14 @@ struct Operator {
   Autocast autocast = Autocast::keep;
   /// If it is set: `run`, for calls in which each `Scalar` is a tensor with no dimensions.
   Run run_with_tensor_scalars = nullptr;
+
+  /// Parameters that Python's function takes in another form than the operator does.
+  enum class Role : std::uint8_t {
+    seed,  ///< An i64 tensor. It may be given as an int, and is drawn at random if left out.
+    trailing_shape,  ///< A number of the first tensor's last dimensions, given as their shape.
+    optional,        ///< A `Scalar` that is NaN for None.
+  };
+  std::vector<std::pair<std::string, Role>> roles = {};
 };
 
 Operator as_operator(const Formula& formula);

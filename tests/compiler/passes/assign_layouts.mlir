@@ -36,3 +36,32 @@ func.func @too_large() {
   %lanes = kiln.arange 0 : tensor<262144xi64>
   return
 }
+
+// -----
+
+// A layout passes through a transposition and a reduction for nothing. The one conversion is where
+// the load and the store want different ones.
+// CHECK-LABEL: @transposes
+// CHECK: kiln.load
+// CHECK: kiln.convert_layout
+// CHECK-NOT: kiln.convert_layout
+!flat = tensor<4096x!kiln.ptr<f32>>
+!square = tensor<64x64x!kiln.ptr<f32>>
+func.func @transposes(%x: !kiln.ptr<f32> {kiln.divisibility = 16 : i32}) {
+  %lanes = kiln.arange 0 : tensor<4096xi64>
+  %base = kiln.broadcast %x : !kiln.ptr<f32> -> !flat
+  %flat = kiln.add_pointer %base, %lanes : !flat
+  %pointers = kiln.reshape %flat : !flat -> !square
+  %tile = kiln.load %pointers : !square
+  %turned = kiln.permute %tile {dims = array<i64: 1, 0>} : tensor<64x64xf32> -> tensor<64x64xf32>
+  %sums = kiln.reduce %turned {axis = 1 : i32} : (tensor<64x64xf32>) -> tensor<64xf32> {
+  ^bb0(%a: f32, %b: f32):
+    %c = arith.addf %a, %b : f32
+    kiln.yield %c : f32
+  }
+  %column = kiln.reshape %sums : tensor<64xf32> -> tensor<64x1xf32>
+  %wide = kiln.broadcast %column : tensor<64x1xf32> -> tensor<64x64xf32>
+  %shares = arith.divf %turned, %wide : tensor<64x64xf32>
+  kiln.store %pointers, %shares : !square
+  return
+}

@@ -29,7 +29,11 @@ func.func @accumulates(%x: !kiln.ptr<f32> {kiln.divisibility = 16 : i32}, %n: i6
     %next = arith.addf %sum, %v : !floats
     scf.yield %next : !floats
   }
-  %scalar = kiln.sum %total : !floats
+  %scalar = kiln.reduce %total {axis = 0 : i32} : (!floats) -> f32 {
+  ^bb0(%a: f32, %b: f32):
+    %c = arith.addf %a, %b : f32
+    kiln.yield %c : f32
+  }
   return
 }
 

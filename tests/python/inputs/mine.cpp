@@ -27,3 +27,15 @@ KILN_KERNEL(fill_rounded, Ptr out, Scalar value, DType dtype, Mode mode, bool ne
   auto rounded = cast(cast(value, dtype), f32) + static_cast<int>(mode);
   store(out + program_id(0) * num_programs(1) + program_id(1), negate ? -rounded : rounded);
 }
+
+KILN_ELEMENTWISE_N(2, silu_backward, Value x, Scalar a) { return {x * a, x}; }
+
+KILN_KERNEL(add_lists, PtrList targets, PtrList steps) {
+  const Value index = program_id(0);
+  for (const Value start : range(0, targets.numel(index), 64)) {
+    const Value offsets = start + arange(0, 64);
+    const Value mask = offsets < targets.numel(index);
+    const Value pointers = targets[index] + offsets;
+    store(pointers, load(pointers, mask) + load(steps[index] + offsets, mask), mask);
+  }
+}

@@ -42,6 +42,8 @@ def check_without_gathering(function, tensors, dims, *arguments):
 def check_dtensors():
     # Three rows do not split evenly.
     for case in CASES:
+        if case.name in ("dropout", "cross_entropy"):
+            continue
         tensors = case.tensors("cpu")
         dims = [0 if tensor.dim() == 3 else None for tensor in tensors]
         assert check_without_gathering(case.function, tensors, dims, *case.arguments)[0] == Shard(0)
@@ -59,6 +61,16 @@ def check_dtensors():
     )
     for target in x, x.detach():
         check_without_gathering(lambda x: kiln.torch.leaky_relu_(x.clone(), 0.5), [target], [2])
+
+    assert check_without_gathering(kiln.torch.sum, [x], [1], 1)[0] == Partial()
+    target = torch.arange(18).remainder(4).view(3, 6)
+    for reduction in "sum", "mean":
+        loss = kiln.torch.cross_entropy(spread(x, 0), spread(target, 0), reduction=reduction)
+        torch.testing.assert_close(
+            loss.full_tensor(), kiln.torch.cross_entropy(x, target, reduction=reduction)
+        )
+    dropped = kiln.torch.dropout(spread(x, 0), seed=3)
+    assert torch.equal(dropped.full_tensor(), kiln.torch.dropout(x, seed=3))
 
     # The halves of a row, and the terms of a sum, must come together first.
     torch.testing.assert_close(

@@ -130,6 +130,34 @@ COMPILED_TEST("large broadcasts are summed in the kernel's loop") {
   check({3, 40000}, {3, 1}, {1});
 }
 
+DEVICE_TEST("transposed inputs and inner sums go through tiles, and leave few partial sums") {
+  struct Measuring : Allocator {
+    void* allocate(std::size_t bytes, const Stream& stream) override {
+      largest = std::max(largest, bytes);
+      return inner->allocate(bytes, stream);
+    }
+    void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override {
+      inner->deallocate(data, bytes, stream);
+    }
+    std::shared_ptr<Allocator> inner = allocator(default_device());
+    std::size_t largest = 0;
+  };
+  const auto small = [](const Shape& shape) {
+    return Tensor::from(random_normal(shape, f32, 1).to_vector<int>(), bf16).reshape(shape);
+  };
+  for (const auto [rows, columns] : {std::array{80, 96}, {67, 131}}) {
+    const Tensor x = small({2, rows, columns});
+    check_call(x, small({columns, rows}).transpose(0, 1), small({rows, 1}), x, std::nullopt);
+  }
+
+  const Tensor x = small({1, 3, 50, 100});
+  const auto measuring = std::make_shared<Measuring>();
+  set_allocator(default_device(), measuring);
+  ops::prelu.only("weight").backward(x, x, Tensor::zeros({3}, bf16));
+  set_allocator(default_device(), nullptr);
+  CHECK(measuring->largest < 100);
+}
+
 COMPILED_TEST("a bias of odd length is loaded once for several rounds") {
   const Tensor bias = random_normal({4099}, bf16, 1);
   const Tensor row = ops::bias_relu(Tensor::full({4099}, 1, bf16), bias);

@@ -1,0 +1,93 @@
+#include "compiler/lowering/communication.h"
+
+namespace mlir::kiln {
+namespace {
+
+/// Small uses get memory of their own, which saves the barrier between them.
+constexpr unsigned kSmallBytes = 1 << 10;
+
+Expr toInteger(Expr value) {
+  Emitter& emit = value.emitter();
+  if (isa<LLVM::LLVMPointerType>(value.getType()))
+    return emit.make<LLVM::PtrToIntOp>(emit.getI64Type(), value);
+  return value.bits().resize(std::max(value.width(), 8U));
+}
+
+Expr fromInteger(Expr bits, Type scalar) {
+  if (isa<LLVM::LLVMPointerType>(scalar))
+    return bits.emitter().make<LLVM::IntToPtrOp>(scalar, bits);
+  return bits.resize(scalar.getIntOrFloatBitWidth()).bitcast(scalar);
+}
+
+Expr byWords(Expr value, function_ref<Expr(Expr)> move) {
+  const Expr bits = toInteger(value);
+  Expr result = move(bits.resize(32)).resize(bits.width());
+  if (bits.width() == 64) result = result | move((bits >> 32).resize(32)).resize(64) << 32;
+  return fromInteger(result, value.getType());
+}
+
+}  // namespace
+
+Registers Communication::registersOf(Value tile) const {
+  return llvm::map_to_vector(values.getAll(tile), [&](Value scalar) { return emit(scalar); });
+}
+
+unsigned Communication::bytesOf(Type scalar) {
+  return isa<LLVM::LLVMPointerType>(scalar) ? 8
+                                            : llvm::divideCeil(scalar.getIntOrFloatBitWidth(), 8);
+}
+
+Expr Communication::shuffleXor(Expr value, unsigned laneMask) const {
+  return byWords(value, [&](Expr word) { return thread.shuffleXor(word, laneMask); });
+}
+
+Expr Communication::shuffle(Expr value, Expr lane) const {
+  return byWords(value, [&](Expr word) { return thread.shuffle(word, lane); });
+}
+
+Expr Communication::acquire(unsigned bytes) {
+  if (bytes > kMaxSharedBytes && !std::exchange(failed_, true)) {
+    emitError(emit.getLoc()) << "moving this tile between threads needs " << bytes
+                             << " bytes of shared memory, but the limit is " << kMaxSharedBytes
+                             << "; use a smaller tile";
+  }
+  bytes = llvm::alignTo(bytes, kVectorBytes);
+  if (used_ != 0 && used_ + bytes > kSmallBytes) {
+    thread.barrier();
+    used_ = 0;
+  }
+  const unsigned offset = std::exchange(used_, used_ + bytes);
+  return values.advance(thread.sharedMemory(used_), values.threadId().constant(offset), 1);
+}
+
+void Communication::write(Expr memory, Expr index, ArrayRef<Expr> elements) const {
+  const unsigned bytes = bytesOf(elements[0].getType());
+  Expr stored = toInteger(elements[0]);
+  if (elements.size() > 1) {
+    stored = emit.make<LLVM::PoisonOp>(VectorType::get(std::ssize(elements), stored.getType()));
+    for (const auto [i, element] : llvm::enumerate(elements))
+      stored = emit.make<LLVM::InsertElementOp>(stored, toInteger(element), index.constant(i));
+  }
+  LLVM::StoreOp::create(emit, stored, values.advance(memory, index, bytes),
+                        bytes * elements.size());
+}
+
+Registers Communication::read(Expr memory, Expr index, Type scalar, unsigned count) const {
+  const unsigned bytes = bytesOf(scalar);
+  const Type element = emit.getIntegerType(8 * bytes);
+  const Expr loaded =
+      emit.make<LLVM::LoadOp>(count == 1 ? element : VectorType::get(count, element),
+                              values.advance(memory, index, bytes), bytes * count);
+  Registers elements;
+  for (unsigned i = 0; i < count; ++i)
+    elements.push_back(fromInteger(
+        count == 1 ? loaded : emit.make<LLVM::ExtractElementOp>(loaded, index.constant(i)),
+        scalar));
+  return elements;
+}
+
+void Communication::inThreadsWithout(unsigned threadBits, function_ref<void()> body) const {
+  threadBits == 0 ? body() : emit.when(values.hasNoneOf(threadBits), body);
+}
+
+}  // namespace mlir::kiln

@@ -1,0 +1,122 @@
+#include "compiler/lowering/effects.h"
+
+#include "compiler/lowering/conversions.h"
+#include "compiler/lowering/movement.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::kiln {
+namespace {
+
+using Kind = dsl::AtomicForm::Kind;
+
+template <class Float, class Signed, class Unsigned>
+Expr extreme(const Atomic& atomic, Expr a, Expr b) {
+  Emitter& emit = a.emitter();
+  if (a.isFloat()) return emit.make<Float>(a, b);
+  return atomic.isUnsigned ? emit.make<Unsigned>(a, b) : emit.make<Signed>(a, b);
+}
+
+Expr combine(const Atomic& atomic, Expr a, Expr b) {
+  switch (atomic.form.kind) {
+    case Kind::add: return a + b;
+    case Kind::min: return extreme<arith::MinimumFOp, arith::MinSIOp, arith::MinUIOp>(atomic, a, b);
+    case Kind::max: return extreme<arith::MaximumFOp, arith::MaxSIOp, arith::MaxUIOp>(atomic, a, b);
+    case Kind::bit_and: return a & b;
+    case Kind::bit_or: return a | b;
+    default: return a ^ b;
+  }
+}
+
+/// The bits that an atomic leaves where it has found `old`.
+Expr updated(const Target& target, const Atomic& atomic, Expr old) {
+  if (atomic.form.kind == Kind::xchg) return atomic.value;
+  if (!isNarrowFloat(atomic.element))
+    return combine(atomic, old.bitcast(atomic.element), atomic.value.bitcast(atomic.element))
+        .bits();
+  const auto format = cast<FloatType>(atomic.element);
+  const auto [a, b] = widen(target, {old, atomic.value}, format);
+  const Expr result = combine(atomic, a, b);
+  return narrow(target, {result, result}, format)[0];
+}
+
+/// Tries until no other thread has come between the read and the write.
+Expr byCompareAndSwap(Communication& program, const Target& target, const Atomic& atomic,
+                      Expr live) {
+  Emitter& emit = program.emit;
+  const Expr zero = atomic.value.constant(0);
+  // Expecting 0 at first makes the first try the read.
+  return emit(emit.repeatWhile({live, zero}, [&](ValueRange guess) {
+    Atomic attempt = atomic;
+    attempt.form.kind = Kind::cas;
+    attempt.expected = emit(guess[0]);
+    attempt.value = updated(target, atomic, attempt.expected);
+    const Expr found = *program.thread.atomic(attempt, live);
+    scf::YieldOp::create(emit, ValueRange{~equal(found, attempt.expected), found});
+  })[0]);
+}
+
+}  // namespace
+
+Registers lowerAtomic(Communication& program, const Target& target, AtomicOp op) {
+  ThreadValues& values = program.values;
+  const FlatLayout layout = flatLayoutOf(op.getType(), op);
+  const Expr isOwner = values.hasNoneOf(layout.redundantThreadBits());
+  Registers results;
+  for (unsigned reg = 0; reg < layout.numRegisters(); ++reg) {
+    const Atomic atomic{dsl::AtomicForm::unpack(op.getForm()),
+                        getElementTypeOrSelf(op.getType()),
+                        op.getIsUnsigned(),
+                        values.get(op.getPointers(), reg),
+                        values.get(op.getValue(), reg).bits(),
+                        values.get(op.getExpected(), reg).bits()};
+    const Expr live = isOwner & values.get(op.getMask(), reg);
+    const std::optional<Expr> old = program.thread.atomic(atomic, live);
+    results.push_back((old ? *old : byCompareAndSwap(program, target, atomic, live))
+                          .bitcast(values.scalarType(op.getType())));
+  }
+  if (layout.redundantThreadBits() == 0 || op->use_empty()) return results;
+  return throughSharedMemory(program, results, layout, layout);
+}
+
+void lowerPrefetch(Communication& program, PrefetchOp op) {
+  const Expr isOwner =
+      program.values.hasNoneOf(flatLayoutOf(op.getMask().getType(), op).redundantThreadBits());
+  const Registers addresses = program.registersOf(op.getPointers());
+  for (const auto [address, live] : llvm::zip(addresses, program.registersOf(op.getMask())))
+    program.thread.prefetch(address, isOwner & live);
+}
+
+void lowerPrint(Communication& program, PrintOp op) {
+  const Type type =
+      op.getValues().empty() ? program.emit.getI64Type() : op.getValues()[0].getType();
+  const ArrayRef<int64_t> shape = shapeOf(type);
+  const FlatLayout layout = flatLayoutOf(type, op);
+  std::string format = "program (%lld, %lld, %lld) ";
+  for (size_t dim = 0; dim < shape.size(); ++dim) format += dim == 0 ? "[%lld" : ", %lld";
+  format += ((shape.empty() ? "" : "] ") + op.getFormat() + "\n").str();
+
+  program.inThreadsWithout(layout.redundantThreadBits(), [&] {
+    const ThreadValues::Scope scope(program.values);
+    for (unsigned reg = 0; reg < layout.numRegisters(); ++reg) {
+      SmallVector<Expr> arguments;
+      for (unsigned axis = 0; axis < 3; ++axis)
+        arguments.push_back(program.thread.programId(axis).resize(64));
+      const Expr index = program.values.ofThread(layout.threads) + layout.indexOf(reg);
+      for (size_t dim = 0; dim < shape.size(); ++dim) {
+        const int64_t step = ShapedType::getNumElements(shape.drop_front(dim + 1));
+        arguments.push_back(((index >> llvm::Log2_64(step)) & (shape[dim] - 1)).resize(64));
+      }
+      for (const Value value : op.getValues()) arguments.push_back(program.values.get(value, reg));
+      program.thread.print(format, arguments);
+    }
+  });
+}
+
+void lowerAssert(Communication& program, AssertOp op) {
+  Expr holds = program.values.get(op.getCondition(), 0);
+  for (const Expr element : program.registersOf(op.getCondition())) holds = holds & element;
+  const unsigned redundant = flatLayoutOf(op.getCondition().getType(), op).redundantThreadBits();
+  program.thread.failIf(~holds & program.values.hasNoneOf(redundant), op.getMessage());
+}
+
+}  // namespace mlir::kiln

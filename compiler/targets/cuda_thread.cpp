@@ -1,0 +1,202 @@
+#include "compiler/targets/cuda_thread.h"
+
+#include "compiler/targets/dependent_launch.h"
+#include "compiler/targets/inline_ptx.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace mlir::kiln {
+namespace {
+
+constexpr unsigned kSharedAddressSpace = 3;
+constexpr unsigned kMaxPrintArguments = 32;
+
+template <class Enum>
+std::string spell(Enum value, std::initializer_list<const char*> names) {
+  return names.begin()[static_cast<size_t>(value) % names.size()];
+}
+
+/// The operation and type of PTX's `atom`; empty if it has none.
+std::string atomicName(const Atomic& atomic, unsigned capability) {
+  using Kind = dsl::AtomicForm::Kind;
+  const Kind kind = atomic.form.kind;
+  const std::string bits = std::to_string(atomic.value.width());
+  if (kind == Kind::add && atomic.element.isF16()) return "add.noftz.f16";
+  if (kind == Kind::add && atomic.element.isBF16()) return capability >= 90 ? "add.noftz.bf16" : "";
+  if (kind != Kind::cas && atomic.value.width() == 16) return "";
+  const std::string name = spell(kind, {"add", "min", "max", "and", "or", "xor", "exch", "cas"});
+  if (kind > Kind::max) return name + ".b" + bits;
+  if (isa<FloatType>(atomic.element)) return kind == Kind::add ? name + ".f" + bits : "";
+  return name + (kind == Kind::add || atomic.isUnsigned ? ".u" : ".s") + bits;
+}
+
+class CudaThread : public Thread {
+ public:
+  CudaThread(Emitter& emit, unsigned capability)
+      : emit_(emit), entry_(emit.getBlock()), capability_(capability) {}
+
+  Expr argument(unsigned index, Type) override { return emit_(entry_->getArgument(index)); }
+  Expr threadId() override { return specialRegister("tid", 0); }
+  Expr programId(unsigned axis) override { return specialRegister("ctaid", axis); }
+  Expr numPrograms(unsigned axis) override { return specialRegister("nctaid", axis); }
+
+  void barrier() override {
+    LLVM::CallIntrinsicOp::create(emit_,
+                                  emit_.getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.all"),
+                                  emit_.constant(emit_.getI32Type(), 0));
+  }
+
+  Expr shuffleXor(Expr word, unsigned laneMask) override {
+    return callIntrinsic(
+        emit_, "nvvm.shfl.sync.bfly.i32", word.getType(),
+        {word.constant(-1), word, word.constant(laneMask), word.constant(kWarpSize - 1)});
+  }
+
+  Expr shuffle(Expr word, Expr lane) override {
+    return callIntrinsic(emit_, "nvvm.shfl.sync.idx.i32", word.getType(),
+                         {word.constant(-1), word, lane, word.constant(kWarpSize - 1)});
+  }
+
+  Expr sharedMemory(unsigned bytes) override {
+    sharedBytes_ = std::max(sharedBytes_, bytes);
+    const Type type = LLVM::LLVMArrayType::get(emit_.getI8Type(), sharedBytes_);
+    if (!shared_) {
+      OpBuilder builder = OpBuilder::atBlockBegin(emit_.module().getBody());
+      const std::string name =
+          (cast<LLVM::LLVMFuncOp>(entry_->getParentOp()).getName() + "_shared").str();
+      shared_ = LLVM::GlobalOp::create(builder, emit_.getLoc(), type, /*isConstant=*/false,
+                                       LLVM::Linkage::Internal, name, Attribute(), kVectorBytes,
+                                       kSharedAddressSpace);
+    }
+    shared_.setGlobalType(type);
+    return emit_.make<LLVM::AddressOfOp>(shared_);
+  }
+
+  Words load(Value address, unsigned bytes, Value predicate, const Words& fallback,
+             dsl::Cache cache) override {
+    if (bytes >= 8 && emit_.getBlock() == entry_) wideLoads_.push_back({address, predicate, bytes});
+    const auto [type, count] = wordsOf(emit_, bytes);
+    InlinePtx ptx(emit_);
+    SmallVector<std::string> registers;
+    for (unsigned i = 0; i < count; ++i) {
+      registers.push_back(ptx.result(bytes == 1 ? emit_.getI16Type() : type));
+    }
+    for (unsigned i = 0; predicate && i < count; ++i) ptx.initialise(i, inRegister(fallback[i]));
+    const std::string guard = ptx.guard(predicate);
+    Words words = ptx.emitOrdered(guard + "ld.global" + spell(cache, {"", ".cg", ".cs", ".cv"}) +
+                                  suffix(bytes) + " " + list(registers) + ", [" +
+                                  ptx.operand(address) + "];");
+    words[0] = emit_(words[0]).resize(type.getWidth());
+    return words;
+  }
+
+  void store(Value address, unsigned bytes, Value predicate, const Words& words,
+             dsl::Cache cache) override {
+    InlinePtx ptx(emit_);
+    SmallVector<std::string> registers;
+    for (const Value word : words) registers.push_back(ptx.operand(inRegister(word)));
+    const std::string guard = ptx.guard(predicate);
+    ptx.emitOrdered(guard + "st.global" + spell(cache, {"", ".cg", ".cs", ".wt"}) + suffix(bytes) +
+                    " [" + ptx.operand(address) + "], " + list(registers) + ";");
+  }
+
+  void prefetch(Value address, Value predicate) override {
+    InlinePtx ptx(emit_);
+    const std::string guard = ptx.guard(predicate);
+    ptx.emitOrdered(guard + "prefetch.global.L2 [" + ptx.operand(address) + "];");
+  }
+
+  std::optional<Expr> atomic(const Atomic& atomic, Expr predicate) override {
+    const std::string name = atomicName(atomic, capability_);
+    if (name.empty()) return std::nullopt;
+    InlinePtx ptx(emit_);
+    std::string operands = ptx.result(atomic.value.getType());
+    ptx.initialise(0, atomic.value.constant(0));
+    operands += ", [" + ptx.operand(atomic.address) + "], ";
+    if (atomic.form.kind == dsl::AtomicForm::Kind::cas)
+      operands += ptx.operand(atomic.expected) + ", ";
+    operands += ptx.operand(atomic.value);
+    const std::string guard = ptx.guard(predicate);
+    return emit_(ptx.emitOrdered(
+        guard + "atom." + spell(atomic.form.order, {"relaxed", "acquire", "release", "acq_rel"}) +
+        spell(atomic.form.scope, {".cta", ".gpu", ".sys"}) + ".global." + name + " " + operands +
+        ";")[0]);
+  }
+
+  void print(StringRef format, ArrayRef<Expr> values) override {
+    const Type pointer = LLVM::LLVMPointerType::get(emit_.getContext());
+    if (!printBuffer_) {
+      const Value slots = emit_.constant(emit_.getI32Type(), kMaxPrintArguments);
+      const OpBuilder::InsertionGuard guard(emit_);
+      emit_.setInsertionPointAfterValue(slots);
+      printBuffer_ = LLVM::AllocaOp::create(emit_, pointer, emit_.getI64Type(), slots, 8);
+    }
+    for (const auto [i, value] : llvm::enumerate(values)) {
+      LLVM::StoreOp::create(emit_, value,
+                            LLVM::GEPOp::create(emit_, pointer, emit_.getI64Type(), printBuffer_,
+                                                ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(i)}));
+    }
+    callDriver("vprintf", emit_.getI32Type(), {text(format), printBuffer_});
+  }
+
+  void failIf(Expr fails, StringRef message) override {
+    emit_.when(fails, [&] {
+      const StringRef kernel = cast<LLVM::LLVMFuncOp>(entry_->getParentOp()).getName();
+      callDriver("__assertfail", LLVM::LLVMVoidType::get(emit_.getContext()),
+                 {text(message), text("kiln"), emit_.constant(emit_.getI32Type(), 0), text(kernel),
+                  emit_.constant(emit_.getI64Type(), 1)});
+    });
+  }
+
+  void finish() override {
+    if (capability_ >= 90) insertDependentLaunch(emit_, *entry_, wideLoads_);
+  }
+
+ private:
+  Expr specialRegister(StringRef name, unsigned axis) {
+    return callIntrinsic(emit_, "nvvm.read.ptx.sreg." + name + "." + Twine("xyz"[axis]),
+                         emit_.getI32Type());
+  }
+
+  Value text(StringRef characters) {
+    MLIRContext* context = emit_.getContext();
+    return LLVM::AddrSpaceCastOp::create(
+        emit_, LLVM::LLVMPointerType::get(context),
+        constantBytes(emit_, characters.str() + '\0',
+                      LLVM::LLVMPointerType::get(context, kGlobalAddressSpace)));
+  }
+
+  void callDriver(StringRef name, Type result, ValueRange arguments) {
+    const auto type = LLVM::LLVMFunctionType::get(result, llvm::to_vector(arguments.getTypes()));
+    LLVM::CallOp::create(emit_, declareFunction(emit_, name, type), arguments);
+  }
+
+  /// PTX has no 8-bit registers.
+  Value inRegister(Value word) {
+    return word.getType().isInteger(8) ? emit_(word).resize(16) : word;
+  }
+
+  static std::string suffix(unsigned bytes) {
+    return bytes <= 4 ? ".b" + std::to_string(8 * bytes)
+                      : ".v" + std::to_string(bytes / 4) + ".b32";
+  }
+
+  static std::string list(ArrayRef<std::string> registers) {
+    return registers.size() == 1 ? registers[0] : "{" + llvm::join(registers, ", ") + "}";
+  }
+
+  Emitter& emit_;
+  Block* entry_;
+  unsigned capability_;
+  SmallVector<WideLoad> wideLoads_;
+  LLVM::GlobalOp shared_;
+  unsigned sharedBytes_ = 0;
+  Value printBuffer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Thread> makeCudaThread(Emitter& emit, unsigned capability) {
+  return std::make_unique<CudaThread>(emit, capability);
+}
+
+}  // namespace mlir::kiln

@@ -1,0 +1,67 @@
+#include "kernels/support.h"
+
+#include <cctype>
+
+namespace kiln::ops {
+namespace {
+
+// The dot keeps it out of lists of formulas.
+const Elementwise convert(
+    define_formula("kiln.convert", "Value x", 1, +[](Value x) -> Results { return x; }));
+
+std::string quoted(const char* role) { return std::string("'") + role + "'"; }
+
+}  // namespace
+
+void Expect::floats(const char* role, const Tensor& tensor) const {
+  if (!tensor.dtype().is_float() || tensor.dtype().is_fp8())
+    fail(quoted(role) + " must be f16, bf16, f32 or f64, but is " +
+         std::string(tensor.dtype().name()));
+}
+
+void Expect::on_device_of(const Tensor& x, const char* role, const Tensor& tensor) const {
+  if (tensor.device() != x.device())
+    fail(quoted(role) + " is on " + tensor.device().to_string() + ", but 'x' is on " +
+         x.device().to_string());
+}
+
+void Expect::beside(const Tensor& x, const char* role, const Tensor& tensor,
+                    const Shape& shape) const {
+  floats(role, tensor);
+  on_device_of(x, role, tensor);
+  if (tensor.shape() != shape)
+    fail(quoted(role) + " has the shape " + tensor.shape().to_string() + ", but must have " +
+         shape.to_string());
+}
+
+int Expect::axis(const Tensor& x, int axis) const {
+  const int rank = std::max(x.rank(), 1);
+  if (axis < -rank || axis >= rank)
+    fail("'x' has the shape " + x.shape().to_string() + ", and so no axis " + std::to_string(axis));
+  return axis < 0 ? axis + rank : axis;
+}
+
+Shape with_extent(const Shape& shape, int axis, std::optional<std::int64_t> extent) {
+  std::vector<std::int64_t> extents;
+  for (int dim = 0; dim < shape.rank(); ++dim) {
+    if (dim != axis || extent) extents.push_back(dim == axis ? *extent : shape[dim]);
+  }
+  return extents;
+}
+
+Tensor assign(const Tensor& to, const Tensor& from) {
+  return convert.into(to)(from.broadcast_to(to.shape()));
+}
+
+Tensor contiguous(const Tensor& tensor) {
+  return tensor.is_contiguous() ? tensor : assign(Tensor::empty_like(tensor), tensor);
+}
+
+std::string subscripts_with_whole(const Shape& shape, int first, int end) {
+  std::string letters = broadcast_subscripts({&shape, 1})[0];
+  for (int dim = first; dim < std::min(end, shape.rank()); ++dim)
+    letters[dim] = static_cast<char>(std::toupper(letters[dim]));
+  return letters;
+}
+
+}  // namespace kiln::ops

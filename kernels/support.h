@@ -1,0 +1,58 @@
+// What the operators that are not single formulas share on the host.
+#pragma once
+
+#include <kiln/kiln.h>
+#include <kiln/operator.h>
+
+#include <string>
+
+namespace kiln::ops {
+
+/// Checks the arguments of one operator, and names it in errors.
+struct Expect {
+  [[noreturn]] void fail(const std::string& problem) const {
+    throw Error(std::string(name) + ": " + problem);
+  }
+
+  void floats(const char* role, const Tensor& tensor) const;
+  void on_device_of(const Tensor& x, const char* role, const Tensor& tensor) const;
+  /// Floats of that shape, on the device of `x`.
+  void beside(const Tensor& x, const char* role, const Tensor& tensor, const Shape& shape) const;
+  /// `axis` counted from the start. As in PyTorch, a tensor with no dimensions has the axis 0.
+  int axis(const Tensor& x, int axis) const;
+
+  const char* name;
+};
+
+constexpr DType working_dtype(DType dtype) { return dtype == f64 ? f64 : f32; }
+
+/// `shape` with another extent at `axis`; or without that dimension.
+Shape with_extent(const Shape& shape, int axis, std::optional<std::int64_t> extent);
+
+/// Casts and broadcasts `from`, and returns `to`.
+Tensor assign(const Tensor& to, const Tensor& from);
+/// `sum`, into a contiguous tensor of any dtype.
+void sum_into(const Tensor& result, const Tensor& x, int axis);
+/// The tensor itself if it is so already.
+Tensor contiguous(const Tensor& tensor);
+
+inline const Tensor& tensor_of(const Argument& argument) { return *argument.tensor; }
+inline std::optional<Tensor> optional_of(const Argument& argument) {
+  return argument.tensor != nullptr ? std::optional(*argument.tensor) : std::nullopt;
+}
+inline std::int64_t integer_of(const Argument& argument) {
+  return static_cast<std::int64_t>(argument.number.encode(i64));
+}
+
+/// Parameters of these C++ types. `names` is their declaration.
+template <class... Types>
+std::vector<Parameter> parameters_of(std::string_view names) {
+  std::vector<Parameter> parameters{detail::parameter_of<Types>()...};
+  detail::name_parameters(parameters, names);
+  return parameters;
+}
+
+/// The subscripts of a tensor, with upper case for the dimensions from `first` up to `end`.
+std::string subscripts_with_whole(const Shape& shape, int first, int end);
+
+}  // namespace kiln::ops

@@ -1,0 +1,146 @@
+// The operators along an axis, on every way in which rows are shared out. tests/python compares all
+// of them with PyTorch.
+#include <numeric>
+
+#include "tests/support/testing.h"
+
+namespace kiln::test {
+namespace {
+
+/// Short, aligned, shifted, several to a program, in registers, and in loops.
+constexpr std::array lengths{1, 7, 48, 77, 1024, 4099, 60'001};
+
+void check_close(const Tensor& got, const Values& want) {
+  const double tolerance = got.dtype() == bf16 ? 0x1p-8 : 2e-6;
+  const double scale = std::abs(std::ranges::max(want, {}, [](double x) { return std::abs(x); }));
+  const Values values = got;
+  REQUIRE(values.size() == want.size());
+  double worst = 0;
+  for (std::size_t i = 0; i < want.size(); ++i)
+    worst = std::max(std::abs(values[i] - want[i]), worst);
+  CHECK(worst <= tolerance * scale + 1e-6);
+  CHECK(std::ranges::none_of(values, [](double x) { return std::isnan(x); }));
+}
+
+DEVICE_TEST("softmax and cross_entropy at any row length") {
+  constexpr int rows = 3;
+  for (const int n : lengths) {
+    const DType dtype = n % 3 == 1 ? bf16 : f32;
+    INFO(n, " ", dtype);
+    const Tensor x = random_normal({rows, n}, dtype, n);
+    const Tensor grad = random_normal({rows, n}, dtype, n + 1);
+    const std::vector<std::int64_t> target{n - 1, -100, n / 2};
+    const Values xs = x;
+    const Values grads = grad;
+    Values y(xs.size()), grad_x(xs.size()), pulls(xs.size()), losses;
+    for (int row = 0, first = 0; row < rows; ++row, first += n) {
+      double total = 0, along = 0;
+      for (int i = first; i < first + n; ++i) total += std::exp(xs[i]);
+      for (int i = first; i < first + n; ++i) along += grads[i] * (y[i] = std::exp(xs[i]) / total);
+      for (int i = first; i < first + n; ++i) {
+        grad_x[i] = y[i] * (grads[i] - along);
+        pulls[i] = target[row] < 0 ? 0 : (y[i] - (i - first == target[row] ? 1 : 0)) / 2;
+      }
+      losses.push_back(target[row] < 0 ? 0 : -std::log(y[first + target[row]]));
+    }
+    check_close(ops::softmax(x), y);
+    check_close(ops::softmax_backward(grad, x), grad_x);
+    check_close(ops::cross_entropy(x, Tensor::from(target), -100, ops::Reduction::none), losses);
+    check_close(ops::cross_entropy_backward(Tensor::full({}, 1, dtype), x, Tensor::from(target)),
+                pulls);
+  }
+}
+
+DEVICE_TEST("layer_norm at any row length") {
+  for (const int n : {3, 48, 1024, 4099, 9001}) {
+    const int rows = n == 48 ? 301 : n == 9001 ? 134 : 3;
+    INFO(n);
+    const Tensor x = random_normal({rows, n}, f32, n);
+    const Tensor grad = random_normal({rows, n}, f32, n + 1);
+    const ops::Norm norm{random_normal({n}, f32, 1), Tensor::full({n}, 1, f32), 0.5};
+    const Values xs = x, grads = grad, weights = *norm.weight;
+    Values y(xs.size()), grad_x(xs.size()), grad_weight(n), grad_bias(n), unit(n);
+    for (int first = 0; first < rows * n; first += n) {
+      const double mean = std::reduce(&xs[first], &xs[first] + n) / n;
+      double variance = 0, pull = 0, along = 0;
+      for (int i = 0; i < n; ++i) variance += std::pow(xs[first + i] - mean, 2) / n;
+      for (int i = 0; i < n; ++i) {
+        unit[i] = (xs[first + i] - mean) / std::sqrt(variance + 0.5);
+        y[first + i] = unit[i] * weights[i] + 1;
+        pull += grads[first + i] * weights[i] / n;
+        along += grads[first + i] * weights[i] * unit[i] / n;
+        grad_weight[i] += grads[first + i] * unit[i];
+        grad_bias[i] += grads[first + i];
+      }
+      for (int i = 0; i < n; ++i)
+        grad_x[first + i] =
+            (grads[first + i] * weights[i] - pull - unit[i] * along) / std::sqrt(variance + 0.5);
+    }
+    check_close(ops::layer_norm(x, norm), y);
+    const ops::NormGradients gradients = ops::layer_norm_backward(grad, x, norm);
+    check_close(gradients.x, grad_x);
+    check_close(*gradients.weight, grad_weight);
+    check_close(*gradients.bias, grad_bias);
+  }
+}
+
+DEVICE_TEST("the lanes past a row's end do not count") {
+  const Values y = ops::layer_norm(Tensor::from({10, 11, 12}, f32), {.eps = 0});
+  CHECK(ulp_error(y[0], -std::sqrt(1.5L), f32) <= 2);
+  CHECK(Values{y[1], y[2]} == Values{0, -y[0]});
+  CHECK(Values(ops::max(Tensor::from({-3, -2, -1}, f32), 0)) == Values{-1});
+  CHECK(Values(ops::softmax(Tensor::from({-inf, 3, 3, -inf, -inf, -inf}, f16).reshape({2, 3}))) ==
+        Values{0, 0.5, 0.5, nan, nan, nan});
+  const auto [normalised, total] =
+      ops::add_rms_norm(Tensor::from({1, 2, 3}, bf16), Tensor::from({1, 0, -5}, bf16));
+  CHECK(Values(normalised) == Values{1, 1, -1});
+  CHECK(Values(total) == Values{2, 2, -2});
+}
+
+DEVICE_TEST("sum and max along each axis") {
+  const Tensor x = Tensor::from({1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 127}, i8).reshape({2, 3, 2});
+  CHECK(Values(ops::sum(x, 1)) == Values{9, 12, 27, 145});
+  CHECK(Values(ops::max(x.transpose(0, 2), -1, true)) == Values{7, 9, 11, 8, 10, 127});
+  CHECK(Values(ops::sum(Tensor::full({100'003}, 1, f32), 0)) == Values{100'003});
+  CHECK(Values(ops::sum(Tensor::empty({0, 2}, f32), 0)) == Values{0, 0});
+  CHECK(Values(ops::max_backward(Tensor::full({}, 1, f32), Tensor::from({2, 1, 2}, f32), 0)) ==
+        Values{0.5, 0, 0.5});
+}
+
+GPU_TEST("row sums past 2^31 elements") {
+  const Tensor x = Tensor::zeros({524289, 4096}, i8);
+  x.slice(0, 524288, 524289).fill(1);
+  Values want(524289, 0.0);
+  want.back() = 4096;
+  CHECK(Values(ops::sum(x, 1)) == want);
+}
+
+DEVICE_TEST("dropout keeps the elements that Philox says, in any layout") {
+  const Tensor x = Tensor::full({3, 1001}, 3, f16);
+  std::vector<std::int64_t> indices(x.numel());
+  std::iota(indices.begin(), indices.end(), 0);
+  const auto by_hand = [](const std::vector<Value>& index) {
+    const auto [a, b, c, d] = randint4x(42, index[0] / 4);
+    const Value word = index[0] % 4;
+    return where(where(word == 0, a, where(word == 1, b, where(word == 2, c, d))) >= 1U << 30, 4,
+                 0);
+  };
+  const Values want = apply(by_hand, {Tensor::from(indices)}, f32);
+  CHECK(Values(ops::dropout(x, 0.25, 42)) == want);
+  CHECK(Values(ops::dropout(x.reshape({1001, 3}).transpose(0, 1), 0.25,
+                            Tensor::full({}, 42, i64))) == want);
+  CHECK(Values(ops::dropout(x, 1, 42)) == Values(x.numel(), 0.0));
+}
+
+DEVICE_TEST("a rotary embedding and its backward") {
+  const Tensor x = Tensor::from({1, 2, 3, 4}, f16);
+  const Tensor cos = Tensor::from({0, 1}, f32);
+  const Tensor sin = Tensor::from({1, 0}, f32);
+  CHECK(Values(ops::rotary_embedding(x, cos, sin)) == Values{-3, 2, 1, 4});
+  const Tensor y = ops::rotary_embedding(x, cos, sin, ops::Split::interleaved);
+  CHECK(Values(y) == Values{-2, 1, 3, 4});
+  CHECK(Values(ops::rotary_embedding_backward(y, cos, sin, ops::Split::interleaved)) == Values(x));
+}
+
+}  // namespace
+}  // namespace kiln::test
