@@ -38,7 +38,7 @@ Value trace_atomic(const Checker& check, AtomicForm form, const Value& pointers,
 }
 
 /// A list's table is its size, and then the address and the length of each tensor, as i64.
-Value table_entry(const Checker& check, const PtrList& list, const Operand& index, int field) {
+Value table_entry(const Checker& check, const Ptr& list, const Operand& index, int field) {
   const ValueType type = check.number(index);
   if (!type.dtype.is_integer() || type.shape.rank() != 0)
     check.fail("the index must be an integer scalar, not {}", type.to_string());
@@ -111,21 +111,17 @@ Value atomic_cas(const Value& pointers, const Operand& expected, const Operand& 
                       mask, &expected);
 }
 
-PtrList::PtrList(const Value& table, Location at) : Value(table) {
-  Checker("PtrList", at).pointer(table);
-}
-
-Value PtrList::size(Location at) const { return load(pointer_cast(*this, i64, at), at); }
+Value PtrList::size(Location at) const { return load(pointer_cast(table_, i64, at), at); }
 
 Ptr PtrList::operator[](const Operand& index) const {
   const Checker check("PtrList", index.location);
-  const Value address = table_entry(check, *this, index, 0);
-  return check.emit(Op::list_item, {*this, address, table_entry(check, *this, index, 1)},
-                    check.type_of(*this));
+  const Value address = table_entry(check, table_, index, 0);
+  return check.emit(Op::list_item, {table_, address, table_entry(check, table_, index, 1)},
+                    check.type_of(table_));
 }
 
 Value PtrList::numel(const Operand& index) const {
-  return table_entry({"PtrList::numel", index.location}, *this, index, 1);
+  return table_entry({"PtrList::numel", index.location}, table_, index, 1);
 }
 
 }  // namespace kiln

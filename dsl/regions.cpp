@@ -61,8 +61,12 @@ void Tracer::close_region(std::optional<Value> next_condition) {
   const std::vector<Value> operands = scope().operands;
   std::vector<Value> next;
   for (const Value* variable : carried) {
+    if (variable == nullptr)
+      fail(at,
+           "a Var from before this loop or branch is destroyed in it, as happens when its vector "
+           "grows");
     const Value current = value_of(scope().region.arguments[next.size() + 1]);
-    next.push_back(variable != nullptr ? *variable : current);
+    next.push_back(*variable);
     // Assigning through a `Value&` escapes the Var's own check.
     const std::string before = type_of(current, at).to_string();
     const std::string after = type_of(next.back(), at).to_string();
@@ -74,7 +78,7 @@ void Tracer::close_region(std::optional<Value> next_condition) {
   Node& node = pop_scope(next, operands);
   for (std::size_t i = 0; i < carried.size(); ++i) {
     node.results.push_back(add_value(type_of(operands[i + 1], at)).id_);
-    if (carried[i] != nullptr) carried[i]->id_ = node.results.back();
+    carried[i]->id_ = node.results.back();
   }
 }
 
@@ -105,7 +109,10 @@ std::vector<Value> Tracer::emit_reduce(
 }
 
 void Tracer::check_assignment(const Value& target, const Value& source) const {
-  if (target.depth_ >= loop_depth() || std::ranges::count(variables_, &target) != 0) return;
+  if (target.depth_ >= loop_depth()) return;
+  if (scopes_.back().op == Op::reduce && std::ranges::count(variables_, &target) != 0)
+    fail(scopes_.back().location, "a combiner cannot assign to a Var");
+  if (std::ranges::count(variables_, &target) != 0) return;
   const std::vector<Node>& nodes = scopes_.back().region.nodes;
   const Location at = nodes.empty() ? scopes_.back().location : nodes.back().location;
   // A value from inside is refused where it is next used. One from outside would pass unnoticed.

@@ -49,7 +49,17 @@ Tiles scan(const Checker& check, const Tiles& given, int axis, const CombineTile
   const Tiles fitted = to_one_shape(check, given);
   axis = check.axis_of(check.type_of(fitted[0]), axis);
   const Tiles tiles = oriented(fitted);
-  return oriented(after(check, scan_before(check, tiles, axis, combine), tiles, axis, combine));
+  const std::vector<Node>& nodes = check.tracer().scope().region.nodes;
+  const std::size_t first = nodes.size();
+  const Tiles results =
+      after(check, scan_before(check, tiles, axis, combine), tiles, axis, combine);
+  // The combiner also runs on lanes whose results are dropped.
+  for (const Node& node : std::span(nodes).subspan(first)) {
+    if (node.results.empty() || node.op == Op::load || node.op == Op::atomic ||
+        is_control_flow(node.op))
+      check.fail("a combiner only computes, so it cannot use {}", info(node.op).spelling);
+  }
+  return oriented(results);
 }
 
 Value accumulate(const Checker& check, Op op, const Value& x, int axis, Scan direction) {

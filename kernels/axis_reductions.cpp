@@ -115,8 +115,9 @@ struct AxisCall {
   std::vector<Taped> compose(Taped terms) const {
     const DType dtype = terms.tensor().dtype();
     if (is_max)
-      terms = terms * taped::constant(
-                          terms, share_among_ties(Tensor::full({}, 1, dtype, x.device()), dtype));
+      terms = taped::weigh(
+          terms,
+          taped::constant(terms, share_among_ties(Tensor::full({}, 1, dtype, x.device()), dtype)));
     return {taped::reshape(taped::sum_to(terms, kept), shape)};
   }
 

@@ -128,12 +128,12 @@ struct LossCall {
     one_hot[cdiv(x.numel(), 1024)](
         target, chosen, x.numel(), x.size(axis),
         x.rank() > 1 ? target.numel() / std::max<std::int64_t>(x.size(0), 1) : 1, ignore_index);
-    Taped terms =
-        taped::scale(taped::log_softmax(logits, axis) * taped::constant(logits, chosen), -1);
+    Taped weights = taped::scale(taped::constant(logits, chosen), -1);
     if (const std::optional<Tensor> counted = count()) {
       const Taped root = taped::rsqrt(taped::constant(logits, *counted));
-      terms = terms * (root * root);
+      weights = taped::weigh(root * root, weights);
     }
+    const Taped terms = taped::weigh(taped::log_softmax(logits, axis), weights);
     return {taped::reshape(
         taped::sum_to(terms,
                       reduction == Reduction::none ? with_extent(x.shape(), axis, 1) : Shape{}),

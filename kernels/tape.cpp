@@ -18,6 +18,10 @@ const Elementwise logarithm(
 const Elementwise inverse_root(
     define_formula("kiln.rsqrt", "Value x", 1, +[](Value x) -> Results { return kiln::rsqrt(x); }));
 
+const Elementwise weighted(define_formula(
+    "kiln.weigh", "Value x, Value weight", 1,
+    +[](Value x, Value weight) -> Results { return where(weight != 0, x, 0) * weight; }));
+
 using Slots = std::vector<std::optional<Taped>>;
 
 }  // namespace
@@ -155,6 +159,7 @@ Taped operator*(Taped a, Taped b) { return *a.tape->apply(multiply, {a, b})[0]; 
 Taped taped::scale(Taped x, double factor, double offset) {
   return *x.tape->apply(affine, {x}, {factor, offset})[0];
 }
+Taped taped::weigh(Taped x, Taped weight) { return *x.tape->apply(weighted, {x, weight})[0]; }
 Taped taped::exp(Taped x) { return *x.tape->apply(ops::exp, {x})[0]; }
 Taped taped::log(Taped x) { return *x.tape->apply(logarithm, {x})[0]; }
 Taped taped::rsqrt(Taped x) { return *x.tape->apply(inverse_root, {x})[0]; }

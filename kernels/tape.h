@@ -27,6 +27,8 @@ namespace taped {
 
 /// `x * factor + offset`.
 Taped scale(Taped x, double factor, double offset = 0);
+/// `x * weight`, but 0 wherever the weight is, whatever `x` is there.
+Taped weigh(Taped x, Taped weight);
 Taped exp(Taped x);
 Taped log(Taped x);
 Taped rsqrt(Taped x);

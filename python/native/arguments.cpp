@@ -32,11 +32,13 @@ Shape to_shape(const Object& tuple) {
   return extents;
 }
 
-Argument read_integer(PyObject* object) {
+Argument read_integer(const Parameter& parameter, PyObject* object) {
   int overflow = 0;
   const long long value = PyLong_AsLongLongAndOverflow(object, &overflow);
   if (overflow != 0) fail("does not fit in 64 bits");
   if (value == -1 && PyErr_Occurred() != nullptr) throw Raised{};
+  if (value < parameter.min || value > parameter.max)
+    fail("takes an integer from {} to {}, not {}", parameter.min, parameter.max, value);
   return value;
 }
 
@@ -91,13 +93,13 @@ Argument Arguments::read(const Parameter& parameter, PyObject* object) {
   if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
   // The dispatcher takes an enum only by name, and a shortcut takes no more than that does.
   if (PyLong_Check(object) && (parameter.choices.empty() || entry_ != Entry::shortcut))
-    return read_integer(object);
+    return read_integer(parameter, object);
   if (PyUnicode_Check(object) && !parameter.choices.empty())
     return read_choice(parameter, to_text(object));
   // Reading an array would wait for its GPU, and reading a symbolic number would fix its value.
   if (entry_ == Entry::shortcut || is_array(object) || PyNumber_Check(object) == 0)
     throw WrongType("a number", object);
-  if (PyIndex_Check(object) != 0) return read_integer(object);
+  if (PyIndex_Check(object) != 0) return read_integer(parameter, object);
   return PyFloat_AsDouble(Object(PyNumber_Float(object)).get());
 }
 

@@ -46,6 +46,10 @@ KILN_KERNEL(escapes, Ptr y, Index n, int HOW) {
   if (HOW == 1) if_then(n > 0, [&] { plain = other; });
   if (HOW == 2) while_loop([&] { return plain > 0; }, [&] { plain = plain - 1; });
   if (HOW == 3) if_then(arange(0, 2) > 0, [] {});
+  if (HOW == 4) {
+    std::vector<Var> state{n};
+    if_then(n > 0, [&] { state.emplace_back(n); });
+  }
   store(y, plain);
 }
 
@@ -55,6 +59,8 @@ TEST_CASE("only a Var leaves a branch or a while loop") {
   CHECK_ERROR(escapes[1](y, 1, 1), "effects_test.cpp:", "even if that never runs");
   CHECK_ERROR(escapes[1](y, 1, 2), "the next round would not see that");
   CHECK_ERROR(escapes[1](y, 1, 3), "must be a scalar");
+  CHECK_ERROR(escapes[1](y, 1, 4), "is destroyed in it");
+  static_assert(!std::is_convertible_v<PtrList, Value>);
 }
 
 KILN_KERNEL(every_atomic, Ptr x, Index n) {

@@ -150,6 +150,11 @@ TEST_CASE("mistakes in shapes") {
   CHECK_ERROR(refuse(TILE(permute(x, {1, 1}))), "does not name each dimension");
   CHECK_ERROR(refuse(TILE(split(x)[0])), "last extent must be 2");
   CHECK_ERROR(refuse(TILE(max(x, 2))), "has no axis 2");
+  const auto talkative = [](const Value& a, const Value& b) {
+    device_print("a", a);
+    return b;
+  };
+  CHECK_ERROR(refuse(TILE(associative_scan(x, 0, talkative))), "cannot use device_print");
   CHECK_ERROR(refuse(TILE(topk(x, 3))), "k must be a power of two");
   CHECK_ERROR(
       refuse(TILE(x + sum(expand_dims(arange(0, 4096), 0) * expand_dims(arange(0, 4096), 1)))),

@@ -33,6 +33,23 @@ def test_the_default_epsilon_of_rms_norm(dtype, device):
     torch.testing.assert_close(kiln.torch.rms_norm(x, 8), F.rms_norm(x, [8]))
 
 
+def test_second_derivatives_beside_masked_elements(device):
+    x = torch.tensor([[-torch.inf, 1, 2], [0, 3, 1]], device=device, requires_grad=True)
+
+    def second(function, *rest):
+        (first,) = torch.autograd.grad(function(x, *rest).square().sum(), x, create_graph=True)
+        return torch.autograd.grad(first.square().sum(), x)[0]
+
+    torch.testing.assert_close(second(kiln.torch.max, 1), second(torch.amax, 1))
+    target = torch.tensor([1, -100], device=device)
+    torch.testing.assert_close(
+        second(kiln.torch.cross_entropy, target), second(F.cross_entropy, target)
+    )
+    ignored = kiln.torch.cross_entropy(x, torch.full_like(target, -100))
+    (first,) = torch.autograd.grad(ignored, x, create_graph=True)
+    assert not torch.autograd.grad(first.sum(), x)[0].any()
+
+
 def test_layers_take_the_state_of_pytorchs(device):
     x = torch.randn(6, 8, device=device)
     target = torch.arange(6, device=device)
@@ -96,6 +113,8 @@ def test_errors_name_the_argument(device):
         ),
         (lambda: kiln.torch.cross_entropy(x, x), "'target' holds classes as i64 or i32"),
         (lambda: kiln.torch.cross_entropy(x, target[:1]), "'target' has the shape"),
+        (lambda: kiln.torch.sum(x, 2**32 + 1), "'dim' takes an integer from"),
+        (lambda: kiln.torch.rotary_embedding(x[:1, :2], x[:, :1], x), "'cos' has the shape"),
         (lambda: kiln.torch.dropout(x, 1.5), "'p' must be from 0 to 1"),
         (lambda: kiln.torch.max(x[:0], 0), "no elements along that axis"),
     ]

@@ -128,7 +128,7 @@ Parameter parameter_of() {
 
 template <class T>
 T traced_argument(Binding binding, const Value& value) {
-  if constexpr (std::is_base_of_v<Value, T>) {
+  if constexpr (std::is_base_of_v<Value, T> || std::is_same_v<T, PtrList>) {
     return T(value);
   } else if constexpr (std::is_same_v<T, DType>) {
     return binding.dtype();

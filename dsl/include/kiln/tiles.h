@@ -25,7 +25,7 @@ Value flip(const Value& x, int axis = -1, Location at = Location::current());
 
 /// Stacks `a` and `b` along a new last dimension.
 Value join(const Value& a, const Value& b, Location at = Location::current());
-/// The inverse of `join`: the last extent must be 2.
+/// The inverse of `join`, for numbers: the last extent must be 2.
 std::array<Value, 2> split(const Value& x, Location at = Location::current());
 
 /// For axis 0, `result[i][j]` is `x[indices[i][j]][j]`. The other extents of `indices` are those of

@@ -57,15 +57,18 @@ class Ptr : public Value {
 };
 
 /// A parameter that takes a `TensorList`: any number of tensors of one dtype.
-class PtrList : public Value {
+class PtrList {
  public:
-  PtrList(const Value& table, Location at = Location::current());
+  explicit PtrList(const Ptr& table) : table_(table) {}
 
   /// How many tensors there are, as an i64.
   Value size(Location at = Location::current()) const;
   /// The first element of a tensor, and how many it has. `index` is an integer scalar below `size`.
   Ptr operator[](const Operand& index) const;
   Value numel(const Operand& index) const;
+
+ private:
+  Ptr table_;
 };
 
 /// An i64 scalar. As a parameter it is given at run time: a size, a stride or an offset.

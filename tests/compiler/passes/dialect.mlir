@@ -10,7 +10,7 @@ func.func @layout_too_small() {
 // -----
 
 func.func @broadcast_of_a_tile(%x: tensor<2xf32>) {
-  // expected-error @+1 {{takes a scalar or one element}}
+  // expected-error @+1 {{repeats only dimensions of extent 1}}
   %y = kiln.broadcast %x : tensor<2xf32> -> tensor<4xf32>
   return
 }
