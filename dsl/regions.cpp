@@ -40,9 +40,8 @@ Value Tracer::open_region(Op op, const Value& count, Location at) {
   type_of(count, at);
   if (scopes_.size() > max_region_depth)
     fail(at, "loops and branches nest at most {} deep", max_region_depth);
-  const Value first(count);
   push_scope(op, at);
-  scope().operands.push_back(first);
+  scope().operands.push_back(count);
   const Value round = add_value({i64});
   scope().region.arguments.push_back(round.id_);
   for (Value* variable : variables_) {

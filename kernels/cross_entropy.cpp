@@ -108,7 +108,7 @@ struct LossCall {
   /// Only for a mean.
   std::optional<Tensor> count() const {
     if (reduction != Reduction::mean) return std::nullopt;
-    const Tensor counted = Tensor::empty({}, working_dtype(x.dtype()), x.device());
+    Tensor counted = Tensor::empty({}, working_dtype(x.dtype()), x.device());
     finish[1](nullptr, target, counted, target.numel(), ignore_index, true);
     return counted;
   }

@@ -26,7 +26,8 @@ Tensor run_dropout(const Tensor& x, double p, const std::optional<Tensor>& seed_
                    std::int64_t seed) {
   const Expect expect{"dropout"};
   expect.floats("x", x);
-  if (!(p >= 0 && p <= 1)) expect.fail("'p' must be from 0 to 1, but is " + Number(p).to_string());
+  if (std::isnan(p) || p < 0 || p > 1)
+    expect.fail("'p' must be from 0 to 1, but is " + Number(p).to_string());
   if (seed_tensor) expect.on_device_of(x, "seed", *seed_tensor);
   if (seed_tensor && (seed_tensor->numel() != 1 || seed_tensor->dtype() != i64))
     expect.fail("'seed' must be one i64");

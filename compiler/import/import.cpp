@@ -79,7 +79,8 @@ class Importer {
         });
       case dsl::Op::branch:
         return emit_.choose(
-            operands[0], [&] { return import(body, carried); }, [&] { return carried; });
+            operands[0], [&] { return import(body, carried); },
+            [&] { return llvm::to_vector(ValueRange(carried)); });
       default: break;
     }
     const auto typesOf = [&](ArrayRef<dsl::ValueId> ids) {

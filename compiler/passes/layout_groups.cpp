@@ -142,8 +142,8 @@ SmallVector<Operation*> LayoutGroups::hottestAccesses(Owner leader) const {
   return hottest;
 }
 
-bool LayoutGroups::coalesces(Operation* access, LayoutAttr attribute) const {
-  const LinearLayout layout = attribute.getLayout();
+bool LayoutGroups::coalesces(Operation* access, LayoutAttr encoding) const {
+  const LinearLayout layout = encoding.getLayout();
   // A tile that is smaller than the program costs little, however it is accessed.
   if (layout.redundantThreadBits() != 0 && layout.numRegisters() <= kVectorBytes / 2) return true;
   const Value pointers = accessedPointers(access);

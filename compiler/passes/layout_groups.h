@@ -36,7 +36,7 @@ class LayoutGroups {
   SmallVector<Value> tiles() const;
 
   /// Whether, in that layout, a warp uses all of each sector that the access touches.
-  bool coalesces(Operation* access, LayoutAttr layout) const;
+  bool coalesces(Operation* access, LayoutAttr encoding) const;
   /// The blocked layout in which the widest of the accesses is one vector a thread.
   LayoutAttr bestFor(ArrayRef<Operation*> accesses, ArrayRef<int64_t> shape) const;
 

@@ -25,8 +25,7 @@ bool is_array(PyObject* object) {
 
 Shape to_shape(const Object& tuple) {
   std::vector<std::int64_t> extents;
-  for (Py_ssize_t i = 0; i < PyTuple_Size(tuple.get()); ++i)
-    extents.push_back(to_integer(tuple[i].get()));
+  for (const Object& extent : items_of(tuple)) extents.push_back(to_integer(extent.get()));
   if (std::ssize(extents) > Shape::max_rank)
     fail("has {} dimensions, but a tensor has at most {}", extents.size(), Shape::max_rank);
   return extents;
@@ -70,11 +69,10 @@ Argument Arguments::read_tensor(PyObject* object) {
 
 Argument Arguments::read_list(PyObject* object) {
   if (!PyList_Check(object) && !PyTuple_Check(object)) throw WrongType("a list of arrays", object);
-  const Object items(PySequence_Tuple(object));
   std::vector<Array> viewed;
   std::vector<Tensor> tensors;
-  for (Py_ssize_t i = 0; i < PyTuple_Size(items.get()); ++i)
-    tensors.push_back(viewed.emplace_back(Array::view(items[i].get(), framework_)).tensor);
+  for (const Object& item : items_of(Object::borrow(object)))
+    tensors.push_back(viewed.emplace_back(Array::view(item.get(), framework_)).tensor);
   if (viewed.empty()) fail("is empty");
   arrays_.push_back(viewed.front());
   std::optional<StreamGuard> guard;

@@ -87,7 +87,7 @@ std::string take_exception() {
 
 Array Array::view(PyObject* object, const Framework& framework) {
   if (const DLPackExchangeAPI* api = exchange_api_of(object)) {
-    DLTensor array{};
+    DLTensor array;
     if (api->dltensor_from_py_object_no_sync(object, &array) != 0)
       fail("cannot be viewed: {}", take_exception());
     return {.object = Object::borrow(object), .tensor = borrow(array), .api = api};

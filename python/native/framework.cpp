@@ -3,15 +3,6 @@
 #include <algorithm>
 
 namespace kiln::python {
-namespace {
-
-std::vector<Object> items_of(const Object& tuple) {
-  std::vector<Object> items;
-  for (Py_ssize_t i = 0; i < PyTuple_Size(tuple.get()); ++i) items.push_back(tuple[i]);
-  return items;
-}
-
-}  // namespace
 
 Framework::Framework(const Object& fields)
     : export_array(fields.attribute("export")),

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace kiln::python {
 
@@ -78,10 +79,17 @@ inline std::string_view to_text(PyObject* object) {
 }
 
 inline Object from_text(std::string_view text) {
-  return Object(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return Object(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
 }
 
 inline Object from_integer(std::int64_t value) { return Object(PyLong_FromLongLong(value)); }
+
+inline std::vector<Object> items_of(const Object& sequence) {
+  const Object tuple(PySequence_Tuple(sequence.get()));
+  std::vector<Object> items(PyTuple_Size(tuple.get()));
+  for (Py_ssize_t i = 0; Object& item : items) item = tuple[i++];
+  return items;
+}
 
 /// A tuple of what `convert` makes of each item.
 template <class Range, class Convert>

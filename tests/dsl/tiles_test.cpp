@@ -54,7 +54,10 @@ DEVICE_TEST("changes of shape") {
 DEVICE_TEST("a tile plus its own transposition, in more than fits in shared memory") {
   constexpr int size = 128;
   Values want;
-  for (int i = 0; i < size * size; ++i) want.push_back(i + i % size * size + i / size);
+  for (int i = 0; i < size * size; ++i) {
+    const int row = i / size;
+    want.push_back(i + i % size * size + row);
+  }
   CHECK(on_tile(counting(size * size), {size, size}, TILE(x + trans(x)), f32, 8) == want);
 }
 

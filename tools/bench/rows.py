@@ -133,7 +133,7 @@ def measure(build: Path) -> list[dict[str, Any]]:
     rows = []
     for case in CASES:
         torch.compiler.reset()
-        contenders = {
+        contenders: dict[str, Function] = {
             "Kiln": case.kiln,
             "eager": case.pytorch,
             "torch.compile": torch.compile(case.pytorch, dynamic=False),

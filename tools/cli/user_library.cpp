@@ -86,7 +86,7 @@ class CachedBuild {
     const std::string file = contents_of(path_);
     const std::size_t end = file.find('\n');
     const nlohmann::json header = nlohmann::json::parse(file.substr(0, end));
-    const UserLibrary library{file.substr(end + 1), header.at("inputs")};
+    UserLibrary library{file.substr(end + 1), header.at("inputs")};
     if (header.at("digest") != digest_of(library)) return std::nullopt;
     std::error_code ignored;
     fs::last_write_time(path_, fs::file_time_type::clock::now(), ignored);
