@@ -64,6 +64,7 @@ foreach(suite cuda cpu interpreter ptx)
   add_test(NAME ${suite} COMMAND kiln-tests --test-suite=${suite})
 endforeach()
 set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(cpu PROPERTIES COST 500)
 add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,cpu,interpreter,ptx)
 add_test(NAME stand_in_driver COMMAND kiln-driver-tests)
 add_test(NAME lit COMMAND ${KILN_LIT} --verbose ${CMAKE_CURRENT_SOURCE_DIR}

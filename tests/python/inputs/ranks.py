@@ -46,7 +46,9 @@ def check_dtensors():
             continue
         tensors = case.tensors("cpu")
         dims = [0 if tensor.dim() == 3 else None for tensor in tensors]
-        assert check_without_gathering(case.function, tensors, dims, *case.arguments)[0] == Shard(0)
+        placement = check_without_gathering(case.function, tensors, dims, *case.arguments)[0]
+        # The two results of add_rms_norm are stacked.
+        assert placement == Shard(1 if case.name == "add_rms_norm" else 0), case
 
     x, y, bias, weight = (torch.randn(s, requires_grad=True) for s in [(3, 4, 6), (3, 4, 6), 6, 4])
     assert check_without_gathering(kiln.torch.bias_gelu, [x, bias], [1, None])[2] == Partial()
@@ -62,7 +64,7 @@ def check_dtensors():
     for target in x, x.detach():
         check_without_gathering(lambda x: kiln.torch.leaky_relu_(x.clone(), 0.5), [target], [2])
 
-    assert check_without_gathering(kiln.torch.sum, [x], [1], 1)[0] == Partial()
+    assert check_without_gathering(kiln.torch.sum, [x.detach()], [1], 1)[0] == Partial()
     target = torch.arange(18).remainder(4).view(3, 6)
     for reduction in "sum", "mean":
         loss = kiln.torch.cross_entropy(spread(x, 0), spread(target, 0), reduction=reduction)
