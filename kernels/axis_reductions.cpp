@@ -101,7 +101,7 @@ struct AxisCall {
     expect.floats("x", x);
     expect.beside(x, "grad", grad, shape);
     const Tensor each = contiguous(grad).reshape(kept);
-    return is_max ? share_among_ties(each, x.dtype()) : assign(Tensor::empty_like(x), each);
+    return is_max ? share_among_ties(each, x.dtype()) : Tensor::empty_like(x).assign(each);
   }
 
   Tensor share_among_ties(const Tensor& each, DType dtype) const {

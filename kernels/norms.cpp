@@ -14,8 +14,7 @@ class Deviation {
  public:
   Deviation(const Rows& rows, const Ptr& x, const Ptr& residual, bool centred)
       : x_(x), residual_(residual) {
-    if (centred)
-      mean_ = rows.sums([&](const Chunk& chunk) { return Tiles{input(chunk)}; })[0] / rows.length();
+    if (centred) mean_ = rows.sum([&](const Chunk& chunk) { return input(chunk); }) / rows.length();
   }
 
   /// The sum is rounded, as it would be if it were not fused.
@@ -46,7 +45,7 @@ KILN_ROW_KERNEL(norm_rows, Ptr x, Ptr residual, Ptr weight, Ptr bias, Ptr y, Ptr
                 bool CENTRED) {
   const Deviation deviation(rows, x, residual, CENTRED);
   const Value squares =
-      rows.sums([&](const Chunk& chunk) { return Tiles{deviation(chunk) * deviation(chunk)}; })[0];
+      rows.sum([&](const Chunk& chunk) { return deviation(chunk) * deviation(chunk); });
   const Value scale = inverse_root(squares / rows.length() + eps, x);
   rows.write({y, sum}, [&](const Chunk& chunk) {
     const Value scaled = weighted(chunk, deviation(chunk) * scale, weight);
@@ -62,7 +61,7 @@ KILN_ROW_KERNEL(norm_backward_rows, Ptr x, Ptr residual, Ptr weight, Ptr grad, P
   rows.sum_over_rows({weight_sums, bias_sums}, {x, residual, grad, grad_sum}, [&] {
     const Deviation deviation(rows, x, residual, CENTRED);
     const auto pull = [&](const Chunk& chunk) { return weighted(chunk, chunk.load(grad), weight); };
-    const Tiles sums = rows.sums([&](const Chunk& chunk) {
+    const Tiles sums = rows.sums(CENTRED ? 3 : 2, [&](const Chunk& chunk) {
       Tiles terms{deviation(chunk) * deviation(chunk), pull(chunk) * deviation(chunk)};
       if (CENTRED) terms.push_back(pull(chunk));
       return terms;

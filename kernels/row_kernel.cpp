@@ -60,7 +60,7 @@ Tensor along_axis(const Tensor& x, int axis,
   const Tensor rows = moved.is_contiguous() ? moved : Tensor::empty_like(moved);
   const std::int64_t length = x.rank() == 0 ? 1 : x.size(axis);
   compute(rows, x.numel() / length, length);
-  if (!moved.is_contiguous()) assign(moved, rows);
+  if (!moved.is_contiguous()) moved.assign(rows);
   return result;
 }
 

@@ -81,14 +81,14 @@ Tiles Rows::fold(const Tiles& initial,
   return {state.begin(), state.end()};
 }
 
-Tiles Rows::sums(const Map& terms) const {
+Tiles Rows::sums(int count, const Map& terms) const {
   const auto add = [](const Tiles& a, const Tiles& b) {
     Tiles totals;
     for (std::size_t i = 0; i < a.size(); ++i) totals.push_back(a[i] + b[i]);
     return totals;
   };
-  // Only their number is used. -0 leaves every term as it is, so adding it costs nothing.
-  const Tiles initial(terms(chunks_at(0)[0]).size(), full({plan_.rows, plan_.block}, -0.0, dtype_));
+  // -0 leaves every term as it is, so adding it costs nothing.
+  const Tiles initial(count, full({plan_.rows, plan_.block}, -0.0, dtype_));
   const Tiles lanes = fold(initial, [&](const Tiles& before, std::span<const Chunk> chunks) {
     Tiles totals = before;
     for (const Chunk& chunk : chunks) totals = add(totals, terms(chunk));
@@ -109,9 +109,9 @@ std::array<Value, 2> Rows::exponential_sum(const Ptr& matrix) const {
     const std::vector<Chunk> chunks = chunks_at(0);
     const Value highest = by_row(
         kiln::max(highest_of(chunks[0].load(matrix, -infinity), std::span(chunks).subspan(1)), 1));
-    return {highest, sums([&](const Chunk& chunk) {
-              return Tiles{kiln::exp(chunk.load(matrix, -infinity) - highest)};
-            })[0]};
+    return {highest, sum([&](const Chunk& chunk) {
+              return kiln::exp(chunk.load(matrix, -infinity) - highest);
+            })};
   }
   // In one pass: each lane rescales its sum as its highest element rises. That starts out finite,
   // as the difference of two infinities is NaN.

@@ -74,8 +74,11 @@ class Rows {
   Value load_by_row(const Ptr& vector) const;
   void store_by_row(const Ptr& vector, const Value& values) const;
 
-  /// The sums of what `terms` gives, which must be 0 outside the rows.
-  Tiles sums(const Map& terms) const;
+  /// The sums of the `count` values that `terms` gives, which must be 0 outside the rows.
+  Tiles sums(int count, const Map& terms) const;
+  Value sum(const std::function<Value(const Chunk&)>& term) const {
+    return sums(1, [&](const Chunk& chunk) { return Tiles{term(chunk)}; })[0];
+  }
   /// The highest element, and the sum of exp(element - highest).
   std::array<Value, 2> exponential_sum(const Ptr& matrix) const;
   /// Stores what `values` gives. An absent matrix is left out.

@@ -19,9 +19,9 @@ KILN_ROW_KERNEL(softmax_backward_rows, Ptr x, Ptr grad, Ptr grad_x, bool LOG) {
   const auto share = [&](const Rows::Chunk& chunk) {
     return kiln::exp(chunk.load(x, -infinity) - highest) * factor;
   };
-  const Value pull = rows.sums([&](const Rows::Chunk& chunk) {
-    return Tiles{LOG ? chunk.load(grad) : chunk.load(grad) * share(chunk)};
-  })[0];
+  const Value pull = rows.sum([&](const Rows::Chunk& chunk) {
+    return LOG ? chunk.load(grad) : chunk.load(grad) * share(chunk);
+  });
   rows.write({grad_x}, [&](const Rows::Chunk& chunk) {
     return Tiles{LOG ? chunk.load(grad) - share(chunk) * pull
                      : share(chunk) * (chunk.load(grad) - pull)};

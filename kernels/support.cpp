@@ -5,10 +5,6 @@
 namespace kiln::ops {
 namespace {
 
-// The dot keeps it out of lists of formulas.
-const Elementwise convert(
-    define_formula("kiln.convert", "Value x", 1, +[](Value x) -> Results { return x; }));
-
 std::string quoted(const char* role) { return std::string("'") + role + "'"; }
 
 }  // namespace
@@ -49,12 +45,8 @@ Shape with_extent(const Shape& shape, int axis, std::optional<std::int64_t> exte
   return extents;
 }
 
-Tensor assign(const Tensor& to, const Tensor& from) {
-  return convert.into(to)(from.broadcast_to(to.shape()));
-}
-
 Tensor contiguous(const Tensor& tensor) {
-  return tensor.is_contiguous() ? tensor : assign(Tensor::empty_like(tensor), tensor);
+  return tensor.is_contiguous() ? tensor : Tensor::empty_like(tensor).assign(tensor);
 }
 
 std::string subscripts_with_whole(const Shape& shape, int first, int end) {

@@ -29,8 +29,6 @@ constexpr DType working_dtype(DType dtype) { return dtype == f64 ? f64 : f32; }
 /// `shape` with another extent at `axis`; or without that dimension.
 Shape with_extent(const Shape& shape, int axis, std::optional<std::int64_t> extent);
 
-/// Casts and broadcasts `from`, and returns `to`.
-Tensor assign(const Tensor& to, const Tensor& from);
 /// `sum`, into a contiguous tensor of any dtype.
 void sum_into(const Tensor& result, const Tensor& x, int axis);
 /// The tensor itself if it is so already.

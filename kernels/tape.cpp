@@ -35,7 +35,7 @@ class Tape {
   Taped leaf(const Tensor& tensor, bool varies) {
     const bool suits = tensor.dtype() == dtype_ && tensor.is_contiguous();
     return keep(
-        suits ? tensor : assign(Tensor::empty(tensor.shape(), dtype_, tensor.device()), tensor),
+        suits ? tensor : Tensor::empty(tensor.shape(), dtype_, tensor.device()).assign(tensor),
         varies);
   }
 
@@ -249,7 +249,7 @@ std::vector<Tensor> differentiate(const Composition& composition, Arity arity,
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     if (!call.wants(i)) continue;
     const Tensor& like = *given[given.size() - gradients.size() + i];
-    results.push_back(gradients[i] ? assign(Tensor::empty_like(like), gradients[i]->tensor())
+    results.push_back(gradients[i] ? Tensor::empty_like(like).assign(gradients[i]->tensor())
                                    : Tensor::zeros(like.shape(), like.dtype(), like.device()));
   }
   return results;

@@ -2,6 +2,7 @@ add_library(kiln_runtime OBJECT
   allocator.cpp
   cache/bundle.cpp
   cache/code_cache.cpp
+  cache/descriptions.cpp
   cache/directory.cpp
   cache/disk_cache.cpp
   cache/entry.cpp
@@ -16,6 +17,7 @@ add_library(kiln_runtime OBJECT
   cache/tuning_result.cpp
   compiler_library.cpp
   config.cpp
+  counters.cpp
   cuda/driver.cpp
   cuda/gpu_backend.cpp
   cuda/gpu_executable.cpp
@@ -26,6 +28,7 @@ add_library(kiln_runtime OBJECT
   device.cpp
   environment.cpp
   formula/as_operator.cpp
+  formula/assign.cpp
   formula/call.cpp
   formula/dense_kernel.cpp
   formula/formula.cpp

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "dsl/format.h"
-#include "runtime/units.h"
+#include "runtime/text.h"
 
 namespace kiln {
 namespace {

@@ -5,7 +5,6 @@
 #include <list>
 #include <mutex>
 
-#include "runtime/counters.h"
 #include "runtime/environment.h"
 
 namespace kiln {
@@ -30,7 +29,5 @@ const Settings& settings() {
 }
 
 void configure(const Settings& settings) { publish(settings, /*replace=*/true); }
-
-Stats stats() { return {counters.traces, counters.compiles, counters.disk_hits, counters.tunings}; }
 
 }  // namespace kiln

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "dsl/format.h"
+#include "runtime/text.h"
 
 namespace kiln {
 namespace {
@@ -33,11 +34,6 @@ constexpr std::array<Unit, 6> age_units{{{1, " s sec secs second seconds ", "s"}
                                          {day, " d day days ", "d"},
                                          {7 * day, " w wk week weeks ", "w"},
                                          {365 * day, " y yr year years ", "y"}}};
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
 
 /// A decimal number and one of the units, if their product is below `limit`.
 std::optional<std::int64_t> parse_quantity(std::string_view text, std::span<const Unit> units,
@@ -94,12 +90,6 @@ std::string format_age(std::chrono::seconds age) {
   const std::int64_t seconds = std::max<std::int64_t>(age.count(), 0);
   const Unit& unit = largest_unit(seconds, age_units);
   return fmt::format("{} {}", seconds / unit.factor, unit.symbol);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
 }
 
 }  // namespace kiln

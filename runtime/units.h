@@ -4,7 +4,6 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
-#include <string_view>
 
 namespace kiln {
 
@@ -12,7 +11,5 @@ namespace kiln {
 std::string format_size(std::uint64_t bytes);
 /// For example "45 s" or "3 d".
 std::string format_age(std::chrono::seconds age);
-
-std::string lower_case(std::string_view text);
 
 }  // namespace kiln

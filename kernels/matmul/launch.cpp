@@ -25,32 +25,46 @@ constexpr std::array ampere_tiles{Tiles{128, 128, 64, 4, 4, 0},  Tiles{128, 256,
                                   Tiles{64, 64, 128, 4, 4, 0},   Tiles{16, 64, 256, 4, 4, 0}};
 /// For multiply-adds, and for operands that pass through registers.
 constexpr std::array plain_tiles{Tiles{64, 64, 64, 3, 4, 0}, Tiles{128, 128, 64, 3, 8, 0},
-                                 Tiles{32, 32, 128, 3, 4, 0}};
+                                 Tiles{128, 64, 64, 4, 4, 0}, Tiles{32, 32, 128, 3, 4, 0}};
 
-std::vector<Config> configs_of(const Formula& formula, std::span<const Tiles> all) {
-  const auto name = [&](const char* constant) { return name_beside(formula, constant); };
-  std::vector<Config> configs;
-  for (const Tiles& tiles : all) {
-    configs.push_back({{name("BLOCK_M"), tiles.m},
-                       {name("BLOCK_N"), tiles.n},
-                       {name("K_BYTES"), tiles.k_bytes},
-                       {name("STAGES"), tiles.stages},
-                       {name("OVERLAP"), tiles.overlaps},
-                       {name("RESIDENT"), tiles.resident},
-                       {"num_warps", tiles.num_warps}});
+/// What the fields of `Tiles` are called among the kernel's parameters.
+struct TileNames {
+  explicit TileNames(const Formula& formula)
+      : m(name_beside(formula, "BLOCK_M")),
+        n(name_beside(formula, "BLOCK_N")),
+        k_bytes(name_beside(formula, "K_BYTES")),
+        stages(name_beside(formula, "STAGES")),
+        overlaps(name_beside(formula, "OVERLAP")),
+        resident(name_beside(formula, "RESIDENT")) {}
+
+  std::vector<Config> configs_of(std::span<const Tiles> all) const {
+    std::vector<Config> configs;
+    for (const Tiles& tiles : all) {
+      configs.push_back({{m, tiles.m},
+                         {n, tiles.n},
+                         {k_bytes, tiles.k_bytes},
+                         {stages, tiles.stages},
+                         {overlaps, tiles.overlaps},
+                         {resident, tiles.resident},
+                         {"num_warps", tiles.num_warps}});
+    }
+    return configs;
   }
-  return configs;
-}
+
+  std::string m, n, k_bytes, stages, overlaps, resident;
+};
 
 struct Matmul : Fusion::Fused {
   explicit Matmul(const Formula& formula)
       : Fused(define_matmul_kernel(formula)),
+        names(formula),
         sizes{name_beside(formula, "M"), name_beside(formula, "N"), name_beside(formula, "K"),
               name_beside(formula, "batches"), name_beside(formula, "inner_batches")},
-        hopper(kernel, configs_of(formula, hopper_tiles), sizes),
-        ampere(kernel, configs_of(formula, ampere_tiles), sizes),
-        plain(kernel, configs_of(formula, plain_tiles), sizes) {}
+        hopper(kernel, names.configs_of(hopper_tiles), sizes),
+        ampere(kernel, names.configs_of(ampere_tiles), sizes),
+        plain(kernel, names.configs_of(plain_tiles), sizes) {}
 
+  TileNames names;
   std::vector<std::string> sizes;
   Autotuned hopper;
   Autotuned ampere;
@@ -59,19 +73,6 @@ struct Matmul : Fusion::Fused {
 
 const Fusion fusion("matmul",
                     [](const Formula& formula) { return std::make_unique<Matmul>(formula); });
-
-/// A tensor as the kernel sees it.
-struct Strided {
-  const Tensor* tensor;
-  std::array<std::int64_t, matmul_rank> strides;
-
-  bool is_aligned_along(int contiguous) const {
-    std::int64_t bytes = reinterpret_cast<std::intptr_t>(tensor->data());
-    for (int dim = 0; dim < matmul_rank; ++dim)
-      bytes |= dim == contiguous ? 0 : strides[dim] * tensor->dtype().size();
-    return bytes % 16 == 0;
-  }
-};
 
 /// 0 along a dimension that the tensor lacks or that has one element; `dim` counts from the end.
 std::int64_t stride_of(const Tensor& tensor, int dim) {
@@ -82,11 +83,12 @@ bool is_contiguous_along(const Tensor& tensor, int dim) {
   return tensor.size(dim) <= 1 || tensor.stride(dim) == 1;
 }
 
-bool is_aligned_along(const Tensor& tensor, int contiguous) {
+/// Whether every line along `dim` starts at a multiple of 16 bytes.
+bool is_aligned_along(const Tensor& tensor, int dim) {
   auto bytes = reinterpret_cast<std::intptr_t>(tensor.data());
-  for (int dim = -tensor.rank(); dim < 0; ++dim)
-    bytes |= dim == contiguous ? 0 : stride_of(tensor, dim) * tensor.dtype().size();
-  return is_contiguous_along(tensor, contiguous) && bytes % 16 == 0;
+  for (int other = -tensor.rank(); other < 0; ++other)
+    bytes |= other == dim ? 0 : stride_of(tensor, other) * tensor.dtype().size();
+  return bytes % 16 == 0;
 }
 
 bool takes_tensor_cores(const Tensor& a, const Tensor& b, Precision precision) {
@@ -98,15 +100,17 @@ bool takes_tensor_cores(const Tensor& a, const Tensor& b, Precision precision) {
 /// The operand, or a copy of it that can be loaded in vectors. `k_dim` is -1 or -2.
 Tensor loadable(const Tensor& operand, int k_dim, bool only_along_k) {
   const int other = -3 - k_dim;
-  if (is_aligned_along(operand, k_dim) || (!only_along_k && is_aligned_along(operand, other)))
-    return operand;
+  const auto suits = [&](int dim) {
+    return is_contiguous_along(operand, dim) && is_aligned_along(operand, dim);
+  };
+  if (suits(k_dim) || (!only_along_k && suits(other))) return operand;
   const int dim = only_along_k || !is_contiguous_along(operand, other) ? k_dim : other;
   const Tensor rows = operand.transpose(dim, -1);
   const std::int64_t vector = 16 / rows.dtype().size();
   const Tensor padded = Tensor::empty(
       with_extent(rows.shape(), rows.rank() - 1, cdiv(rows.size(-1), vector) * vector),
       rows.dtype(), rows.device());
-  return assign(padded.slice(-1, 0, rows.size(-1)), rows).transpose(dim, -1);
+  return padded.slice(-1, 0, rows.size(-1)).assign(rows).transpose(dim, -1);
 }
 
 /// One launch, once the batch dimensions are no more than two.
@@ -160,8 +164,7 @@ class Launch {
                          target != "sm_75" && access_of(0) >= MatrixAccess::aligned_rows &&
                          access_of(1) >= MatrixAccess::aligned_rows;
     const auto grid_of = [&](const Config& config) {
-      const auto item = [&](int i) { return integer_of(config.items()[i].value); };
-      return grid(item(0), item(1), item(5));
+      return grid(config[fused.names.m], config[fused.names.n], config[fused.names.resident]);
     };
     (!is_fast            ? fused.plain
      : target == "sm_90" ? fused.hopper
@@ -170,6 +173,12 @@ class Launch {
   }
 
  private:
+  /// A tensor as the kernel sees it.
+  struct Strided {
+    const Tensor* tensor;
+    std::array<std::int64_t, matmul_rank> strides;
+  };
+
   std::int64_t n() const { return product_.b.size(-1); }
 
   /// A batch that shares `b` is more rows, if they follow each other evenly in every tensor.
@@ -193,10 +202,10 @@ class Launch {
                                              product_.epilogue.definition().num_outputs;
     const bool has_rows = is_contiguous_along(*view.tensor, -1);
     if (is_input && view.strides[3] == 0) return MatrixAccess::one_column;
-    if (has_rows && view.is_aligned_along(3))
+    if (has_rows && is_aligned_along(*view.tensor, -1))
       return is_input && view.strides[2] == 0 ? MatrixAccess::one_row : MatrixAccess::aligned_rows;
     const std::int64_t rows = index == 0 ? m_ : view.tensor->size(-2);
-    if (is_operand && (view.strides[2] == 1 || rows == 1) && view.is_aligned_along(2))
+    if (is_operand && (view.strides[2] == 1 || rows == 1) && is_aligned_along(*view.tensor, -2))
       return MatrixAccess::aligned_columns;
     return has_rows ? MatrixAccess::rows : MatrixAccess::strided;
   }

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
+#include "runtime/cache/descriptions.h"
 #include "runtime/cache/files.h"
 #include "runtime/cache/tar.h"
 #include "runtime/units.h"

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
+#include "runtime/cache/descriptions.h"
 #include "runtime/cache/disk_cache.h"
 #include "runtime/cache/files.h"
 #include "runtime/compiler_library.h"

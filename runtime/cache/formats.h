@@ -1,10 +1,9 @@
-// Entries and tuning results as files, and variants as lines. docs/formats.md describes the bytes.
+// Entries and tuning results as checksummed files. docs/formats.md describes the bytes.
 #pragma once
 
 #include <kiln/error.h>
 
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,8 +13,6 @@
 #include "runtime/cache/tuning_result.h"
 
 namespace kiln {
-
-using Json = nlohmann::ordered_json;
 
 inline constexpr std::uint64_t max_file_bytes = std::uint64_t{256} << 20;
 
@@ -50,15 +47,5 @@ bool holds_header(std::string_view start);
 FileContents parse_header(std::string_view name, std::string_view start, std::uint64_t file_bytes);
 /// Whether a file that begins so is of another format version.
 bool is_other_version(std::string_view start);
-
-Json to_json(const NamedValues& values);
-Json to_json(const NamedVariant& variant);
-Json to_json(const EntryInfo& info);
-Json to_json(const TuningResult& result);
-/// On one line, unless `indent` is given. Text that is not UTF-8 is mended.
-std::string dump(const Json& json, int indent = -1);
-
-/// Reads a line that `KILN_RECORD` wrote.
-NamedVariant parse_variant(std::string_view line);
 
 }  // namespace kiln

@@ -50,7 +50,7 @@ class TensorCall {
 
     if (shape_.numel() == 0) {
       for (const Tensor& result : results) {
-        if (result.numel() != 0) copy_elements(Tensor::zeros({}, f32, result.device()), result);
+        if (result.numel() != 0) result.assign(Tensor::zeros({}, f32, result.device()));
       }
     } else if (!results.empty()) {
       FormulaLaunch launch{formula_,

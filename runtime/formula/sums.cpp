@@ -54,15 +54,12 @@ void trace_sum_rows(Ptr x, Ptr y, Index length, Index chunks) {
   store(y + program_id(0), sum(total, 0));
 }
 
-Results trace_copy(Value x) { return x; }
-
 // The dot keeps these out of lists of kernels.
 const KernelOf sum_columns("kiln.sum_columns",
                            "Ptr x, Ptr y, Index n, Index length, Index inner, Index chunks",
                            &trace_sum_columns);
 const KernelOf sum_rows("kiln.sum_rows", "Ptr x, Ptr y, Index length, Index chunks",
                         &trace_sum_rows);
-const Elementwise copy(define_formula("kiln.copy", "Value x", 1, &trace_copy));
 
 /// A dimension of the partial sums, which are dense. Its stride is that of the gradient.
 struct Extent {
@@ -118,7 +115,7 @@ void finish_sums(Tensor partial, std::vector<Extent> extents, const Tensor& grad
     shape.insert(shape.begin(), extent.size);
     strides.insert(strides.begin(), extent.stride);
   }
-  copy_elements(partial.reshape(shape), TensorAccess::view(gradient, 0, shape, strides));
+  TensorAccess::view(gradient, 0, shape, strides).assign(partial.reshape(shape));
 }
 
 /// How many of the `rows`, each of `period` elements, the kernel works on side by side. Three
@@ -159,10 +156,6 @@ void run_in_tiles(FormulaLaunch launch, const Tiling& tiling) {
 }
 
 }  // namespace
-
-void copy_elements(const Tensor& from, const Tensor& to) {
-  copy.into(to)(from.broadcast_to(to.shape()));
-}
 
 void run_with_sums(FormulaLaunch launch) {
   const Few<const Tensor*> gradients = launch.tensors;

@@ -12,7 +12,4 @@ namespace kiln {
 /// Runs a launch in which the outputs that are `summed` have strides of 0.
 void run_with_sums(FormulaLaunch launch);
 
-/// Writes `from`, broadcast and cast, to `to`.
-void copy_elements(const Tensor& from, const Tensor& to);
-
 }  // namespace kiln

@@ -234,9 +234,10 @@ class Evaluation {
   void print(const Node& node) const {
     const Shape shape = node.operands.empty() ? Shape{} : trace_.types[node.operands[0]].shape;
     for (std::int64_t lane = 0; lane < shape.numel(); ++lane) {
-      std::string line = fmt::format("program ({}) {}{}{}", fmt::join(program_, ", "),
-                                     shape.rank() == 0 ? "" : index_of(lane, shape).to_string(),
-                                     shape.rank() == 0 ? "" : " ", node.text);
+      std::string line =
+          fmt::format("program ({}) {}{}{}", fmt::join(program_, ", "),
+                      shape.rank() == 0 ? "" : shape.coordinates_of(lane).to_string(),
+                      shape.rank() == 0 ? "" : " ", node.text);
       for (const ValueId id : node.operands) {
         const Number number = Number::decode(tiles_[id].lanes[lane], dtype_of(id));
         line += dtype_of(id).is_float()

@@ -2,13 +2,6 @@
 
 namespace kiln::interpreter {
 
-Shape index_of(std::size_t lane, const Shape& shape) {
-  Shape index = shape;
-  for (int dim = shape.rank(); dim-- > 0; lane /= shape[dim])
-    index[dim] = static_cast<std::int64_t>(lane % shape[dim]);
-  return index;
-}
-
 std::vector<std::size_t> source_lanes(const Trace& trace, const Node& node,
                                       std::span<const Tile> tiles) {
   const Shape& from = trace.types[node.operands[0]].shape;
@@ -19,7 +12,7 @@ std::vector<std::size_t> source_lanes(const Trace& trace, const Node& node,
       sources[lane] = lane ^ node.immediate;
       continue;
     }
-    const Shape own = index_of(lane, to);
+    const Shape own = to.coordinates_of(lane);
     Shape index = own;
     for (int dim = 0; dim < to.rank() && node.op == Op::permute; ++dim)
       index[permuted_dimension(node, dim)] = own[dim];

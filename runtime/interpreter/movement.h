@@ -10,7 +10,4 @@ namespace kiln::interpreter {
 std::vector<std::size_t> source_lanes(const Trace& trace, const Node& node,
                                       std::span<const Tile> tiles);
 
-/// The coordinates of a lane.
-Shape index_of(std::size_t lane, const Shape& shape);
-
 }  // namespace kiln::interpreter

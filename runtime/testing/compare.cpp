@@ -10,17 +10,6 @@
 #include "runtime/testing/subject.h"
 
 namespace kiln::testing {
-namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
-std::string index_of(std::int64_t element, const Shape& shape) {
-  Shape index = shape;
-  for (int dim = shape.rank(); dim-- > 0; element /= shape[dim]) index[dim] = element % shape[dim];
-  return index.to_string();
-}
-
-}  // namespace
 
 Tolerance Tolerance::of(DType dtype) {
   if (!dtype.is_float()) return {0, 0};
@@ -79,7 +68,7 @@ void assert_close(const Tensor& got, const std::vector<double>& want,
 
   const auto line = [&](std::size_t i) {
     return fmt::format("at {} is {}, not {}: off by {:.3g}, or {:.3g} ULP",
-                       index_of(static_cast<std::int64_t>(i), got.shape()), show(values[i], dtype),
+                       got.shape().coordinates_of(i).to_string(), show(values[i], dtype),
                        show(want[i], dtype), std::abs(values[i] - want[i]), error(i));
   };
   throw Mismatch(

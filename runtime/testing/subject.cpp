@@ -8,7 +8,6 @@
 namespace kiln::testing {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 constexpr std::array specials{0.0, -0.0, 1.0, -1.0, infinity, -infinity, nan};
 constexpr std::size_t sweep_size = 1 << 16;

@@ -4,9 +4,12 @@
 #include <kiln/testing.h>
 
 #include <cmath>
+#include <limits>
 #include <random>
 
 namespace kiln::testing {
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// A list of numbers for each input, or for each output. All have one length.
 using Columns = std::vector<std::vector<double>>;

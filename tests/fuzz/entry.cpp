@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runtime/cache/descriptions.h"
 #include "runtime/cache/formats.h"
 #include "runtime/cache/hash.h"
 #include "tests/fuzz/fuzz.h"

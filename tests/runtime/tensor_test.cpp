@@ -57,6 +57,18 @@ DEVICE_TEST("bad shapes, views and values are refused") {
   CHECK_ERROR(Device::parse("gpu"), "'gpu'", "cuda:N");
 }
 
+DEVICE_TEST("assign casts and broadcasts into a view, and leaves the rest") {
+  const Tensor matrix = Tensor::full({2, 4}, 9, i32);
+  const Tensor view = matrix.slice(1, 0, 4, 2).transpose(0, 1);
+  CHECK(view.assign(Tensor::from({1.5, -2.5}, f16)).data() == matrix.data());
+  const std::vector<int> want{1, 9, 1, 9, -2, 9, -2, 9};
+  CHECK(matrix.to_vector<int>() == want);
+
+  CHECK_ERROR(view.assign(Tensor::zeros({3}, i32)), "[3]", "[2, 2]");
+  CHECK_ERROR(view.assign(Tensor::empty({2}, i32, Device::meta())), "assign", "is on meta");
+  CHECK(matrix.to_vector<int>() == want);
+}
+
 class CountingAllocator : public Allocator {
  public:
   void* allocate(std::size_t bytes, const Stream& stream) override {

@@ -7,7 +7,6 @@
 #include "dsl/format.h"
 #include "runtime/formula/sample_arguments.h"
 #include "runtime/formula/state.h"
-#include "runtime/formula/sums.h"
 #include "runtime/log.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/formula_options.h"
@@ -39,7 +38,7 @@ Tensor random_tensor(std::int64_t n, DType dtype, Device device) {
     value = dtype.is_float() ? normal(generator) : std::floor(std::abs(2 * normal(generator)));
   const Tensor source = Tensor::from(stretch, f32, device);
   const Tensor whole = Tensor::empty({cdiv(n, stretch.size()), stretch.size()}, dtype, device);
-  copy_elements(source, whole);
+  whole.assign(source);
   return whole.reshape({-1}).slice(0, 0, n);
 }
 

@@ -5,17 +5,10 @@
 #include <sstream>
 
 #include "dsl/format.h"
+#include "runtime/text.h"
 #include "tools/cli/failure.h"
 
 namespace kiln::cli {
-namespace {
-
-std::string trimmed(const std::string& text) {
-  const std::size_t start = std::min(text.find_first_not_of(' '), text.size());
-  return text.substr(start, text.find_last_not_of(' ') + 1 - start);
-}
-
-}  // namespace
 
 BindingOptions::BindingOptions(const std::vector<std::string>& dtypes,
                                const std::vector<std::string>& constants) {
@@ -30,12 +23,12 @@ void BindingOptions::read(const std::string& option, bool is_dtype) {
   std::istringstream list(option + ",");
   for (std::string item; std::getline(list, item, ',');) {
     if (const std::size_t equals = item.find('='); equals != std::string::npos) {
-      const std::string name = trimmed(item.substr(0, equals));
+      const std::string name(trimmed(item.substr(0, equals)));
       const auto known = std::ranges::find(named_, name, &Choice::name);
       choice = known != named_.end() ? &*known : &named_.emplace_back(Choice{name, {}});
       item.erase(0, equals + 1);
     }
-    item = trimmed(item);
+    item = std::string(trimmed(item));
     if (choice != nullptr) {
       choice->values.push_back(is_dtype && item != "none" ? std::string(DType::parse(item).name())
                                                           : item);

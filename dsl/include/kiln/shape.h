@@ -37,6 +37,9 @@ class Shape {
     return product;
   }
 
+  /// Of the element that comes at `position` in row-major order.
+  Shape coordinates_of(std::uint64_t position) const;
+
   /// For example "[3, 4]".
   std::string to_string() const;
 

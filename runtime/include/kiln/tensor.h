@@ -80,6 +80,9 @@ class Tensor {
   void fill(Number value) const;
   /// Overwrites a contiguous tensor with one of its shape and dtype, from any device.
   void copy_from(const Tensor& source) const;
+  /// Overwrites a view of any strides with `source`, broadcast and cast, and returns that view.
+  /// Unlike its neighbours here it launches a kernel, so both must be on one device.
+  Tensor assign(const Tensor& source) const;
   /// A contiguous copy on `device`.
   Tensor to(Device device) const;
   Tensor clone() const { return to(device_); }

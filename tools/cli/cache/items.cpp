@@ -10,6 +10,7 @@
 #include "dsl/format.h"
 #include "runtime/cache/bundle.h"
 #include "runtime/kernel_state.h"
+#include "runtime/text.h"
 #include "runtime/units.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/load.h"

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/cache/descriptions.h"
 #include "runtime/cache/directory.h"
 #include "tools/cli/cache/options.h"
 

@@ -8,6 +8,7 @@
 #include "dsl/format.h"
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/code_cache.h"
+#include "runtime/cache/descriptions.h"
 #include "runtime/cache/files.h"
 #include "runtime/kernel_state.h"
 #include "tools/cli/cache/items.h"

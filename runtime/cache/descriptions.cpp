@@ -1,0 +1,155 @@
+#include "runtime/cache/descriptions.h"
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "dsl/format.h"
+
+namespace kiln {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMap::Term, argument, constant)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMap, base_argument, element_bytes, extents, strides, box)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchNeeds, shared_bytes, extra_warps, tensor_maps)
+
+namespace {
+
+NamedValues named_values(const Json& object) {
+  NamedValues values;
+  for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
+    // Constants that are numbers or switches are written as JSON's own.
+    if (value.is_structured()) fail("'{}' has no plain value", name);
+    values.push_back({name, value.is_string() ? value.get<std::string>() : value.dump()});
+  }
+  return values;
+}
+
+NamedVariant read_variant(const Json& json) {
+  return {json.at("kernel"),
+          named_values(json.at("dtypes")),
+          named_values(json.at("constants")),
+          json.at("target"),
+          parse_alignment(json.at("alignment").get<std::string>()),
+          json.at("num_warps"),
+          json.at("default_warps"),
+          json.at("fuse_multiply_add"),
+          json.at("line_info")};
+}
+
+LaunchNeeds read_needs(const Json& json) {
+  auto needs = nlohmann::json(json).get<LaunchNeeds>();
+  for (const TensorMap& map : needs.tensor_maps) {
+    if (!map.is_valid()) fail("it has an invalid tensor map");
+  }
+  if (needs.tensor_maps.size() > LaunchNeeds::max_tensor_maps) fail("it has too many tensor maps");
+  return needs;
+}
+
+}  // namespace
+
+EntryInfo read_info(const Json& json) {
+  EntryInfo info{read_variant(json), json.at("trace_hash"),   json.at("build_id"),
+                 json.at("symbol"),  json.at("synchronises"), json.at("compile_ms")};
+  if (json.contains("launch")) info.needs = read_needs(json.at("launch"));
+  if (json.contains("registers")) {
+    info.resources = {json.at("registers"), json.at("shared_bytes"), json.at("local_bytes")};
+  }
+  return info;
+}
+
+TuningResult read_tuning(const Json& json) {
+  TuningResult result{json.at("kernel"),
+                      named_values(json.at("dtypes")),
+                      named_values(json.at("constants")),
+                      named_values(json.at("sizes")),
+                      json.at("device"),
+                      json.at("target")};
+  for (const Json& candidate : json.at("candidates")) {
+    result.candidates.push_back({named_values(candidate.at("config")),
+                                 candidate.value("microseconds", 0.0),
+                                 candidate.value("skipped", "")});
+  }
+  result.winner = json.at("winner");
+  if (result.winner >= result.candidates.size()) fail("its winner is not one of its candidates");
+  return result;
+}
+
+Json to_json(const NamedValues& values) {
+  Json object = Json::object();
+  for (const auto& [name, value] : values) {
+    std::int64_t number = 0;
+    const char* end = value.data() + value.size();
+    const std::from_chars_result parsed = std::from_chars(value.data(), end, number);
+    if (parsed.ec == std::errc{} && parsed.ptr == end) {
+      object[name] = number;
+    } else if (value == "true" || value == "false") {
+      object[name] = value == "true";
+    } else {
+      object[name] = value;
+    }
+  }
+  return object;
+}
+
+Json to_json(const NamedVariant& variant) {
+  Json json;
+  json["kernel"] = variant.kernel;
+  json["dtypes"] = to_json(variant.dtypes);
+  json["constants"] = to_json(variant.constants);
+  json["target"] = variant.target;
+  json["alignment"] = to_string(variant.alignment);
+  json["num_warps"] = variant.num_warps;
+  json["default_warps"] = variant.default_warps;
+  json["fuse_multiply_add"] = variant.fuse_multiply_add;
+  json["line_info"] = variant.line_info;
+  return json;
+}
+
+Json to_json(const EntryInfo& info) {
+  Json json = to_json(static_cast<const NamedVariant&>(info));
+  json["trace_hash"] = info.trace_hash;
+  json["build_id"] = info.build_id;
+  json["symbol"] = info.symbol;
+  json["synchronises"] = info.synchronises;
+  json["compile_ms"] = info.compile_ms;
+  if (info.needs.shared_bytes != 0 || !info.needs.tensor_maps.empty())
+    json["launch"] = nlohmann::json(info.needs);
+  if (info.resources) {
+    json["registers"] = info.resources->registers;
+    json["shared_bytes"] = info.resources->shared_bytes;
+    json["local_bytes"] = info.resources->local_bytes;
+  }
+  return json;
+}
+
+Json to_json(const TuningResult& result) {
+  Json json;
+  json["kernel"] = result.kernel;
+  json["dtypes"] = to_json(result.dtypes);
+  json["constants"] = to_json(result.constants);
+  json["sizes"] = to_json(result.sizes);
+  json["device"] = result.device;
+  json["target"] = result.target;
+  for (const TuningResult::Candidate& candidate : result.candidates) {
+    Json& item = json["candidates"].emplace_back();
+    item["config"] = to_json(candidate.config);
+    if (candidate.skipped.empty()) {
+      item["microseconds"] = candidate.microseconds;
+    } else {
+      item["skipped"] = candidate.skipped;
+    }
+  }
+  json["winner"] = result.winner;
+  return json;
+}
+
+std::string dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+NamedVariant parse_variant(std::string_view line) try {
+  return read_variant(Json::parse(line));
+} catch (const Json::exception& error) {
+  fail("it does not describe a variant: {}", error.what());
+}
+
+}  // namespace kiln
