@@ -75,7 +75,11 @@ def _make_seed(like: Any, seed: Any) -> Any:
         return library and library.asarray(value, "int64")
 
 
-FRAMEWORK = Framework(_export, _dtype_name, _empty)
+def _is_negated(array: Any) -> bool:
+    return hasattr(array, "is_neg") and bool(array.is_neg())
+
+
+FRAMEWORK = Framework(_export, _dtype_name, _empty, is_negated=_is_negated)
 
 
 def make_functions(operators: Iterable[Operator], build: str = "") -> dict[str, Callable[..., Any]]:

@@ -38,11 +38,12 @@ class Framework(NamedTuple):
     empty: Callable[[Any, Sizes, Sizes, str], object]
     # A faster way to the same for a contiguous array.
     empty_like: Callable[[Any], object] | None = None
+    # Whether an array's values are the opposite of its memory's, as PyTorch's can be.
+    is_negated: Callable[[Any], bool] | None = None
     mark_written: Callable[[tuple[Any, ...]], None] | None = None
 
     # A shortcut is taken only for arrays of these very types, and if no veto is true. An array
     # needs a gradient if it has `requires_grad` while `records_gradients` is true.
     plain_types: tuple[type, ...] = ()
     thread_vetoes: tuple[Callable[[], object], ...] = ()
-    array_vetoes: tuple[Callable[[Any], object], ...] = ()
     records_gradients: Callable[[], bool] | None = None

@@ -52,11 +52,18 @@ Argument read_choice(const Parameter& parameter, std::string_view name) {
 
 }  // namespace
 
+Array Arguments::view(PyObject* object) const {
+  Array array = Array::view(object, framework_);
+  if (!framework_.is_negated.is_none() && framework_.is_negated(object).is_true())
+    fail("is a negated view, which DLPack cannot describe; pass its resolve_neg()");
+  return array;
+}
+
 Argument Arguments::read_tensor(PyObject* object) {
   if (object == Py_None) return nullptr;
   if (entry_ != Entry::layouts) {
     if (entry_ == Entry::arrays && !is_array(object)) throw WrongType("an array", object);
-    return arrays_.emplace_back(Array::view(object, framework_)).tensor;
+    return arrays_.emplace_back(view(object)).tensor;
   }
   const Object layout = Object::borrow(object);
   const Argument dtype = read({"", Kind::dtype}, layout[2].get());
@@ -72,7 +79,7 @@ Argument Arguments::read_list(PyObject* object) {
   std::vector<Array> viewed;
   std::vector<Tensor> tensors;
   for (const Object& item : items_of(Object::borrow(object)))
-    tensors.push_back(viewed.emplace_back(Array::view(item.get(), framework_)).tensor);
+    tensors.push_back(viewed.emplace_back(view(item.get())).tensor);
   if (viewed.empty()) fail("is empty");
   arrays_.push_back(viewed.front());
   std::optional<StreamGuard> guard;

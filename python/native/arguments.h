@@ -41,6 +41,7 @@ class Arguments {
   bool will_write(std::uint64_t positions, std::span<const Parameter> parameters) const;
 
  private:
+  Array view(PyObject* object) const;
   Argument read(const Parameter& parameter, PyObject* object);
   Argument read_tensor(PyObject* object);
   Argument read_list(PyObject* object);

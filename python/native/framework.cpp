@@ -9,11 +9,11 @@ Framework::Framework(const Object& fields)
       dtype_name(fields.attribute("dtype_name")),
       empty(fields.attribute("empty")),
       empty_like(fields.attribute("empty_like")),
+      is_negated(fields.attribute("is_negated")),
       mark_written(fields.attribute("mark_written")),
       records_gradients(fields.attribute("records_gradients")),
       plain_types(items_of(fields.attribute("plain_types"))),
-      thread_vetoes(items_of(fields.attribute("thread_vetoes"))),
-      array_vetoes(items_of(fields.attribute("array_vetoes"))) {}
+      thread_vetoes(items_of(fields.attribute("thread_vetoes"))) {}
 
 bool Framework::is_vetoed() const {
   return std::ranges::any_of(thread_vetoes, [](const Object& veto) { return veto().is_true(); });
@@ -21,9 +21,7 @@ bool Framework::is_vetoed() const {
 
 bool Framework::vetoes(PyObject* array) const {
   const auto* type = reinterpret_cast<PyObject*>(Py_TYPE(array));
-  return std::ranges::count(plain_types, type, &Object::get) == 0 ||
-         std::ranges::any_of(array_vetoes,
-                             [&](const Object& veto) { return veto(array).is_true(); });
+  return std::ranges::count(plain_types, type, &Object::get) == 0;
 }
 
 bool Framework::needs_gradient(PyObject* array) const {

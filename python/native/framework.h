@@ -17,8 +17,8 @@ struct Framework {
   bool vetoes(PyObject* array) const;
   bool needs_gradient(PyObject* array) const;
 
-  Object export_array, dtype_name, empty, empty_like, mark_written, records_gradients;
-  std::vector<Object> plain_types, thread_vetoes, array_vetoes;
+  Object export_array, dtype_name, empty, empty_like, is_negated, mark_written, records_gradients;
+  std::vector<Object> plain_types, thread_vetoes;
 };
 
 }  // namespace kiln::python

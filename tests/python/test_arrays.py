@@ -64,6 +64,7 @@ def test_errors_name_the_argument(mine_source):
             "'y' is written, but",
         ),
         (lambda: kiln.ops.relu(x[::-1]), "'input' has a negative stride"),
+        (lambda: kiln.ops.relu_(torch._neg_view(torch.ones(1))), "'input' is a negated view"),
         (lambda: kiln.ops.relu(x.astype(">f8")), "'input' cannot be viewed"),
         (lambda: kiln.ops.relu([1.0]), "'input' takes an array, not list"),
         (lambda: kiln.ops.elu(x, x), "'alpha' takes a number, not ndarray"),

@@ -60,6 +60,8 @@ def test_lists_of_tensors(mine, device):
         mine.add_lists[3](targets, [2 * target for target in targets])
     assert torch.cat(targets).tolist() == [3] * 203
     assert targets[2]._version == 1
+    with torch.no_grad(), pytest.raises(kiln.Error, match="lists of plain tensors"):
+        mine.add_lists[3](targets, [torch._neg_view(target.clone()) for target in targets])
 
 
 def test_launches(mine, device):

@@ -40,6 +40,7 @@ BELOW_DISPATCHER = Framework(_refuse, _NAMES.get, _empty, torch.empty_like)
 
 # For launches and calls that go past the dispatcher, where it would only find that kernel.
 FOR_LAUNCHES = BELOW_DISPATCHER._replace(
+    is_negated=torch.Tensor.is_neg,
     mark_written=torch._C._increment_version,
     plain_types=(torch.Tensor, torch.nn.Parameter),
     thread_vetoes=(
@@ -47,7 +48,6 @@ FOR_LAUNCHES = BELOW_DISPATCHER._replace(
         torch._C._len_torch_dispatch_stack,
         torch._C._is_tracing,
     ),
-    array_vetoes=(torch.Tensor.is_neg,),
     records_gradients=torch.is_grad_enabled,
 )
 FOR_CALLS = FOR_LAUNCHES._replace(
