@@ -11,8 +11,13 @@ namespace example {
 
 using namespace kiln;
 
-// Each tensor is a contiguous [heads, length, HEAD_SIZE]. The grid is {cdiv(length, BLOCK_M),
-// heads}.
+// The bare instruction. `exp2` would keep subnormal results, which are lost in a sum of at least 1.
+inline Value power_of_2(const Value& x) {
+  return inline_ptx("ex2.approx.ftz.f32 $0, $1;", {x}, exp2(x));
+}
+
+// `scale` is positive. Each tensor is a contiguous [heads, length, HEAD_SIZE]. The grid is
+// {cdiv(length, BLOCK_M), heads}.
 KILN_KERNEL(causal_attention, Ptr queries, Ptr keys, Ptr values, Ptr out, Index heads, Index length,
             Index head_stride, Scalar scale, int HEAD_SIZE, int BLOCK_M, int BLOCK_N) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -30,23 +35,24 @@ KILN_KERNEL(causal_attention, Ptr queries, Ptr keys, Ptr values, Ptr out, Index 
 
   const Value q = load_rows(queries, BLOCK_M, first);
   const Value rows = expand_dims(first + arange(0, BLOCK_M), 1);
+  const Value factor = cast(scale * std::numbers::log2e, f32);
   Var highest = full({BLOCK_M}, -infinity, f32);
   Var total = zeros({BLOCK_M}, f32);
   Var sums = zeros({BLOCK_M, HEAD_SIZE}, f32);
   for (const Value start : range(0, first + BLOCK_M, BLOCK_N)) {
-    Var scores = dot(q, trans(load_rows(keys, BLOCK_N, start))) * (scale * std::numbers::log2e);
+    Var scores = dot(q, trans(load_rows(keys, BLOCK_N, start)));
     if_then(start + BLOCK_N > first, [&] {
       scores = where(expand_dims(start + arange(0, BLOCK_N), 0) <= rows, scores, -infinity);
     });
-    const Value higher = maximum(highest, max(scores, 1));
-    const Value weights = exp2(scores - expand_dims(higher, 1));
-    const Value fading = exp2(highest - higher);
+    const Value higher = maximum(highest, max(scores, 1) * factor);
+    const Value weights = power_of_2(scores * factor - expand_dims(higher, 1));
+    const Value fading = power_of_2(highest - higher);
     total = total * fading + sum(weights, 1);
     sums = dot(cast(weights, values.dtype()), load_rows(values, BLOCK_N, start),
                sums * expand_dims(fading, 1));
     highest = higher;
   }
-  blocks_of(out, BLOCK_M).store({head, first, 0}, expand_dims(sums / expand_dims(total, 1), 0));
+  blocks_of(out, BLOCK_M).store({head, first, 0}, expand_dims(sums * expand_dims(1 / total, 1), 0));
 }
 
 }  // namespace example

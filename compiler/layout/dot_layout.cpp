@@ -38,20 +38,28 @@ FlatLayout DotShape::forTensorCores(unsigned numWarps, bool wholeRows) const {
   return layout;
 }
 
-FlatLayout DotShape::forMultiplyAdds(unsigned numWarps) const {
-  unsigned rows = 1;
-  unsigned columns = 1;
-  const auto take = [&](bool prefersRow) {
-    if (rows < m && (prefersRow || columns == n)) return n * std::exchange(rows, 2 * rows);
-    return columns < n ? std::exchange(columns, 2 * columns) : 0;
-  };
+FlatLayout DotShape::forMultiplyAdds(unsigned numWarps, bool aAlongK, bool bAlongK) const {
+  const unsigned share = std::max(m * n / (numWarps * kWarpSize), 1U);
+  unsigned columns = bAlongK ? 1 : std::min({4U, n, share});
+  unsigned rows = aAlongK ? 1 : std::min({4U, m, share / columns});
   FlatLayout layout;
-  const unsigned share = m * n / (numWarps * kWarpSize);
-  for (unsigned bit = 0; 2U << bit <= std::min(share, 16U); ++bit)
-    layout.registers.push_back(take(bit % 2 != 0));
-  std::ranges::sort(layout.registers);
-  for (unsigned threads = 1; threads < numWarps * kWarpSize; threads *= 2)
-    layout.threads.push_back(take(threads >= kWarpSize / 2));
+  appendSteps(layout.registers, 1, columns);
+  appendSteps(layout.registers, 1, rows, n);
+
+  unsigned height = m;  // Of each thread's part.
+  unsigned width = n;
+  for (unsigned bit = 1; bit < numWarps * kWarpSize; bit *= 2) {
+    // A read of vectors takes half the time if lanes that are 1 or 2 apart read the same one. So a
+    // warp is 4 x 8 lanes, with the two lowest bits on different axes.
+    const bool prefersRow = bit < kWarpSize ? bit == 2 || bit == 16 : height >= width;
+    if (rows < m && (prefersRow || columns == n)) {
+      layout.threads.push_back(n * std::exchange(rows, 2 * rows));
+      height /= 2;
+    } else {
+      layout.threads.push_back(columns < n ? std::exchange(columns, 2 * columns) : 0);
+      width /= 2;
+    }
+  }
   appendSteps(layout.registers, columns, n);
   appendSteps(layout.registers, rows, m, n);
   return layout;

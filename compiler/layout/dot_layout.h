@@ -33,8 +33,10 @@ struct DotShape {
   /// The result's layout. Its registers are one fragment, then further ones along N, then along M.
   /// Each warp gets a part that is near to square, or whole rows if there are enough.
   FlatLayout forTensorCores(unsigned numWarps, bool wholeRows) const;
-  /// The result's layout without tensor cores: each thread has patches of up to 4 x 4.
-  FlatLayout forMultiplyAdds(unsigned numWarps) const;
+  /// The result's layout without tensor cores, where the reads of shared memory set the pace. An
+  /// operand that is contiguous along K is read in vectors along K, from neighbouring lines, which
+  /// the swizzle puts in different banks. For any other, a thread has runs of four lines.
+  FlatLayout forMultiplyAdds(unsigned numWarps, bool aAlongK, bool bAlongK) const;
 
   /// What each thread needs of the first `depth` columns of A or rows of B, for a result in that
   /// layout. Fragments come in the result's order, and further steps along K last.

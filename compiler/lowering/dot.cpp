@@ -8,7 +8,7 @@
 namespace mlir::kiln {
 namespace {
 
-/// Multiply-adds take this much of K in each round of a loop, so that it is read in vectors.
+/// Multiply-adds take this much of K at a time, so that it is read in vectors.
 constexpr unsigned kMultiplyAddDepth = 4;
 /// A fragment of A, and one of the result, has this many words.
 constexpr unsigned kFragmentWords = 4;
@@ -32,11 +32,11 @@ class Product {
     const unsigned depth = std::min(shape_.k, kMultiplyAddDepth);
     const FlatLayout left = shape_.factorsOfA(layout_, depth);
     const FlatLayout right = shape_.factorsOfB(layout_, depth);
-    const auto round = [&](ValueRange arguments) {
-      const Expr first = emit(arguments[0]) * depth;
+    const unsigned unrolled = std::clamp<unsigned>(
+        target_.abilities().unrolledMultiplyAdds / sums_.size(), depth, shape_.k);
+    const auto addProducts = [&](MutableArrayRef<Value> sums, Expr first) {
       const Registers a = widened(a_->read(left, first));
       const Registers b = widened(b_.read(right, first * shape_.n));
-      SmallVector<Value> sums(arguments.drop_front());
       for (unsigned k = 0; k < depth; ++k) {
         for (const auto [reg, sum] : llvm::enumerate(sums)) {
           const unsigned index = layout_.indexOf(reg);
@@ -45,9 +45,14 @@ class Product {
           sum = x.isFloat() ? fma(x, y, emit(sum)) : x * y + emit(sum);
         }
       }
+    };
+    const auto round = [&](ValueRange arguments) {
+      SmallVector<Value> sums(arguments.drop_front());
+      for (unsigned k = 0; k < unrolled; k += depth)
+        addProducts(sums, emit(arguments[0]) * unrolled | k);
       scf::YieldOp::create(emit, sums);
     };
-    const Expr count = emit.constant(emit.getI32Type(), shape_.k / depth);
+    const Expr count = emit.constant(emit.getI32Type(), shape_.k / unrolled);
     return llvm::map_to_vector(emit.repeat(count, llvm::to_vector_of<Value>(sums_), round),
                                [&](Value sum) { return emit(sum); });
   }

@@ -14,18 +14,25 @@ namespace {
 
 constexpr unsigned kRegistersBesideWgmma = 32;
 
-/// Whether a tile is computed element by element from a product, and so is in its layout.
+/// Whether a tile is computed element by element from a product, perhaps in a branch, and so is in
+/// its layout.
 bool followsDot(Value tile) {
   llvm::SetVector<Value> sources;
   sources.insert(tile);
   for (size_t i = 0; i < sources.size(); ++i) {
     Operation* op = sources[i].getDefiningOp();
     if (isa_and_present<DotOp>(op)) return true;
-    if (op != nullptr && op->hasTrait<OpTrait::Elementwise>())
+    if (auto branch = dyn_cast_if_present<scf::IfOp>(op)) {
+      for (scf::YieldOp yield : {branch.thenYield(), branch.elseYield()})
+        sources.insert(yield.getOperand(cast<OpResult>(sources[i]).getResultNumber()));
+    } else if (op != nullptr && op->hasTrait<OpTrait::Elementwise>()) {
       sources.insert_range(op->getOperands());
+    }
   }
   return false;
 }
+
+bool isTransposed(Value matrix) { return cast<SharedType>(matrix.getType()).getTransposed(); }
 
 /// What a thread has at the start, if a producer's four warps come beside the kernel's own.
 unsigned registersOf(func::FuncOp kernel) {
@@ -74,8 +81,10 @@ class Planner {
         onTensorCores && abilities_.hopper &&
         suitsWgmma(shape, numWarps_, registers_, dot.getA().getType(), dot.getB().getType());
     dot.setUnit(wgmma ? kWgmma : onTensorCores ? kMma : kFma);
-    const FlatLayout layout = onTensorCores ? shape.forTensorCores(numWarps_, wholeRows || wgmma)
-                                            : shape.forMultiplyAdds(numWarps_);
+    const FlatLayout layout =
+        onTensorCores
+            ? shape.forTensorCores(numWarps_, wholeRows || wgmma)
+            : shape.forMultiplyAdds(numWarps_, !isTransposed(dot.getA()), isTransposed(dot.getB()));
     dot.setLayoutAttr(LayoutAttr::get(dot.getContext(), layout.withShape(shapeOf(dot.getType()))));
   }
 

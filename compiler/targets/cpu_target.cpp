@@ -200,7 +200,7 @@ class CpuTarget : public Target {
  public:
   explicit CpuTarget(StringRef processor) : processor_(processor) {}
 
-  Abilities abilities() const override { return {HostProgram::shared_bytes, true, false}; }
+  Abilities abilities() const override { return {HostProgram::shared_bytes, true, false, 128}; }
 
   Type pointerType(MLIRContext* context) const override {
     return LLVM::LLVMPointerType::get(context);

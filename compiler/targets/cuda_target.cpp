@@ -44,7 +44,7 @@ class CudaTarget : public Target {
       : architecture_(architecture), isHopper_(isHopper), forOneChip_(forOneChip) {}
 
   Abilities abilities() const override {
-    return {architecture_.sharedKiB << 10, architecture_.capability >= 80, isHopper_};
+    return {architecture_.sharedKiB << 10, architecture_.capability >= 80, isHopper_, 1024};
   }
 
   Type pointerType(MLIRContext* context) const override {

@@ -49,6 +49,9 @@ struct Abilities {
   bool tensorCores;
   /// See hopper.h.
   bool hopper;
+  /// How many of a `dot` to unroll. More let reads run ahead, but crowd the instruction cache and
+  /// take longer to compile. It is a power of two.
+  unsigned unrolledMultiplyAdds;
 };
 
 /// One lane's atomic. Its values are integers of the element's size.

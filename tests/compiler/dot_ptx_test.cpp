@@ -1,4 +1,7 @@
 // The instructions of a matmul on each GPU.
+#include <regex>
+
+#include "examples/attention.h"
 #include "tests/compiler/ptx.h"
 
 namespace kiln::test {
@@ -117,6 +120,15 @@ TEST_SUITE("ptx") {
       CHECK(has(ptx, "wgmma.mma_async") == (fits == 1));
       CHECK(has(assemble(ptx, "sm_90a"), " registers"));
     }
+  }
+
+  TEST_CASE("a product that goes through a branch into another stays in registers") {
+    const std::string ptx = example::causal_attention.emit(
+        {{f16, f16, f16, f16, {}, {}, {}, {}, 64, 128, 64}, "sm_90", Alignment::full, 8},
+        Stage::assembly);
+    // The sums, and then A as a list of registers.
+    CHECK(std::regex_search(ptx, std::regex(R"(wgmma\.mma_async[^;]*\}, \{%r)")));
+    check_assembles(ptx, "sm_90a");
   }
 
   TEST_CASE("sm_75 and exact f32 take multiply-adds") {

@@ -1,13 +1,17 @@
 #include <map>
 #include <set>
 
+#include "compiler/layout/dot_layout.h"
+#include "compiler/layout/shared_layout.h"
 #include "compiler/layout/staging.h"
 #include "tests/support/testing.h"
 
 namespace {
 
+using mlir::kiln::DotShape;
 using mlir::kiln::FlatLayout;
 using mlir::kiln::LinearLayout;
+using mlir::kiln::SharedLayout;
 using mlir::kiln::Staging;
 using Extents = std::vector<std::int64_t>;
 
@@ -102,6 +106,41 @@ TEST_CASE(
         // Single elements can be spread only over the writer's vectors, of which the banks hold 8.
         const bool is_the_example = shape[0] == 64 && run == 8;
         CHECK(bank_conflicts(staging, to, bytes, staging.numLoadBits) <= (is_the_example ? 1 : 4));
+      }
+    }
+  }
+}
+
+TEST_CASE("multiply-adds share a product of any shape evenly") {
+  for (unsigned choice = 0; choice < 9 * 9 * 4 * 4; ++choice) {
+    const DotShape shape{1U << choice % 9, 1U << choice / 9 % 9, 16, 4};
+    const unsigned num_warps = 1U << choice / 81 % 4;
+    const unsigned orders = choice / 324;
+    const FlatLayout layout = shape.forMultiplyAdds(num_warps, orders % 2 != 0, orders / 2 != 0);
+    INFO(fmt::format("{} x {} on {} warps, orders {}", shape.m, shape.n, num_warps, orders));
+    CHECK(layout.indexOf(~0U, ~0U) == shape.m * shape.n - 1);
+    CHECK(layout.numRegisters() == std::max(shape.m * shape.n / (32 * num_warps), 1U));
+  }
+}
+
+TEST_CASE("half a warp reads the factors of its multiply-adds with no bank conflict") {
+  const auto conflicts = [](const FlatLayout& factors, const SharedLayout& matrix) {
+    std::set<unsigned> vectors;
+    std::set<unsigned> banks;
+    for (unsigned lane = 0; lane < 16; ++lane) {
+      const unsigned address = mlir::kiln::combineBases(matrix.address(), factors.indexOf(0, lane));
+      vectors.insert(address / 16);
+      banks.insert(address / 16 % 8);
+    }
+    return vectors.size() - banks.size();
+  };
+  for (const unsigned k : {16, 32}) {
+    for (const bool a_along_k : {false, true}) {
+      for (const bool b_along_k : {false, true}) {
+        const DotShape shape{128, 128, k, 4};
+        const FlatLayout sums = shape.forMultiplyAdds(8, a_along_k, b_along_k);
+        CHECK(conflicts(shape.factorsOfA(sums, 4), {128, k, 4, !a_along_k}) == 0);
+        CHECK(conflicts(shape.factorsOfB(sums, 4), {k, 128, 4, b_along_k}) == 0);
       }
     }
   }
