@@ -19,6 +19,7 @@ import large_kernels
 import latency
 import library
 import matmul
+import products
 import pytorch
 import report
 import rows
@@ -30,6 +31,7 @@ PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "library": (library.measure, report.library_table),
     "rows": (rows.measure, report.rows_table),
     "matmul": (matmul.measure, report.matmul_table),
+    "products": (products.measure, report.products_table),
     "accuracy": (accuracy.measure, report.accuracy_table),
     "latency": (latency.measure, report.latency_table),
     "large_kernels": (large_kernels.measure, report.large_kernels_table),

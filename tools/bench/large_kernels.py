@@ -1,11 +1,20 @@
-"""How the time and memory of a compile to PTX grow with a kernel's size."""
+"""How the time and memory of a compile grow with a kernel's size.
 
+Run as a script, it times the first launch of each kernel in a library.
+"""
+
+import json
 import os
 import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
-from processes import milliseconds, peak_megabytes
+import torch
+from processes import milliseconds, peak_megabytes, run_with_caches
+
+import kiln.torch
 
 SIZES = {
     "multiply_adds": (30, 300, 3000),
@@ -17,12 +26,28 @@ SIZES = {
 }
 
 
+def first_launches(library: str) -> dict[str, float]:
+    kernels = kiln.torch.load(library)
+    x = torch.zeros(1 << 20, device="cuda")
+
+    def launch(kernel: str, size: int) -> float:
+        count = [] if kernel == "sorted_elements" else [1024]
+        start = time.perf_counter()
+        getattr(kernels, kernel)[1](x, *count, size)
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) * 1e3
+
+    launch("loads", 1)  # It loads the compiler.
+    return {f"{kernel} {size}": launch(kernel, size) for kernel in SIZES for size in SIZES[kernel]}
+
+
 def measure(build: Path) -> dict[str, list[dict[str, float]]]:
     kiln = str(build / "bin/kiln")
     with tempfile.TemporaryDirectory() as directory:
         library = f"{directory}/large_kernels.so"
         source = Path(__file__).with_suffix(".cpp")
         subprocess.run([kiln, "build", source, "-o", library], check=True)
+        launches = run_with_caches([sys.executable, __file__, library], directory)
 
         def run(kernel: str, size: int) -> dict[str, float]:
             command = [kiln, "compile", kernel, "--load", library, f"-DSIZE={size}"]
@@ -30,6 +55,11 @@ def measure(build: Path) -> dict[str, list[dict[str, float]]]:
                 "size": size,
                 "ms": milliseconds(command, dict(os.environ), runs=3),
                 "mb": peak_megabytes(command, dict(os.environ)),
+                "first_launch_ms": launches[f"{kernel} {size}"],
             }
 
         return {kernel: [run(kernel, size) for size in sizes] for kernel, sizes in SIZES.items()}
+
+
+if __name__ == "__main__":
+    print(json.dumps(first_launches(sys.argv[1])))

@@ -4,7 +4,6 @@ Run as a script, it is Triton's counterpart of kiln-latency.
 """
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from typing import Any
 import torch
 import triton
 import triton_kernels
+from processes import run_with_caches
 
 N = 4096
 PROCESSES = 3
@@ -60,22 +60,12 @@ def triton_launch_microseconds() -> float:
     return statistics.median(samples)
 
 
-def run(command: list[str], cache: str) -> dict[str, Any]:
-    """Every cache, the driver's own included, is under `cache`."""
-    caches = {
-        name: f"{cache}/{name}"
-        for name in ("KILN_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
-    }
-    result: dict[str, Any] = json.loads(subprocess.check_output(command, env=os.environ | caches))
-    return result
-
-
 def cold_and_warm(command: list[str]) -> dict[str, Any]:
     cold, warm = [], []
     for _ in range(PROCESSES):
         with tempfile.TemporaryDirectory() as cache:
-            cold.append(run(command, cache))
-            warm.append(run(command, cache))
+            cold.append(run_with_caches(command, cache))
+            warm.append(run_with_caches(command, cache))
     return {
         "first_cold_ms": statistics.median(process["first_ms"] for process in cold),
         "new_variant_ms": statistics.median(ms for process in cold for ms in process["further_ms"]),
@@ -99,7 +89,7 @@ def user_build_seconds(build: Path) -> float:
 def measure(build: Path) -> dict[str, Any]:
     program = str(build / "bin/kiln-latency")
     with tempfile.TemporaryDirectory() as cache:
-        launch = run([program, "launch"], cache)
+        launch = run_with_caches([program, "launch"], cache)
     return {
         "kiln": cold_and_warm([program, "compile"]),
         "triton": cold_and_warm([sys.executable, __file__]),

@@ -1,9 +1,22 @@
-"""The time and memory that a command takes."""
+"""Measurements in processes of their own."""
 
+import json
+import os
 import statistics
 import subprocess
 import sys
 import time
+from typing import Any
+
+
+def run_with_caches(command: list[str], cache: str) -> dict[str, Any]:
+    """The JSON that a command prints. Every cache, the driver's own included, is under `cache`."""
+    caches = {
+        name: f"{cache}/{name}"
+        for name in ("KILN_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
+    }
+    result: dict[str, Any] = json.loads(subprocess.check_output(command, env=os.environ | caches))
+    return result
 
 
 def peak_megabytes(command: list[str], environment: dict[str, str]) -> float:

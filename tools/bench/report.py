@@ -99,7 +99,7 @@ def latency_table(latency: dict[str, Any]) -> str:
 
 def large_kernels_table(kernels: dict[str, list[dict[str, float]]]) -> str:
     def cell(run: dict[str, float]) -> str:
-        return f"{run['size']}: {run['ms']:.0f} ms, {run['mb']:.0f} MB"
+        return "{size}: {ms:.0f} ms, {mb:.0f} MB; {first_launch_ms:.0f} ms".format(**run)
 
     rows = ([name.replace("_", " "), *map(cell, runs)] for name, runs in kernels.items())
     return table(["a kernel of", "usual", "large", "very large"], rows)
@@ -124,6 +124,16 @@ def matmul_table(cases: list[dict[str, Any]]) -> str:
 
     header = ["M, N, K", "dtype", *cases[0]["microseconds"], "Kiln's first call (s)"]
     return table(header, map(row, cases))
+
+
+def products_table(cases: dict[str, dict[str, float]]) -> str:
+    names = ["Kiln", "Triton", "PyTorch"]
+
+    def row(label: str) -> list[str]:
+        times = [cases[label][name] for name in names]
+        return [label, *map(figure, times), f"{min(times[1:]) / times[0]:.2f}"]
+
+    return table(["work", *names, "best peer / Kiln"], map(row, cases))
 
 
 def pytorch_table(figures: dict[str, dict[str, float]]) -> str:
