@@ -106,9 +106,10 @@ Value detail::floor_mod(const Operand& a, const Operand& b, Location at) {
   const Value result =
       apply.choose(apply.rounded_up(remainder), apply(Op::add, {remainder, apply.b}), remainder);
   if (!apply.dtype().is_float()) return apply.finish(result);
-  // A zero takes the sign of b too.
-  const Value zero = apply.choose(apply(Op::less, {apply.b, 0}), -0.0, 0.0);
-  return apply.finish(apply.choose(apply(Op::equal, {result, 0}), zero, result));
+  // A zero takes the sign of b too. Arithmetic gives it that, as a constant would have no gradient.
+  const Value if_negative = apply(Op::negate, {apply(Op::subtract, {0.0, result})});
+  return apply.finish(
+      apply.choose(apply(Op::less, {apply.b, 0}), if_negative, apply(Op::add, {result, 0.0})));
 }
 
 Value detail::floor_div(const Operand& a, const Operand& b, Location at) {

@@ -45,11 +45,11 @@ std::optional<Value> slope(Op op, const Value& x, const Value& y) {
 Derivative of_extreme(const Node& node, std::span<const Value> x, std::size_t index) {
   const bool larger = node.op == Op::maximum || node.op == Op::fmax;
   const auto beats = [&](const Value& a, const Value& b) { return larger ? a > b : a < b; };
-  const bool skips_nan = node.op == Op::fmax || node.op == Op::fmin;
-  if (skips_nan || node.immediate == 1) {
-    const Value first = larger ? x[0] >= x[1] : x[0] <= x[1];
-    return {{}, skips_nan ? first | (x[1] != x[1]) : first, index == 0};
-  }
+  const auto first_holds = [&] { return larger ? x[0] >= x[1] : x[0] <= x[1]; };
+  if (node.op == Op::fmax || node.op == Op::fmin)
+    return {{}, first_holds() | (x[1] != x[1]), index == 0};
+  // In a `clamp`, a NaN leaves every operand without a gradient.
+  if (node.immediate == 1) return {{}, index == 0 ? first_holds() : beats(x[1], x[0])};
   return {cast(where(x[0] == x[1], 0.5, 1.0), x[0].dtype()), beats(x[1 - index], x[index]), false};
 }
 

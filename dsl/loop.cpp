@@ -14,7 +14,9 @@ constexpr int max_stages = 32;
 Value boolean_scalar(const Checker& check, const Value& condition) {
   check.expect_boolean(condition, "condition");
   if (const ValueType type = check.type_of(condition); type.shape.rank() != 0)
-    check.fail("the condition must be a scalar, not {}; use where, or reduce it", type.to_string());
+    check.fail(
+        "the condition must be a scalar, not {}; use where, or in a block-style kernel reduce it",
+        type.to_string());
   return condition;
 }
 

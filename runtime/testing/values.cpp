@@ -154,16 +154,23 @@ Finding test_derivative(const Subject& forward, const Subject& backward, bool fr
   double worst = 0;
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     if (!forward.inputs[input].dtype.is_float()) continue;
-    std::array<Columns, 2> moved{inputs, inputs};
-    for (double& value : moved[0][input]) value -= step;
-    for (double& value : moved[1][input]) value += step;
-    const std::vector<double> below = weighted_sum(forward, moved[0], gradients);
-    const std::vector<double> above = weighted_sum(forward, moved[1], gradients);
+    const auto sums_at = [&](double shift) {
+      Columns moved = inputs;
+      for (double& value : moved[input]) value += shift;
+      return weighted_sum(forward, moved, gradients);
+    };
+    const std::vector<double> below = sums_at(-step);
+    const std::vector<double> above = sums_at(step);
+    // A jump on either side leaves those three on a line, but hardly a fourth.
+    constexpr double part = 0.375;
+    const std::vector<double> between = sums_at(part * step);
     for (std::size_t row = 0; row < middle.size(); ++row) {
       const double slope = (above[row] - below[row]) / (2 * step);
       const double bend = std::abs(above[row] - 2 * middle[row] + below[row]) / step;
       const double allowed = 1e-5 * std::abs(slope) + 1e-7 * (1 + std::abs(middle[row]));
       if (!std::isfinite(slope) || !(bend <= 100 * allowed)) continue;  // A kink, a step or a pole.
+      if (!(std::abs((between[row] - middle[row]) / (part * step) - slope) <= 100 * allowed))
+        continue;
       ++finding.compared;
       const double distance = std::abs(got[input][row] - slope);
       if (distance <= allowed + bend) continue;

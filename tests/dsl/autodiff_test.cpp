@@ -104,6 +104,35 @@ DEVICE_TEST("gradients at ties are PyTorch's") {
   }
 }
 
+KILN_ELEMENTWISE(wrapped, Value a, Value b) { return floor_mod(a, b); }
+KILN_ELEMENTWISE(remainder_of, Value a, Value b) { return a % b; }
+KILN_ELEMENTWISE(clamped, Value x, Value low, Value high) { return clamp(x, low, high); }
+
+DEVICE_TEST("a remainder of 0 has a gradient") {
+  const Tensor a = Tensor::from({-4, 4, 4, 0}, f32);
+  const Tensor b = Tensor::from({2, -2, 1, 3}, f32);
+  for (const Elementwise* formula : {&wrapped, &remainder_of}) {
+    const std::vector<Tensor> got = formula->backward(ones_like(a), a, b);
+    CHECK(Values(got[0]) == Values{1, 1, 1, 1});
+    assert_close(got[1], {2, 2, -4, 0});
+  }
+}
+
+TEST_CASE("check does not take a jump on either side for a slope") {
+  const testing::Report report =
+      testing::check(remainder_of, {.device = Device::interpreter(), .dtypes = {f64}});
+  CHECK_MESSAGE(report.passed(), report);
+}
+
+DEVICE_TEST("clamp gives no gradient to any operand at a NaN") {
+  const Tensor x = Tensor::from({NAN, 5, 5, 5, -5}, f32);
+  const std::vector<Tensor> got = clamped.backward(
+      ones_like(x), x, Tensor::from({0, NAN, 0, 0, 0}, f32), Tensor::from({1, 1, NAN, 1, 1}, f32));
+  CHECK(Values(got[0]) == Values{0, 0, 0, 0, 0});
+  CHECK(Values(got[1]) == Values{0, 0, 0, 0, 1});
+  CHECK(Values(got[2]) == Values{0, 0, 0, 1, 0});
+}
+
 DEVICE_TEST("a backward is a formula, and has a backward") {
   const Tensor x = Tensor::from({1}, f64);
   const AnyFormula& first = ops::sigmoid.derivative();
