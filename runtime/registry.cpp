@@ -2,6 +2,7 @@
 // kernel which Kiln makes when it is needed. It can be found, but is not listed.
 #include <fnmatch.h>
 #include <kiln/kernel.h>
+#include <kiln/operator.h>
 
 #include <map>
 
@@ -47,6 +48,13 @@ std::vector<const Kernel*> all_kernels() {
 
 const Kernel& find_kernel(std::string_view name) {
   if (const Kernel* kernel = find_or_null(name)) return *kernel;
+  for (const RegisteredOperator* registered : registered_operators()) {
+    if (registered->describe().name != name) continue;
+    fail(
+        "'{}' is an operator, whose calls choose their kernels; KILN_RECORD=FILE records those of "
+        "a run, and `kiln cache warm --from FILE` compiles them",
+        name);
+  }
   std::vector<std::string_view> names;
   for (const Kernel* kernel : all_kernels()) names.emplace_back(kernel->name());
   fail("there is no kernel named '{}'; the kernels are {}", name, fmt::join(names, ", "));

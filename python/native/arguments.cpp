@@ -117,7 +117,8 @@ bool Arguments::add(const Parameter& parameter, PyObject* object) {
     arguments_.push_back(read(parameter, object));
     return true;
   } catch (const Error& error) {
-    if (entry_ == Entry::shortcut) return false;
+    // The slower way takes no lists.
+    if (entry_ == Entry::shortcut && !parameter.is_list) return false;
     const std::string message = fmt::format("{}: '{}' {}", function_, parameter.name, error.what());
     if (dynamic_cast<const WrongType*>(&error) != nullptr) raise(PyExc_TypeError, message);
     throw Error(message);

@@ -60,8 +60,14 @@ def test_lists_of_tensors(mine, device):
         mine.add_lists[3](targets, [2 * target for target in targets])
     assert torch.cat(targets).tolist() == [3] * 203
     assert targets[2]._version == 1
-    with torch.no_grad(), pytest.raises(kiln.Error, match="lists of plain tensors"):
-        mine.add_lists[3](targets, [torch._neg_view(target.clone()) for target in targets])
+    x = torch.ones(4, device=device)
+    for steps, message in [
+        ([torch._neg_view(x)], "is a negated view"),
+        ([x[::2]], "tensor 0 is not contiguous"),
+        ([], "is empty"),
+    ]:
+        with pytest.raises(kiln.Error, match=f"add_lists: 'steps' .*{message}"):
+            mine.add_lists[1]([x], steps)
 
 
 def test_launches(mine, device):

@@ -125,3 +125,11 @@ def test_errors_name_the_argument(device):
     for call, message in mistakes:
         with pytest.raises(kiln.Error, match=message):
             call()
+
+
+@pytest.mark.filterwarnings("ignore:Implicit dimension")
+@pytest.mark.parametrize("name", ["Softmax", "LogSoftmax"])
+def test_a_layer_with_no_dim_chooses_as_pytorch_does(name, device):
+    for rank in range(1, 5):
+        x = torch.randn([3] * rank, device=device)
+        torch.testing.assert_close(getattr(kiln.torch.nn, name)()(x), getattr(torch.nn, name)()(x))

@@ -54,8 +54,8 @@ class Kernel(_kernel.Kernel):
     def _dispatch(self, grid: tuple[int, ...], /, *arguments: Any, num_warps: int | None) -> None:
         if "list" in self._kinds:
             raise _native.Error(
-                f"{self.name} has a PtrList, so it takes lists of plain tensors of one dtype and "
-                "device, under no mode or compiler, and writes none that needs a gradient"
+                f"{self.name} has a PtrList, so it takes plain tensors, under no mode or "
+                "compiler, and writes none that needs a gradient"
             )
         if any(isinstance(size, float) for size in grid):
             raise TypeError(f"{self.name}: a grid's sizes are integers")

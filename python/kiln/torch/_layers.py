@@ -24,6 +24,8 @@ def _subclass_of_pytorch(base: Any, function: Callable[..., Any], operator: Oper
             if isinstance(value, torch.Tensor) or value != default:
                 raise NotImplementedError(f"Kiln's {type(self).__name__} has no '{name}'")
         held = {name: getattr(self, name) for name in names[1 + len(more) :] if hasattr(self, name)}
+        if held.get("dim", 0) is None:  # As PyTorch's softmax layers choose it.
+            held["dim"] = 0 if input.dim() in (0, 1, 3) else 1
         return function(input, *more, **held)
 
     return type(operator.layer_name, (base,), {"forward": forward})

@@ -16,6 +16,8 @@ from kiln.torch._signature import Signature, with_pytorch_default
 
 Function: TypeAlias = Callable[..., Any]
 
+_I64 = range(-(2**63), 2**63)
+
 _BODY = """
   if not _kiln_is_compiling():
    _kiln_result = _kiln_shortcut({0})
@@ -52,8 +54,7 @@ def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function |
         has_tensor_scalars = False
         for label, kind, argument in zip(labels, kinds, arguments, strict=True):
             if not isinstance(argument, torch.Tensor):
-                if kind == "tensor" and argument is not None and not isinstance(argument, Proxy):
-                    raise TypeError(f"{label} takes a tensor, not {type(argument).__name__}")
+                _check_type(label, kind, argument)
             elif kind == "scalar" and on_tensors is not None:
                 if argument.dim() != 0:
                     raise _native.Error(f"{label} takes a number, or a tensor with no dimensions")
@@ -65,6 +66,25 @@ def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function |
         return on_numbers(*arguments)
 
     return dispatch
+
+
+def _check_type(label: str, kind: str, argument: Any) -> None:
+    """Numbers come in many types, symbolic ones too, so this knows only what is none."""
+    is_no_number = argument is None or isinstance(argument, (str, tuple, list, complex))
+    wanted = None
+    if kind == "tensor" and argument is not None:
+        wanted = "a tensor"
+    elif kind == "choice" and not isinstance(argument, str):
+        wanted = "a name"
+    elif kind == "scalar" and is_no_number:
+        wanted = "a number"
+    elif kind in ("index", "integer"):
+        if is_no_number or isinstance(argument, float):
+            wanted = "an integer"
+        elif not torch.compiler.is_compiling() and type(argument) is int and argument not in _I64:
+            raise _native.Error(f"{label} does not fit in 64 bits")
+    if wanted and not isinstance(argument, Proxy):
+        raise TypeError(f"{label} takes {wanted}, not {type(argument).__name__}")
 
 
 def _scalars_as_tensors(kinds: list[str], arguments: tuple[Any, ...]) -> list[Any]:
