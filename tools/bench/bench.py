@@ -5,6 +5,7 @@ PyTorch, Triton, and a build of Kiln with KILN_BUILD_TESTS.
 """
 
 import argparse
+import gc
 import json
 import os
 import tempfile
@@ -63,6 +64,9 @@ def main() -> None:
             results[name] = measure(arguments.build)
             print(table(results[name]), flush=True)
             arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+            # The next part's processes need the memory.
+            gc.collect()
+            torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from bridge import DTYPES, Kiln, Tensors
 from torch_operators import BROADCASTING, ELEMENTWISE, Function
 
 SQUARE = (8192, 8192)
+BYTES_A_PROCESS = 4 << 30
 FP8 = DTYPES["f8e4m3"]
 SPLITS: dict[str, Callable[[torch.Tensor], Tensors]] = {
     "halves": lambda x: x.chunk(2, dim=-1),
@@ -169,7 +170,8 @@ def work(build: Path, share: slice, all_compiled: Any, gpu: Any) -> list[dict[st
 
 
 def measure(build: Path) -> list[dict[str, Any]]:
-    count = min(len(os.sched_getaffinity(0)), 15)
+    free_bytes, _ = torch.cuda.mem_get_info()
+    count = max(min(len(os.sched_getaffinity(0)), free_bytes // BYTES_A_PROCESS, 15), 1)
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(count, context) as pool:
