@@ -250,7 +250,7 @@ std::vector<Tensor> differentiate(const Composition& composition, Arity arity,
     if (!call.wants(i)) continue;
     const Tensor& like = *given[given.size() - gradients.size() + i];
     results.push_back(gradients[i] ? Tensor::empty_like(like).assign(gradients[i]->tensor())
-                                   : Tensor::zeros(like.shape(), like.dtype(), like.device()));
+                                   : Tensor::zeros_like(like));
   }
   return results;
 }

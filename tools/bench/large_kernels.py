@@ -42,15 +42,15 @@ def first_launches(library: str) -> dict[str, float]:
 
 
 def measure(build: Path) -> dict[str, list[dict[str, float]]]:
-    kiln = str(build / "bin/kiln")
+    program = str(build / "bin/kiln")
     with tempfile.TemporaryDirectory() as directory:
         library = f"{directory}/large_kernels.so"
         source = Path(__file__).with_suffix(".cpp")
-        subprocess.run([kiln, "build", source, "-o", library], check=True)
+        subprocess.run([program, "build", source, "-o", library], check=True)
         launches = run_with_caches([sys.executable, __file__, library], directory)
 
         def run(kernel: str, size: int) -> dict[str, float]:
-            command = [kiln, "compile", kernel, "--load", library, f"-DSIZE={size}"]
+            command = [program, "compile", kernel, "--load", library, f"-DSIZE={size}"]
             return {
                 "size": size,
                 "ms": milliseconds(command, dict(os.environ), runs=3),
