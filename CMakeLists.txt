@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(kiln VERSION 0.1.0 LANGUAGES C CXX
+project(kiln VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "A Triton-style GPU kernel language embedded in C++20")
 
 option(KILN_BUILD_TESTS "Build the tests and the benchmark" OFF)

@@ -33,6 +33,8 @@ struct CompileRequest {
 
 struct CompileResult {
   std::string error;  ///< Empty on success.
+  /// Whether the kernel or the target is at fault. Any other error is the compiler's own.
+  enum class Blame : std::uint8_t { compiler, kernel, target } blame = Blame::compiler;
   std::string output;
   std::string symbol;
   /// On the host, whether a program's threads wait for each other.

@@ -66,7 +66,10 @@ std::string describe(const Diagnostic& diagnostic, const dsl::Trace& trace) {
 /// Reports what goes wrong as a diagnostic.
 void run(ModuleOp module, const CompileRequest& request, CompileResult& result) {
   const std::unique_ptr<Target> target = Target::of(module);
-  if (!target) return;
+  if (!target) {
+    result.blame = CompileResult::Blame::target;
+    return;
+  }
 
   PassManager tilePasses(module.getContext());
   addTilePasses(tilePasses, request);
@@ -91,7 +94,7 @@ void run(ModuleOp module, const CompileRequest& request, CompileResult& result) 
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> translated = translateModuleToLLVMIR(module, context, "kiln");
   if (!translated) {
-    emitError(module.getLoc(), "internal error: the lowering made invalid LLVM IR");
+    emitError(module.getLoc(), "the lowering made invalid LLVM IR");
     return;
   }
   // The lowering may have narrowed the target to one chip.
@@ -158,9 +161,10 @@ CompileResult compile(const CompileRequest& request) noexcept {
 
   CompileResult result;
   result.symbol = symbolOf(*request.trace);
-  const ScopedDiagnosticHandler handler(&context, [&](const Diagnostic& diagnostic) {
+  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic& diagnostic) {
     if (diagnostic.getSeverity() == DiagnosticSeverity::Error && result.error.empty()) {
       result.error = describe(diagnostic, *request.trace);
+      if (blamesKernel(diagnostic)) result.blame = CompileResult::Blame::kernel;
     }
   });
   run(*importTrace(context, request), request, result);

@@ -9,6 +9,7 @@ add_library(kiln_dsl OBJECT
   dot.cpp
   dtype.cpp
   elementwise.cpp
+  error.cpp
   intrinsics.cpp
   loop.cpp
   memory.cpp
@@ -28,3 +29,4 @@ add_library(kiln_dsl OBJECT
   value.cpp)
 target_include_directories(kiln_dsl PUBLIC include)
 target_link_libraries(kiln_dsl PRIVATE kiln_build_options fmt::fmt-header-only)
+set_source_files_properties(error.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")

@@ -52,8 +52,8 @@ Binding parse_integer(const Parameter& parameter, std::string_view text) {
   std::int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc{} || end != text.end() || value < parameter.min || value > parameter.max) {
-    fail("{} takes an integer from {} to {}, not '{}'", parameter.name, parameter.min,
-         parameter.max, text);
+    refuse(parameter.name, "{} takes an integer from {} to {}, not '{}'", parameter.name,
+           parameter.min, parameter.max, text);
   }
   return value;
 }
@@ -98,13 +98,15 @@ Binding parse_binding(const Parameter& parameter, std::string_view text) {
     case Kind::boolean:
       if (text == "true" || text == "1") return 1;
       if (text == "false" || text == "0") return 0;
-      fail("{} takes true or false, not '{}'", parameter.name, text);
+      refuse(parameter.name, "{} takes true or false, not '{}'", parameter.name, text);
     case Kind::integer:
       for (const auto& [value, name] : parameter.choices) {
         if (name == text) return value;
       }
       return parse_integer(parameter, text);
-    default: fail("{} is given at run time, so compiling takes no value for it", parameter.name);
+    default:
+      refuse(parameter.name, "{} is given at run time, so compiling takes no value for it",
+             parameter.name);
   }
 }
 

@@ -21,13 +21,14 @@ DType DType::parse(std::string_view name) {
   for (const DType dtype : all_dtypes) {
     if (dtype.name() == name) return dtype;
   }
-  fail("'{}' is not a dtype; the dtypes are {}", name, fmt::join(names, ", "));
+  refuse("dtype", "'{}' is not a dtype; the dtypes are {}", name, fmt::join(names, ", "));
 }
 
 DType promote(DType a, DType b) {
   if (a == b) return a;
   if (a.is_fp8() || b.is_fp8()) {
-    fail("{} and {} have no common type, because fp8 is for storage only; cast first", a, b);
+    refuse("dtype", "{} and {} have no common type, because fp8 is for storage only; cast first", a,
+           b);
   }
   if (a.is_float() && b.is_float()) return a.size() == b.size() ? f32 : wider(a, b);
   if (a.is_float() || b == boolean) return a;
@@ -38,7 +39,7 @@ DType promote(DType a, DType b) {
   for (const DType holder : {i16, i32, i64}) {
     if (holder.size() > without_sign.size()) return wider(holder, with_sign);
   }
-  fail("no integer type holds both {} and {}; cast one of them", a, b);
+  refuse("dtype", "no integer type holds both {} and {}; cast one of them", a, b);
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << dtype.name(); }

@@ -8,7 +8,8 @@ namespace kiln {
 
 Shape::Shape(std::span<const std::int64_t> extents) : rank_(static_cast<int>(extents.size())) {
   if (extents.size() > max_rank) {
-    fail("a shape has at most {} dimensions, but this one has {}", max_rank, extents.size());
+    refuse("shape", "a shape has at most {} dimensions, but this one has {}", max_rank,
+           extents.size());
   }
   std::ranges::copy(extents, extents_.begin());
 }

@@ -22,7 +22,7 @@ bool has_cheaper_form(Op op, DType dtype) {
 
 Tracer& Tracer::current(Location at) {
   if (current_tracer == nullptr) {
-    kiln::fail("{}: this operation can only be used inside a kernel", to_string(at));
+    throw KernelError("", to_string(at) + ": this operation can only be used inside a kernel");
   }
   return *current_tracer;
 }
@@ -173,8 +173,8 @@ Trace trace_kernel(const KernelDefinition& definition, std::span<const Binding> 
                    fmt::format("a kernel has at most {} parameters", max_parameters));
   }
   if (bindings.size() != definition.parameters.size()) {
-    fail("{} has {} parameters, but {} bindings were given", definition.signature(),
-         definition.parameters.size(), bindings.size());
+    refuse("bindings", "{} has {} parameters, but {} bindings were given", definition.signature(),
+           definition.parameters.size(), bindings.size());
   }
   return Tracer(definition, bindings).run();
 }

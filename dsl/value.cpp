@@ -9,7 +9,7 @@ ValueType type_of(const Value& value, Location at) {
   return Tracer::current(at).type_of(value, at);
 }
 
-[[noreturn]] void refuse(const Value& value, std::string_view wanted, Location at) {
+[[noreturn]] void refuse_as(const Value& value, std::string_view wanted, Location at) {
   Tracer::current(at).fail(at, "{}, but this value is {}", wanted, type_of(value, at).to_string());
 }
 
@@ -20,13 +20,13 @@ Shape Value::shape(Location at) const { return type_of(*this, at).shape; }
 bool Value::is_pointer(Location at) const { return type_of(*this, at).pointer; }
 
 Ptr::Ptr(const Value& value, Location at) : Value(value) {
-  if (present() && !is_pointer(at)) refuse(value, "a Ptr is a pointer or a tile of them", at);
+  if (present() && !is_pointer(at)) refuse_as(value, "a Ptr is a pointer or a tile of them", at);
 }
 
 Index::Index(const Value& value, Location at) : Value(value) {
   const ValueType type = type_of(value, at);
   if (type.pointer || type.shape.rank() != 0 || type.dtype != i64) {
-    refuse(value, "an Index is an i64 scalar", at);
+    refuse_as(value, "an Index is an i64 scalar", at);
   }
 }
 
@@ -35,7 +35,7 @@ Scalar::Scalar(const Value& value, Location at) : Value(value) {
   // A formula that takes its scalars from tensors has them as weak tiles.
   const bool is_scalar = type.shape.rank() == 0 || Tracer::current(at).is_weak(value);
   if (type.pointer || !is_scalar || !type.dtype.is_float()) {
-    refuse(value, "a Scalar is a float scalar", at);
+    refuse_as(value, "a Scalar is a float scalar", at);
   }
 }
 

@@ -87,7 +87,7 @@ struct AxisCall {
         shape(keep_axis ? kept : with_extent(x.shape(), this->axis, std::nullopt)) {
     if (x.dtype().is_fp8()) expect.floats("x", x);
     if (is_max && x.rank() != 0 && x.size(axis) == 0)
-      expect.fail("'x' has no elements along that axis");
+      expect.fail("x", "has no elements along that axis");
   }
 
   Tensor forward() const {

@@ -80,14 +80,14 @@ struct LossCall {
     expect.floats("x", x);
     expect.on_device_of(x, "target", target);
     if (x.rank() == 0 || x.size(axis) == 0)
-      expect.fail("'x' has the shape " + x.shape().to_string() + ", and so no classes");
-    if (target.dtype() != i64 && target.dtype() != i32)
-      expect.fail("'target' holds classes as i64 or i32, not " +
-                  std::string(target.dtype().name()));
+      expect.fail("x", "has the shape " + x.shape().to_string() + ", and so no classes");
+    if (!target.dtype().is_integer() || target.dtype() == u64)
+      expect.fail("target", "holds classes as integers that fit in i64, not " +
+                                std::string(target.dtype().name()));
     if (const Shape rest = with_extent(x.shape(), axis, std::nullopt); target.shape() != rest)
-      expect.fail("'target' has the shape " + target.shape().to_string() + ", but must have " +
-                  rest.to_string());
-    if (reduction > Reduction::sum) expect.fail("there is no such reduction");
+      expect.fail("target", "has the shape " + target.shape().to_string() + ", but must have " +
+                                rest.to_string());
+    expect.choice("reduction", reduction, Reduction::sum);
     target = contiguous(target);
   }
 

@@ -27,10 +27,10 @@ Tensor run_dropout(const Tensor& x, double p, const std::optional<Tensor>& seed_
   const Expect expect{"dropout"};
   expect.floats("x", x);
   if (std::isnan(p) || p < 0 || p > 1)
-    expect.fail("'p' must be from 0 to 1, but is " + Number(p).to_string());
+    expect.fail("p", "must be from 0 to 1, but is " + Number(p).to_string());
   if (seed_tensor) expect.on_device_of(x, "seed", *seed_tensor);
   if (seed_tensor && (seed_tensor->numel() != 1 || seed_tensor->dtype() != i64))
-    expect.fail("'seed' must be one i64");
+    expect.fail("seed", "must be one i64");
   Tensor y = Tensor::empty_like(x);
   drop[cdiv(x.numel(), block_size)](contiguous(x), y, seed_tensor, seed, x.numel(),
                                     std::llround(std::ldexp(p, 32)), p == 1 ? 0 : 1 / (1 - p));
@@ -41,7 +41,7 @@ Tensor run_dropout(const Tensor& x, double p, const std::optional<Tensor>& seed_
 std::vector<Tensor> run(const OperatorCall& call) {
   const auto own = call.arguments.last(4);
   const double p = integer_of(own[2]) != 0 ? own[1].number.to_double() : 0;
-  if (own[3].tensor == nullptr && p != 0) Expect{"dropout"}.fail("it needs a 'seed'");
+  if (own[3].tensor == nullptr && p != 0) Expect{"dropout"}.fail("seed", "is needed");
   const auto apply = [&](const Tensor& x) { return run_dropout(x, p, optional_of(own[3]), 0); };
   if (call.order < 2) return {apply(tensor_of(call.arguments[0]))};
   const auto composed = [&](auto tensors) {

@@ -1,5 +1,6 @@
 // An activation of one tensor times another.
 #include <kiln/kiln.h>
+#include "kernels/support.h"
 
 namespace kiln::ops {
 
@@ -22,9 +23,11 @@ const Gated silu_and_mul{silu_mul}, gelu_and_mul{gelu_mul}, relu_and_mul{relu_mu
 
 std::array<Tensor, 2> split_gate(const Tensor& x, Split split) {
   if (x.rank() == 0 || x.size(-1) % 2 != 0) {
-    throw Error("a tensor that holds gate and up needs an even last dimension, but the shape is " +
-                x.shape().to_string());
+    throw ArgumentError(
+        "x", "a tensor that holds gate and up needs an even last dimension, but the shape is " +
+                 x.shape().to_string());
   }
+  Expect{"split_gate"}.choice("split", split, Split::interleaved);
   const std::int64_t n = x.size(-1);
   if (split == Split::halves || n == 0) return {x.slice(-1, 0, n / 2), x.slice(-1, n / 2, n)};
   return {x.slice(-1, 0, n, 2), x.slice(-1, 1, n, 2)};

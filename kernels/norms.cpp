@@ -105,8 +105,8 @@ NormCall::NormCall(const char* name, bool centred, const Tensor& x, const Tensor
                                                : std::numeric_limits<float>::epsilon())) {
   expect.floats("x", x);
   if (norm.dims < 1 || norm.dims > x.rank())
-    expect.fail("'x' has the shape " + x.shape().to_string() + ", of which the last " +
-                std::to_string(norm.dims) + " dimensions cannot be normalised");
+    expect.fail("x", "has the shape " + x.shape().to_string() + ", of which the last " +
+                         std::to_string(norm.dims) + " dimensions cannot be normalised");
   const Shape last(std::span(x.shape().end() - norm.dims, x.shape().end()));
   length = last.numel();
   rows = Shape(std::span(x.shape().begin(), x.shape().end() - norm.dims)).numel();

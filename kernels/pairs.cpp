@@ -5,8 +5,8 @@ namespace kiln::ops {
 std::vector<Tensor> PairedFormula::operator()(const OperatorCall& call) const {
   if (const Tensor& x = tensor_of(call.arguments[0]);
       call.order == 0 && (x.rank() == 0 || x.size(-1) % 2 != 0))
-    Expect{name}.fail("'x' needs an even last dimension, but its shape is " +
-                      x.shape().to_string());
+    Expect{name}.fail("x",
+                      "needs an even last dimension, but its shape is " + x.shape().to_string());
   std::vector<bool> tensors = inputs;
   std::vector<bool> outputs{gives_pair};
   const Formula* called = formula;
@@ -15,7 +15,8 @@ std::vector<Tensor> PairedFormula::operator()(const OperatorCall& call) const {
     std::swap(tensors, outputs);
     called = &called->derivative();
   }
-  const auto split = static_cast<Split>(integer_of(call.arguments[tensors.size()]));
+  const Split split = Expect{name}.choice(
+      "split", static_cast<Split>(integer_of(call.arguments[tensors.size()])), Split::interleaved);
   const auto unpack = [&](const Tensor& tensor, bool is_pair, std::vector<Tensor>& views) {
     if (!is_pair) return views.push_back(tensor);
     for (const Tensor& half : split_gate(tensor, split)) views.push_back(half);

@@ -16,14 +16,14 @@ std::vector<Tensor> run(const OperatorCall& call) {
   const auto own = call.arguments.last(4);
   const Tensor& x = tensor_of(own[0]);
   expect.floats("x", x);
-  for (const auto& [role, table] : {std::pair{"'cos'", own[1].tensor}, {"'sin'", own[2].tensor}}) {
+  for (const auto& [role, table] : {std::pair{"cos", own[1].tensor}, {"sin", own[2].tensor}}) {
     bool fits = table->rank() <= x.rank();
     for (int dim = -table->rank(); fits && dim < 0; ++dim)
       fits = table->size(dim) == 1 || table->size(dim) == x.size(dim) / (dim == -1 ? 2 : 1);
     if (!fits)
-      expect.fail(role + (" has the shape " + table->shape().to_string()) +
-                  ", which does not broadcast to a value for each pair in " +
-                  x.shape().to_string());
+      expect.fail(role, "has the shape " + table->shape().to_string() +
+                            ", which does not broadcast to a value for each pair in " +
+                            x.shape().to_string());
   }
   return PairedFormula{"rotary_embedding", &rotate, {true, false, false}, true}(call);
 }

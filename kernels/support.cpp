@@ -3,22 +3,16 @@
 #include <cctype>
 
 namespace kiln::ops {
-namespace {
-
-std::string quoted(const char* role) { return std::string("'") + role + "'"; }
-
-}  // namespace
 
 void Expect::floats(const char* role, const Tensor& tensor) const {
   if (!tensor.dtype().is_float() || tensor.dtype().is_fp8())
-    fail(quoted(role) + " must be f16, bf16, f32 or f64, but is " +
-         std::string(tensor.dtype().name()));
+    fail(role, "must be f16, bf16, f32 or f64, but is " + std::string(tensor.dtype().name()));
 }
 
 void Expect::on_device_of(const Tensor& x, const char* role, const Tensor& tensor) const {
   if (tensor.device() != x.device())
-    fail(quoted(role) + " is on " + tensor.device().to_string() + ", but 'x' is on " +
-         x.device().to_string());
+    fail(role, "is on " + tensor.device().to_string() + ", but", "x",
+         "is on " + x.device().to_string());
 }
 
 void Expect::beside(const Tensor& x, const char* role, const Tensor& tensor,
@@ -26,14 +20,15 @@ void Expect::beside(const Tensor& x, const char* role, const Tensor& tensor,
   floats(role, tensor);
   on_device_of(x, role, tensor);
   if (tensor.shape() != shape)
-    fail(quoted(role) + " has the shape " + tensor.shape().to_string() + ", but must have " +
-         shape.to_string());
+    fail(role,
+         "has the shape " + tensor.shape().to_string() + ", but must have " + shape.to_string());
 }
 
 int Expect::axis(const Tensor& x, int axis) const {
   const int rank = std::max(x.rank(), 1);
   if (axis < -rank || axis >= rank)
-    fail("'x' has the shape " + x.shape().to_string() + ", and so no axis " + std::to_string(axis));
+    fail("dim", "is " + std::to_string(axis) + ", but", "x",
+         "has the shape " + x.shape().to_string() + ", and so no axis " + std::to_string(axis));
   return axis < 0 ? axis + rank : axis;
 }
 

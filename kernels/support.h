@@ -10,8 +10,22 @@ namespace kiln::ops {
 
 /// Checks the arguments of one operator, and names it in errors.
 struct Expect {
-  [[noreturn]] void fail(const std::string& problem) const {
-    throw Error(std::string(name) + ": " + problem);
+  /// Throws "<name>: '<role>' <problem>".
+  [[noreturn]] void fail(const char* role, const std::string& problem) const {
+    throw ArgumentError::naming({std::string(name) + ": ", role, " " + problem});
+  }
+  /// The same, going on with another parameter's name.
+  [[noreturn]] void fail(const char* role, const std::string& problem, const char* other,
+                         const std::string& rest) const {
+    throw ArgumentError::naming(
+        {std::string(name) + ": ", role, " " + problem + " ", other, " " + rest});
+  }
+
+  /// Throws unless the enum has a name for the value.
+  template <class Enum>
+  Enum choice(const char* role, Enum value, Enum last) const {
+    if (value > last) fail(role, "has no choice " + std::to_string(static_cast<int>(value)));
+    return value;
   }
 
   void floats(const char* role, const Tensor& tensor) const;

@@ -16,7 +16,8 @@ class Call {
   Call(const KernelDefinition& definition, const Grid& grid, std::span<const Argument> arguments)
       : definition_(definition), grid_(grid), arguments_(arguments) {
     if (arguments.size() != definition.parameters.size()) {
-      fail("it takes {} arguments, not {}", definition.parameters.size(), arguments.size());
+      refuse("", "{}it takes {} arguments, not {}", context(), definition.parameters.size(),
+             arguments.size());
     }
     for (std::size_t i = 0; i < arguments.size(); ++i)
       bindings_[i] = read(definition.parameters[i], arguments[i]);
@@ -48,27 +49,32 @@ class Call {
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
       const Tensor* tensor = arguments_[i].tensor;
       if (tensor == nullptr || tensor->device() == device || backend.reaches(*tensor)) continue;
-      fail("'{}' is on {}, which {} cannot reach; the launch is there because {} is",
-           definition_.parameters[i].name, tensor->device().to_string(), device.to_string(),
-           from_stream ? "its stream" : fmt::format("'{}'", leader_name()));
+      refuse_argument(definition_.parameters[i],
+                      "is on {}, which {} cannot reach; the launch is there because {} is",
+                      tensor->device().to_string(), device.to_string(),
+                      from_stream ? "its stream" : fmt::format("'{}'", leader_name()));
     }
   }
 
   void check_grid(Device device, const Backend& backend) const {
     for (std::size_t axis = 0; axis < 3; ++axis) {
       if (grid_.size[axis] < 0 || grid_.size[axis] > backend.max_grid()[axis]) {
-        fail("axis {} of the grid has the size {}, but on {} it must be from 0 to {}", axis,
-             grid_.size[axis], device.to_string(), backend.max_grid()[axis]);
+        refuse("grid", "{}axis {} of the grid has the size {}, but on {} it must be from 0 to {}",
+               context(), axis, grid_.size[axis], device.to_string(), backend.max_grid()[axis]);
       }
     }
   }
 
  private:
+  std::string context() const { return in_kernel(definition_.name, grid_.location); }
+
   template <class... Arguments>
-  [[noreturn, gnu::noinline]] void fail(fmt::format_string<Arguments...> message,
-                                        Arguments&&... arguments) const {
-    fail_in_kernel(definition_.name, grid_.location,
-                   fmt::format(message, std::forward<Arguments>(arguments)...));
+  [[noreturn, gnu::noinline]] void refuse_argument(const Parameter& parameter,
+                                                   fmt::format_string<Arguments...> problem,
+                                                   Arguments&&... arguments) const {
+    throw ArgumentError::naming(
+        {context(), parameter.name,
+         " " + fmt::format(problem, std::forward<Arguments>(arguments)...)});
   }
 
   /// Returns the value of the argument's binding.
@@ -76,14 +82,14 @@ class Call {
     switch (parameter.kind) {
       case Kind::pointer:
         if (argument.kind != Kind::pointer || argument.is_list != parameter.is_list)
-          fail("'{}' takes a {}", parameter.name, parameter.is_list ? "TensorList" : "tensor");
+          refuse_argument(parameter, "takes a {}", parameter.is_list ? "TensorList" : "tensor");
         return read(argument.tensor).value();
       case Kind::dtype:
-        if (argument.kind != Kind::dtype) fail("'{}' takes a dtype", parameter.name);
+        if (argument.kind != Kind::dtype) refuse_argument(parameter, "takes a dtype");
         return read_integer(parameter, argument.number);
       default: break;
     }
-    if (argument.kind != Kind::scalar) fail("'{}' takes a number", parameter.name);
+    if (argument.kind != Kind::scalar) refuse_argument(parameter, "takes a number");
     if (parameter.kind == Kind::boolean)
       return static_cast<std::int64_t>(argument.number.encode(boolean));
     if (parameter.kind == Kind::integer) return read_integer(parameter, argument.number);
@@ -106,8 +112,8 @@ class Call {
     const auto value = static_cast<std::int64_t>(number.encode(i64));
     if (number.dtype() == f64 || number.dtype() == u64 || value < parameter.min ||
         value > parameter.max) {
-      fail("'{}' takes an integer from {} to {}, not {}", parameter.name, parameter.min,
-           parameter.max, number.to_string());
+      refuse_argument(parameter, "takes an integer from {} to {}, not {}", parameter.min,
+                      parameter.max, number.to_string());
     }
     return value;
   }

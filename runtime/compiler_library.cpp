@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "dsl/format.h"
+#include "runtime/cache/code_cache.h"
 #include "runtime/host/float_environment.h"
 
 namespace kiln {
@@ -61,8 +62,12 @@ CompileResult run_compiler(const Recipe& recipe, CompileRequest::Output output) 
   CompileResult result = compiler_library().compile(
       {recipe.trace.get(), variant.target, multiples_of_16(recipe), variant.num_warps.value_or(0),
        variant.fuse_multiply_add, variant.line_info, output});
-  if (!result.error.empty()) throw Error(result.error);
-  return result;
+  if (result.error.empty()) return result;
+  if (result.blame == CompileResult::Blame::kernel)
+    throw KernelError(recipe.definition.name, result.error);
+  if (result.blame == CompileResult::Blame::target) throw ArgumentError("target", result.error);
+  fail<InternalError>("{}\nThe compiler's build is {}, and the variant is {}.", result.error,
+                      compiler_build_id, describe(recipe).to_string());
 }
 
 }  // namespace kiln

@@ -30,7 +30,7 @@ std::int64_t Config::operator[](std::string_view name) const {
   if (const std::optional<std::int64_t> value = find(name)) return *value;
   std::vector<std::string_view> names(items_.size());
   std::ranges::transform(items_, names.begin(), &Item::name);
-  fail("the config has no '{}'; it has {}", name, fmt::join(names, ", "));
+  refuse("name", "the config has no '{}'; it has {}", name, fmt::join(names, ", "));
 }
 
 }  // namespace kiln

@@ -41,7 +41,7 @@ Device Device::parse(std::string_view name) {
     const auto [end, error] = std::from_chars(name.begin() + 5, name.end(), index);
     if (error == std::errc{} && end == name.end() && index >= 0) return cuda(index);
   }
-  fail("'{}' is not a device; the devices are cuda, cuda:N, cpu and interpreter", name);
+  refuse("device", "'{}' is not a device; the devices are cuda, cuda:N, cpu and interpreter", name);
 }
 
 std::string Device::to_string() const {

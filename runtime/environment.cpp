@@ -22,7 +22,7 @@ struct Environment {
     try {
       if (text) setting = parse(*text);
     } catch (const Error& error) {
-      fail("{}: {}", name, error.what());
+      refuse(name, "{}: {}", name, error.what());
     }
   }
 

@@ -23,10 +23,11 @@ void Graph::replay() const { replay(Stream::current(capture_->outer.device())); 
 void Graph::replay(const Stream& stream) const {
   const Device device = capture_->outer.device();
   if (stream.device() != device) {
-    fail("Graph::replay: the graph is for {}, but the stream is on {}", device.to_string(),
-         stream.device().to_string());
+    refuse("stream", "Graph::replay: the graph is for {}, but the stream is on {}",
+           device.to_string(), stream.device().to_string());
   }
-  if (StreamAccess::capture(stream)) fail("Graph::replay: the stream is recording another graph");
+  if (StreamAccess::capture(stream))
+    refuse("stream", "Graph::replay: the stream is recording another graph");
   if (capture_->native) capture_->native(stream.handle());
   for (const std::function<void()>& step : capture_->steps) step();
 }

@@ -24,7 +24,9 @@ void check_bindings(const KernelDefinition& definition, std::span<const Binding>
     if (parameter.kind == Parameter::Kind::dtype) valid = is_dtype;
     if (parameter.kind == Parameter::Kind::pointer)
       valid = is_dtype || bindings[i] == Binding::absent();
-    if (!valid) fail("{}: {} cannot be bound to {}", definition.signature(), parameter.name, value);
+    if (!valid)
+      refuse(parameter.name, "{}: {} cannot be bound to {}", definition.signature(), parameter.name,
+             value);
   }
 }
 
@@ -62,8 +64,8 @@ Recipe Kernel::State::recipe(Variant variant, Location at) {
   const int num_warps = variant.num_warps.value_or(specialization.default_num_warps);
   if (num_warps < 1 || num_warps > max_num_warps ||
       !std::has_single_bit(static_cast<unsigned>(num_warps))) {
-    fail_in_kernel(definition.name, at,
-                   fmt::format("num_warps must be 1, 2, 4, 8, 16 or 32, not {}", num_warps));
+    refuse("num_warps", "{}num_warps must be 1, 2, 4, 8, 16 or 32, not {}",
+           in_kernel(definition.name, at), num_warps);
   }
   variant.num_warps = num_warps;
   if (variant.alignment == Alignment::pointers && specialization.strides.empty()) {
@@ -79,13 +81,11 @@ void Kernel::State::check(const Config& config, Location at) const {
     const auto found = std::ranges::find(definition.parameters, name, &Parameter::name);
     const bool is_constant = found != definition.parameters.end() && found->is_constant();
     if (!is_constant && name != num_warps.name) {
-      fail_in_kernel(
-          definition.name, at,
-          fmt::format("a config sets '{}', which is neither num_warps nor a constant of {}", name,
-                      definition.signature()));
+      refuse(name, "{}a config sets '{}', which is neither num_warps nor a constant of {}",
+             in_kernel(definition.name, at), name, definition.signature());
     }
     if (std::ranges::count(config.items(), name, &Config::Item::name) > 1) {
-      fail_in_kernel(definition.name, at, fmt::format("a config sets '{}' twice", name));
+      refuse(name, "{}a config sets '{}' twice", in_kernel(definition.name, at), name);
     }
     const KernelDefinition alone{definition.name, {is_constant ? *found : num_warps}, nullptr};
     [[maybe_unused]] const Call checked(alone, Grid(1, 1, 1, at), std::span(&value, 1));
@@ -95,7 +95,8 @@ void Kernel::State::check(const Config& config, Location at) const {
 Kernel::Kernel(KernelDefinition definition)
     : state_(std::make_unique<State>(std::move(definition))) {
   if (state_->definition.parameters.size() > max_parameters) {
-    fail("the kernel '{}' has more than {} parameters", name(), max_parameters);
+    throw KernelError(
+        name(), fmt::format("the kernel '{}' has more than {} parameters", name(), max_parameters));
   }
   Roster<Kernel>::add(this);
 }

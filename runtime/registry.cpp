@@ -50,14 +50,15 @@ const Kernel& find_kernel(std::string_view name) {
   if (const Kernel* kernel = find_or_null(name)) return *kernel;
   for (const RegisteredOperator* registered : registered_operators()) {
     if (registered->describe().name != name) continue;
-    fail(
+    refuse(
+        "name",
         "'{}' is an operator, whose calls choose their kernels; KILN_RECORD=FILE records those of "
         "a run, and `kiln cache warm --from FILE` compiles them",
         name);
   }
   std::vector<std::string_view> names;
   for (const Kernel* kernel : all_kernels()) names.emplace_back(kernel->name());
-  fail("there is no kernel named '{}'; the kernels are {}", name, fmt::join(names, ", "));
+  refuse("name", "there is no kernel named '{}'; the kernels are {}", name, fmt::join(names, ", "));
 }
 
 std::vector<const Formula*> all_formulas() {
@@ -71,7 +72,7 @@ std::vector<const Formula*> all_formulas() {
 const Formula& find_formula(std::string_view name) {
   const Formula* formula = find_kernel(name).state().formula;
   if (formula == nullptr)
-    fail("'{}' is a block-style kernel, not a KILN_ELEMENTWISE formula", name);
+    refuse("name", "'{}' is a block-style kernel, not a KILN_ELEMENTWISE formula", name);
   return *formula;
 }
 

@@ -40,7 +40,8 @@ Scratch::Scratch(Device device, std::span<const Argument> arguments, const Param
   constexpr std::uintptr_t alignment = 256;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i].is_list && written[i])
-      throw Error(
+      throw ArgumentError(
+          "",
           "a kernel that writes to a TensorList cannot be autotuned; launch it with one config");
   }
   for (const Range& range : merged_ranges(arguments)) {

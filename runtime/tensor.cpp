@@ -18,8 +18,9 @@ constexpr int64_t max_elements = int64_t{1} << 56;
 void check_shape(const Shape& shape) {
   int64_t product = 1;
   for (const int64_t extent : shape) {
-    if (extent < 0) fail("the shape {} has a negative extent", shape.to_string());
-    if (extent > max_elements / product) fail("the shape {} is too large", shape.to_string());
+    if (extent < 0) refuse("shape", "the shape {} has a negative extent", shape.to_string());
+    if (extent > max_elements / product)
+      refuse("shape", "the shape {} is too large", shape.to_string());
     product *= std::max<int64_t>(extent, 1);
   }
 }
@@ -42,8 +43,8 @@ void check_strides(const Shape& shape, const Strides& strides) {
     valid = strides[dim] >= 0 && strides[dim] <= max_elements / std::max<int64_t>(shape[dim], 1);
   }
   if (!valid) {
-    fail("the shape {} needs {} strides that are neither negative nor huge, not {}",
-         shape.to_string(), shape.rank(), strides.to_string());
+    refuse("strides", "the shape {} needs {} strides that are neither negative nor huge, not {}",
+           shape.to_string(), shape.rank(), strides.to_string());
   }
 }
 
@@ -74,8 +75,8 @@ Tensor Tensor::empty_strided(const Shape& shape, const Strides& strides, DType d
     stream = capture->outer;
   void* data = source->allocate(bytes, stream);
   if (data == nullptr) {
-    fail("{} is out of memory: a {} tensor of shape {} needs {} bytes", device.to_string(), dtype,
-         shape.to_string(), bytes);
+    fail<DeviceError>("{} is out of memory: a {} tensor of shape {} needs {} bytes",
+                      device.to_string(), dtype, shape.to_string(), bytes);
   }
   tensor.data_ = static_cast<std::byte*>(data);
   tensor.owner_ = {data, [source = std::move(source), bytes, stream = std::move(stream)](
@@ -110,10 +111,11 @@ Tensor Tensor::borrow(const void* data, const Shape& shape, const Strides& strid
                       std::optional<Device> device) {
   check_strides(shape, strides);
   if (data == nullptr && shape.numel() != 0) {
-    fail("Tensor::borrow: the pointer is null, but the shape is {}", shape.to_string());
+    refuse("data", "Tensor::borrow: the pointer is null, but the shape is {}", shape.to_string());
   }
   if (reinterpret_cast<std::uintptr_t>(data) % static_cast<unsigned>(dtype.size()) != 0) {
-    fail("Tensor::borrow: {} is not aligned to the {} bytes of {}", data, dtype.size(), dtype);
+    refuse("data", "Tensor::borrow: {} is not aligned to the {} bytes of {}", data, dtype.size(),
+           dtype);
   }
   return {const_cast<void*>(data), shape, strides, dtype, device ? *device : locate(data)};
 }
@@ -136,15 +138,18 @@ std::size_t Tensor::span_bytes() const {
 
 int Tensor::dimension(int dim) const {
   if (dim < -rank() || dim >= rank())
-    fail("a tensor of shape {} has no dimension {}", shape_.to_string(), dim);
+    refuse("dim", "a tensor of shape {} has no dimension {}", shape_.to_string(), dim);
   return dim < 0 ? dim + rank() : dim;
 }
 
 Tensor Tensor::slice(int dim, int64_t start, int64_t stop, int64_t step) const {
   dim = dimension(dim);
   if (start < 0 || start > stop || stop > shape_[dim] || step < 1) {
-    fail("slice: {} to {} in steps of {} does not lie in dimension {} of the shape {}", start, stop,
-         step, dim, shape_.to_string());
+    refuse(step < 1             ? "step"
+           : stop > shape_[dim] ? "stop"
+                                : "start",
+           "slice: {} to {} in steps of {} does not lie in dimension {} of the shape {}", start,
+           stop, step, dim, shape_.to_string());
   }
   Tensor view = *this;
   view.shape_[dim] = start == stop ? 0 : (stop - start - 1) / step + 1;
@@ -155,8 +160,9 @@ Tensor Tensor::slice(int dim, int64_t start, int64_t stop, int64_t step) const {
 
 Tensor Tensor::reshape(const Shape& shape) const {
   if (!is_contiguous()) {
-    fail("reshape: the strides {} of the shape {} are not contiguous; clone() the tensor first",
-         strides_.to_string(), shape_.to_string());
+    refuse("shape",
+           "reshape: the strides {} of the shape {} are not contiguous; clone() the tensor first",
+           strides_.to_string(), shape_.to_string());
   }
   Tensor view = *this;
   view.shape_ = shape;
@@ -168,8 +174,8 @@ Tensor Tensor::reshape(const Shape& shape) const {
   }
   view.strides_ = contiguous_strides(view.shape_);
   if (view.numel() != numel()) {
-    fail("reshape: the shape {} has {} elements, which do not make {}", shape_.to_string(), numel(),
-         shape.to_string());
+    refuse("shape", "reshape: the shape {} has {} elements, which do not make {}",
+           shape_.to_string(), numel(), shape.to_string());
   }
   return view;
 }
@@ -191,8 +197,8 @@ Tensor Tensor::permute(const Shape& dims) const {
     seen |= 1U << dim;
   }
   if (std::popcount(seen) != rank() || dims.rank() != rank()) {
-    fail("permute: {} does not name each dimension of the shape {} once", dims.to_string(),
-         shape_.to_string());
+    refuse("dims", "permute: {} does not name each dimension of the shape {} once",
+           dims.to_string(), shape_.to_string());
   }
   return view;
 }
@@ -208,7 +214,8 @@ Tensor Tensor::broadcast_to(const Shape& shape) const {
     view.strides_[dim] = repeats ? 0 : strides_[own];
     fits = repeats || shape_[own] == shape[dim];
   }
-  if (!fits) fail("the shape {} does not broadcast to {}", shape_.to_string(), shape.to_string());
+  if (!fits)
+    refuse("shape", "the shape {} does not broadcast to {}", shape_.to_string(), shape.to_string());
   return view;
 }
 

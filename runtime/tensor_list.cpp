@@ -26,17 +26,19 @@ KernelDefinition define_fill_table() {
 const Kernel fill_table(define_fill_table());
 
 Tensor make_table(const std::shared_ptr<const std::vector<Tensor>>& tensors) {
-  if (tensors->empty()) fail("TensorList: it needs a tensor");
+  if (tensors->empty()) refuse("tensors", "TensorList: it needs a tensor");
   const Tensor& first = tensors->front();
   std::vector<std::int64_t> words{std::ssize(*tensors)};
   bool aligned = true;
   for (const Tensor& tensor : *tensors) {
     const std::size_t index = words.size() / 2;
     if (tensor.dtype() != first.dtype() || tensor.device() != first.device()) {
-      fail("TensorList: tensor {} is {} on {}, but the first is {} on {}", index, tensor.dtype(),
-           tensor.device().to_string(), first.dtype(), first.device().to_string());
+      refuse("tensors", "TensorList: tensor {} is {} on {}, but the first is {} on {}", index,
+             tensor.dtype(), tensor.device().to_string(), first.dtype(),
+             first.device().to_string());
     }
-    if (!tensor.is_contiguous()) fail("TensorList: tensor {} is not contiguous", index);
+    if (!tensor.is_contiguous())
+      refuse("tensors", "TensorList: tensor {} is not contiguous", index);
     words.insert(words.end(), {static_cast<std::int64_t>(address_of(tensor)), tensor.numel()});
     aligned = aligned && address_of(tensor) % 16 == 0;
   }

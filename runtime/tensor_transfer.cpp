@@ -13,7 +13,8 @@ namespace {
 using Bytes = std::vector<std::byte>;
 
 std::uint64_t encode_checked(Number value, DType dtype) {
-  if (!value.fits(dtype)) fail("the value {} does not fit in {}", value.to_string(), dtype);
+  if (!value.fits(dtype))
+    refuse("value", "the value {} does not fit in {}", value.to_string(), dtype);
   return value.encode(dtype);
 }
 
@@ -63,8 +64,8 @@ void download(const Tensor& tensor, void* out) {
 
 void require_contiguous(const Tensor& tensor, std::string_view function) {
   if (tensor.is_contiguous()) return;
-  fail("{}: the tensor must be contiguous, but its shape {} has the strides {}", function,
-       tensor.shape().to_string(), tensor.strides().to_string());
+  refuse("", "{}: the tensor must be contiguous, but its shape {} has the strides {}", function,
+         tensor.shape().to_string(), tensor.strides().to_string());
 }
 
 }  // namespace
@@ -111,8 +112,8 @@ void Tensor::fill(Number value) const {
 void Tensor::copy_from(const Tensor& source) const {
   require_contiguous(*this, "copy_from");
   if (source.shape_ != shape_ || source.dtype_ != dtype_) {
-    fail("copy_from: the source is {} {}, but the destination {} {}", source.dtype_,
-         source.shape_.to_string(), dtype_, shape_.to_string());
+    refuse("source", "copy_from: the source is {} {}, but the destination {} {}", source.dtype_,
+           source.shape_.to_string(), dtype_, shape_.to_string());
   }
   if (numel() == 0) return;
   const bool overlaps =

@@ -64,20 +64,20 @@ const Unit& largest_unit(std::int64_t amount, std::span<const Unit> units) {
 
 std::uint64_t parse_size(std::string_view text) {
   if (const auto bytes = parse_quantity(text, size_units, 0x1p62)) return *bytes;
-  fail(
-      "'{}' is not a size; write a number of bytes, or one with K, M, G or T, as in 500M, 500mb "
-      "or 1.5 GiB",
-      text);
+  refuse("text",
+         "'{}' is not a size; write a number of bytes, or one with K, M, G or T, as in 500M, 500mb "
+         "or 1.5 GiB",
+         text);
 }
 
 std::chrono::seconds parse_age(std::string_view text) {
   // "6M" would be six minutes, and is more likely meant as months.
   const auto seconds = parse_quantity(text, age_units, 0x1p62);
   if (seconds && !trimmed(text).ends_with('M')) return std::chrono::seconds(*seconds);
-  fail(
-      "'{}' is not an age; write a number with s, m (minutes), h, d, w or y, as in 90s, 12h, "
-      "30 days or 2w",
-      text);
+  refuse("text",
+         "'{}' is not an age; write a number with s, m (minutes), h, d, w or y, as in 90s, 12h, "
+         "30 days or 2w",
+         text);
 }
 
 std::string format_size(std::uint64_t bytes) {

@@ -19,7 +19,8 @@ Alignment parse_alignment(std::string_view name) {
   for (const Alignment alignment : {Alignment::full, Alignment::pointers, Alignment::none}) {
     if (to_string(alignment) == name) return alignment;
   }
-  fail("'{}' is not an alignment; the alignments are {}", name, fmt::join(alignment_names, ", "));
+  refuse("alignment", "'{}' is not an alignment; the alignments are {}", name,
+         fmt::join(alignment_names, ", "));
 }
 
 }  // namespace kiln

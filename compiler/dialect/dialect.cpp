@@ -121,6 +121,14 @@ llvm::hash_code hash_value(const LinearLayout& layout) {
   return hash;
 }
 
+InFlightDiagnostic refuseKernel(Location location) {
+  InFlightDiagnostic error = emitError(location);
+  error.getUnderlyingDiagnostic()->getMetadata().emplace_back(UnitAttr::get(location.getContext()));
+  return error;
+}
+
+bool blamesKernel(Diagnostic& diagnostic) { return !diagnostic.getMetadata().empty(); }
+
 unsigned numberOf(ModuleOp module, StringRef name) {
   const auto number = module->getAttrOfType<IntegerAttr>(name);
   return number ? static_cast<unsigned>(number.getInt()) : 0;

@@ -41,6 +41,10 @@ class DotOp;
 /// The widest access that a thread makes.
 inline constexpr unsigned kVectorBytes = 16;
 
+/// Reports an error that the kernel's author can fix. A plain `emitError` is the compiler's fault.
+InFlightDiagnostic refuseKernel(Location location);
+bool blamesKernel(Diagnostic& diagnostic);
+
 /// An integer attribute of the module; 0 if it has none.
 unsigned numberOf(ModuleOp module, StringRef name);
 /// The number of warps that run one program of the module around `op`.

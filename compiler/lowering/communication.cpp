@@ -40,11 +40,11 @@ Communication::Communication(Emitter& emit, Thread& thread, ThreadValues& values
 
 void Communication::checkRoom(unsigned bytes) {
   if (reserved_ + bytes <= limit_ || std::exchange(failed_, true)) return;
-  emitError(emit.getLoc()) << (bytes != 0 ? "moving this tile between threads" : "it") << " needs "
-                           << reserved_ + bytes << " bytes of shared memory"
-                           << (reserved_ != 0 && bytes != 0 ? " with the kernel's matrices" : "")
-                           << ", but the limit is " << limit_ << "; use a smaller tile"
-                           << (reserved_ != 0 ? " or fewer stages" : "");
+  refuseKernel(emit.getLoc()) << (bytes != 0 ? "moving this tile between threads" : "it")
+                              << " needs " << reserved_ + bytes << " bytes of shared memory"
+                              << (reserved_ != 0 && bytes != 0 ? " with the kernel's matrices" : "")
+                              << ", but the limit is " << limit_ << "; use a smaller tile"
+                              << (reserved_ != 0 ? " or fewer stages" : "");
 }
 
 Registers Communication::registersOf(Value tile) const {

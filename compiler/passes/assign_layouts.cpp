@@ -23,13 +23,14 @@ LogicalResult checkSizes(func::FuncOp kernel) {
     const int64_t share = size / (int64_t{numWarps} * kWarpSize);
     instructions += isa<BroadcastOp, ReshapeOp, PermuteOp>(op) ? 0 : share;
     if (share <= kMaxElementsPerThread) return success();
-    return emitError(op->getLoc()) << "a tile of " << size << " elements on " << numWarps
-                                   << " warps gives each thread " << share << ", but the limit is "
-                                   << kMaxElementsPerThread << "; use more warps or a smaller tile";
+    return refuseKernel(op->getLoc())
+           << "a tile of " << size << " elements on " << numWarps << " warps gives each thread "
+           << share << ", but the limit is " << kMaxElementsPerThread
+           << "; use more warps or a smaller tile";
   });
   if (walk.wasInterrupted() || instructions <= kMaxInstructions)
     return failure(walk.wasInterrupted());
-  return emitError(kernel.getLoc())
+  return refuseKernel(kernel.getLoc())
          << "on " << numWarps << " warps each thread would have " << instructions
          << " operations, but the limit is " << kMaxInstructions
          << "; use a range loop, more warps or smaller tiles";

@@ -126,7 +126,7 @@ llvm::Expected<std::string> generateCode(llvm::Module& module, const Target& tar
         asText ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
     passes.run(module);
   }
-  if (!errors.empty()) return llvm::createStringError("internal error: " + errors);
+  if (!errors.empty()) return llvm::createStringError(errors);
   return output == Output::llvm ? std::string(code) : target.finishCode(std::string(code));
 }
 

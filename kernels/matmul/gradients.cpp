@@ -46,16 +46,17 @@ std::vector<Tensor> Product::call_backward(std::span<const Tensor> grads, const 
   const FormulaPlan plan = factors.plan(epilogue, arguments);
   const DType dtype = product_dtype(a.dtype(), b.dtype());
   if (grads.size() != plan.output_dtypes.size())
-    factors.expect.fail(fmt::format("there are {} outputs, but {} gradients",
-                                    plan.output_dtypes.size(), grads.size()));
+    factors.expect.fail("grads", fmt::format("must have {} gradients, one for each output, not {}",
+                                             plan.output_dtypes.size(), grads.size()));
   for (const Tensor& grad : grads) {
     if (grad.shape() != factors.shape)
-      factors.expect.fail(fmt::format("a gradient has the shape {}, but the product has {}",
-                                      grad.shape().to_string(), factors.shape.to_string()));
+      factors.expect.fail("grad", fmt::format("has the shape {}, but the product has {}",
+                                              grad.shape().to_string(), factors.shape.to_string()));
   }
   const bool wants_operands = (wanted & 3) != 0;
   if (wants_operands && !dtype.is_float())
-    factors.expect.fail("a product of integers has no gradient");
+    factors.expect.fail(factors.is_linear ? "x" : "a",
+                        "has integers, and a product of integers has no gradient");
 
   // The library's own two pass the gradient on, and do not look at the product.
   const bool passes = &epilogue == &plain_epilogue || &epilogue == &bias_epilogue;

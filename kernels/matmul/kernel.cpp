@@ -239,7 +239,8 @@ KernelDefinition define_matmul_kernel(const Formula& epilogue) {
   check_epilogue(epilogue);
   const std::vector<Parameter> parameters = parameters_beside(epilogue);
   if (parameters.size() > max_parameters) {
-    throw Error(
+    throw ArgumentError(
+        "epilogue",
         fmt::format("{} cannot be an epilogue: each tensor and output takes 5 of the kernel's {} "
                     "parameters, and it would have {}",
                     epilogue.name(), max_parameters, parameters.size()));
@@ -258,8 +259,10 @@ KernelDefinition define_matmul_kernel(const Formula& epilogue) {
 void check_epilogue(const Formula& epilogue) {
   const std::vector<Parameter>& parameters = epilogue.definition().parameters;
   if (parameters.empty() || parameters[0].kind != Kind::pointer)
-    throw Error(epilogue.definition().signature() +
-                " cannot be an epilogue: its first parameter must be a Value, for the product");
+    throw ArgumentError(
+        "epilogue",
+        epilogue.definition().signature() +
+            " cannot be an epilogue: its first parameter must be a Value, for the product");
 }
 
 }  // namespace kiln::ops

@@ -150,7 +150,8 @@ class Launch {
     const Device device = product_.a.device();
     const auto grid = [&](std::int64_t block_m, std::int64_t block_n, std::int64_t resident) {
       const std::int64_t tiles = cdiv(m_, block_m) * cdiv(n(), block_n) * batches_[0] * batches_[1];
-      if (tiles > INT32_MAX) throw Error("matmul: the result has too many tiles for a grid");
+      if (tiles > INT32_MAX)
+        throw ArgumentError("", "matmul: the result has too many tiles for a grid");
       return Grid(resident == 0 ? tiles : std::min(tiles, resident * device.num_processors()));
     };
     if (!device.is_gpu()) {

@@ -31,7 +31,9 @@ struct ProductCall {
 /// The same on a tape, for derivatives beyond the first.
 std::vector<Taped> compose(const ProductCall& call, std::span<const std::optional<Taped>> tensors) {
   const Factors factors(call.product, call.a, call.b);
-  if (!tensors[0] && !tensors[1]) factors.expect.fail("a product of integers has no gradient");
+  if (!tensors[0] && !tensors[1])
+    factors.expect.fail(factors.is_linear ? "x" : "a",
+                        "has integers, and a product of integers has no gradient");
   const Taped left = tensors[0] ? *tensors[0] : taped::constant(*tensors[1], call.a);
   const Taped right = tensors[1] ? *tensors[1] : taped::constant(left, call.b);
   const Taped a = taped::reshape(left, factors.a.shape());

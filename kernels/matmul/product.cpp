@@ -19,9 +19,9 @@ Tensor with_unit_dimension(const Tensor& tensor, int after) {
 
 Tensor checked(const Expect& expect, const char* role, const Tensor& operand) {
   if (operand.rank() == 0 || operand.rank() >= Shape::max_rank)
-    expect.fail(fmt::format("'{}' has {} dimensions, but must have 1 to {}", role, operand.rank(),
-                            Shape::max_rank - 1));
-  if (operand.dtype() == boolean) expect.fail(fmt::format("'{}' is boolean; cast it to i8", role));
+    expect.fail(role, fmt::format("has {} dimensions, but must have 1 to {}", operand.rank(),
+                                  Shape::max_rank - 1));
+  if (operand.dtype() == boolean) expect.fail(role, "is boolean; cast it to i8");
   return operand;
 }
 
@@ -46,8 +46,8 @@ Factors::Factors(const Product& product, const Tensor& left, const Tensor& right
       b(as_b(checked(expect, is_linear ? "weight" : "b", right))) {
   const auto refuse = [&](const std::string& of_left, const std::string& of_right,
                           std::string_view problem) {
-    expect.fail(fmt::format("'{}' is {} and '{}' is {}{}", is_linear ? "x" : "a", of_left,
-                            is_linear ? "weight" : "b", of_right, problem));
+    expect.fail(is_linear ? "x" : "a", "is " + of_left + " and", is_linear ? "weight" : "b",
+                fmt::format("is {}{}", of_right, problem));
   };
   if (a.device() != b.device())
     refuse("on " + a.device().to_string(), "on " + b.device().to_string(), "");
@@ -95,9 +95,10 @@ FormulaPlan Factors::plan(const Formula& epilogue, std::span<const Argument> arg
   FormulaPlan plan = plan_call(epilogue, all, options);
   plan.arguments[0] = nullptr;
   if (plan.inputs[0].shape() != shape)
-    expect.fail(fmt::format("the tensors of {} broadcast to {}, but the product is {}",
-                            epilogue.name(), plan.inputs[0].shape().to_string(),
-                            shape.to_string()));
+    expect.fail(
+        "epilogue",
+        fmt::format("({}) has tensors that broadcast to {}, but the product is {}", epilogue.name(),
+                    plan.inputs[0].shape().to_string(), shape.to_string()));
   return plan;
 }
 
@@ -108,7 +109,7 @@ std::vector<Tensor> Product::call(const Tensor& a, const Tensor& b, const Formul
   std::vector<Tensor> outputs = options_.into;
   for (const Tensor& output : outputs) {
     if (may_overlap(output, a) || may_overlap(output, b))
-      factors.expect.fail("an output overlaps an operand, which other tiles still have to read");
+      factors.expect.fail("into", "overlaps an operand, which other tiles still have to read");
   }
   while (outputs.size() < plan.output_dtypes.size())
     outputs.push_back(Tensor::empty(factors.shape, plan.output_dtypes[outputs.size()], a.device()));
@@ -134,7 +135,7 @@ Product Product::dtype(DType dtype) const {
 
 Product Product::precision(Precision precision) const {
   Product copy = *this;
-  copy.precision_ = precision;
+  copy.precision_ = Expect{name()}.choice("precision", precision, Precision::tf32);
   return copy;
 }
 

@@ -94,8 +94,8 @@ bool driver_is_usable() { return try_driver().problem.empty() && !forked; }
 
 const Driver& driver() {
   const Driver& api = try_driver();
-  if (!api.problem.empty()) fail("the GPU cannot be used: {}", api.problem);
-  if (forked) fail("{}", fork_advice);
+  if (!api.problem.empty()) fail<DeviceError>("the GPU cannot be used: {}", api.problem);
+  if (forked) fail<DeviceError>("{}", fork_advice);
   return api;
 }
 
@@ -109,7 +109,7 @@ bool is_device_failure(CUresult result) {
 
 void fail_with(CUresult result, std::string_view action) {
   std::string message = fmt::format("could not {}: {}", action, describe(try_driver(), result));
-  if (!is_device_failure(result)) throw Error(message);
+  if (!is_device_failure(result)) throw DeviceError(message);
   if (const std::string kernels = is_fault(result) ? recent_launches() : ""; !kernels.empty()) {
     message += fmt::format(
         ". A kernel has faulted, and this process cannot use that GPU again. Kiln's "

@@ -14,12 +14,13 @@ Gpu::Gpu(int index) {
   int count = 0;
   check(driver().cuDeviceGetCount(&count), "count the GPUs");
   if (index < 0 || index >= count)
-    fail("there is no cuda:{}; the number of GPUs is {}", index, count);
+    fail<DeviceError>("there is no cuda:{}; the number of GPUs is {}", index, count);
   check(driver().cuDeviceGet(&handle, index), "find a GPU");
   capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   if (capability < 75) {
-    fail("cuda:{} ({}) is sm_{}, but Kiln needs sm_75 or later", index, name(), capability);
+    fail<DeviceError>("cuda:{} ({}) is sm_{}, but Kiln needs sm_75 or later", index, name(),
+                      capability);
   }
   target_capability = std::min(capability, settings().max_capability.value_or(capability));
   num_multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
@@ -97,7 +98,7 @@ void GpuBackend::refuse_during_capture(CUstream stream, std::string_view action)
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   check(driver().cuStreamIsCapturing(stream, &status), action);
   if (status != CU_STREAM_CAPTURE_STATUS_NONE)
-    fail("could not {}: the stream is capturing a graph", action);
+    fail<DeviceError>("could not {}: the stream is capturing a graph", action);
 }
 
 void GpuBackend::copy(void* to, const void* from, std::size_t bytes, bool on_device,

@@ -74,7 +74,7 @@ class GpuExecutable : public Executable {
   // PTX 8.x came with CUDA 12.x, except that 8.5 served two releases.
   const int major = ptx.front() - '0';
   const int minor = ptx.back() - '0' + (major == 8 && ptx.back() > '5' ? 1 : 0);
-  fail(
+  fail<DeviceError>(
       "the kernel '{}' is PTX {} for {}, which needs a driver for CUDA {}.{}, but this one is for "
       "CUDA {}; update the NVIDIA driver",
       entry.info.kernel, ptx, entry.info.target, major + 4, minor, version_name(driver().version));

@@ -13,8 +13,8 @@ const Elementwise copy(
 
 Tensor Tensor::assign(const Tensor& source) const {
   if (source.device_ != device_) {
-    fail("assign: the source is on {}, but the destination on {}; use copy_from or to",
-         source.device_.to_string(), device_.to_string());
+    refuse("source", "assign: the source is on {}, but the destination on {}; use copy_from or to",
+           source.device_.to_string(), device_.to_string());
   }
   return copy.dtype(dtype_).into(*this)(source.broadcast_to(shape_));
 }

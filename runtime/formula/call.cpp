@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include <cctype>
+#include <sstream>
 #include "runtime/formula/kernels.h"
 #include "runtime/formula/overlap.h"
 #include "runtime/formula/sums.h"
@@ -27,7 +29,7 @@ class TensorCall {
     place_inputs();
     if (formula.annotations.check) {
       const std::string problem = formula.annotations.check(span_of(arguments_));
-      if (!problem.empty()) formula.fail("{}", problem);
+      if (!problem.empty()) formula.refuse(first_name_in(problem), "{}", problem);
     }
     dtypes_ = &formula.output_dtypes(checked.bindings());
     choose_outputs();
@@ -88,6 +90,18 @@ class TensorCall {
   }
 
   std::size_t num_inputs() const { return formula_.inputs.size(); }
+
+  /// A check gives only a sentence, which is taken to blame the first parameter that it mentions.
+  std::string first_name_in(std::string sentence) const {
+    std::ranges::replace_if(
+        sentence, [](unsigned char c) { return c != '_' && std::ispunct(c) != 0; }, ' ');
+    std::istringstream words(sentence);
+    for (std::string word; words >> word;) {
+      if (std::ranges::count(formula_.definition.parameters, word, &Parameter::name) != 0)
+        return word;
+    }
+    return "";
+  }
   const Tensor& input(std::size_t index) const { return *placed_[index].tensor; }
   bool is_derivative() const { return formula_.num_gradients != 0; }
 
@@ -109,12 +123,11 @@ class TensorCall {
     for (std::size_t i = 0; i < num_inputs(); ++i) {
       const Tensor* tensor =
           placed_.emplace_back(Placed{arguments_[formula_.inputs[i]].tensor}).tensor;
-      if (tensor == nullptr)
-        formula_.fail("'{}' takes a tensor, and cannot be absent", formula_.input_name(i));
+      if (tensor == nullptr) formula_.refuse_input(i, {" takes a tensor, and cannot be absent"});
       if (tensor->device() != input(0).device()) {
-        formula_.fail("'{}' is on {}, but '{}' is on {}", formula_.input_name(i),
-                      tensor->device().to_string(), formula_.input_name(0),
-                      input(0).device().to_string());
+        formula_.refuse_input(i,
+                              {fmt::format(" is on {}, but ", tensor->device().to_string()),
+                               formula_.input_name(0), " is on " + input(0).device().to_string()});
       }
       if (i >= formula_.num_gradients && !formula_.is_one_channel(i, tensor->shape()))
         rank = std::max(rank, tensor->rank());
@@ -140,19 +153,19 @@ class TensorCall {
       fits = own[dim] == 1 || own[dim] == merged[first + dim];
     }
     if (!fits) {
-      formula_.fail("'{}' has the shape {}, which does not broadcast {} {}",
-                    formula_.input_name(index), own.to_string(),
-                    is_gradient   ? "to the output's"
-                    : per_channel ? "along dimension 1 of"
-                                  : "with",
-                    shape_.to_string());
+      formula_.refuse_input(
+          index, {fmt::format(" has the shape {}, which does not broadcast {} {}", own.to_string(),
+                              is_gradient   ? "to the output's"
+                              : per_channel ? "along dimension 1 of"
+                                            : "with",
+                              shape_.to_string())});
     }
     shape_ = merged;
   }
 
   void choose_outputs() {
     if (options_.only && !is_derivative())
-      formula_.fail("only() chooses the gradients of a backward");
+      formula_.refuse("only", "only() chooses the gradients of a backward");
     for (std::size_t i = 0; !options_.only && i < dtypes_->size(); ++i) wanted_.push_back(i);
     for (const std::string& name :
          options_.only ? std::span(*options_.only) : std::span<const std::string>()) {
@@ -160,22 +173,23 @@ class TensorCall {
       while (output < dtypes_->size() &&
              formula_.input_name(formula_.num_gradients + output) != name)
         ++output;
-      if (output == dtypes_->size()) formula_.fail("only: there is no tensor parameter '{}'", name);
+      if (output == dtypes_->size())
+        formula_.refuse("only", "only: there is no tensor parameter '{}'", name);
       if (std::ranges::count(wanted_, output) != 0)
-        formula_.fail("only: '{}' is named twice", name);
+        formula_.refuse("only", "only: '{}' is named twice", name);
       wanted_.push_back(output);
     }
     if (!options_.into.empty() && options_.into.size() != wanted_.size())
-      formula_.fail("into: there are {} results, but {} tensors", wanted_.size(),
-                    options_.into.size());
+      formula_.refuse("into", "into: there are {} results, but {} tensors", wanted_.size(),
+                      options_.into.size());
     for (std::size_t i = 0; i < options_.into.size(); ++i)
       check_destination(wanted_[i], options_.into[i]);
   }
 
   void check_destination(std::size_t output, const Tensor& given) const {
     const auto refuse = [&](std::string_view verb, std::string_view own, std::string_view other) {
-      formula_.fail("{0} {1} {2}, but the tensor to write it into {1} {3}", name_of(output), verb,
-                    own, other);
+      formula_.refuse("into", "{0} {1} {2}, but the tensor to write it into {1} {3}",
+                      name_of(output), verb, own, other);
     };
     const DType dtype = options_.dtype.value_or((*dtypes_)[output]);
     if (given.shape() != shape_of(output))
@@ -188,7 +202,8 @@ class TensorCall {
     if (given.dtype() != dtype && (options_.dtype || loses_kind))
       refuse("is", dtype.name(), given.dtype().name());
     if (may_overlap_itself(given)) {
-      formula_.fail(
+      formula_.refuse(
+          "into",
           "{} cannot be written: with the shape {} and the strides {}, its elements overlap",
           name_of(output), given.shape().to_string(), given.strides().to_string());
     }
@@ -239,9 +254,11 @@ class TensorCall {
         if (placed_[i].tensor == nullptr || (is_input && coincide(written, placed_[i])) ||
             !may_overlap(*written.tensor, *placed_[i].tensor))
           continue;
-        if (!is_input) formula_.fail("{} overlaps {}", name_of(output), name_of(i - num_inputs()));
-        formula_.fail("{} overlaps '{}' in part; it may be that very tensor, or apart from it",
-                      name_of(output), formula_.input_name(i));
+        if (!is_input)
+          formula_.refuse("into", "{} overlaps {}", name_of(output), name_of(i - num_inputs()));
+        throw ArgumentError::naming(
+            {fmt::format("{}: {} overlaps ", formula_.definition.name, name_of(output)),
+             formula_.input_name(i), " in part; it may be that very tensor, or apart from it"});
       }
     }
   }

@@ -36,8 +36,8 @@ void Formula::State::check_count(std::size_t count) const {
   if (defaults > others.size()) fail("{} has too many defaults", definition.signature());
   if (inputs.empty()) fail("a formula needs a Value parameter");
   if (count > all || count + defaults < all) {
-    kiln::fail("{} takes {}{} arguments, not {}", definition.signature(),
-               defaults == 0 ? "" : fmt::format("{} to ", all - defaults), all, count);
+    kiln::refuse("", "{} takes {}{} arguments, not {}", definition.signature(),
+                 defaults == 0 ? "" : fmt::format("{} to ", all - defaults), all, count);
   }
 }
 

@@ -17,8 +17,9 @@ Argument sample_for(const Formula& formula, const Parameter& parameter, DType dt
     case Kind::boolean: return false;
     case Kind::dtype: return dtype;
     default:
-      fail("{} needs a value for its constant: add -D {}=VALUE, or a KILN_DEFAULTS",
-           formula.definition().signature(), parameter.name);
+      refuse(parameter.name,
+             "{} needs a value for its constant: add -D {}=VALUE, or a KILN_DEFAULTS",
+             formula.definition().signature(), parameter.name);
   }
 }
 
@@ -31,7 +32,8 @@ SampleArguments::SampleArguments(const Formula& formula, const Config& given, DT
   for (const Config::Item& item : given.items()) {
     const auto found = std::ranges::find(parameters, item.name, &Parameter::name);
     if (found == parameters.end() || found->kind == Kind::pointer)
-      fail("{} has no scalar or constant '{}'", formula.definition().signature(), item.name);
+      refuse(item.name, "{} has no scalar or constant '{}'", formula.definition().signature(),
+             item.name);
   }
   for (const Parameter& parameter : parameters) {
     const std::size_t left = parameters.size() - arguments_.size();
@@ -59,8 +61,8 @@ std::vector<DType> input_dtypes(const Formula& formula, const Config& named, DTy
     std::size_t input = 0;
     while (input < dtypes.size() && state.input_name(input) != item.name) ++input;
     if (input == dtypes.size() || item.value.kind != Kind::dtype)
-      fail("'{}' is no tensor of {}, or is not given a dtype", item.name,
-           formula.definition().signature());
+      refuse(item.name, "'{}' is no tensor of {}, or is not given a dtype", item.name,
+             formula.definition().signature());
     dtypes[input] = Binding(named[item.name]).dtype();
   }
   return dtypes;

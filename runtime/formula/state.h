@@ -51,10 +51,27 @@ class Formula::State {
     return per_channel[input] && shape == Shape{1};
   }
 
+  /// Throws the `KernelError` for a mistake in the definition.
   template <class... Arguments>
   [[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments&&... arguments) const {
-    kiln::fail("{}: {}", definition.name,
-               fmt::format(message, std::forward<Arguments>(arguments)...));
+    throw KernelError(
+        definition.name,
+        definition.name + ": " + fmt::format(message, std::forward<Arguments>(arguments)...));
+  }
+
+  /// Throws the `ArgumentError` for a mistake in a call.
+  template <class... Arguments>
+  [[noreturn]] void refuse(std::string_view argument, fmt::format_string<Arguments...> message,
+                           Arguments&&... arguments) const {
+    kiln::refuse(argument, "{}: {}", definition.name,
+                 fmt::format(message, std::forward<Arguments>(arguments)...));
+  }
+
+  /// The same with a message that starts at an input's name. `rest` is as in
+  /// `ArgumentError::naming`.
+  [[noreturn]] void refuse_input(std::size_t input, std::vector<std::string> rest) const {
+    rest.insert(rest.begin(), {definition.name + ": ", input_name(input)});
+    throw ArgumentError::naming(std::move(rest));
   }
 
   const FormulaDefinition definition;

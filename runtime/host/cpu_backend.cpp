@@ -43,7 +43,7 @@ class CpuExecutable : public Executable {
     std::string error;
     kernel_ = compiler_library().load_host_code(entry.code, entry.info.symbol, error);
     if (kernel_ == nullptr)
-      fail("the code of the kernel '{}' could not be loaded: {}", name_, error);
+      fail<InternalError>("the code of the kernel '{}' could not be loaded: {}", name_, error);
   }
 
   void launch(const Launch& launch) const override {

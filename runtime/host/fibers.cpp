@@ -22,10 +22,11 @@ class Stack {
                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1,
                                         0))) {
     if (memory_ == MAP_FAILED)
-      throw Error("the cpu device is out of memory for its threads' stacks");
+      throw DeviceError("the cpu device is out of memory for its threads' stacks");
     if (mprotect(memory_, guard_bytes, PROT_NONE) == 0) return;
     munmap(memory_, bytes);
-    throw Error("the cpu device has too many stacks; use fewer warps, or raise vm.max_map_count");
+    throw DeviceError(
+        "the cpu device has too many stacks; use fewer warps, or raise vm.max_map_count");
   }
   ~Stack() { munmap(memory_, bytes); }
   Stack(const Stack&) = delete;

@@ -70,7 +70,7 @@ void compare(Op op, const Mapper<T>& map) {
     case Op::less_equal: return map(std::less_equal<T>());
     case Op::greater: return map(std::greater<T>());
     case Op::greater_equal: return map(std::greater_equal<T>());
-    default: fail("internal error: the interpreter has no rule for {}", info(op).name);
+    default: fail<InternalError>("the interpreter has no rule for {}", info(op).name);
   }
 }
 

@@ -95,9 +95,9 @@ bool has_float_output(const Subject& subject) {
 }
 
 void check_options(const CheckOptions& options) {
-  if (options.dtypes.empty()) fail("check: there is no dtype to try");
+  if (options.dtypes.empty()) refuse("dtypes", "check: there is no dtype to try");
   if (!(options.min <= options.max))
-    fail("check: the range from {} to {} is empty", options.min, options.max);
+    refuse("min", "check: the range from {} to {} is empty", options.min, options.max);
 }
 
 void test_derivatives(const Formula& formula, const CheckOptions& options, Report& report) {
@@ -127,7 +127,8 @@ Report check_formula(const Formula& formula, const Reference* reference,
     if (reference != nullptr) {
       if (reference->num_inputs != forward.inputs.size() ||
           reference->num_outputs != forward.outputs.size()) {
-        fail(
+        refuse(
+            "reference",
             "check: {} takes {} tensors and gives {}, but the reference takes {} numbers and gives "
             "{}",
             formula.name(), forward.inputs.size(), forward.outputs.size(), reference->num_inputs,
@@ -168,7 +169,7 @@ Report check(const Formula& formula, const Reference& reference, const CheckOpti
 
 Report check(const Launch& launch, const Reference& reference, const CheckOptions& options) {
   check_options(options);
-  if (reference.num_inputs == 0) fail("check: the reference takes no input");
+  if (reference.num_inputs == 0) refuse("reference", "check: the reference takes no input");
   Report report{"the kernel on " + options.device.to_string(), {}};
   for (const DType dtype : options.dtypes) {
     Subject subject;

@@ -54,10 +54,9 @@ class Autotuned::State {
                        const LaunchOptions& options) {
     const Grid first_grid = grid_of(candidates_[0]);
     if (given.size() + tuned_.count() != parameters_.size()) {
-      fail_in_kernel(
-          kernel_.name(), first_grid.location,
-          fmt::format("it takes {} arguments beside the constants that are tuned, not {}",
-                      parameters_.size() - tuned_.count(), given.size()));
+      refuse("", "{}it takes {} arguments beside the constants that are tuned, not {}",
+             in_kernel(kernel_.name(), first_grid.location), parameters_.size() - tuned_.count(),
+             given.size());
     }
     const Arguments arguments = complete(given, candidates_[0]);
     const Call call(kernel_.definition(), first_grid, view(arguments));
@@ -80,7 +79,8 @@ class Autotuned::State {
   }
 
   void check_candidates(Location at) {
-    if (candidates_.empty()) fail_in_kernel(kernel_.name(), at, "autotuning needs a candidate");
+    if (candidates_.empty())
+      refuse("candidates", "{}autotuning needs a candidate", in_kernel(kernel_.name(), at));
     for (const Config& candidate : candidates_) kernel_.state().check(candidate, at);
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       const auto sets_it = [&](const Config& config) {
@@ -88,8 +88,8 @@ class Autotuned::State {
       };
       tuned_[i] = parameters_[i].is_constant() && std::ranges::any_of(candidates_, sets_it);
       if (tuned_[i] && !std::ranges::all_of(candidates_, sets_it)) {
-        fail_in_kernel(kernel_.name(), at,
-                       fmt::format("only some candidates set '{}'", parameters_[i].name));
+        refuse("candidates", "{}only some candidates set '{}'", in_kernel(kernel_.name(), at),
+               parameters_[i].name);
       }
     }
   }
@@ -99,9 +99,8 @@ class Autotuned::State {
       const auto found = std::ranges::find(parameters_, name, &Parameter::name);
       if (found == parameters_.end() ||
           (found->kind != Kind::index && found->kind != Kind::pointer)) {
-        fail_in_kernel(kernel_.name(), at,
-                       fmt::format("the size '{}' is neither an Index nor a Ptr of {}", name,
-                                   kernel_.definition().signature()));
+        refuse("sizes", "{}the size '{}' is neither an Index nor a Ptr of {}",
+               in_kernel(kernel_.name(), at), name, kernel_.definition().signature());
       }
       sizes_.set(found - parameters_.begin());
     }

@@ -54,7 +54,8 @@ void Tuner::refuse_all() const {
   for (std::size_t i = 0; i < trials_.size(); ++i) {
     causes += fmt::format("\n  {}: {}", join(result_.candidates[i].config), trials_[i].skipped);
   }
-  fail("no candidate of {} can run:{}", result_.to_string(), causes);
+  throw KernelError(kernel_.name(),
+                    fmt::format("no candidate of {} can run:{}", result_.to_string(), causes));
 }
 
 std::size_t Tuner::fallback() {

@@ -98,7 +98,7 @@ template <std::integral A, std::integral B>
 constexpr std::int64_t cdiv(A a, B b) {
   const auto dividend = static_cast<std::int64_t>(a);
   const auto divisor = static_cast<std::int64_t>(b);
-  if (divisor == 0) throw Error("cdiv: the divisor is 0");
+  if (divisor == 0) throw ArgumentError("b", "cdiv: the divisor is 0");
   if (divisor == -1) return static_cast<std::int64_t>(-static_cast<std::uint64_t>(dividend));
   const std::int64_t remainder = dividend % divisor;
   return dividend / divisor + (remainder != 0 && (remainder > 0) == (divisor > 0) ? 1 : 0);
@@ -106,7 +106,8 @@ constexpr std::int64_t cdiv(A a, B b) {
 
 /// The least power of two that is at least `n`: the smallest tile that covers `n` elements.
 constexpr std::int64_t next_power_of_2(std::int64_t n) {
-  if (n > std::int64_t{1} << 62) throw Error("next_power_of_2: the result does not fit in 64 bits");
+  if (n > std::int64_t{1} << 62)
+    throw ArgumentError("n", "next_power_of_2: the result does not fit in 64 bits");
   return n <= 1 ? 1 : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
 }
 
