@@ -42,6 +42,10 @@ struct CompileResult {
   LaunchNeeds needs;
 };
 
+/// The comments that stand around the text of an `inline_ptx`.
+inline constexpr std::string_view user_ptx_begin = "// inline_ptx";
+inline constexpr std::string_view user_ptx_end = "// end of inline_ptx";
+
 /// What the `cpu` target leaves to the runtime, with its operands. Results take their place.
 enum class HostInstruction : std::uint8_t {
   shuffle,        ///< A word, and the lane whose word is wanted.

@@ -1,5 +1,6 @@
 // Loads, stores, atomics and lists of pointers.
 #include <kiln/atomics.h>
+#include <kiln/intrinsics.h>
 #include <kiln/language.h>
 
 #include <array>
@@ -24,7 +25,8 @@ Value trace_atomic(const Checker& check, AtomicForm form, const Value& pointers,
                    const Operand& value, const Operand& mask, const Operand* expected = nullptr) {
   using Kind = AtomicForm::Kind;
   const ValueType type = check.pointer(pointers);
-  if (type.dtype.size() == 1) check.fail("it takes dtypes of 16 bits or more, not {}", type.dtype);
+  if (type.dtype.size() == 1 && form.kind < Kind::load)
+    check.fail("it takes dtypes of 16 bits or more, not {}", type.dtype);
   if (type.dtype.is_float() && form.kind >= Kind::bit_and && form.kind <= Kind::bit_xor)
     check.fail("it takes integers, not {}", type.dtype);
   if (form.order > MemoryOrder::acq_rel || form.scope > MemoryScope::system)
@@ -37,12 +39,38 @@ Value trace_atomic(const Checker& check, AtomicForm form, const Value& pointers,
                              form.pack());
 }
 
-/// A list's table is its size, and then the address and the length of each tensor, as i64.
-Value table_entry(const Checker& check, const Ptr& list, const Operand& index, int field) {
-  const Value offset =
-      check(Op::add, {check(Op::multiply, {check.index(index, "index"), 2}), 1 + field});
-  return load(check(Op::add, {pointer_cast(list, i64, index.location), offset}), index.location);
+/// Booleans are bytes in memory, of which any but 0 is true.
+Value as_numbers(const Checker& check, const Value& pointers) {
+  return check.pointer(pointers).dtype == boolean ? pointer_cast(pointers, u8, check.location())
+                                                  : pointers;
 }
+
+/// One tensor of a list. The list's table holds its size, and then the address and the length of
+/// each tensor, as i64.
+class ListEntry {
+ public:
+  ListEntry(const Checker& check, const Ptr& list, const Operand& given) : at_(check.location()) {
+    const Value index = check.index(given, "index");
+    const Value table = pointer_cast(list, i64, at_);
+    exists_ = check(Op::less, {cast(index, u64, at_), cast(load(table, at_), u64, at_)});
+    device_assert(exists_,
+                  fmt::format("the list '{}' has no tensor at this index",
+                              check.tracer().parameter_name(list)),
+                  true, at_);
+    address_ = check(Op::add, {table, check(Op::add, {check(Op::multiply, {index, 2}), 1})});
+    length_ = check(Op::add, {address_, 1});
+  }
+
+  // On a GPU, the other threads go on for a while after an assertion has failed.
+  Value address() const { return load(address_, exists_, 0, at_); }
+  Value length() const { return load(length_, exists_, 0, at_); }
+
+ private:
+  Location at_;
+  Value exists_;
+  Value address_;
+  Value length_;
+};
 
 }  // namespace
 
@@ -54,6 +82,8 @@ Value load(const Value& pointers, Location at) {
 
 Value load(const Value& pointers, const Operand& mask, const Operand& other, Cache cache,
            Location at) {
+  if (cache == Cache::uncached)
+    return load(pointers, mask, other, MemoryOrder::relaxed, MemoryScope::system, at);
   const Checker check("load", at);
   const DType dtype = check.pointer(pointers).dtype;
   check.expect_boolean(mask, "mask");
@@ -78,7 +108,42 @@ void store(const Value& pointers, const Operand& value, const Operand& mask, Loc
 
 void store(const Value& pointers, const Operand& value, const Operand& mask, Cache cache,
            Location at) {
+  if (cache == Cache::uncached)
+    return store(pointers, value, mask, MemoryOrder::relaxed, MemoryScope::system, at);
   trace_store(pointers, value, &mask, cache, at);
+}
+
+Value load(const Value& pointers, MemoryOrder order, MemoryScope scope, Location at) {
+  return load(pointers, true, 0, order, scope, at);
+}
+
+Value load(const Value& pointers, const Operand& mask, const Operand& other, MemoryOrder order,
+           MemoryScope scope, Location at) {
+  const Checker check("load", at);
+  if (order != MemoryOrder::relaxed && order != MemoryOrder::acquire)
+    check.fail("its order is relaxed or acquire");
+  const DType dtype = check.pointer(pointers).dtype;
+  const Shape shape = check.common_shape(std::array<Operand, 3>{pointers, mask, other});
+  const Value found = trace_atomic(check, {AtomicForm::Kind::load, order, scope},
+                                   check.broadcast(as_numbers(check, pointers), shape), 0, mask);
+  return check.emit(Op::where,
+                    {check.fit_mask(mask, shape), check.convert(found, dtype),
+                     check.convert(other, dtype, shape)},
+                    {dtype, shape});
+}
+
+void store(const Value& pointers, const Operand& value, MemoryOrder order, MemoryScope scope,
+           Location at) {
+  store(pointers, value, true, order, scope, at);
+}
+
+void store(const Value& pointers, const Operand& value, const Operand& mask, MemoryOrder order,
+           MemoryScope scope, Location at) {
+  const Checker check("store", at);
+  if (order != MemoryOrder::relaxed && order != MemoryOrder::release)
+    check.fail("its order is relaxed or release");
+  trace_atomic(check, {AtomicForm::Kind::store, order, scope}, as_numbers(check, pointers),
+               check.convert(value, check.pointer(pointers).dtype), mask);
 }
 
 void prefetch(const Value& pointers, const Operand& mask, Location at) {
@@ -112,13 +177,13 @@ Value PtrList::size(Location at) const { return load(pointer_cast(table_, i64, a
 
 Ptr PtrList::operator[](const Operand& index) const {
   const Checker check("PtrList", index.location);
-  const Value address = table_entry(check, table_, index, 0);
-  return check.emit(Op::list_item, {table_, address, table_entry(check, table_, index, 1)},
+  const ListEntry entry(check, table_, index);
+  return check.emit(Op::list_item, {table_, entry.address(), entry.length()},
                     check.type_of(table_));
 }
 
 Value PtrList::numel(const Operand& index) const {
-  return table_entry({"PtrList::numel", index.location}, table_, index, 1);
+  return ListEntry({"PtrList::numel", index.location}, table_, index).length();
 }
 
 }  // namespace kiln

@@ -1,10 +1,17 @@
 // What a trace says about its parameters.
+#include <kiln/atomics.h>
 #include <kiln/trace.h>
 
 #include <algorithm>
 
 namespace kiln {
 namespace {
+
+/// Whether the node is that access, in its plain or its ordered form.
+bool is(const Node& node, Op plain, AtomicForm::Kind ordered) {
+  return node.op == plain ||
+         (node.op == Op::atomic && AtomicForm::unpack(node.immediate).kind == ordered);
+}
 
 /// Follows the parameters through the arithmetic that builds addresses.
 class AddressAnalysis {
@@ -69,8 +76,9 @@ class AddressAnalysis {
       case Op::load:
       case Op::store:
       case Op::atomic:
-        if (node.op != Op::store) read |= origins_[node.operands[0]].bases;
-        if (node.op != Op::load) written |= origins_[node.operands[0]].bases;
+        if (!is(node, Op::store, AtomicForm::Kind::store)) read |= origins_[node.operands[0]].bases;
+        if (!is(node, Op::load, AtomicForm::Kind::load))
+          written |= origins_[node.operands[0]].bases;
         strides |= origins_[node.operands[0]].factors;
         break;
       case Op::inline_ptx:

@@ -68,6 +68,11 @@ Value Tracer::value_of(ValueId id) const {
   return value;
 }
 
+std::string_view Tracer::parameter_name(const Value& value) const {
+  if (value.id_ >= trace_.arguments.size()) return {};
+  return trace_.arguments[value.id_].name;
+}
+
 Value Tracer::add_value(const ValueType& type) {
   trace_.types.push_back(type);
   scope_of_.push_back(scope().number);

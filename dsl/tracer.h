@@ -91,6 +91,8 @@ class Tracer {
   bool is_visible(const Value& value) const;
   static ValueId id_of(const Value& value) { return value.id_; }
   Value value_of(ValueId id) const;
+  /// The name of the kernel's parameter that the value is; empty if it is none.
+  std::string_view parameter_name(const Value& value) const;
 
   /// The innermost one.
   Scope& scope() { return scopes_.back(); }

@@ -1,5 +1,6 @@
 // An activation of one tensor times another.
 #include <kiln/kiln.h>
+
 #include "kernels/support.h"
 
 namespace kiln::ops {

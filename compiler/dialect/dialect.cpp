@@ -1,12 +1,13 @@
 #include "compiler/dialect/dialect.h"
 
+#include <kiln/atomics.h>
+
+#include "compiler/dialect/dialect.cpp.inc"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/Matchers.h"
-
-#include "compiler/dialect/dialect.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "compiler/dialect/types.cpp.inc"
 #define GET_ATTRDEF_CLASSES
@@ -209,6 +210,12 @@ bool onlyReads(Operation* access) { return isa<LoadOp, CopyAsyncOp>(access); }
 bool isDisjointAccess(Operation* op) {
   if (auto load = dyn_cast<LoadOp>(op)) return load.getDisjoint();
   return isa<StoreOp>(op) && cast<StoreOp>(op).getDisjoint();
+}
+
+bool ordersOthers(Operation* op) {
+  auto atomic = dyn_cast<AtomicOp>(op);
+  return atomic &&
+         ::kiln::AtomicForm::unpack(atomic.getForm()).order != ::kiln::MemoryOrder::relaxed;
 }
 
 Value accessedPointers(Operation* op) {

@@ -83,6 +83,8 @@ bool onlyAccumulates(DotOp dot);
 Value accessedPointers(Operation* op);
 bool onlyReads(Operation* access);
 bool isDisjointAccess(Operation* op);
+/// Whether it is an atomic that acquires or releases.
+bool ordersOthers(Operation* op);
 
 llvm::hash_code hash_value(const LinearLayout& layout);
 

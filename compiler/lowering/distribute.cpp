@@ -137,8 +137,10 @@ class Distribution {
     if (!isa<ShareOp>(share->getNextNode())) publishMatrices();
   }
 
+  /// Follows the writes to matrices, or the wait for the copies that make them. That wait covers
+  /// only a thread's own copies, and the barrier also frees the slot that is refilled next.
   void publishMatrices() {
-    if (hasWgmma_) hopper::fenceSharedWrites(emit_);
+    if (hasWgmma_) hopper::fenceShared(emit_);
     thread_->barrier();
   }
 

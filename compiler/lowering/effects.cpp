@@ -74,6 +74,8 @@ Registers lowerAtomic(Communication& program, const Target& target, AtomicOp op)
     results.push_back((old ? *old : byCompareAndSwap(program, target, atomic, live))
                           .bitcast(values.scalarType(op.getType())));
   }
+  // Only the owner has accessed memory. Threads that each read a flag could see different values,
+  // and would then part ways at a branch.
   if (layout.redundantThreadBits() == 0 || op->use_empty()) return results;
   return throughSharedMemory(program, results, layout, layout);
 }

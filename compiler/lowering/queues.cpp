@@ -19,6 +19,15 @@ dsl::TensorMap::Term termOf(Value value) {
   return {.constant = constant.getSExtValue()};
 }
 
+/// Whether anything but `wgmma` reads the matrices that come from this value.
+bool isReadByThreads(Value value) {
+  return llvm::any_of(value.getUsers(), [](Operation* user) {
+    if (isa<TakeOp, SlotOp, TransposeSharedOp>(user)) return isReadByThreads(user->getResult(0));
+    auto dot = dyn_cast<DotOp>(user);
+    return dot ? dot.getUnit() != kWgmma : isa<ReadSharedOp>(user);
+  });
+}
+
 }  // namespace
 
 // Warps take registers in fours. So beside large accumulators, even one more warp leaves too few;
@@ -91,7 +100,13 @@ void Queues::split(const Roles& roles, function_ref<void()> producer) {
   auto branch = scf::IfOp::create(emit, warp < numWarps, /*withElseRegion=*/true);
   emit.setInsertionPoint(branch.elseYield());
   if (roles.registersAtEntry != 0) hopper::setRegisters(emit, kRegistersOfProducer, false);
-  emit.when(equal(warp, numWarps), [&] { emit.when(hopper::elect(emit), producer); });
+  emit.when(equal(warp, numWarps), [&] {
+    emit.when(hopper::elect(emit), [&] {
+      // A kernel's start orders both proxies after the kernel before it, but PDL's wait names none.
+      hopper::fenceGlobal(emit);
+      producer();
+    });
+  });
   emit.setInsertionPoint(branch.thenYield());
   if (roles.registersAtEntry != 0) hopper::setRegisters(emit, roles.registersOfConsumers, true);
 }
@@ -143,6 +158,9 @@ Expr Queues::take(TakeOp op) {
 void Queues::release(ReleaseOp op) {
   const Queue& queue = queues_.at(op.getQueue());
   const Expr condition = program_.values.get(op.getCondition(), 0);
+  // Without the fence, TMA can refill the slot before an `ld.shared` or `ldmatrix` has read it. A
+  // `wgmma` that reads it has been waited for already.
+  if (isReadByThreads(op.getQueue())) hopper::fenceShared(program_.emit);
   hopper::arriveAsWarp(emptyBarrier(queue, advance(queue, queue.released, condition)[0]), condition,
                        program_.values.threadId());
 }
@@ -168,6 +186,7 @@ void Queues::passTurn(PassTurnOp op) {
   const Queue& queue = queues_.at(op.getQueue());
   const Expr other = program_.thread.team() ^ 1;
   const Expr passes = program_.values.get(op.getCondition(), 0);
+  // The arrival releases the mailbox, which is written again only once the turn has come back.
   program_.emit.when(passes & program_.values.hasNoneOf(~0U), [&] {
     program_.write(mailbox(queue, other), other.constant(0), read(queue.next));
   });

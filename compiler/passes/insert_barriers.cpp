@@ -69,14 +69,57 @@ class Accesses {
   std::optional<ExclusiveAccess> common_;
 };
 
-struct Pending {
-  Accesses reads;
-  Accesses writes;
+/// What has happened since the last barrier.
+class Pending {
+ public:
+  /// An atomic's order covers the accesses of the whole program, because barriers are cumulative:
+  /// one before it puts all threads' accesses ahead of its release, and one after it puts them
+  /// behind its acquire. So an atomic is never exclusive.
+  ///
+  /// The promise of `DisjointLanes` is about what its stores write. It says nothing of a plain
+  /// store to what its loads read, nor of when another program may see its stores.
+  bool needsBarrier(Operation* op, const std::optional<ExclusiveAccess>& access) const {
+    const bool isWrite = !onlyReads(op);
+    if (isExempt(op)) return isWrite ? hasOrdered_ : plainWrites_.mayCrossThreads(access);
+    if (writes_.mayCrossThreads(access) || (isWrite && reads_.mayCrossThreads(access))) return true;
+    if (ordersOthers(op) && hasExemptWrites_) return true;
+    return isWrite && !isDisjointAccess(op) && exemptReads_.mayCrossThreads(access);
+  }
+
+  void add(Operation* op, const std::optional<ExclusiveAccess>& access) {
+    if (onlyReads(op)) return (isExempt(op) ? exemptReads_ : reads_).add(access);
+    hasOrdered_ = hasOrdered_ || ordersOthers(op);
+    hasExemptWrites_ = hasExemptWrites_ || isExempt(op);
+    if (!isExempt(op)) writes_.add(access);
+    if (!isDisjointAccess(op)) plainWrites_.add(access);
+  }
+
+  void addRound(const Pending& round) {
+    for (const auto member :
+         {&Pending::reads_, &Pending::writes_, &Pending::exemptReads_, &Pending::plainWrites_})
+      (this->*member).addRound(round.*member);
+    hasOrdered_ = hasOrdered_ || round.hasOrdered_;
+    hasExemptWrites_ = hasExemptWrites_ || round.hasExemptWrites_;
+  }
+
+ private:
+  /// Whether it is disjoint, and each of its lanes is held by one thread.
+  static bool isExempt(Operation* op) {
+    return isDisjointAccess(op) && !needsOwner(accessedPointers(op));
+  }
+
+  /// These two leave out what is exempt.
+  Accesses reads_;
+  Accesses writes_;
+  Accesses exemptReads_;
+  /// The writes that are not disjoint.
+  Accesses plainWrites_;
+  bool hasExemptWrites_ = false;
+  bool hasOrdered_ = false;
 };
 
 /// Returns what is pending at the block's end.
 Pending insertBarriers(Block& block, Pending pending, const AxisAnalysis& axes) {
-  auto& [reads, writes] = pending;
   OpBuilder builder = OpBuilder::atBlockBegin(&block);
   for (Operation& op : block) {
     if (isa<BarrierOp>(op)) pending = {};
@@ -85,26 +128,21 @@ Pending insertBarriers(Block& block, Pending pending, const AxisAnalysis& axes) 
       for (int pass = isa<scf::IfOp>(op) ? 1 : 0; pass < 2; ++pass) {
         for (Region& region : op.getRegions()) {
           if (region.empty() || llvm::hasSingleElement(region.front())) continue;
-          const Pending round = insertBarriers(region.front(), pending, axes);
-          reads.addRound(round.reads);
-          writes.addRound(round.writes);
+          pending.addRound(insertBarriers(region.front(), pending, axes));
         }
       }
       builder.setInsertionPointAfter(&op);
     }
     const Value pointers = accessedPointers(&op);
-    if (!pointers || (isDisjointAccess(&op) && !needsOwner(pointers))) continue;
-
-    // An atomic orders the accesses of the whole program, so it has a barrier on either side.
+    if (!pointers) continue;
     const std::optional<ExclusiveAccess> access =
         isa<AtomicOp>(op) ? std::nullopt : asExclusive(pointers, axes);
-    const bool isWrite = !onlyReads(&op);
-    if (writes.mayCrossThreads(access) || (isWrite && reads.mayCrossThreads(access))) {
+    if (pending.needsBarrier(&op, access)) {
       // As early as it can go: there, warps have not yet drifted apart waiting for their loads.
       BarrierOp::create(builder, op.getLoc());
       pending = {};
     }
-    (isWrite ? writes : reads).add(access);
+    pending.add(&op, access);
     builder.setInsertionPointAfter(&op);
   }
   return pending;

@@ -23,6 +23,7 @@ unsigned stagesAskedOf(scf::ForOp loop) {
   return asked ? asked.getInt() : 0;
 }
 
+/// A load must not run ahead of a write, nor of an atomic or an ordered load that may guard it.
 bool mayPipeline(scf::ForOp loop) {
   const auto wanted = [&] { return stagesAskedOf(loop) > 1 || !loop.getOps<ShareOp>().empty(); };
   const auto writes = [](Operation* op) { return failure(isa<StoreOp, AtomicOp>(op)); };
@@ -103,7 +104,7 @@ class Pipeliner {
     SmallVector<Slice> addresses;
     const auto loads = llvm::to_vector(loop.getOps<LoadOp>());
     for (LoadOp load : llvm::reverse(loads)) {
-      if (getElementTypeOrSelf(load.getType()).isInteger(1) || isUncached(load) ||
+      if (getElementTypeOrSelf(load.getType()).isInteger(1) ||
           llvm::any_of(addresses, [&](const Slice& slice) { return slice.contains(load); }))
         continue;
       ShareOp share = shareOf(load, plan.numStages != 0, axes);

@@ -23,10 +23,6 @@ namespace mlir::kiln {
 
 inline LoadOp loadOf(ShareOp share) { return share.getSource().getDefiningOp<LoadOp>(); }
 
-inline bool isUncached(LoadOp load) {
-  return static_cast<::kiln::Cache>(load.getCache()) == ::kiln::Cache::uncached;
-}
-
 /// Some loads of one loop. Each has no user but a `share`.
 struct Stream {
   scf::ForOp loop;

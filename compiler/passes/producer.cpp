@@ -35,8 +35,7 @@ BlockOp blockOf(ShareOp share) { return loadOf(share).getPointers().getDefiningO
 /// The producer does not wait with the others, so it would read what a flag still guards.
 bool mayWaitForFlag(func::FuncOp kernel) {
   const auto visit = [](Operation* op) -> WalkResult {
-    auto load = dyn_cast<LoadOp>(op);
-    return failure(load ? isUncached(load) : isa<AtomicOp>(op) && !op->use_empty());
+    return failure(isa<AtomicOp>(op) && !op->use_empty());
   };
   return kernel.walk(visit).wasInterrupted();
 }

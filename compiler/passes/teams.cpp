@@ -15,12 +15,14 @@ namespace {
 /// The kernel's one `take`, if its loop is directly in one that the teams can share out.
 TakeOp takeToShare(func::FuncOp kernel) {
   SmallVector<TakeOp> takes;
-  bool usesOwnMatrices = false;
+  // An atomic's order covers the whole program, but a team's barriers cover only that team.
+  bool needsWholeProgram = false;
   kernel.walk([&](Operation* op) {
     if (auto take = dyn_cast<TakeOp>(op)) takes.push_back(take);
-    usesOwnMatrices = usesOwnMatrices || isa<ShareOp, CopyAsyncOp>(op);
+    needsWholeProgram = needsWholeProgram || isa<ShareOp, CopyAsyncOp>(op) || ordersOthers(op);
   });
-  if (takes.size() != 1 || usesOwnMatrices || numWarpsOf(kernel) != kWarpsPerGroup) return nullptr;
+  if (takes.size() != 1 || needsWholeProgram || numWarpsOf(kernel) != kWarpsPerGroup)
+    return nullptr;
   auto tiles = dyn_cast<scf::ForOp>(takes[0]->getParentOp()->getParentOp());
   if (!tiles || !tiles->hasAttr(kIndependentAttr) || tiles->getParentOp() != kernel ||
       tiles.getNumResults() != 0 || !matchPattern(tiles.getLowerBound(), m_Zero()) ||

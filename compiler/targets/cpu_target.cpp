@@ -78,8 +78,20 @@ class CpuThread : public Thread {
   }
 
   std::optional<Expr> atomic(const Atomic& atomic, Expr predicate) override {
-    if (atomic.form.kind != dsl::AtomicForm::Kind::cas) return std::nullopt;
-    const Value address = redirect(atomic.address, atomic.value.width() / 8, predicate);
+    using Kind = dsl::AtomicForm::Kind;
+    if (atomic.form.kind < Kind::cas) return std::nullopt;
+    const unsigned bytes = atomic.value.width() / 8;
+    const Value address = redirect(atomic.address, bytes, predicate);
+    if (atomic.form.kind == Kind::load) {
+      auto read = LLVM::LoadOp::create(emit_, atomic.value.getType(), address, bytes);
+      read.setOrdering(LLVM::AtomicOrdering::seq_cst);
+      return select(predicate, emit_(read), 0);
+    }
+    if (atomic.form.kind == Kind::store) {
+      LLVM::StoreOp::create(emit_, atomic.value, address, bytes)
+          .setOrdering(LLVM::AtomicOrdering::seq_cst);
+      return atomic.value.constant(0);
+    }
     const Expr both = emit_.make<LLVM::AtomicCmpXchgOp>(address, atomic.expected, atomic.value,
                                                         LLVM::AtomicOrdering::seq_cst,
                                                         LLVM::AtomicOrdering::seq_cst);

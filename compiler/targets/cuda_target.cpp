@@ -1,3 +1,4 @@
+#include "compiler/interface.h"
 #include "compiler/targets/cuda_thread.h"
 #include "compiler/targets/inline_ptx.h"
 #include "compiler/targets/libdevice.h"
@@ -16,13 +17,16 @@ constexpr unsigned kRegistersPerProgram = 65536;
 
 struct Architecture {
   unsigned capability;  ///< 90 for sm_90.
-  unsigned ptx;         ///< The lowest PTX version that has all that Kiln emits for it.
+  unsigned ptx;         ///< The first PTX version that has it.
   unsigned sharedKiB;   ///< For one program.
 };
 
 constexpr Architecture kArchitectures[] = {
-    {75, 63, 64},   {80, 70, 163},  {86, 71, 99},   {87, 74, 163}, {89, 81, 99}, {90, 78, 227},
-    {100, 86, 227}, {103, 88, 227}, {110, 90, 227}, {120, 87, 99}, {121, 88, 99}};
+    {75, 63, 64},  {80, 70, 163},  {86, 71, 99},   {87, 74, 163},  {88, 90, 99},  {89, 78, 99},
+    {90, 78, 227}, {100, 86, 227}, {103, 88, 227}, {110, 90, 227}, {120, 87, 99}, {121, 88, 99}};
+
+/// Every driver that Kiln supports takes this version, so a user's PTX may have all that is in it.
+constexpr unsigned kLeastPtx = 83;
 constexpr unsigned kTensorMapBytes = 128;
 
 Expr instruction(const Twine& name, Type type, ArrayRef<Expr> operands) {
@@ -78,7 +82,7 @@ class CudaTarget : public Target {
   }
 
   std::unique_ptr<Thread> enterKernel(Emitter& emit) const override {
-    return makeCudaThread(emit, architecture_.capability);
+    return makeCudaThread(emit, architecture_.capability, abilities().sharedBytes);
   }
 
   std::optional<Pair> narrow(const Pair& x, FloatType to) const override {
@@ -119,7 +123,13 @@ class CudaTarget : public Target {
     InlinePtx ptx(emit);
     ptx.result(type.isF64() ? emit.getI64Type() : type);
     for (const Expr input : inputs) ptx.operand(input.getType().isF64() ? input.bits() : input);
-    return emit(ptx.emitPure(text)[0]).bitcast(type);
+    // The braces give each element's copy its own names.
+    const std::string block =
+        ("{ " + Twine(dsl::user_ptx_begin) + "\n" + text + "\n} " + dsl::user_ptx_end).str();
+    // What may read memory has to stay behind PDL's wait.
+    const bool reads = llvm::any_of(
+        inputs, [](Expr input) { return isa<LLVM::LLVMPointerType>(input.getType()); });
+    return emit((reads ? ptx.emitOrdered(block) : ptx.emitPure(block))[0]).bitcast(type);
   }
 
   Expr call(StringRef function, ArrayRef<Expr> operands) const override {
@@ -131,9 +141,10 @@ class CudaTarget : public Target {
   }
 
   MachineDescription machine() const override {
-    if (forOneChip_) return {"nvptx64-nvidia-cuda", "sm_90a", "+ptx80", /*loadsAssembly=*/true};
-    return {"nvptx64-nvidia-cuda", "sm_" + std::to_string(architecture_.capability),
-            "+ptx" + std::to_string(architecture_.ptx), /*loadsAssembly=*/true};
+    return {"nvptx64-nvidia-cuda",
+            "sm_" + std::to_string(architecture_.capability) + (forOneChip_ ? "a" : ""),
+            "+ptx" + std::to_string(std::max(architecture_.ptx, kLeastPtx)),
+            /*loadsAssembly=*/true};
   }
 
   llvm::Error complete(llvm::Module& module) const override {
@@ -156,7 +167,7 @@ class CudaTarget : public Target {
 
   /// ptxas 13.0 widens a 16-bit negation to 32 bits and forgets that it wraps, so -(-32768), and
   /// the -(-128) of an i8, come out positive. LLVM makes such negations out of many operations, so
-  /// they are replaced in its output.
+  /// they are replaced in its output. A user's PTX stays as it was written.
   std::string finishCode(std::string ptx) const override {
     const std::pair<llvm::Regex, StringRef> rewrites[] = {
         {llvm::Regex(R"(neg\.s16[[:space:]]+(.+), (.+);)"), R"(mul.lo.s16 \1, \2, -1;)"},
@@ -164,9 +175,12 @@ class CudaTarget : public Target {
         {llvm::Regex(R"(abs\.s16[[:space:]]+(.+), (.+);)"),
          R"({ .reg .b32 w; cvt.s32.s16 w, \2; abs.s32 w, w; cvt.u16.u32 \1, w; })"}};
     std::string result;
+    bool isUsers = false;
     for (const StringRef line : llvm::split(StringRef(ptx).rtrim(), '\n')) {
+      isUsers =
+          line.ends_with(dsl::user_ptx_begin) || (isUsers && !line.ends_with(dsl::user_ptx_end));
       std::string text = line.str();
-      if (line.contains(".s16")) {
+      if (!isUsers && line.contains(".s16")) {
         for (const auto& [pattern, replacement] : rewrites) text = pattern.sub(replacement, text);
       }
       result += text + '\n';

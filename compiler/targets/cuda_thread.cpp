@@ -15,6 +15,13 @@ std::string spell(Enum value, std::initializer_list<const char*> names) {
   return names.begin()[static_cast<size_t>(value) % names.size()];
 }
 
+/// The order and the scope of an `atom`, `ld` or `st`. Only an access that has them is "strong" in
+/// PTX's memory model: one with just a cache operator, such as `.cv`, may be moved or dropped.
+std::string strength(const dsl::AtomicForm& form) {
+  return spell(form.order, {".relaxed", ".acquire", ".release", ".acq_rel"}) +
+         spell(form.scope, {".cta", ".gpu", ".sys"}) + ".global";
+}
+
 /// The operation and type of PTX's `atom`; empty if it has none.
 std::string atomicName(const Atomic& atomic, unsigned capability) {
   using Kind = dsl::AtomicForm::Kind;
@@ -31,8 +38,8 @@ std::string atomicName(const Atomic& atomic, unsigned capability) {
 
 class CudaThread : public Thread {
  public:
-  CudaThread(Emitter& emit, unsigned capability)
-      : emit_(emit), entry_(emit.getBlock()), capability_(capability) {}
+  CudaThread(Emitter& emit, unsigned capability, unsigned sharedLimit)
+      : emit_(emit), entry_(emit.getBlock()), capability_(capability), sharedLimit_(sharedLimit) {}
 
   Expr argument(unsigned index, Type) override { return emit_(entry_->getArgument(index)); }
   Expr threadId() override { return specialRegister("tid", 0); }
@@ -52,6 +59,8 @@ class CudaThread : public Thread {
     return emit_(warpId_);
   }
 
+  /// All threads of a program take the same way through its loops and branches, as the `aligned`
+  /// form needs. That holds because each value is the same in every thread that has a copy of it.
   void barrier() override {
     const auto number = [&](unsigned value) { return emit_.constant(emit_.getI32Type(), value); };
     const auto call = [&](StringRef form, ValueRange operands) {
@@ -106,9 +115,9 @@ class CudaThread : public Thread {
     }
     for (unsigned i = 0; predicate && i < count; ++i) ptx.initialise(i, inRegister(fallback[i]));
     const std::string guard = ptx.guard(predicate);
-    Words words = ptx.emitOrdered(guard + "ld.global" + spell(cache, {"", ".cg", ".cs", ".cv"}) +
-                                  suffix(bytes) + " " + list(registers) + ", [" +
-                                  ptx.operand(address) + "];");
+    Words words =
+        ptx.emitOrdered(guard + "ld.global" + spell(cache, {"", ".cg", ".cs"}) + suffix(bytes) +
+                        " " + list(registers) + ", [" + ptx.operand(address) + "];");
     words[0] = emit_(words[0]).resize(type.getWidth());
     return words;
   }
@@ -119,8 +128,8 @@ class CudaThread : public Thread {
     SmallVector<std::string> registers;
     for (const Value word : words) registers.push_back(ptx.operand(inRegister(word)));
     const std::string guard = ptx.guard(predicate);
-    ptx.emitOrdered(guard + "st.global" + spell(cache, {"", ".cg", ".cs", ".wt"}) + suffix(bytes) +
-                    " [" + ptx.operand(address) + "], " + list(registers) + ";");
+    ptx.emitOrdered(guard + "st.global" + spell(cache, {"", ".cg", ".cs"}) + suffix(bytes) + " [" +
+                    ptx.operand(address) + "], " + list(registers) + ";");
   }
 
   void prefetch(Value address, Value predicate) override {
@@ -130,6 +139,7 @@ class CudaThread : public Thread {
   }
 
   std::optional<Expr> atomic(const Atomic& atomic, Expr predicate) override {
+    if (atomic.form.kind > dsl::AtomicForm::Kind::cas) return loadOrStore(atomic, predicate);
     const std::string name = atomicName(atomic, capability_);
     if (name.empty()) return std::nullopt;
     InlinePtx ptx(emit_);
@@ -140,10 +150,8 @@ class CudaThread : public Thread {
       operands += ptx.operand(atomic.expected) + ", ";
     operands += ptx.operand(atomic.value);
     const std::string guard = ptx.guard(predicate);
-    return emit_(ptx.emitOrdered(
-        guard + "atom." + spell(atomic.form.order, {"relaxed", "acquire", "release", "acq_rel"}) +
-        spell(atomic.form.scope, {".cta", ".gpu", ".sys"}) + ".global." + name + " " + operands +
-        ";")[0]);
+    return emit_(ptx.emitOrdered(guard + "atom" + strength(atomic.form) + "." + name + " " +
+                                 operands + ";")[0]);
   }
 
   SmallVector<Expr> loadMatrices(Expr offset, unsigned count, bool transposed) override {
@@ -216,14 +224,37 @@ class CudaThread : public Thread {
   void endSetUp() override { endOfSetUp_ = &entry_->back(); }
 
   void finish() override {
-    if (capability_ >= 90) insertDependentLaunch(emit_, *entry_, endOfSetUp_, wideLoads_);
-    if (sharedBytes_ <= kStaticSharedBytes) return;
+    // A launch without PDL needs room for one more byte.
+    if (capability_ >= 90)
+      insertDependentLaunch(emit_, *entry_, endOfSetUp_, wideLoads_, sharedBytes_ < sharedLimit_);
+    if (sharedBytes_ < kStaticSharedBytes) return;
     emit_.module()->setAttr(kDynamicSharedAttr, emit_.getI32IntegerAttr(sharedBytes_));
     shared_.setGlobalType(LLVM::LLVMArrayType::get(emit_.getI8Type(), 0));
     shared_.setLinkage(LLVM::Linkage::External);
   }
 
  private:
+  /// The element is one access of its own width, so that no reader sees half of it.
+  Expr loadOrStore(const Atomic& atomic, Expr predicate) {
+    const std::string form = strength(atomic.form) + ".b" + std::to_string(atomic.value.width());
+    const Expr zero = atomic.value.constant(0);
+    InlinePtx ptx(emit_);
+    if (atomic.form.kind == dsl::AtomicForm::Kind::store) {
+      const std::string value = ptx.operand(inRegister(atomic.value));
+      const std::string guard = ptx.guard(predicate);
+      ptx.emitOrdered(guard + "st" + form + " [" + ptx.operand(atomic.address) + "], " + value +
+                      ";");
+      return zero;
+    }
+    const Value otherwise = inRegister(zero);
+    const std::string result = ptx.result(otherwise.getType());
+    ptx.initialise(0, otherwise);
+    const std::string guard = ptx.guard(predicate);
+    return emit_(ptx.emitOrdered(guard + "ld" + form + " " + result + ", [" +
+                                 ptx.operand(atomic.address) + "];")[0])
+        .resize(zero.width());
+  }
+
   Expr specialRegister(StringRef name, unsigned axis) {
     return callIntrinsic(emit_, "nvvm.read.ptx.sreg." + name + "." + Twine("xyz"[axis]),
                          emit_.getI32Type());
@@ -259,6 +290,7 @@ class CudaThread : public Thread {
   Emitter& emit_;
   Block* entry_;
   unsigned capability_;
+  unsigned sharedLimit_;
   SmallVector<WideLoad> wideLoads_;
   LLVM::GlobalOp shared_;
   unsigned sharedBytes_ = 0;
@@ -269,8 +301,8 @@ class CudaThread : public Thread {
 
 }  // namespace
 
-std::unique_ptr<Thread> makeCudaThread(Emitter& emit, unsigned capability) {
-  return std::make_unique<CudaThread>(emit, capability);
+std::unique_ptr<Thread> makeCudaThread(Emitter& emit, unsigned capability, unsigned sharedLimit) {
+  return std::make_unique<CudaThread>(emit, capability, sharedLimit);
 }
 
 }  // namespace mlir::kiln

@@ -48,7 +48,7 @@ bool hoist(Value value, Operation* point, unsigned& budget) {
 }  // namespace
 
 void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
-                           ArrayRef<WideLoad> loads) {
+                           ArrayRef<WideLoad> loads, bool triggers) {
   const OpBuilder::InsertionGuard guard(emit);
   const Block::iterator firstAccess =
       std::find_if(endOfSetUp != nullptr ? std::next(endOfSetUp->getIterator()) : entry.begin(),
@@ -66,7 +66,10 @@ void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
     }
   }
   InlinePtx(emit).emitOrdered("griddepcontrol.wait;");
-  InlinePtx(emit).emitOrdered("griddepcontrol.launch_dependents;");
+  if (!triggers) return;
+  const Expr bytes = callIntrinsic(emit, "nvvm.read.ptx.sreg.dynamic_smem_size", emit.getI32Type());
+  InlinePtx trigger(emit);
+  trigger.emitOrdered(trigger.guard(equal(bytes & 1, 0)) + "griddepcontrol.launch_dependents;");
 }
 
 }  // namespace mlir::kiln

@@ -1,6 +1,10 @@
 // Programmatic dependent launch lets a kernel start while the one before it still runs. Every
 // program then waits for that kernel before it reads or writes, and only afterwards lets the next
-// one start. In an ordinary launch both steps do nothing.
+// one start, so that the order of a chain is transitive.
+//
+// In an ordinary launch the wait does nothing, but the second step would still let a dependent
+// kernel start early. So such a launch asks for an odd number of bytes of dynamic shared memory,
+// and the kernel then skips that step. This takes neither a variant nor a parameter.
 //
 // The time before the wait is used too: a thread computes its addresses, and asks for their lines
 // to be brought into the L2 cache. That reads no value. All writes go through L2, so a line that
@@ -18,8 +22,9 @@ struct WideLoad {
 };
 
 /// `loads` are the wide loads of the kernel's entry block, which may be prefetched. What stands up
-/// to `endOfSetUp`, if there is one, need not wait.
+/// to `endOfSetUp`, if there is one, need not wait. Without `triggers`, the next kernel never
+/// starts early.
 void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
-                           ArrayRef<WideLoad> loads);
+                           ArrayRef<WideLoad> loads, bool triggers);
 
 }  // namespace mlir::kiln

@@ -35,9 +35,9 @@ Expr descriptorOf(const Matrix& matrix) {
 
 }  // namespace
 
-void fenceSharedWrites(Emitter& emit) {
-  instruction(emit).emitOrdered("fence.proxy.async.shared::cta;");
-}
+void fenceShared(Emitter& emit) { instruction(emit).emitOrdered("fence.proxy.async.shared::cta;"); }
+
+void fenceGlobal(Emitter& emit) { instruction(emit).emitOrdered("fence.proxy.async.global;"); }
 
 void fenceRegisters(MutableArrayRef<Expr> registers) {
   update(registers[0].emitter(), registers,
@@ -80,7 +80,7 @@ void initialiseBarrier(Expr address, unsigned arrivals, Value predicate) {
 }
 
 void publishBarriers(Emitter& emit) {
-  fenceSharedWrites(emit);
+  fenceShared(emit);
   instruction(emit).emitOrdered("bar.sync 0;");
 }
 

@@ -1,5 +1,11 @@
-// The instructions that only compute capability 9.0 is given: `wgmma`, the copy engine (TMA) and
-// the barriers that count its bytes. No other target has `Abilities::hopper`.
+// The instructions that only compute capability 9.0 is given: `wgmma`, TMA and the mbarriers that
+// count its bytes. No other target has `Abilities::hopper`.
+//
+// TMA and `wgmma` access memory through the async proxy, and all other instructions through the
+// generic proxy. Barriers order accesses only within a proxy. So a generic access, be it a write or
+// a read, needs a proxy fence in its own thread before the barrier that lets an async access to the
+// same bytes begin. The other direction needs none: the completion of a copy or of a `wgmma`
+// includes that fence.
 //
 // An address here is an i32 in the shared window, as `Thread::sharedAddress` gives it.
 #pragma once
@@ -8,8 +14,10 @@
 
 namespace mlir::kiln::hopper {
 
-/// Lets the tensor cores and the copy engine see what this thread has written to shared memory.
-void fenceSharedWrites(Emitter& emit);
+/// Orders this thread's earlier reads and writes of shared memory before the async proxy's.
+void fenceShared(Emitter& emit);
+/// The same for the writes to global memory that this thread has seen.
+void fenceGlobal(Emitter& emit);
 
 /// One operand of `wgmma` in shared memory.
 struct Matrix {
@@ -19,7 +27,7 @@ struct Matrix {
   bool alongK;
 };
 
-/// Orders earlier writes to those registers before the next `multiply`.
+/// Orders earlier writes to those registers before the next `multiply`, which reads them later.
 void fenceRegisters(MutableArrayRef<Expr> registers);
 /// Starts to add a product with 64 rows, and two columns for each register, to `sums`. `words` are
 /// the fragment of A, if that is not in shared memory.
@@ -30,12 +38,14 @@ void commitProducts(Emitter& emit);
 void awaitProducts(Emitter& emit, unsigned pending, MutableArrayRef<Expr> sums = {});
 
 void initialiseBarrier(Expr address, unsigned arrivals, Value predicate);
-/// For all threads of the program, its producer included, once the barriers are initialised.
+/// For all threads of the program, its producer included, once the barriers are initialised. That
+/// is a generic write, which TMA will go on from.
 void publishBarriers(Emitter& emit);
-/// One arrival for the warp, once all of its lanes are here.
+/// One arrival for the warp. The lanes meet first, so that its release covers all of them.
 void arriveAsWarp(Expr address, Expr predicate, Expr threadId);
 void arriveExpecting(Expr address, unsigned bytes);
-/// Waits for the end of the phase with that parity.
+/// Waits for the end of the phase with that parity, and acquires what its arrivals have released.
+/// A parity tells only two phases apart, so the waiter must never be two behind.
 void awaitPhase(Expr address, Expr parity);
 
 void prefetchMap(Expr map, Value predicate);

@@ -94,7 +94,7 @@ class Thread {
                      dsl::Cache cache) = 0;
   virtual void prefetch(Value /*address*/, Value /*predicate*/) {}
   /// Gives the old bits, or 0 where `predicate` is false. It is nothing if the target has no such
-  /// instruction; every target has `cas`.
+  /// instruction; every target has `cas`, `load` and `store`. What a `store` gives is 0.
   virtual std::optional<Expr> atomic(const Atomic& atomic, Expr predicate) = 0;
 
   // For `Abilities::tensorCores`. An offset is an i32, in bytes of shared memory.

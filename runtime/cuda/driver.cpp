@@ -39,8 +39,16 @@ bool is_fault(CUresult result) {
                               CUDA_ERROR_MISALIGNED_ADDRESS,
                               CUDA_ERROR_INVALID_ADDRESS_SPACE,
                               CUDA_ERROR_INVALID_PC,
-                              CUDA_ERROR_LAUNCH_FAILED};
-  return std::ranges::count(faults, result) != 0;
+                              CUDA_ERROR_LAUNCH_FAILED,
+                              CUDA_ERROR_MPS_CLIENT_TERMINATED,
+                              CUDA_ERROR_EXTERNAL_DEVICE,
+                              CUDA_ERROR_ECC_UNCORRECTABLE,
+                              CUDA_ERROR_NVLINK_UNCORRECTABLE};
+  // CUDA 12.3 has no names for these two.
+  constexpr int contained = 226;
+  constexpr int tensor_memory_leak = 721;
+  const int code = result;
+  return std::ranges::count(faults, result) != 0 || code == contained || code == tensor_memory_leak;
 }
 
 template <class Function>
@@ -65,6 +73,8 @@ void start(Driver& api) {
 #define KILN_RESOLVE(name) resolve(library, #name, api.name);
   KILN_DRIVER_FUNCTIONS(KILN_RESOLVE)
 #undef KILN_RESOLVE
+  api.cuStreamGetGreenCtx =
+      reinterpret_cast<decltype(api.cuStreamGetGreenCtx)>(dlsym(library, "cuStreamGetGreenCtx"));
 
   const CUresult result = api.cuInit(0);
   api.absent = result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
@@ -97,6 +107,15 @@ const Driver& driver() {
   if (!api.problem.empty()) fail<DeviceError>("the GPU cannot be used: {}", api.problem);
   if (forked) fail<DeviceError>("{}", fork_advice);
   return api;
+}
+
+bool is_green_context_on(CUdevice gpu) {
+  const Driver& api = driver();
+  void* green = nullptr;
+  CUdevice current = 0;
+  return api.cuStreamGetGreenCtx != nullptr &&
+         api.cuStreamGetGreenCtx(nullptr, &green) == CUDA_SUCCESS && green != nullptr &&
+         api.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == gpu;
 }
 
 std::string version_name(int version) {

@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -76,6 +77,8 @@ struct Driver {
 #define KILN_MEMBER(name) decltype(&::name) name = nullptr;
   KILN_DRIVER_FUNCTIONS(KILN_MEMBER)
 #undef KILN_MEMBER
+  /// Null before CUDA 12.4, which has no green contexts.
+  CUresult (*cuStreamGetGreenCtx)(CUstream, void**) = nullptr;
 
   /// As CUDA counts: 12030 is 12.3. It is 0 if there is no driver.
   int version = 0;
@@ -104,14 +107,24 @@ inline void check(CUresult result, std::string_view action) {
   if (result != CUDA_SUCCESS) fail_with(result, action);
 }
 
-/// Makes a context current while it lives, and then restores the caller's.
+/// Whether this thread's current context is a green one, which is a part of that GPU's primary one.
+bool is_green_context_on(CUdevice gpu);
+
+/// A GPU's primary context.
+struct Context {
+  CUcontext handle;
+  CUdevice gpu;
+};
+
+/// Makes a context current in its scope, and then restores the caller's.
 class ContextScope {
  public:
-  explicit ContextScope(CUcontext context) : api(driver()) {
-    CUcontext current = nullptr;
-    api.cuCtxGetCurrent(&current);
-    pushed_ = current != context && api.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
-  }
+  explicit ContextScope(CUcontext context) : ContextScope(context, std::nullopt) {}
+
+  /// For work on a stream. A null stream means that of the current context, so a green context
+  /// stays current: the work is then in order with the caller's own, and runs on its
+  /// multiprocessors.
+  explicit ContextScope(const Context& context) : ContextScope(context.handle, context.gpu) {}
   ~ContextScope() {
     CUcontext popped = nullptr;
     if (pushed_) api.cuCtxPopCurrent_v2(&popped);
@@ -124,7 +137,16 @@ class ContextScope {
   const Driver& api;
 
  private:
-  bool pushed_;
+  ContextScope(CUcontext context, std::optional<CUdevice> keeps_green_on) : api(driver()) {
+    CUcontext current = nullptr;
+    api.cuCtxGetCurrent(&current);
+    if (current == context ||
+        (current != nullptr && keeps_green_on && is_green_context_on(*keeps_green_on)))
+      return;
+    pushed_ = api.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
+  }
+
+  bool pushed_ = false;
 };
 
 /// Allows, while it lives, the calls that would otherwise break a graph capture in progress.

@@ -40,7 +40,7 @@ std::string Gpu::name() const {
 
 GpuBackend::GpuBackend(int index) : gpu_(index) {
   const RelaxedCapture relaxed;
-  check(driver().cuDevicePrimaryCtxRetain(&context_, gpu_.handle),
+  check(driver().cuDevicePrimaryCtxRetain(&context_.handle, gpu_.handle),
         fmt::format("start cuda:{}", index));
   max_grid_ = {gpu_.attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X),
                gpu_.attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
@@ -83,12 +83,12 @@ bool GpuBackend::reaches(const Tensor& tensor) {
 }
 
 bool GpuBackend::connect_to(GpuBackend& peer) {
-  const ContextScope api(context_);
+  const ContextScope api(context_.handle);
   const RelaxedCapture relaxed;
   int possible = 0;
   check(api->cuDeviceCanAccessPeer(&possible, gpu_.handle, peer.gpu_.handle), "query peer access");
   if (possible == 0) return false;
-  const CUresult result = api->cuCtxEnablePeerAccess(peer.context_, 0);
+  const CUresult result = api->cuCtxEnablePeerAccess(peer.context_.handle, 0);
   if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) check(result, "enable peer access");
   peer.allocator_->share_with(gpu_);
   return true;
@@ -136,7 +136,7 @@ std::shared_ptr<T> GpuBackend::own(T* object, CUresult (*destroy)(T*)) const {
 }
 
 std::shared_ptr<CUstream_st> GpuBackend::create_stream(bool follows_default) {
-  const ContextScope api(context_);
+  const ContextScope api(context_.handle);
   CUstream stream = nullptr;
   check(api->cuStreamCreate(&stream, follows_default ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING),
         "create a stream");
@@ -171,7 +171,18 @@ void GpuBackend::synchronize_stream(CUstream stream) {
 }
 
 void GpuBackend::synchronize() {
-  check(ContextScope(context_)->cuCtxSynchronize(), "finish a GPU's work");
+  check(ContextScope(context_.handle)->cuCtxSynchronize(), "finish a GPU's work");
+  if (is_green_context_on(gpu_.handle))
+    check(driver().cuCtxSynchronize(), "finish a green context's work");
+}
+
+bool GpuBackend::is_in_other_context() const {
+  CUcontext current = nullptr;
+  CUdevice gpu = 0;
+  driver().cuCtxGetCurrent(&current);
+  return current != nullptr && current != context_.handle &&
+         driver().cuCtxGetDevice(&gpu) == CUDA_SUCCESS && gpu == gpu_.handle &&
+         !is_green_context_on(gpu);
 }
 
 bool GpuBackend::is_capturing(CUstream stream) {

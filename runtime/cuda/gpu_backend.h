@@ -51,6 +51,9 @@ class GpuBackend : public Backend {
   bool is_capturing(CUstream stream) override;
   Replay capture(CUstream stream, const std::function<void()>& work) override;
 
+  /// Whether the current context is on this GPU, but is neither its primary one nor a green one.
+  bool is_in_other_context() const;
+
  private:
   bool connect_to(GpuBackend& peer);
   void refuse_during_capture(CUstream stream, std::string_view action) const;
@@ -60,7 +63,7 @@ class GpuBackend : public Backend {
   std::shared_ptr<T> own(T* object, CUresult (*destroy)(T*)) const;
 
   Gpu gpu_;
-  CUcontext context_ = nullptr;
+  Context context_{nullptr, gpu_.handle};
   std::shared_ptr<PoolAllocator> allocator_;
   LoadedCode loaded_;
   OnceMap<int, bool, 8> peers_;

@@ -1,5 +1,6 @@
 #include "runtime/cuda/gpu_executable.h"
 
+#include "compiler/interface.h"
 #include "dsl/format.h"
 #include "runtime/cuda/recent_launches.h"
 #include "runtime/cuda/tensor_map.h"
@@ -8,15 +9,25 @@
 namespace kiln::cuda {
 namespace {
 
+/// The dynamic shared memory of a launch without PDL, which the code knows by its odd size. Code
+/// that has all of the memory already never lets the next kernel start early.
+int shared_bytes_without_pdl(const LaunchNeeds& needs, const Gpu& gpu) {
+  const bool is_full =
+      needs.shared_bytes != 0 &&
+      needs.shared_bytes == gpu.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  return needs.shared_bytes + (gpu.target_capability >= 90 && !is_full ? 1 : 0);
+}
+
 class GpuExecutable : public Executable {
  public:
-  GpuExecutable(const EntryInfo& info, const Gpu& gpu, CUcontext context, CUfunction function)
+  GpuExecutable(const EntryInfo& info, const Gpu& gpu, const Context& context, CUfunction function)
       : name_(info.kernel),
         context_(context),
         function_(function),
         needs_(info.needs),
-        placeholder_(needs_.tensor_maps.empty() ? 0 : placeholder_in(context)),
+        placeholder_(needs_.tensor_maps.empty() ? 0 : placeholder_in(context.handle)),
         num_threads_(32 * (info.num_warps + needs_.extra_warps)),
+        shared_bytes_without_pdl_(shared_bytes_without_pdl(needs_, gpu)),
         has_pdl_(gpu.target_capability >= 90) {}
 
   void launch(const Launch& launch) const override {
@@ -37,16 +48,17 @@ class GpuExecutable : public Executable {
     const auto size = [&](std::size_t axis) {
       return static_cast<unsigned>(launch.grid.size[axis]);
     };
-    const CUlaunchConfig config{size(0),
-                                size(1),
-                                size(2),
-                                num_threads_,
-                                1,
-                                1,
-                                static_cast<unsigned>(needs_.shared_bytes),
-                                launch.stream,
-                                &pdl,
-                                launch.pdl && has_pdl_ ? 1U : 0U};
+    const CUlaunchConfig config{
+        size(0),
+        size(1),
+        size(2),
+        num_threads_,
+        1,
+        1,
+        static_cast<unsigned>(launch.pdl ? needs_.shared_bytes : shared_bytes_without_pdl_),
+        launch.stream,
+        &pdl,
+        launch.pdl && has_pdl_ ? 1U : 0U};
     check(api->cuLaunchKernelEx(&config, function_, parameters.data(), nullptr), "launch", launch);
     note_launch(name_);
   }
@@ -59,11 +71,12 @@ class GpuExecutable : public Executable {
   }
 
   std::string name_;
-  CUcontext context_;
+  Context context_;
   CUfunction function_;
   LaunchNeeds needs_;
   CUdeviceptr placeholder_;
   unsigned num_threads_;
+  int shared_bytes_without_pdl_;
   bool has_pdl_;
 };
 
@@ -78,6 +91,21 @@ class GpuExecutable : public Executable {
       "the kernel '{}' is PTX {} for {}, which needs a driver for CUDA {}.{}, but this one is for "
       "CUDA {}; update the NVIDIA driver",
       entry.info.kernel, ptx, entry.info.target, major + 4, minor, version_name(driver().version));
+}
+
+[[noreturn]] void refuse_ptx(const Entry& entry, CUresult result, std::string_view log) {
+  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) refuse_ptx_version(entry);
+  const std::string& kernel = entry.info.kernel;
+  if (result != CUDA_ERROR_INVALID_PTX)
+    fail_with(result, fmt::format("compile the PTX of the kernel '{}' ({})", kernel, log));
+  if (entry.code.find(user_ptx_begin) != std::string::npos) {
+    throw KernelError(
+        kernel, fmt::format("the driver refuses the kernel '{}', which has inline_ptx, for {}: {}",
+                            kernel, entry.info.target, log));
+  }
+  fail<InternalError>(
+      "the driver for CUDA {} refuses the PTX of {}, from the compiler's build {}: {}",
+      version_name(driver().version), entry.info.to_string(), entry.info.build_id, log);
 }
 
 std::string assemble(const Entry& entry) {
@@ -99,11 +127,7 @@ std::string assemble(const Entry& entry) {
       api.cuLinkAddData_v2(state, CU_JIT_INPUT_PTX, const_cast<char*>(entry.code.c_str()),
                            entry.code.size() + 1, entry.info.symbol.c_str(), 0, nullptr, nullptr);
   if (result == CUDA_SUCCESS) result = api.cuLinkComplete(state, &cubin, &size);
-  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) refuse_ptx_version(entry);
-  if (result != CUDA_SUCCESS) {
-    fail_with(result, fmt::format("compile the PTX of the kernel '{}' ({})", entry.info.kernel,
-                                  log.data()));
-  }
+  if (result != CUDA_SUCCESS) refuse_ptx(entry, result, log.data());
   return {static_cast<const char*>(cubin), size};
 }
 
@@ -120,7 +144,10 @@ CUfunction load_ptx(const Entry& entry) {
   if (result == CUDA_SUCCESS) result = api.cuLibraryGetModule(&module, library);
   if (result == CUDA_SUCCESS)
     result = api.cuModuleGetFunction(&function, module, entry.info.symbol.c_str());
-  check(result, fmt::format("compile the PTX of the kernel '{}'", entry.info.kernel));
+  if (result != CUDA_SUCCESS) {
+    assemble(entry);  // It has the log of what is wrong.
+    refuse_ptx(entry, result, "it could not be loaded");
+  }
   log_event("assemble", stopwatch.milliseconds(), entry.info.to_string(),
             "the driver caches this cubin itself");
   return function;
@@ -128,13 +155,13 @@ CUfunction load_ptx(const Entry& entry) {
 
 }  // namespace
 
-Loaded load_on_gpu(Entry& entry, const Gpu& gpu, CUcontext context) {
-  const ContextScope api(context);
+Loaded load_on_gpu(Entry& entry, const Gpu& gpu, const Context& context) {
+  const ContextScope api(context.handle);
   const RelaxedCapture relaxed;
   CUfunction function = nullptr;
-  const auto load = [&] {
+  const auto load = [&](const std::string& cubin) {
     CUmodule module = nullptr;
-    CUresult result = api->cuModuleLoadData(&module, entry.cubin.data());
+    CUresult result = api->cuModuleLoadData(&module, cubin.data());
     if (result == CUDA_SUCCESS)
       result = api->cuModuleGetFunction(&function, module, entry.info.symbol.c_str());
     if (is_device_failure(result))
@@ -142,8 +169,10 @@ Loaded load_on_gpu(Entry& entry, const Gpu& gpu, CUcontext context) {
     return result;
   };
 
-  const bool lacks_cubin = entry.cubin.empty() || load() != CUDA_SUCCESS;
+  const bool lacks_cubin = entry.cubin.empty() || load(entry.cubin) != CUDA_SUCCESS;
   const bool assembles = lacks_cubin && !entry.is_for_one_chip();
+  // The driver assembles for the GPU itself, which is newer than the target under KILN_MAX_ARCH.
+  const bool keeps_cubin = assembles && gpu.capability == gpu.target_capability;
   if (lacks_cubin && !assembles) function = load_ptx(entry);
   if (assembles) {
     const char* reason =
@@ -155,10 +184,13 @@ Loaded load_on_gpu(Entry& entry, const Gpu& gpu, CUcontext context) {
                                     reason));
     }
     const Stopwatch stopwatch;
-    entry.cubin = assemble(entry);
+    std::string cubin = assemble(entry);
     log_event("assemble", stopwatch.milliseconds(), entry.info.to_string(),
               fmt::format("its entry {}", reason));
-    check(load(), fmt::format("load the kernel '{}'", entry.info.kernel));
+    check(load(cubin), fmt::format("load the kernel '{}'", entry.info.kernel));
+    if (keeps_cubin) entry.cubin = std::move(cubin);
+  }
+  if (keeps_cubin) {
     const auto attribute = [&](CUfunction_attribute which) {
       int value = 0;
       check(api->cuFuncGetAttribute(&value, which, function), "read a property of a kernel");
@@ -169,11 +201,12 @@ Loaded load_on_gpu(Entry& entry, const Gpu& gpu, CUcontext context) {
         attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) + entry.info.needs.shared_bytes,
         attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)};
   }
-  if (const int bytes = entry.info.needs.shared_bytes; bytes != 0) {
+  if (entry.info.needs.shared_bytes != 0) {
+    const int bytes = shared_bytes_without_pdl(entry.info.needs, gpu);
     check(api->cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes),
           fmt::format("give the kernel '{}' {} bytes of shared memory", entry.info.kernel, bytes));
   }
-  return {std::make_shared<GpuExecutable>(entry.info, gpu, context, function), assembles};
+  return {std::make_shared<GpuExecutable>(entry.info, gpu, context, function), keeps_cubin};
 }
 
 }  // namespace kiln::cuda

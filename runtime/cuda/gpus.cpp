@@ -76,6 +76,10 @@ std::optional<Device> device_of_memory(const void* data) {
       static_cast<int>(pointer_attribute(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, data)));
 }
 
+bool is_in_other_context(Device gpu) {
+  return static_cast<GpuBackend&>(backend(gpu.index())).is_in_other_context();
+}
+
 bool is_managed(const void* data) {
   return driver_is_usable() && pointer_attribute(CU_POINTER_ATTRIBUTE_IS_MANAGED, data) != 0;
 }

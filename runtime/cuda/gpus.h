@@ -33,4 +33,8 @@ std::optional<Device> device_of_stream(CUstream_st* stream);
 std::optional<Device> device_of_memory(const void* data);
 bool is_managed(const void* data);
 
+/// Whether the thread's current context is one that the program has made itself on that GPU. Its
+/// default streams are not in order with Kiln's.
+bool is_in_other_context(Device gpu);
+
 }  // namespace kiln::cuda

@@ -15,7 +15,7 @@ namespace kiln::cuda {
 /// pools it falls back to plain allocations.
 class PoolAllocator : public Allocator {
  public:
-  PoolAllocator(const Gpu& gpu, CUcontext context) : gpu_(gpu), context_(context) {}
+  PoolAllocator(const Gpu& gpu, const Context& context) : gpu_(gpu), context_(context) {}
 
   void* allocate(std::size_t bytes, const Stream& stream) override;
   void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override;
@@ -31,7 +31,7 @@ class PoolAllocator : public Allocator {
   void free_in_order(CUdeviceptr data, CUstream stream);
 
   Gpu gpu_;
-  CUcontext context_;
+  Context context_;
   std::once_flag created_;
   CUmemoryPool pool_ = nullptr;
   std::mutex mutex_;

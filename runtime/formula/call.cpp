@@ -2,9 +2,9 @@
 #include "runtime/call.h"
 
 #include <algorithm>
-
 #include <cctype>
 #include <sstream>
+
 #include "runtime/formula/kernels.h"
 #include "runtime/formula/overlap.h"
 #include "runtime/formula/sums.h"

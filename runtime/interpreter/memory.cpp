@@ -2,6 +2,7 @@
 
 #include <kiln/atomics.h>
 
+#include <atomic>
 #include <cstring>
 
 #include "dsl/format.h"
@@ -12,7 +13,7 @@ namespace {
 
 /// What an atomic leaves in memory.
 Lane updated(AtomicForm::Kind kind, DType dtype, Lane old, Lane value, Lane expected) {
-  if (kind == AtomicForm::Kind::xchg) return value;
+  if (kind == AtomicForm::Kind::xchg || kind == AtomicForm::Kind::store) return value;
   if (kind == AtomicForm::Kind::cas) return old == expected ? value : old;
   constexpr std::array ops{Op::add, Op::minimum, Op::maximum, Op::bit_and, Op::bit_or, Op::bit_xor};
   const DType computed = dtype.is_float() && dtype.size() == 2 ? f32 : dtype;
@@ -105,11 +106,14 @@ void Memory::atomic(const Node& node) const {
   const DType dtype = trace_.types[node.results[0]].dtype;
   const Lanes expected = operand(node, kind == AtomicForm::Kind::cas ? 3 : 1);
   for_each_address(node, operand(node, 2), [&](std::size_t i, std::byte* address, auto element) {
-    std::memcpy(&element, address, sizeof element);
+    // Another host thread may be running the kernel at the other end of a flag.
+    const std::atomic_ref cell(*reinterpret_cast<decltype(element)*>(address));
+    element = cell.load();
+    while (kind != AtomicForm::Kind::load &&
+           !cell.compare_exchange_weak(
+               element, updated(kind, dtype, element, operand(node, 1)[i], expected[i]))) {
+    }
     result[i] = element;
-    element = static_cast<decltype(element)>(
-        updated(kind, dtype, element, operand(node, 1)[i], expected[i]));
-    std::memcpy(address, &element, sizeof element);
   });
 }
 

@@ -1,4 +1,4 @@
-// Changes to memory that other lanes and programs may make at the same time.
+// Accesses to memory that other lanes, programs or the host may change at the same time.
 #pragma once
 
 #include <kiln/error.h>
@@ -15,7 +15,18 @@ enum class MemoryScope : std::uint8_t { program, gpu, system };
 
 /// The immediate of an `atomic` node.
 struct AtomicForm {
-  enum class Kind : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor, xchg, cas };
+  enum class Kind : std::uint8_t {
+    add,
+    min,
+    max,
+    bit_and,
+    bit_or,
+    bit_xor,
+    xchg,
+    cas,
+    load,
+    store
+  };
 
   Kind kind;
   MemoryOrder order;
@@ -49,5 +60,24 @@ KILN_ATOMIC(atomic_xchg, const Operand& value);
 KILN_ATOMIC(atomic_cas, const Operand& expected, const Operand& value);
 
 #undef KILN_ATOMIC
+
+/// A load that really reads memory each time that it runs, with the order `relaxed` or `acquire`.
+/// All of the program sees the same value, so a loop can wait on a flag:
+///
+///     while_loop([&] { return load(flag, MemoryOrder::acquire) == 0; }, [] {});
+Value load(const Value& pointers, MemoryOrder order, MemoryScope scope = MemoryScope::gpu,
+           Location at = Location::current());
+Value load(const Value& pointers, const Operand& mask, const Operand& other, MemoryOrder order,
+           MemoryScope scope = MemoryScope::gpu, Location at = Location::current());
+
+/// A store with the order `relaxed` or `release`. A program that acquires a released value sees
+/// all that this program wrote before it:
+///
+///     store(results + offsets, values);
+///     store(flag, 1, MemoryOrder::release);
+void store(const Value& pointers, const Operand& value, MemoryOrder order,
+           MemoryScope scope = MemoryScope::gpu, Location at = Location::current());
+void store(const Value& pointers, const Operand& value, const Operand& mask, MemoryOrder order,
+           MemoryScope scope = MemoryScope::gpu, Location at = Location::current());
 
 }  // namespace kiln

@@ -35,7 +35,8 @@ Value lookup(const std::vector<Number>& table, DType dtype, const Value& indices
              Location at = Location::current());
 
 /// Runs PTX on each element: `$0` is the result, and `$1` and so on are the inputs, in registers of
-/// 16, 32 or 64 bits. It must have no side effects. `equivalent` is the same in the language: it
+/// 16, 32 or 64 bits. It must have no side effects, and must not read memory that the kernel
+/// writes. It may use all of PTX 8.3 that the GPU has. `equivalent` is the same in the language: it
 /// gives the result's type and gradient, and stands in for the PTX on other devices.
 ///
 ///     inline_ptx("tanh.approx.f32 $0, $1;", {x}, tanh(x))

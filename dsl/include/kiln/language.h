@@ -39,12 +39,12 @@ void store(const Value& pointers, const Operand& value, Location at = Location::
 void store(const Value& pointers, const Operand& value, const Operand& mask,
            Location at = Location::current());
 
-/// A hint for a GPU's caches. It changes no result.
+/// How an access uses a GPU's caches. All but `uncached` are hints, which change no result.
 enum class Cache : std::uint8_t {
   normal,
   l2_only,    ///< Keep it out of L1.
   streaming,  ///< It is used once, so evict it first.
-  uncached,   ///< Fetch it again, or write it through.
+  uncached,   ///< C's `volatile`: the order `relaxed` at the scope `system`; see <kiln/atomics.h>.
 };
 
 Value load(const Value& pointers, const Operand& mask, const Operand& other, Cache cache,

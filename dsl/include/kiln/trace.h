@@ -42,8 +42,8 @@ struct Region {
 struct Node {
   Op op;
   /// `load` takes pointers and optionally a mask and a fallback; `store` takes pointers, a value
-  /// and optionally a mask; `atomic` takes pointers, a value, a mask and for `cas` what is
-  /// expected.
+  /// and optionally a mask; `atomic`, which an ordered load or store is too, takes pointers, a
+  /// value, a mask and for `cas` what is expected.
   ///
   /// `loop` takes a count and the first values of what it carries; its region is given the round's
   /// number and those values, and ends by `yield`ing the next ones. `branch` is the same with a
