@@ -10,6 +10,7 @@ add_library(kiln_dsl OBJECT
   dtype.cpp
   elementwise.cpp
   error.cpp
+  escapes.cpp
   intrinsics.cpp
   loop.cpp
   memory.cpp
@@ -24,6 +25,8 @@ add_library(kiln_dsl OBJECT
   sorting.cpp
   tiles.cpp
   trace_analysis.cpp
+  trace_comparison.cpp
+  trace_kernel.cpp
   trace_text.cpp
   tracer.cpp
   value.cpp)

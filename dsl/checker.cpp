@@ -90,10 +90,12 @@ Value Checker::fit_mask(const Operand& mask, const Shape& shape) const {
 Checker::Promoted Checker::promote(std::span<const Operand> operands) const {
   std::optional<DType> strong;
   DType weak = boolean;
+  bool unasked = false;
   for (const Operand& operand : operands) {
     const DType dtype = number(operand).dtype;
     if (is_weak(operand)) {
       if (category(dtype) > category(weak) || (dtype == u64 && weak == i64)) weak = dtype;
+      unasked = unasked || (!operand.is_literal && tracer_.is_unasked(operand.value));
       continue;
     }
     try {
@@ -102,9 +104,21 @@ Checker::Promoted Checker::promote(std::span<const Operand> operands) const {
       fail("{}", error.what());
     }
   }
-  if (!strong) return {weak, true};
-  if (category(weak) <= category(*strong)) return {*strong, false};
-  return {weak.is_float() ? f32 : weak, false};
+  if (!strong) return {weak, !unasked, unasked};
+  if (category(weak) > category(*strong))
+    return weak.is_float() ? default_float() : Promoted{weak, false};
+  return {unasked ? compute_dtype(*strong) : *strong, false};
+}
+
+Checker::Promoted Checker::default_float() const {
+  const DType dtype = tracer_.options().widens ? tracer_.default_float() : f32;
+  return {dtype, false, dtype == f64};
+}
+
+Value Checker::weakened(const Value& result, const Promoted& promoted) const {
+  if (promoted.unasked) tracer_.make_unasked(result);
+  if (promoted.weak && promoted.dtype.is_float()) tracer_.make_weak(result);
+  return result;
 }
 
 Shape Checker::common_shape(std::span<const Operand> operands) const {
@@ -144,13 +158,14 @@ Value Checker::convert(const Operand& operand, DType dtype) const {
   // Converting the two sides, not the result, checks the literals and keeps tiles of doubles out
   // of the kernel.
   if (Tracer::WeakChoice* choice = tracer_.weak_choice(operand.value)) {
-    Value& converted = choice->converted[dtype.code()];
-    if (!tracer_.is_visible(converted)) {
-      converted = emit(Op::where,
-                       {choice->condition, convert(choice->if_true, dtype, type.shape),
-                        convert(choice->if_false, dtype, type.shape)},
-                       {dtype, type.shape});
-    }
+    const auto known = choice->converted.find(dtype.code());
+    if (known != choice->converted.end() && tracer_.is_visible(tracer_.value_of(known->second)))
+      return tracer_.value_of(known->second);
+    const Value converted = emit(Op::where,
+                                 {choice->condition, convert(choice->if_true, dtype, type.shape),
+                                  convert(choice->if_false, dtype, type.shape)},
+                                 {dtype, type.shape});
+    choice->converted[dtype.code()] = Tracer::id_of(converted);
     return converted;
   }
   return emit(Op::cast, {operand.value}, {dtype, type.shape});

@@ -17,7 +17,8 @@ class Checker {
  public:
   struct Promoted {
     DType dtype;
-    bool weak;  ///< Whether every operand was weak.
+    bool weak;             ///< Whether every operand was weak.
+    bool unasked = false;  ///< See `Tracer::is_unasked`.
   };
 
   Checker(std::string_view operation, Location at)
@@ -45,6 +46,10 @@ class Checker {
   Value index(const Operand& operand, std::string_view role) const;
 
   Promoted promote(std::span<const Operand> operands) const;
+  /// What a float that is made from integers is.
+  Promoted default_float() const;
+  /// Gives a float result the weakness of its operands.
+  Value weakened(const Value& result, const Promoted& promoted) const;
   Shape common_shape(std::span<const Operand> operands) const;
 
   Value constant(Number literal, DType dtype) const;

@@ -46,9 +46,7 @@ class Composite {
   }
 
   Value finish(const Value& computed) const {
-    const Value result = check.convert(computed, dtype(), shape);
-    if (promoted_.weak && dtype().is_float()) check.tracer().make_weak(result);
-    return result;
+    return check.weakened(check.convert(computed, dtype(), shape), promoted_);
   }
 
   const Checker check;

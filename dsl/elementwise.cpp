@@ -65,14 +65,15 @@ Op on_booleans(const Checker& check, Op op) {
 }
 
 /// The dtype that the operands take, given the one that they promote to.
-DType operand_dtype(const Checker& check, TypeRule rule, Checker::Promoted promoted) {
+Checker::Promoted operand_dtype(const Checker& check, TypeRule rule, Checker::Promoted promoted) {
   const DType dtype = promoted.dtype;
   if (dtype.is_fp8()) check.fail("{} is for storage only; cast it to a wider float", dtype);
   if (rule == TypeRule::bitwise && dtype.is_float()) {
     check.fail("it takes integers or booleans, not {}", dtype);
   }
-  if (rule == TypeRule::real && !dtype.is_float()) return promoted.weak ? f64 : f32;
-  return dtype;
+  if (rule == TypeRule::real && !dtype.is_float())
+    return promoted.weak ? Checker::Promoted{f64, true} : check.default_float();
+  return promoted;
 }
 
 }  // namespace
@@ -86,8 +87,8 @@ Value detail::elementwise(Op op, std::initializer_list<Operand> operands, Locati
   }
   if (rule == TypeRule::shift) return shift(check, op, operands);
 
-  const Checker::Promoted promoted = check.promote(operands);
-  const DType dtype = operand_dtype(check, rule, promoted);
+  const Checker::Promoted promoted = operand_dtype(check, rule, check.promote(operands));
+  const DType dtype = promoted.dtype;
   const Shape shape = check.common_shape(operands);
   if (!dtype.is_float() &&
       (rule == TypeRule::rounding || (op == Op::abs && !dtype.is_signed_integer()))) {
@@ -101,8 +102,7 @@ Value detail::elementwise(Op op, std::initializer_list<Operand> operands, Locati
   if (rule == TypeRule::comparison) return check.tracer().emit(op, inputs, {boolean, shape}, at);
 
   const Value result = check.convert(check.tracer().emit(op, inputs, {computed, shape}, at), dtype);
-  if (promoted.weak && dtype.is_float()) check.tracer().make_weak(result);
-  return result;
+  return check.weakened(result, promoted);
 }
 
 }  // namespace kiln

@@ -99,6 +99,10 @@ Value inline_ptx(std::string_view ptx, const std::vector<Value>& inputs, const V
     const ValueType type = check.type_of(operand);
     if (!type.pointer && type.dtype.size() == 1)
       check.fail("PTX has no register for {}; cast it", type.dtype);
+    // This has the kernel traced again with f32 for the floats that it makes from integers.
+    if (check.tracer().has_widened() && !type.pointer && type.dtype == f64 &&
+        ptx.find("64") == std::string_view::npos)
+      check.fail("a value is f64, but no instruction in the text has 64 bits; cast it");
     operands.push_back(check.broadcast(operand.value, shape));
   }
   const Value result =

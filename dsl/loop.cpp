@@ -82,18 +82,23 @@ Range::~Range() noexcept(false) {
 }
 
 Range::Iterator Range::begin() {
-  const Value round = Tracer::current(at_).open_region(Op::loop, count_, at_);
+  Tracer::current(at_).open_region(Op::loop, Tracer::id_of(count_), at_);
   open_ = true;
   exceptions_ = std::uncaught_exceptions();
-  index_ = detail::elementwise(
-      Op::add, {start_, detail::elementwise(Op::multiply, {round, step_}, at_)}, at_);
   return {this};
 }
 
-void Range::close() {
-  open_ = false;
+Value Range::index() const {
   const Checker check("range", at_);
-  check.tracer().close_region();
+  const Value iteration = check.tracer().value_of(check.tracer().scope().region.arguments[0]);
+  return check(Op::add, {start_, check(Op::multiply, {iteration, step_})});
+}
+
+void Range::close() {
+  const Checker check("range", at_);
+  open_ = false;
+  open_ = !check.tracer().close_region();
+  if (open_) return;
   check.last_node().immediate = options_.num_stages;
   check.last_node().disjoint = options_.independent;
 }
@@ -101,16 +106,18 @@ void Range::close() {
 void while_loop(const std::function<Value()>& condition, const std::function<void()>& body,
                 Location at) {
   const Checker check("while_loop", at);
-  check.tracer().open_region(Op::while_loop, boolean_scalar(check, condition()), at);
-  body();
-  check.tracer().close_region(boolean_scalar(check, condition()));
+  const auto holds = [&] { return Tracer::id_of(boolean_scalar(check, condition())); };
+  check.tracer().open_region(Op::while_loop, holds(), at);
+  do body();
+  while (!check.tracer().close_region(holds()));
 }
 
 void if_then(const Value& condition, const std::function<void()>& then, Location at) {
   const Checker check("if_then", at);
-  check.tracer().open_region(Op::branch, boolean_scalar(check, condition), at);
-  then();
-  check.tracer().close_region();
+  const ValueId holds = Tracer::id_of(boolean_scalar(check, condition));
+  check.tracer().open_region(Op::branch, holds, at);
+  do then();
+  while (!check.tracer().close_region());
 }
 
 void if_then_else(const Value& condition, const std::function<void()>& then,

@@ -1,4 +1,4 @@
-// The tracer's nested regions: loops, branches and combiners, and what may leave them.
+// The tracer's nested regions: loops, branches and combiners.
 #include <algorithm>
 
 #include "dsl/tracer.h"
@@ -15,70 +15,127 @@ bool may_be_in_combiner(Op op) {
   return info(op).rule != TypeRule::own || std::ranges::count(allowed, op) != 0;
 }
 
+void rename(Region& region, const std::unordered_map<ValueId, ValueId>& names) {
+  for (Node& node : region.nodes) {
+    for (ValueId& operand : node.operands) {
+      if (const auto found = names.find(operand); found != names.end()) operand = found->second;
+    }
+    for (Region& nested : node.regions) rename(nested, names);
+  }
+}
+
 }  // namespace
 
 void Tracer::push_scope(Op op, Location at) {
   scopes_.push_back({.op = op,
                      .number = static_cast<std::uint32_t>(ended_.size()),
                      .location = at,
-                     .first_value = static_cast<ValueId>(trace_.types.size()),
                      .first_node = num_nodes_});
   ended_.emplace_back();
 }
 
-Node& Tracer::pop_scope(std::span<const Value> yielded, std::span<const Value> operands) {
-  emit_effect(Op::yield, yielded, scope().location);
+Node& Tracer::pop_scope(std::vector<ValueId> operands) {
   Scope inner = std::move(scope());
   scopes_.pop_back();
   ended_[inner.number] = inner.location;
-  Node& node = emit_effect(inner.op, operands, inner.location);
+  Node& node = add_node(inner.op, std::move(operands), inner.location);
   node.regions.push_back(std::move(inner.region));
   return node;
 }
 
-Value Tracer::open_region(Op op, const Value& count, Location at) {
-  type_of(count, at);
+ValueId Tracer::take_alias(ValueId of) {
+  if (spare_aliases_.empty()) return add_id(ValueType(trace_.types[of]));
+  const ValueId alias = spare_aliases_.back();
+  spare_aliases_.pop_back();
+  trace_.types[alias] = trace_.types[of];
+  scope_of_[alias] = scope().number;
+  return alias;
+}
+
+void Tracer::open_region(Op op, ValueId count, Location at) {
+  type_of(value_of(count), at);
   if (scopes_.size() > max_region_depth)
     fail(at, "loops and branches nest at most {} deep", max_region_depth);
   push_scope(op, at);
-  scope().operands.push_back(count);
-  const Value round = add_value({i64});
-  scope().region.arguments.push_back(round.id_);
+  scope().count = count;
+  scope().region.arguments.push_back(add_id({i64}));
+  const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  int off_the_stack = 0;
   for (Value* variable : variables_) {
     if (!is_visible(*variable)) continue;
-    scope().operands.push_back(*variable);
-    scope().carried.push_back(variable);
-    variable->id_ = add_value(type_of(*variable, at)).id_;
-    scope().region.arguments.push_back(variable->id_);
+    const ValueId before = std::exchange(variable->id_, take_alias(variable->id_));
+    scope().carried.push_back({variable, before, variable->id_});
+    off_the_stack += reinterpret_cast<std::uintptr_t>(variable) - here > stack_start_ - here;
   }
-  return round;
+  has_met_containers_ = has_met_containers_ || off_the_stack > 1;
 }
 
-void Tracer::close_region(std::optional<Value> next_condition) {
+// Otherwise a kernel's size would be its variables times its branches.
+void Tracer::drop_unchanged(Scope& scope) {
+  std::unordered_map<ValueId, ValueId> names;
+  std::erase_if(scope.carried, [&](const Carried& carried) {
+    if (carried.variable->id_ != carried.inside) return false;
+    if (const std::size_t use = std::exchange(last_use_[carried.inside], 0); use != 0) {
+      names[carried.inside] = carried.before;
+      last_use_[carried.before] = std::max(last_use_[carried.before], use);
+    }
+    carried.variable->id_ = carried.before;
+    spare_aliases_.push_back(carried.inside);
+    return true;
+  });
+  if (!names.empty()) rename(scope.region, names);
+}
+
+bool Tracer::close_region(std::optional<ValueId> next_condition) {
   const Location at = scope().location;
-  const std::vector<Value*> carried = scope().carried;
-  const std::vector<Value> operands = scope().operands;
-  std::vector<Value> next;
-  for (const Value* variable : carried) {
+  std::vector<ValueId> yielded;
+  std::vector<ValueId> operands{scope().count};
+  for (const auto& [variable, before, inside] : scope().carried) {
     if (variable == nullptr)
       fail(at,
            "a Var from before this loop or branch is destroyed in it, as happens when its vector "
            "grows");
-    const Value current = value_of(scope().region.arguments[next.size() + 1]);
-    next.push_back(*variable);
+    if (variable->id_ == inside) continue;
     // Assigning through a `Value&` escapes the Var's own check.
-    const std::string before = type_of(current, at).to_string();
-    const std::string after = type_of(next.back(), at).to_string();
-    if (before != after)
-      fail(at, "a Var is {} before this loop or branch, but becomes {} in it", before, after);
+    if (const ValueType type = type_of(*variable, at); type != trace_.types[inside])
+      fail(at, "a Var is {} before this loop or branch, but becomes {} in it",
+           trace_.types[inside].to_string(), type.to_string());
+    scope().region.arguments.push_back(inside);
+    operands.push_back(before);
+    yielded.push_back(variable->id_);
   }
-  if (next_condition) next.push_back(*next_condition);
+  // Carrying a variable costs about as much as an operation does.
+  num_nodes_ += yielded.size();
+  if (next_condition) yielded.push_back(*next_condition);
+  add_node(Op::yield, std::move(yielded), at);
+  drop_unchanged(scope());
+  check_replaced(scope());
 
-  Node& node = pop_scope(next, operands);
-  for (std::size_t i = 0; i < carried.size(); ++i) {
-    node.results.push_back(add_value(type_of(operands[i + 1], at)).id_);
-    carried[i]->id_ = node.results.back();
+  const std::uint32_t number = scope().number;
+  const std::vector<Carried> changed = std::move(scope().carried);
+  const std::optional<Node> first_pass = std::move(scope().first_pass);
+  Node& node = pop_scope(std::move(operands));
+  for (const auto& [variable, before, inside] : changed)
+    variable->id_ = node.results.emplace_back(add_id(ValueType(trace_.types[before])));
+  expire_survivors(number);
+
+  if (first_pass) {
+    if (const auto line =
+            first_difference({&*first_pass, 1}, trace_.types, {&node, 1}, trace_.types, at))
+      fail(*line, "the loop or branch at {} changes C++ state that this line depends on. {}",
+           to_string(at), changed_state_advice);
+    return true;
   }
+  // Within a second pass nothing is repeated, so that nesting does not double the work.
+  if (!options_.repeats ||
+      std::ranges::any_of(scopes_, [](const Scope& outer) { return outer.first_pass.has_value(); }))
+    return true;
+  Node done = std::move(node);
+  scope().region.nodes.pop_back();
+  for (const auto& [variable, before, inside] : changed) variable->id_ = before;
+  open_region(done.op, done.operands[0], at);
+  scope().first_pass = std::move(done);
+  return false;
 }
 
 std::vector<Value> Tracer::emit_reduce(
@@ -97,7 +154,8 @@ std::vector<Value> Tracer::emit_reduce(
            "a combiner does arithmetic on scalars, so it cannot use tiles, memory or loops");
   }
 
-  Node& node = pop_scope(combined, tiles);
+  emit_effect(Op::yield, combined, at);
+  Node& node = pop_scope(ids_of(tiles));
   node.immediate = axis;
   std::vector<Value> results;
   for (const Value& tile : tiles) {
@@ -105,33 +163,6 @@ std::vector<Value> Tracer::emit_reduce(
     node.results.push_back(results.back().id_);
   }
   return results;
-}
-
-void Tracer::check_assignment(const Value& target, const Value& source) const {
-  if (target.depth_ >= loop_depth()) return;
-  if (scopes_.back().op == Op::reduce && std::ranges::count(variables_, &target) != 0)
-    fail(scopes_.back().location, "a combiner cannot assign to a Var");
-  if (std::ranges::count(variables_, &target) != 0) return;
-  const std::vector<Node>& nodes = scopes_.back().region.nodes;
-  const Location at = nodes.empty() ? scopes_.back().location : nodes.back().location;
-  // A value from inside is refused where it is next used. One from outside would pass unnoticed.
-  if (source.trace_ == serial_ && source.id_ < scopes_.back().first_value) {
-    fail(at,
-         "the loop or branch at {} assigns to a Value from before it, which would then change even "
-         "if that never runs; declare it as a Var",
-         to_string(scopes_.back().location));
-  }
-  for (std::size_t depth = target.depth_ + 1; target.trace_ == serial_ && depth < scopes_.size();
-       ++depth) {
-    const Scope& loop = scopes_[depth];
-    if (loop.op == Op::branch || target.id_ >= loop.first_value ||
-        last_use_[target.id_] <= loop.first_node)
-      continue;
-    fail(at,
-         "the loop at {} reads a Value from before it and then assigns to it, but the next round "
-         "would not see that; declare it as a Var",
-         to_string(loop.location));
-  }
 }
 
 }  // namespace kiln

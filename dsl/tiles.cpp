@@ -72,11 +72,12 @@ Value where(const Value& condition, const Operand& a, const Operand& b, Location
                       {a_type.dtype, shape, true});
   }
 
-  const auto [dtype, weak] = check.promote(std::array{a, b});
+  const auto [dtype, weak, unasked] = check.promote(std::array{a, b});
   const Value result =
       check.emit(Op::where, {mask, check.convert(a, dtype, shape), check.convert(b, dtype, shape)},
                  {dtype, shape});
   if (weak) check.tracer().make_weak(result, {mask, a, b});
+  if (unasked) check.tracer().make_unasked(result);
   return result;
 }
 

@@ -2,13 +2,13 @@
 
 #include <kiln/language.h>
 #include <kiln/maths.h>
+#include <pthread.h>
 
 #include <atomic>
 
 namespace kiln {
 namespace {
 
-thread_local Tracer* current_tracer = nullptr;
 std::atomic<std::uint32_t> next_serial = 1;
 
 /// Stops a C++ loop that never ends before it has used up the memory.
@@ -18,24 +18,45 @@ bool has_cheaper_form(Op op, DType dtype) {
   return dtype == f32 && (op == Op::divide || info(op).rule == TypeRule::real);
 }
 
-}  // namespace
-
-Tracer& Tracer::current(Location at) {
-  if (current_tracer == nullptr) {
-    throw KernelError("", to_string(at) + ": this operation can only be used inside a kernel");
-  }
-  return *current_tracer;
+/// The lowest address of this thread's stack.
+std::uintptr_t end_of_stack() {
+  pthread_attr_t attributes;
+  void* lowest = nullptr;
+  std::size_t bytes = 0;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return 1;
+  pthread_attr_getstack(&attributes, &lowest, &bytes);
+  pthread_attr_destroy(&attributes);
+  return reinterpret_cast<std::uintptr_t>(lowest);
 }
 
-Tracer::Tracer(const KernelDefinition& definition, std::span<const Binding> bindings)
+}  // namespace
+
+thread_local Tracer* Tracer::current_ = nullptr;
+
+Tracer& Tracer::current(Location at) {
+  if (current_ == nullptr) {
+    throw KernelError("", to_string(at) + ": this operation can only be used inside a kernel");
+  }
+  return *current_;
+}
+
+Tracer::Tracer(const KernelDefinition& definition, std::span<const Binding> bindings,
+               Options options)
     : definition_(definition),
       bindings_(bindings),
+      options_(options),
       serial_(next_serial++),
-      outer_(std::exchange(current_tracer, this)) {}
+      outer_(std::exchange(current_, this)) {}
 
-Tracer::~Tracer() { current_tracer = outer_; }
+Tracer::~Tracer() {
+  for (const detail::Watch& record : watches_) {
+    if (record.object != nullptr) record.object->watch_ = nullptr;
+  }
+  current_ = outer_;
+}
 
-Trace Tracer::run() && {
+Trace Tracer::run() {
+  stack_start_ = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   trace_.name = definition_.name;
   trace_.location = definition_.location;
   std::vector<Value> values(bindings_.size());
@@ -56,6 +77,7 @@ Value Tracer::add_argument(int position) {
   const DType number = parameter.kind == Kind::index ? i64 : f64;
   const Value value = add_value({pointer ? binding.dtype() : number, {}, pointer});
   if (parameter.kind == Kind::scalar) make_weak(value);
+  if (pointer && binding == f64 && options_.widens) kernel_float_ = f64;
   trace_.arguments.push_back({parameter.name, position});
   scope().region.arguments.push_back(value.id_);
   return value;
@@ -73,11 +95,16 @@ std::string_view Tracer::parameter_name(const Value& value) const {
   return trace_.arguments[value.id_].name;
 }
 
-Value Tracer::add_value(const ValueType& type) {
+Location Tracer::last_location() const {
+  const std::vector<Node>& nodes = scopes_.back().region.nodes;
+  return nodes.empty() ? scopes_.back().location : nodes.back().location;
+}
+
+ValueId Tracer::add_id(const ValueType& type) {
   trace_.types.push_back(type);
   scope_of_.push_back(scope().number);
   last_use_.push_back(0);
-  return value_of(static_cast<ValueId>(trace_.types.size() - 1));
+  return static_cast<ValueId>(trace_.types.size() - 1);
 }
 
 bool Tracer::is_visible(const Value& value) const {
@@ -100,19 +127,43 @@ ValueType Tracer::type_of(const Value& value, Location at) const {
   return trace_.types[value.id_];
 }
 
-Node& Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
-  if (++num_nodes_ > max_trace_nodes) {
+/// A recursion that never ends would otherwise overflow the stack before the trace is too long.
+void Tracer::check_stack(Location at) {
+  constexpr std::uintptr_t margin = 128 << 10;
+  const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  if (stack_start_ - here < margin / 2) return;
+  if (stack_end_ == 0) stack_end_ = end_of_stack();
+  if (here - stack_end_ >= margin) return;
+  fail(at,
+       "{} calls itself without end. C++ calls are made while tracing, so only a constant can stop "
+       "them",
+       formula.empty() ? "a function"
+                       : fmt::format("the formula '{}', or a function in it,", formula));
+}
+
+Node& Tracer::add_node(Op op, std::vector<ValueId> operands, Location at) {
+  // The first trace was within the limit, and repeating its bodies multiplies the count.
+  if (++num_nodes_ > max_trace_nodes * (options_.repeats ? 16 : 1)) {
     fail(at, "the kernel has more than {} operations; C++ loops are unrolled", max_trace_nodes);
   }
+  check_stack(at);
+  for (const ValueId operand : operands) last_use_[operand] = num_nodes_;
   Node& node = scope().region.nodes.emplace_back();
   node.op = op;
   node.location = at;
   node.disjoint = disjoint_lanes && (op == Op::load || op == Op::store);
-  for (const Value& operand : operands) {
-    node.operands.push_back(operand.id_);
-    last_use_[operand.id_] = num_nodes_;
-  }
+  node.operands = std::move(operands);
   return node;
+}
+
+std::vector<ValueId> Tracer::ids_of(std::span<const Value> values) {
+  std::vector<ValueId> ids(values.size());
+  std::ranges::transform(values, ids.begin(), id_of);
+  return ids;
+}
+
+Node& Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
+  return add_node(op, ids_of(operands), at);
 }
 
 Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& result, Location at,
@@ -124,26 +175,6 @@ Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& resu
   node.immediate = immediate;
   node.fast = fast_math && has_cheaper_form(op, result.dtype);
   return value;
-}
-
-std::uint32_t Value::loop_depth() {
-  return current_tracer != nullptr ? current_tracer->loop_depth() : 0;
-}
-
-Value& Value::operator=(const Value& other) {
-  if (this == &other) return *this;
-  if (current_tracer != nullptr && id_ != other.id_) current_tracer->check_assignment(*this, other);
-  trace_ = other.trace_;
-  id_ = other.id_;
-  return *this;
-}
-
-void Tracer::remove_variable(Value& variable) {
-  for (Tracer* tracer = current_tracer; tracer != nullptr; tracer = tracer->outer_) {
-    std::erase(tracer->variables_, &variable);
-    for (Scope& scope : tracer->scopes_)
-      std::ranges::replace(scope.carried, &variable, static_cast<Value*>(nullptr));
-  }
 }
 
 const Tracer::Storage* Tracer::storage(const Value& value) const {
@@ -158,7 +189,15 @@ void Tracer::make_weak(const Value& value, WeakChoice choice) {
     if (nested != nullptr) choice.depth = std::max(choice.depth, nested->depth + 1);
   }
   // Tracing it again recurses, so a longer chain is cast as any other value is.
-  if (choice.depth <= 256) weak_choices_.emplace(value.id_, std::move(choice));
+  if (choice.depth > 256) return;
+  const WeakChoice& kept = weak_choices_.emplace(value.id_, std::move(choice)).first->second;
+  for (const Value* part : {&kept.condition, &kept.if_true.value, &kept.if_false.value})
+    unwatch(*part);
+}
+
+void Tracer::make_unasked(const Value& value) {
+  make_weak(value);
+  unasked_.insert(value.id_);
 }
 
 Tracer::WeakChoice* Tracer::weak_choice(const Value& value) {
@@ -170,18 +209,6 @@ void Tracer::report(Location at, const std::string& message) const {
   const std::string bindings = definition_.describe(bindings_);
   fail_in_kernel(definition_.name, at,
                  bindings.empty() ? message : fmt::format("{} (with {})", message, bindings));
-}
-
-Trace trace_kernel(const KernelDefinition& definition, std::span<const Binding> bindings) {
-  if (definition.parameters.size() > max_parameters) {
-    fail_in_kernel(definition.name, definition.location,
-                   fmt::format("a kernel has at most {} parameters", max_parameters));
-  }
-  if (bindings.size() != definition.parameters.size()) {
-    refuse("bindings", "{} has {} parameters, but {} bindings were given", definition.signature(),
-           definition.parameters.size(), bindings.size());
-  }
-  return Tracer(definition, bindings).run();
 }
 
 void require(bool condition, std::string_view message, Location at) {

@@ -16,6 +16,19 @@
 
 namespace kiln {
 
+class Tracer;
+
+/// What loops and branches have done to one C++ `Value`. See escapes.cpp.
+struct detail::Watch {
+  Tracer* tracer;
+  /// Null if the record is spare.
+  Value* object = nullptr;
+  /// The depth of the deepest open scope that has made it or assigned to it; 0 if none has.
+  std::uint32_t written_at = 0;
+  /// How many scopes had been opened when it was last copied.
+  std::uint32_t read_after = 0;
+};
+
 /// Records the trace of the kernel whose body this thread is running.
 class Tracer {
  public:
@@ -26,7 +39,7 @@ class Tracer {
     Operand if_false;
     /// How many choices are nested in this one, itself included.
     int depth = 1;
-    std::unordered_map<DType::Code, Value> converted = {};
+    std::unordered_map<DType::Code, ValueId> converted = {};
   };
 
   /// A value that is computed in a wider dtype than it has in memory.
@@ -47,31 +60,53 @@ class Tracer {
     std::function<std::vector<Value>(std::span<const Value>)> backward;
   };
 
+  /// A `Var` in a loop or a branch.
+  struct Carried {
+    /// Null once it is destroyed.
+    Value* variable;
+    ValueId before;
+    /// What it is at the start of the body.
+    ValueId inside;
+  };
+
   /// A region that is being traced: the kernel's body, or that of an operation.
   struct Scope {
     Op op = Op::yield;
     std::uint32_t number = 0;
     Region region = {};
     std::vector<Call> calls = {};
-    /// For a loop, its operands, and the variable that each of them but the count belongs to; null
-    /// once that is destroyed.
-    std::vector<Value> operands = {};
-    std::vector<Value*> carried = {};
+    /// For a loop its count, and otherwise its condition.
+    ValueId count = 0;
+    std::vector<Carried> carried = {};
+    /// Values from before a loop whose C++ objects it has overwritten or destroyed.
+    std::vector<std::pair<ValueId, Location>> replaced = {};
+    /// While the body is traced a second time, what the first gave.
+    std::optional<Node> first_pass = std::nullopt;
     Location location = {};
-    /// How many values and nodes the trace had before it.
-    ValueId first_value = 0;
+    /// How many nodes the trace had before it.
     std::size_t first_node = 0;
+  };
+
+  struct Options {
+    /// Whether a float that is made from integers alone is an f64 beside an f64 tensor.
+    bool widens = true;
+    /// Whether each body of a loop or a branch is traced twice, and has to give the same.
+    bool repeats = false;
   };
 
   /// Throws if this thread is not tracing a kernel.
   static Tracer& current(Location at);
 
-  Tracer(const KernelDefinition& definition, std::span<const Binding> bindings);
+  Tracer(const KernelDefinition& definition, std::span<const Binding> bindings, Options options);
   ~Tracer();
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
 
-  Trace run() &&;
+  Trace run();
+  /// Whether `Options::widens` has made a difference.
+  bool has_widened() const { return !unasked_.empty(); }
+  /// Whether a loop or a branch has met `Value`s in containers, which can change unseen.
+  bool has_met_containers() const { return has_met_containers_; }
   void limit_registers(int count) { trace_.max_registers = count; }
 
   /// Throws unless the value is visible.
@@ -90,6 +125,7 @@ class Tracer {
   /// Whether the value is of this trace, and not of a region that has ended.
   bool is_visible(const Value& value) const;
   static ValueId id_of(const Value& value) { return value.id_; }
+  static std::vector<ValueId> ids_of(std::span<const Value> values);
   Value value_of(ValueId id) const;
   /// The name of the kernel's parameter that the value is; empty if it is none.
   std::string_view parameter_name(const Value& value) const;
@@ -97,19 +133,20 @@ class Tracer {
   /// The innermost one.
   Scope& scope() { return scopes_.back(); }
   std::uint32_t loop_depth() const { return static_cast<std::uint32_t>(scopes_.size() - 1); }
-  /// Starts a loop or a branch that carries every variable, and returns the number of its round.
-  Value open_region(Op op, const Value& count, Location at);
-  void close_region(std::optional<Value> next_condition = std::nullopt);
+  /// Starts a loop or a branch. Its region's first argument is the number of the iteration.
+  void open_region(Op op, ValueId count, Location at);
+  /// Ends it, carrying the variables that it has changed. False if it has been opened once more,
+  /// and its body is to be traced again.
+  [[nodiscard]] bool close_region(std::optional<ValueId> next_condition = std::nullopt);
   /// Emits a `reduce` of `tiles`, whose region is what `combine` makes of its scalar arguments.
   std::vector<Value> emit_reduce(
       std::span<const Value> tiles, int axis, const Shape& result,
       const std::function<std::vector<Value>(std::span<const Value>)>& combine, Location at);
-  void check_assignment(const Value& target, const Value& source) const;
-  void add_variable(Value& variable) { variables_.push_back(&variable); }
+  void add_variable(Value& variable);
   static void remove_variable(Value& variable);
 
   void set_storage(const Value& value, const Storage& storage) {
-    storage_.insert_or_assign(value.id_, storage);
+    unwatch(storage_.insert_or_assign(value.id_, storage).first->second.unrounded);
   }
   const Storage* storage(const Value& value) const;
 
@@ -117,6 +154,14 @@ class Tracer {
   void make_weak(const Value& value) { weak_.insert(value.id_); }
   void make_weak(const Value& value, WeakChoice choice);
   WeakChoice* weak_choice(const Value& value);
+
+  /// The dtype of a float that is made from integers and weak values alone.
+  DType default_float() const { return formula_floats ? formula_floats->computed : kernel_float_; }
+  /// Whether it is such a float in f64. It is weak, but stays at least the f32 that it is
+  /// elsewhere.
+  bool is_unasked(const Value& value) const { return unasked_.contains(value.id_); }
+  void make_unasked(const Value& value);
+  const Options& options() const { return options_; }
 
   template <class... Arguments>
   [[noreturn]] void fail(Location at, fmt::format_string<Arguments...> message,
@@ -133,21 +178,48 @@ class Tracer {
     DType stored;
   };
   std::optional<Floats> formula_floats;
+  /// The name of the innermost formula.
+  std::string_view formula;
   /// See `DisjointLanes`.
   bool disjoint_lanes = false;
   /// Makes every explicit cast to a float one to f64, so that finite differences see no steps.
   bool ignores_rounding = false;
 
  private:
+  friend class Value;
+
+  /// Null if this thread is tracing no kernel.
+  static thread_local Tracer* current_;
+
+  // What may not leave a loop or a branch; see escapes.cpp.
+  detail::Watch& watch(const Value& object);
+  static void unwatch(const Value& object);
+  void note_copy(const Value& source);
+  void note_assignment(const Value& target, const Value& source);
+  void note_loss(const Value& object);
+  void check_replaced(const Scope& loop) const;
+  void expire_survivors(std::uint32_t ended_scope);
+
+  ValueId take_alias(ValueId of);
+  /// Has the scope's nodes use the variables that it left alone as they were before it.
+  void drop_unchanged(Scope& scope);
+  void check_stack(Location at);
+  Node& add_node(Op op, std::vector<ValueId> operands, Location at);
+
   [[noreturn]] void report(Location at, const std::string& message) const;
-  Value add_value(const ValueType& type);
+  ValueId add_id(const ValueType& type);
+  Value add_value(const ValueType& type) { return value_of(add_id(type)); }
+  /// The line of the innermost scope's last operation.
+  Location last_location() const;
   void push_scope(Op op, Location at);
   /// Ends the innermost scope, and emits its operation with no results yet.
-  Node& pop_scope(std::span<const Value> yielded, std::span<const Value> operands);
+  Node& pop_scope(std::vector<ValueId> operands);
   Value add_argument(int position);
 
   const KernelDefinition& definition_;
   std::span<const Binding> bindings_;
+  Options options_;
+  DType kernel_float_ = f32;
   std::uint32_t serial_;
   Tracer* outer_;
   Trace trace_;
@@ -159,9 +231,34 @@ class Tracer {
   /// For each value, how many nodes the trace had once the last to use it was added.
   std::vector<std::size_t> last_use_;
   std::vector<Value*> variables_;
+  /// Ids that `drop_unchanged` has freed.
+  std::vector<ValueId> spare_aliases_;
+  std::deque<detail::Watch> watches_;
+  std::vector<detail::Watch*> spare_watches_;
+  bool has_met_containers_ = false;
+  /// The address of the frame that called the body, and the lowest of the stack once it is known.
+  std::uintptr_t stack_start_ = 0;
+  std::uintptr_t stack_end_ = 0;
   std::unordered_map<ValueId, Storage> storage_;
   std::unordered_set<ValueId> weak_;
+  std::unordered_set<ValueId> unasked_;
   std::unordered_map<ValueId, WeakChoice> weak_choices_;
 };
+
+/// The first node of `b` that differs from its counterpart in `a`, whatever the ids of their
+/// results. It is `end` if only their numbers differ, and nothing if they mean the same.
+std::optional<Location> first_difference(std::span<const Node> a,
+                                         std::span<const ValueType> a_types,
+                                         std::span<const Node> b,
+                                         std::span<const ValueType> b_types, Location end);
+
+inline constexpr std::string_view changed_state_advice =
+    "That happens once, while tracing, and not each time that the body runs. Keep such state in a "
+    "Var, "
+    "and assign to it in place of swapping or growing its container";
+
+/// Traces a kernel as `trace_kernel` does, and throws if a loop or a branch changes any C++ state
+/// that the trace depends on.
+void check_cpp_state(const KernelDefinition& definition, std::span<const Binding> bindings);
 
 }  // namespace kiln

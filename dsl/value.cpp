@@ -1,6 +1,6 @@
 #include <kiln/value.h>
 
-#include "dsl/tracer.h"
+#include "dsl/checker.h"
 
 namespace kiln {
 namespace {
@@ -28,6 +28,12 @@ Index::Index(const Value& value, Location at) : Value(value) {
   if (type.pointer || type.shape.rank() != 0 || type.dtype != i64) {
     refuse_as(value, "an Index is an i64 scalar", at);
   }
+}
+
+math::Real::Real(const Value& value, Location at) : Value(value) {
+  const Checker check("Real", at);
+  if (!check.number(value).dtype.is_float())
+    Value::operator=(check.convert(value, check.tracer().default_float()));
 }
 
 Scalar::Scalar(const Value& value, Location at) : Value(value) {

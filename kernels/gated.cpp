@@ -5,16 +5,18 @@
 
 namespace kiln::ops {
 
-KILN_ELEMENTWISE(silu_mul, Value gate, Value up) { return silu(gate) * up; }
+using math::Real;
 
-KILN_ELEMENTWISE(gelu_mul, Value gate, Value up, Approximate approximate) {
+KILN_ELEMENTWISE(silu_mul, Real gate, Real up) { return silu(gate) * up; }
+
+KILN_ELEMENTWISE(gelu_mul, Real gate, Real up, Approximate approximate) {
   return gelu(gate, approximate) * up;
 }
 KILN_DEFAULTS(gelu_mul, Approximate::none);
 
 KILN_ELEMENTWISE(relu_mul, Value gate, Value up) { return relu(gate) * up; }
 
-KILN_ELEMENTWISE(clamped_swiglu, Value gate, Value up, Scalar alpha, Scalar limit) {
+KILN_ELEMENTWISE(clamped_swiglu, Real gate, Real up, Scalar alpha, Scalar limit) {
   return swish(where(gate > limit, limit, gate), alpha) * (clamp(up, -limit, limit) + 1);
 }
 KILN_DEFAULTS(clamped_swiglu, 1.702, 7.0);

@@ -6,6 +6,8 @@
 
 namespace kiln::ops {
 
+using math::Real;
+
 KILN_ELEMENTWISE(relu, Value x) { return where(x <= 0, 0, x); }
 KILN_BACKWARD_FROM_OUTPUT(relu, Value grad, Value y) { return where(y <= 0, 0, grad); }
 
@@ -14,7 +16,7 @@ KILN_BACKWARD_FROM_OUTPUT(relu6, Value grad, Value y) {
   return where((y <= 0) | (y >= 6), 0, grad);
 }
 
-KILN_ELEMENTWISE(leaky_relu, Value x, Scalar negative_slope) {
+KILN_ELEMENTWISE(leaky_relu, Real x, Scalar negative_slope) {
   return where(x > 0, x, x * negative_slope);
 }
 KILN_DEFAULTS(leaky_relu, 0.01);
@@ -58,20 +60,21 @@ KILN_ANNOTATE(hardtanh, check, [](std::span<const Argument> arguments) {
              : "";
 });
 
-KILN_ELEMENTWISE(hardsigmoid, Value x) {
+KILN_ELEMENTWISE(hardsigmoid, Real x) {
   return where(x <= -3, 0, where(x >= 3, 1, (x + 3) * (1.0 / 6)));
 }
 
-KILN_ELEMENTWISE(hardswish, Value x) { return x * hardsigmoid(x); }
+KILN_ELEMENTWISE(hardswish, Real x) { return x * hardsigmoid(x); }
 // The derived one would be two rounded terms that cancel at -1.5.
-KILN_BACKWARD(hardswish, Value grad, Value x) {
+KILN_BACKWARD(hardswish, Value grad, Real x) {
   return where(x <= -3, 0, where(x >= 3, grad, grad * ((x + 1.5) * (1.0 / 3))));
 }
 
-KILN_ELEMENTWISE(hardshrink, Value x, Scalar lambd) { return where(abs(x) <= lambd, 0, x); }
+// An integer stays one, but the `abs` of the lowest would wrap.
+KILN_ELEMENTWISE(hardshrink, Value x, Scalar lambd) { return where(abs(Real(x)) <= lambd, 0, x); }
 KILN_DEFAULTS(hardshrink, 0.5);
 
-KILN_ELEMENTWISE(softshrink, Value x, Scalar lambd) {
+KILN_ELEMENTWISE(softshrink, Real x, Scalar lambd) {
   return where(abs(x) <= lambd, 0, x - where(x > 0, lambd, -lambd));
 }
 KILN_DEFAULTS(softshrink, 0.5);

@@ -43,10 +43,11 @@ Working working_type(const Checker& check, const FormulaDefinition& definition,
   }
   working.shape = check.common_shape(tensors);
   working.stored = stored.value_or(f32);
+  if (stored || working.dtype == f64) return working;
   // With no floats of its own, it computes as its caller does.
-  if (const auto& outer = check.tracer().formula_floats; outer && !stored && working.dtype != f64)
-    return {outer->computed, working.shape, outer->stored};
-  return working;
+  const auto& outer = check.tracer().formula_floats;
+  const DType dtype = check.tracer().default_float();
+  return {dtype, working.shape, outer ? outer->stored : dtype};
 }
 
 /// Traces a body on copies of its tensors' values, and copies what it returns.
@@ -66,7 +67,9 @@ Tracer::Call trace_body(const FormulaDefinition& definition, std::size_t num_out
   call.begin = tracer.scope().region.nodes.size();
   const auto outer =
       std::exchange(tracer.formula_floats, Tracer::Floats{working.dtype, working.stored});
+  const std::string_view caller = std::exchange(tracer.formula, definition.name);
   const Results results = definition.body(bindings, values);
+  tracer.formula = caller;
   tracer.formula_floats = outer;
   if (results.size() != num_outputs)
     check.fail("the body returns {} values, but must return {}", results.size(), num_outputs);
@@ -174,6 +177,7 @@ const std::vector<DType>& Formula::State::output_dtypes(std::span<const std::int
       for (const int position : inputs) values[position] = zeros({2}, typed[position].dtype());
       const DType floats =
           working_type(Checker(definition.name, definition.location), definition, values).stored;
+      dtypes.clear();
       for (const Value& output : apply(typed, values)) {
         const Tracer::Storage* chosen = Tracer::current(definition.location).storage(output);
         const DType computed = output.dtype();

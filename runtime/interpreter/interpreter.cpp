@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "dsl/format.h"
+#include "dsl/tracer.h"
 #include "runtime/host/float_environment.h"
 #include "runtime/host/host_backend.h"
 #include "runtime/interpreter/arithmetic.h"
@@ -271,6 +272,8 @@ class InterpreterBackend : public HostBackend {
   std::string description() const override { return "the reference, which checks every access"; }
   std::string target() const override { return ""; }
   std::shared_ptr<const Executable> load(const Recipe& recipe) override {
+    if (std::ranges::any_of(recipe.trace->body.nodes, is_control_flow, &Node::op))
+      check_cpp_state(recipe.definition, recipe.variant.bindings);
     return std::make_shared<Interpreted>(recipe.trace);
   }
 };

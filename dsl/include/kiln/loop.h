@@ -56,9 +56,9 @@ struct LoopOptions {
 /// See `range`.
 class Range {
  public:
-  /// Gives one index, for the one time that the body is traced.
+  /// Gives one index for each time that the body is traced.
   struct Iterator {
-    Value operator*() const { return range->index_; }
+    Value operator*() const { return range->index(); }
     void operator++() const { range->close(); }
     bool operator==(std::default_sentinel_t) const { return !range->open_; }
 
@@ -77,12 +77,12 @@ class Range {
   static std::default_sentinel_t end() { return {}; }
 
  private:
+  Value index() const;
   void close();
 
   Value start_;
   Value step_;
   Value count_;
-  Value index_;
   Location at_;
   LoopOptions options_;
   bool open_ = false;
@@ -90,7 +90,8 @@ class Range {
 };
 
 /// `for (Value i : range(start, end, step))` is a loop in the kernel over the i64 scalars of
-/// Python's `range`. Its body is traced once, and only a `Var` takes a value out of it.
+/// Python's `range`. Only a `Var` takes a value out of it, and its body must change no other C++
+/// state.
 inline Range range(const Operand& start, const Operand& end, const Operand& step = 1,
                    Location at = Location::current()) {
   return {start, end, step, at};
@@ -101,7 +102,7 @@ inline Range range(const Operand& start, const Operand& end, const Operand& step
   return {start, end, step, options, at};
 }
 
-/// Runs `body` for as long as `condition` gives a true scalar. `body` is traced once.
+/// Runs `body` for as long as `condition` gives a true scalar.
 void while_loop(const std::function<Value()>& condition, const std::function<void()>& body,
                 Location at = Location::current());
 

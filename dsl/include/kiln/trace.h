@@ -29,6 +29,8 @@ struct ValueType {
 
   /// For example "f32", "i64[1024]" or "bf16*[1024]".
   std::string to_string() const;
+
+  friend bool operator==(const ValueType&, const ValueType&) = default;
 };
 
 struct Node;
@@ -115,7 +117,7 @@ struct Trace {
   std::int64_t largest_tile() const;
 };
 
-/// Runs the kernel's body once, with one binding a parameter, and records what it does.
+/// Runs the kernel's body, with one binding a parameter, and records what it does.
 Trace trace_kernel(const KernelDefinition& definition, std::span<const Binding> bindings);
 
 }  // namespace kiln

@@ -15,15 +15,23 @@ namespace kiln {
 
 struct Operand;
 
+namespace detail {
+struct Watch;
+}
+
 /// A scalar or a tile, of numbers or of pointers, in the kernel that is being traced. Its dtype and
 /// shape are known while tracing; its contents only when the kernel runs. So C++ cannot branch on
 /// one: use `where`.
 class Value {
  public:
   /// An undefined value, to be assigned later.
-  Value() = default;
-  Value(const Value& other) : trace_(other.trace_), id_(other.id_) {}
-  /// Throws if the new value would have to leave a loop's round or a branch: that takes a `Var`.
+  Value();
+  Value(const Value& other);
+  ~Value() {
+    if (watch_ != nullptr) end_watch();
+  }
+  /// Throws if the new value would have to leave a loop's iteration or a branch: that takes a
+  /// `Var`.
   Value& operator=(const Value& other);
 
   /// The element type; for a pointer, the type that it points to.
@@ -37,12 +45,15 @@ class Value {
  private:
   friend class Tracer;
 
-  static std::uint32_t loop_depth();
+  void end_watch();
 
   std::uint32_t trace_ = 0;  ///< Which trace the value belongs to; 0 for none.
   std::uint32_t id_ = 0;
   /// How many loops and branches are around this C++ object.
-  std::uint32_t depth_ = loop_depth();
+  std::uint32_t depth_ = 0;
+  bool is_variable_ = false;
+  /// Set once a loop or a branch has read or written this C++ object.
+  mutable detail::Watch* watch_ = nullptr;
 };
 
 /// A pointer or a tile of pointers. As a parameter it takes its dtype from the tensor passed.
@@ -83,6 +94,17 @@ class Scalar : public Value {
  public:
   Scalar(const Value& value, Location at = Location::current());
 };
+
+namespace math {
+
+/// A float. An integer or a boolean converts to the dtype that floats are computed in, so a formula
+/// that takes `math::Real x` in place of `Value x` neither wraps nor divides as integers do.
+class Real : public Value {
+ public:
+  Real(const Value& value, Location at = Location::current());
+};
+
+}  // namespace math
 
 /// A value or a literal, with the line that uses it.
 struct Operand {

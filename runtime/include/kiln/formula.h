@@ -46,8 +46,9 @@ FormulaDefinition define_formula(std::string_view name, std::string_view declara
                     (... && !std::is_same_v<std::remove_cvref_t<Parameters>, PtrList>),
                 "a formula takes a tensor as a Value, not as a Ptr");
   std::vector<Parameter> parameters{detail::parameter_of<
-      std::conditional_t<std::is_same_v<std::remove_cvref_t<Parameters>, Value>, Ptr,
-                         std::remove_cvref_t<Parameters>>>()...};
+      std::conditional_t<std::is_same_v<std::remove_cvref_t<Parameters>, Value> ||
+                             std::is_same_v<std::remove_cvref_t<Parameters>, math::Real>,
+                         Ptr, std::remove_cvref_t<Parameters>>>()...};
   detail::name_parameters(parameters, declarations);
   auto body = [function](std::span<const Binding> bindings, std::span<const Value> values) {
     return detail::call_traced(function, bindings, values);
