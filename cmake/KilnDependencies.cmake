@@ -1,5 +1,5 @@
-# Finds what the build needs. All of it is header-only or linked statically, so an install needs
-# none of it.
+# Finds what the build needs. All but zlib and zstd is header-only or linked statically, so an
+# install needs none of it.
 set(kiln_setup_hint "`tools/dev setup` installs it; docs/building.md has the other ways")
 
 find_package(Threads REQUIRED)
@@ -9,6 +9,16 @@ find_package(CLI11 2 REQUIRED)
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.70 CONFIG REQUIRED COMPONENTS context)
 find_path(KILN_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Linked statically, libarchive brings only the format and the filters that bundles use.
+find_path(KILN_ARCHIVE_INCLUDE_DIR archive.h REQUIRED)
+find_library(KILN_ARCHIVE NAMES libarchive.a archive REQUIRED)
+find_library(KILN_LZMA NAMES liblzma.a lzma REQUIRED)
+find_library(KILN_ZSTD zstd REQUIRED)
+find_package(ZLIB REQUIRED)
+add_library(kiln_archive INTERFACE)
+target_include_directories(kiln_archive SYSTEM INTERFACE ${KILN_ARCHIVE_INCLUDE_DIR})
+target_link_libraries(kiln_archive INTERFACE ${KILN_ARCHIVE} ${KILN_LZMA} ${KILN_ZSTD} ZLIB::ZLIB)
 
 find_package(MLIR 22.1 CONFIG HINTS /usr/lib/llvm-22)
 if(NOT MLIR_FOUND)

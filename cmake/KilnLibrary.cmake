@@ -8,13 +8,13 @@ target_compile_features(kiln PUBLIC cxx_std_20)
 # Worker threads and loaded code outlive any dlclose.
 target_link_options(kiln PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map ${kiln_no_undefined}
-  LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+  LINKER:-Bsymbolic-functions LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit)
 set_target_properties(kiln PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 
-foreach(folder dsl runtime kernels)
-  set(headers ${PROJECT_SOURCE_DIR}/${folder}/include)
+foreach(headers ${PROJECT_SOURCE_DIR}/dsl/include ${PROJECT_SOURCE_DIR}/runtime/include
+    ${PROJECT_SOURCE_DIR}/kernels/include ${PROJECT_BINARY_DIR}/runtime/include)
   target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${headers}>)
   install(DIRECTORY ${headers}/ TYPE INCLUDE)
   # `kiln --load FILE.cpp` looks for the headers beside the library, in the build tree too.

@@ -94,6 +94,7 @@ target_link_libraries(kiln_compiler_core PUBLIC kiln_dsl kiln_layout kiln_build_
 add_library(kiln_compiler MODULE entry.cpp)
 target_link_libraries(kiln_compiler PRIVATE kiln_compiler_core kiln_dsl kiln_build_id)
 target_link_options(kiln_compiler PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map ${kiln_no_undefined})
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map ${kiln_no_undefined}
+  LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit)
 set_target_properties(kiln_compiler PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS kiln_compiler LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

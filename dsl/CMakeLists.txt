@@ -23,6 +23,7 @@ add_library(kiln_dsl OBJECT
   shape.cpp
   shapes.cpp
   sorting.cpp
+  static_storage.cpp
   tiles.cpp
   trace_analysis.cpp
   trace_comparison.cpp

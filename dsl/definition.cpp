@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "dsl/format.h"
+#include "dsl/text.h"
 
 namespace kiln {
 namespace {
@@ -92,12 +93,14 @@ std::string to_string(const Parameter& parameter, Binding binding) {
 }
 
 Binding parse_binding(const Parameter& parameter, std::string_view text) {
+  text = trimmed(text);
+  const std::string word = lower_case(text);
   switch (parameter.kind) {
-    case Kind::pointer: return text == "none" ? Binding::absent() : DType::parse(text);
+    case Kind::pointer: return word == "none" ? Binding::absent() : DType::parse(text);
     case Kind::dtype: return DType::parse(text);
     case Kind::boolean:
-      if (text == "true" || text == "1") return 1;
-      if (text == "false" || text == "0") return 0;
+      if (word == "true" || word == "1") return 1;
+      if (word == "false" || word == "0") return 0;
       refuse(parameter.name, "{} takes true or false, not '{}'", parameter.name, text);
     case Kind::integer:
       for (const auto& [value, name] : parameter.choices) {

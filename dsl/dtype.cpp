@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "dsl/format.h"
+#include "dsl/text.h"
 
 namespace kiln {
 namespace {
@@ -11,6 +12,28 @@ constexpr std::array<std::string_view, all_dtypes.size()> names{
     "boolean", "i8",     "i16",    "i32", "i64",  "u8",  "u16", "u32",
     "u64",     "f8e4m3", "f8e5m2", "f16", "bf16", "f32", "f64"};
 
+/// What PyTorch, NumPy, Triton and CUDA call them, in the order of `names`. Each has a space before
+/// and after it. `float8_e4m3` is absent, as in ml_dtypes it is another format than
+/// `float8_e4m3fn`.
+constexpr std::array<std::string_view, all_dtypes.size()> other_names{
+    " bool bool_ ",
+    " int8 ",
+    " int16 short ",
+    " int32 ",
+    " int64 ",
+    " uint8 ",
+    " uint16 ",
+    " uint32 ",
+    " uint64 ",
+    " float8_e4m3fn float8e4nv fp8e4m3 fp8_e4m3 fp8e4nv f8e4m3fn f8_e4m3 e4m3 e4m3fn ",
+    " float8_e5m2 float8e5 fp8e5m2 fp8_e5m2 fp8e5 f8_e5m2 e5m2 ",
+    " float16 fp16 half ",
+    " bfloat16 ",
+    " float32 fp32 single ",
+    " float64 fp64 double "};
+
+constexpr std::array libraries{"torch.", "numpy.", "np.", "cupy.", "cp.", "jnp.", "tl.", "kiln::"};
+
 DType wider(DType a, DType b) { return a.size() >= b.size() ? a : b; }
 
 }  // namespace
@@ -18,10 +41,18 @@ DType wider(DType a, DType b) { return a.size() >= b.size() ? a : b; }
 std::string_view DType::name() const { return names[static_cast<std::size_t>(code_)]; }
 
 DType DType::parse(std::string_view name) {
-  for (const DType dtype : all_dtypes) {
-    if (dtype.name() == name) return dtype;
+  std::string word = lower_case(trimmed(name));
+  for (const std::string_view library : libraries) {
+    if (word.starts_with(library)) word.erase(0, library.size());
   }
-  refuse("dtype", "'{}' is not a dtype; the dtypes are {}", name, fmt::join(names, ", "));
+  for (std::size_t i = 0; i < names.size() && word.find(' ') == std::string::npos; ++i) {
+    if (names[i] == word || other_names[i].find(" " + word + " ") != std::string_view::npos)
+      return all_dtypes[i];
+  }
+  const bool is_ambiguous =
+      word == "float" || word == "int" || word == "long" || word == "fp8" || word == "float8";
+  refuse("dtype", "'{}' is not a dtype{}; the dtypes are {}", name,
+         is_ambiguous ? ", as libraries differ on what it means" : "", fmt::join(names, ", "));
 }
 
 DType promote(DType a, DType b) {

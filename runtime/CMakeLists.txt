@@ -1,5 +1,6 @@
 add_library(kiln_runtime OBJECT
   allocator.cpp
+  architecture.cpp
   cache/bundle.cpp
   cache/code_cache.cpp
   cache/descriptions.cpp
@@ -12,6 +13,7 @@ add_library(kiln_runtime OBJECT
   cache/ledger.cpp
   cache/named_values.cpp
   cache/preload.cpp
+  cache/record.cpp
   cache/source.cpp
   cache/tar.cpp
   cache/tuning_result.cpp
@@ -60,6 +62,7 @@ add_library(kiln_runtime OBJECT
   meta_backend.cpp
   num_warps.cpp
   operator.cpp
+  process.cpp
   registry.cpp
   replay.cpp
   scratch.cpp
@@ -77,13 +80,25 @@ add_library(kiln_runtime OBJECT
   tuning/trials.cpp
   tuning/tuner.cpp
   units.cpp
+  user_files.cpp
   variant.cpp)
-target_include_directories(kiln_runtime PUBLIC include)
+file(GLOB kiln_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/kiln/*.h)
+list(FILTER kiln_headers INCLUDE REGEX "/(dsl|runtime|kernels)/include/kiln/[^/]*$")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kiln_headers})
+set(kiln_headers_digest "")
+foreach(header IN LISTS kiln_headers)
+  file(SHA256 ${header} digest)
+  string(SHA256 kiln_headers_digest "${kiln_headers_digest}${digest}")
+endforeach()
+string(SUBSTRING ${kiln_headers_digest} 0 8 kiln_headers_digest)
+configure_file(version.h.in include/kiln/version.h @ONLY)
+
+target_include_directories(kiln_runtime PUBLIC include ${CMAKE_CURRENT_BINARY_DIR}/include)
 target_include_directories(kiln_runtime SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR} ${KILN_XXHASH_INCLUDE_DIR})
 target_link_libraries(kiln_runtime
   PUBLIC kiln_dsl
   PRIVATE kiln_build_id kiln_build_options fmt::fmt-header-only nlohmann_json::nlohmann_json
-          Boost::context Threads::Threads ${CMAKE_DL_LIBS})
+          Boost::context kiln_archive Threads::Threads ${CMAKE_DL_LIBS})
 # Tiles are plain loops, which are worth vectorising.
 set_source_files_properties(
   host/warp_instructions.cpp interpreter/arithmetic.cpp interpreter/dot.cpp interpreter/interpreter.cpp

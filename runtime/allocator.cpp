@@ -5,17 +5,16 @@
 #include <utility>
 
 #include "runtime/backend.h"
+#include "runtime/process.h"
 
 namespace kiln {
 namespace {
 
-struct Replacements {
-  std::mutex mutex;
-  std::map<const Backend*, std::shared_ptr<Allocator>> allocators;
-};
+constinit Mutex replacements_mutex;
 
-Replacements& replacements() {
-  static auto& instance = *new Replacements;
+/// Only under that mutex.
+auto& replacements() {
+  static std::map<const Backend*, std::shared_ptr<Allocator>> instance;
   return instance;
 }
 
@@ -36,17 +35,16 @@ TensorFactory* TensorFactory::current(Device device) {
 std::shared_ptr<Allocator> allocator(Device device) {
   Backend& backend = Backend::of(device);
   {
-    const std::scoped_lock lock(replacements().mutex);
-    if (std::shared_ptr<Allocator> replacement = replacements().allocators[&backend])
-      return replacement;
+    const std::scoped_lock lock(replacements_mutex);
+    if (std::shared_ptr<Allocator> replacement = replacements()[&backend]) return replacement;
   }
   return backend.default_allocator();
 }
 
 void set_allocator(Device device, std::shared_ptr<Allocator> allocator) {
   const Backend& backend = Backend::of(device);
-  const std::scoped_lock lock(replacements().mutex);
-  replacements().allocators[&backend].swap(allocator);
+  const std::scoped_lock lock(replacements_mutex);
+  replacements()[&backend].swap(allocator);
 }
 
 }  // namespace kiln

@@ -7,6 +7,7 @@
 #include "dsl/format.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/host/float_environment.h"
+#include "runtime/once_map.h"
 
 namespace kiln {
 namespace {
@@ -19,7 +20,9 @@ std::string find_library_directory() {
 }
 
 /// Found while the library loads, because its name may be relative to the directory of that time.
-const std::string& own_directory = *new std::string(find_library_directory());
+const std::string own_directory = find_library_directory();
+
+constinit Once<const CompilerInterface*> compiler;
 
 const CompilerInterface& open_compiler() {
   const std::string path = compiler_library_path();
@@ -52,12 +55,12 @@ std::string library_directory() { return own_directory; }
 std::string compiler_library_path() { return library_directory() + "/libkiln_compiler.so"; }
 
 const CompilerInterface& compiler_library() {
-  static const CompilerInterface& interface = open_compiler();
-  return interface;
+  return *compiler.get([] { return &open_compiler(); });
 }
 
 CompileResult run_compiler(const Recipe& recipe, CompileRequest::Output output) {
   const Variant& variant = recipe.variant;
+  const ForkGuard guard;
   const DefaultFloatEnvironment environment;  // LLVM folds maths functions by calling the host's.
   CompileResult result = compiler_library().compile(
       {recipe.trace.get(), variant.target, multiples_of_16(recipe), variant.num_warps.value_or(0),

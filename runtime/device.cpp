@@ -5,15 +5,19 @@
 #include <ostream>
 
 #include "dsl/format.h"
+#include "dsl/text.h"
 #include "runtime/backend.h"
 #include "runtime/cuda/gpus.h"
 #include "runtime/host/cpu_backend.h"
 #include "runtime/interpreter/interpreter.h"
 #include "runtime/log.h"
 #include "runtime/meta_backend.h"
+#include "runtime/once_map.h"
 
 namespace kiln {
 namespace {
+
+constinit Once<Device> best;
 
 Device best_device() {
   const cuda::Survey& survey = cuda::survey();
@@ -32,7 +36,9 @@ Backend& Backend::of(Device device) {
   return device == Device::cpu() ? cpu_backend() : interpreter_backend();
 }
 
-Device Device::parse(std::string_view name) {
+Device Device::parse(std::string_view text) {
+  const std::string lower = lower_case(trimmed(text));
+  const std::string_view name = lower;
   if (name == "cpu") return cpu();
   if (name == "interpreter") return interpreter();
   if (name == "cuda") return cuda();
@@ -41,7 +47,7 @@ Device Device::parse(std::string_view name) {
     const auto [end, error] = std::from_chars(name.begin() + 5, name.end(), index);
     if (error == std::errc{} && end == name.end() && index >= 0) return cuda(index);
   }
-  refuse("device", "'{}' is not a device; the devices are cuda, cuda:N, cpu and interpreter", name);
+  refuse("device", "'{}' is not a device; the devices are cuda, cuda:N, cpu and interpreter", text);
 }
 
 std::string Device::to_string() const {
@@ -57,8 +63,7 @@ void Device::synchronize() const { Backend::of(*this).synchronize(); }
 
 Device default_device() {
   if (const std::optional<Device>& chosen = settings().device) return *chosen;
-  static const Device best = best_device();
-  return best;
+  return best.get(best_device);
 }
 
 std::vector<Device> devices() {

@@ -4,12 +4,14 @@
 #include <bit>
 
 #include "dsl/format.h"
+#include "runtime/architecture.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/compiler_library.h"
 #include "runtime/counters.h"
 #include "runtime/kernel_state.h"
 #include "runtime/num_warps.h"
 #include "runtime/roster.h"
+#include "runtime/user_files.h"
 
 namespace kiln {
 namespace {
@@ -68,6 +70,7 @@ Recipe Kernel::State::recipe(Variant variant, Location at) {
            in_kernel(definition.name, at), num_warps);
   }
   variant.num_warps = num_warps;
+  variant.target = canonical_target(variant.target);
   if (variant.alignment == Alignment::pointers && specialization.strides.empty()) {
     variant.alignment = Alignment::full;
   }
@@ -92,26 +95,42 @@ void Kernel::State::check(const Config& config, Location at) const {
   }
 }
 
-Kernel::Kernel(KernelDefinition definition)
-    : state_(std::make_unique<State>(std::move(definition))) {
-  if (state_->definition.parameters.size() > max_parameters) {
-    throw KernelError(
-        name(), fmt::format("the kernel '{}' has more than {} parameters", name(), max_parameters));
-  }
-  Roster<Kernel>::add(this);
+void detail::fail_uninitialised(const char* name) {
+  throw KernelError(
+      name != nullptr ? name : "",
+      fmt::format(
+          "{} is used before its initialiser has run, as C++ does not order the initialisers of "
+          "different files. Use it from main or later, or define it above its use in the same file",
+          name != nullptr ? fmt::format("'{}'", name) : "a kernel or a formula"));
 }
 
-Kernel::~Kernel() { Roster<Kernel>::remove(this); }
+bool Kernel::define(KernelDefinition definition, const char* headers) const {
+  const std::string& name = definition.name;
+  check_headers(headers, fmt::format("the kernel '{}'", name));
+  if (state_ != nullptr)
+    throw KernelError(name, fmt::format("the kernel '{}' is defined twice", name));
+  if (definition.parameters.size() > max_parameters)
+    throw KernelError(
+        name, fmt::format("the kernel '{}' has more than {} parameters", name, max_parameters));
+  state_ = new State(std::move(definition));
+  Roster<Kernel>::add(this);
+  return true;
+}
 
-const KernelDefinition& Kernel::definition() const { return state_->definition; }
+Kernel::~Kernel() {
+  Roster<Kernel>::remove(this);
+  if (!has_static_storage(this)) delete state_;
+}
+
+const KernelDefinition& Kernel::definition() const { return state().definition; }
 
 const Trace& Kernel::trace(std::span<const Binding> bindings) const {
-  return *state_->specialize(bindings).trace;
+  return *state().specialize(bindings).trace;
 }
 
 std::string Kernel::emit(const Variant& variant, Stage stage) const {
   using Output = CompileRequest::Output;
-  const Recipe recipe = state_->recipe(variant, definition().location);
+  const Recipe recipe = state().recipe(variant, definition().location);
   switch (stage) {
     case Stage::trace: return recipe.trace->to_string(variant.line_info);
     case Stage::mlir: return run_compiler(recipe, Output::mlir).output;
@@ -121,19 +140,19 @@ std::string Kernel::emit(const Variant& variant, Stage stage) const {
 }
 
 void Kernel::compile(const Variant& variant) const {
-  const Recipe recipe = state_->recipe(variant, definition().location);
+  const Recipe recipe = state().recipe(variant, definition().location);
   with_code(describe(recipe), &recipe, [](Entry&) { return false; });
 }
 
 void Kernel::add_preset(const Config& config) const {
-  state_->check(config, definition().location);
-  const std::scoped_lock lock(state_->presets_mutex);
-  state_->presets.push_back(config);
+  state().check(config, definition().location);
+  const std::scoped_lock lock(state().presets_mutex);
+  state().presets.push_back(config);
 }
 
 std::vector<Config> Kernel::presets() const {
-  const std::scoped_lock lock(state_->presets_mutex);
-  return state_->presets;
+  const std::scoped_lock lock(state().presets_mutex);
+  return state().presets;
 }
 
 }  // namespace kiln

@@ -8,6 +8,7 @@
 #include "runtime/backend.h"
 #include "runtime/call.h"
 #include "runtime/once_map.h"
+#include "runtime/process.h"
 
 namespace kiln {
 
@@ -57,7 +58,7 @@ class Kernel::State {
   const KernelDefinition definition;
   /// The formula whose dense kernel this is, if any.
   const Formula* formula = nullptr;
-  std::mutex presets_mutex;
+  Mutex presets_mutex;
   std::vector<Config> presets;
 
  private:

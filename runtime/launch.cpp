@@ -77,14 +77,14 @@ const std::shared_ptr<const Executable>& Kernel::State::executable(const Call& c
 
 void Kernel::launch(const Grid& grid, std::span<const Argument> arguments,
                     const LaunchOptions& options) const {
-  const Call call(state_->definition, grid, arguments);
+  const Call call(state().definition, grid, arguments);
   const Device device = call.device(options.stream);
   Backend& backend = Backend::of(device);
   call.check_grid(device, backend);
   if (grid.size[0] == 0 || grid.size[1] == 0 || grid.size[2] == 0) return;
   call.check_reach(device, backend, options.stream.has_value());
 
-  const std::shared_ptr<const Executable>& executable = state_->executable(call, device, options);
+  const std::shared_ptr<const Executable>& executable = state().executable(call, device, options);
   const Stream* stream = options.stream ? &*options.stream : StreamAccess::guarded(device);
   const Launch launch{grid, call.words(), arguments, stream != nullptr ? stream->handle() : nullptr,
                       options.pdl.value_or(settings().pdl)};
@@ -92,7 +92,7 @@ void Kernel::launch(const Grid& grid, std::span<const Argument> arguments,
     return record(*capture, device, executable, launch);
   }
   if (!settings().debug.empty() && is_debugged(name()) && device != Device::meta()) [[unlikely]] {
-    return launch_with_replay(*state_->specialize(call.bindings()).trace, *executable, launch,
+    return launch_with_replay(*state().specialize(call.bindings()).trace, *executable, launch,
                               device, stream != nullptr ? *stream : Stream::current(device));
   }
   executable->launch(launch);

@@ -5,13 +5,14 @@
 #include <set>
 
 #include "dsl/format.h"
+#include "runtime/process.h"
 
 namespace kiln {
 
 void warn_once(std::string_view topic, std::string_view message) {
-  static std::mutex mutex;
-  static auto& seen = *new std::set<std::string>;
+  static constinit Mutex mutex;
   const std::scoped_lock lock(mutex);
+  static std::set<std::string> seen;
   if (seen.emplace(topic).second)
     std::fputs(fmt::format("kiln: warning: {}\n", message).c_str(), stderr);
 }

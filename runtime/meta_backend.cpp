@@ -44,7 +44,7 @@ class MetaBackend : public Backend {
 }  // namespace
 
 Backend& meta_backend() {
-  static auto& backend = *new MetaBackend;
+  static constinit MetaBackend backend;
   return backend;
 }
 

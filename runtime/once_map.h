@@ -1,5 +1,7 @@
 #pragma once
 
+#include <kiln/error.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -8,8 +10,11 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <thread>
 #include <utility>
 #include <vector>
+
+#include "runtime/process.h"
 
 namespace kiln {
 
@@ -55,7 +60,12 @@ class OnceMap {
       if (node == nullptr) bucket = node = new Node{static_cast<Key>(key), bucket};
     }
     if (!node->ready.load(std::memory_order_acquire)) [[unlikely]] {
+      if (node->maker == std::this_thread::get_id())
+        throw KernelError("",
+                          "the body of a kernel or a formula launches that same kernel, or calls "
+                          "that same formula on tensors");
       const std::scoped_lock lock(node->making);
+      const Making making(*node);
       if (!node->value) node->value.emplace(make());
       node->ready = true;
     }
@@ -68,7 +78,16 @@ class OnceMap {
     Node* next;
     std::atomic<bool> ready = false;
     std::optional<Value> value = std::nullopt;
-    std::mutex making = {};
+    Mutex making = {};
+    std::atomic<std::thread::id> maker = std::thread::id();
+  };
+
+  struct Making {
+    explicit Making(Node& node) : node(node) { node.maker = std::this_thread::get_id(); }
+    ~Making() { node.maker = std::thread::id(); }
+    Making(const Making&) = delete;
+    Making& operator=(const Making&) = delete;
+    Node& node;
   };
 
   template <class View>
@@ -79,7 +98,20 @@ class OnceMap {
   }
 
   std::array<std::atomic<Node*>, Buckets> buckets_{};
-  std::mutex inserting_;
+  Mutex inserting_;
+};
+
+/// A value that is made on first use. Unlike a static local, it is safe beside a `fork`.
+template <class Value>
+class Once {
+ public:
+  template <class Make>
+  Value& get(Make make) {
+    return map_.get(0, 0, make);
+  }
+
+ private:
+  OnceMap<int, Value, 1> map_;
 };
 
 }  // namespace kiln

@@ -3,6 +3,8 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/process.h"
+
 namespace kiln {
 
 /// The objects of one type that live and have signed in, in the order of their definition.
@@ -17,6 +19,12 @@ class Roster {
     const std::scoped_lock lock(instance().mutex_);
     std::erase(instance().members_, member);
   }
+  template <class Predicate>
+  static void remove_if(Predicate leaves) {
+    const std::scoped_lock lock(instance().mutex_);
+    std::erase_if(instance().members_, leaves);
+  }
+
   /// What `inspect` makes of the members. None leaves meanwhile.
   template <class Inspect>
   static auto with_all(Inspect inspect) {
@@ -25,13 +33,13 @@ class Roster {
   }
 
  private:
-  /// Never destroyed, as members leave while the process exits.
+  /// Members sign in while the library is still being initialised.
   static Roster& instance() {
     static auto& roster = *new Roster;
     return roster;
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<const T*> members_;
 };
 

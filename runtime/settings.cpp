@@ -6,17 +6,18 @@
 #include <mutex>
 
 #include "runtime/environment.h"
+#include "runtime/process.h"
 
 namespace kiln {
 namespace {
 
 std::atomic<const Settings*> current;
+constinit Mutex mutex;
 
 /// Every version is kept, so that a launch reads the settings with no lock.
 const Settings& publish(const Settings& settings, bool replace) {
-  static std::mutex mutex;
-  static auto& versions = *new std::list<Settings>;
   const std::scoped_lock lock(mutex);
+  static std::list<Settings> versions;
   if (replace || versions.empty()) current = &versions.emplace_back(settings);
   return versions.back();
 }

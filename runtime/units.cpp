@@ -9,7 +9,7 @@
 #include <span>
 
 #include "dsl/format.h"
-#include "runtime/text.h"
+#include "dsl/text.h"
 
 namespace kiln {
 namespace {

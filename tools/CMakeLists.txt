@@ -11,6 +11,7 @@ add_library(kiln_commands OBJECT
   cli/cache/warm.cpp
   cli/cache/warm_plan.cpp
   cli/load.cpp
+  cli/output.cpp
   cli/progress.cpp
   cli/table.cpp
   cli/user_library.cpp

@@ -14,20 +14,42 @@ namespace {
 
 constexpr int bundle_version = 1;
 
-void check_is_archive(std::string_view bytes) {
-  if (tar::is_archive(bytes)) return;
-  for (const std::string_view compressed :
-       {"\x1f\x8b", "\3757zXZ", "\x28\xb5\x2f\xfd", "BZh", "PK"}) {
-    if (bytes.starts_with(compressed)) fail("it is compressed; unpack it to the tar file first");
+std::string_view last_part(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+/// The files by their names within the bundle, which may have been unpacked and packed again: in a
+/// folder, or with what macOS adds to one.
+std::vector<tar::Member> read_members(std::string_view archive) {
+  std::vector<tar::Member> members = tar::read(archive, max_file_bytes, max_bundle_bytes);
+  std::erase_if(members, [](const tar::Member& member) {
+    return last_part(member.name).starts_with("._") || last_part(member.name) == ".DS_Store";
+  });
+  const auto manifest =
+      std::ranges::find(members, bundle_manifest_name,
+                        [](const tar::Member& member) { return last_part(member.name); });
+  if (manifest == members.end()) return members;
+  const std::string folder =
+      manifest->name.substr(0, manifest->name.size() - bundle_manifest_name.size());
+  for (tar::Member& member : members) {
+    if (member.name.starts_with(folder)) member.name.erase(0, folder.size());
+    if (member.name.starts_with("./")) member.name.erase(0, 2);
   }
-  fail("it is not a tar archive");
+  return members;
+}
+
+/// The same, also where the archive holds nothing but the bundle's own file.
+std::vector<tar::Member> read_wrapped_members(std::string_view archive) {
+  std::vector<tar::Member> members = read_members(archive);
+  const bool is_wrapped =
+      members.size() == 1 &&
+      (members[0].name.find(".tar") != std::string::npos || members[0].name.ends_with(".tgz"));
+  return is_wrapped ? read_members(members[0].bytes) : std::move(members);
 }
 
 /// The names of the files.
 std::vector<std::string> read_manifest(const std::vector<tar::Member>& members) try {
   const auto manifest = std::ranges::find(members, bundle_manifest_name, &tar::Member::name);
   if (manifest == members.end()) fail("it has no {}", bundle_manifest_name);
-  if (manifest->bytes.size() > max_file_bytes) fail("its {} is too large", bundle_manifest_name);
+
   const Json json = Json::parse(manifest->bytes);
   const Json& version = json.at("version");
   if (!version.is_number_unsigned() || version == 0) fail("its version is invalid");
@@ -48,9 +70,6 @@ void check_member(const tar::Member& member) {
   if (kind_of_file(name).value_or(FileKind::leftover) == FileKind::leftover) {
     fail("'{}' is not the name of an entry or a tuning result", name);
   }
-  if (member.bytes.size() > max_file_bytes) {
-    fail("{} is too large: the limit is {}", name, format_size(max_file_bytes));
-  }
   try {
     parse_file(name, member.bytes);
   } catch (const OtherVersion& error) {
@@ -63,26 +82,26 @@ void check_member(const tar::Member& member) {
 }  // namespace
 
 Bundle::Bundle(const std::string& path) : Source(path) {
-  std::optional<std::string> bytes = read_file(path, max_bundle_bytes);
+  const std::optional<std::string> bytes = read_file(path, max_bundle_bytes);
   if (!bytes) fail("there is no file {}", path);
-  archive_ = std::move(*bytes);
+
   std::error_code ignored;
   written_ = std::chrono::file_clock::to_sys(std::filesystem::last_write_time(path, ignored));
   try {
-    unpack();
+    unpack(*bytes);
   } catch (const Error& error) {
     throw BadBundle(fmt::format("the bundle {} is refused: {}", path, error.what()));
   }
 }
 
-void Bundle::unpack() {
-  check_is_archive(archive_);
-  const std::vector<tar::Member> members = tar::read(archive_);
+void Bundle::unpack(std::string_view archive) {
+  std::vector<tar::Member> members = read_wrapped_members(archive);
   const std::vector<std::string> listed = read_manifest(members);
-  for (const tar::Member& member : members) {
+  for (tar::Member& member : members) {
     if (member.name == bundle_manifest_name) continue;
     check_member(member);
-    if (!files_.emplace(member.name, member.bytes).second) fail("it has {} twice", member.name);
+    if (!files_.emplace(member.name, std::move(member.bytes)).second)
+      fail("it has {} twice", member.name);
   }
   for (const std::string& name : listed) {
     if (!files_.contains(name))
@@ -92,21 +111,34 @@ void Bundle::unpack() {
     fail("its {} does not list all that it holds", bundle_manifest_name);
 }
 
-void Bundle::write(const std::string& path, const std::map<std::string, std::string>& files) {
+std::string Bundle::pack(std::map<std::string, std::string> files, std::string_view file_name) {
   Json json{{"version", bundle_version}, {"files", Json::array()}};
   std::vector<tar::Member> members(1);
-  for (const auto& [name, bytes] : files) {
+  for (auto& [name, bytes] : files) {
     json["files"].push_back(name);
-    members.push_back({name, bytes});
+    members.push_back({name, std::move(bytes)});
   }
-  const std::string manifest = dump(json, 1) + "\n";
-  members.front() = {std::string(bundle_manifest_name), manifest};
-  const std::string archive = tar::write(members);
-  if (archive.size() > max_bundle_bytes) {
-    fail("the bundle would have {}, and the limit is {}; export fewer kernels",
-         format_size(archive.size()), format_size(max_bundle_bytes));
+  members.front() = {std::string(bundle_manifest_name), dump(json, 1) + "\n"};
+  // Each member has a header and is padded to a block, and two blocks end the archive.
+  constexpr std::uint64_t block = 512;
+  std::uint64_t size = 2 * block;
+  for (const tar::Member& member : members)
+    size += (member.bytes.size() + 2 * block - 1) / block * block;
+  if (size > max_bundle_bytes) {
+    fail("the bundle would have {}, and the limit is {}; export fewer kernels", format_size(size),
+         format_size(max_bundle_bytes));
   }
-  publish_file(path, archive);
+  return tar::write(members, file_name);
+}
+
+bool Bundle::is_at(const std::string& path) try {
+  if (read_file_start(path, bundle_manifest_name.size() + 1) ==
+      std::string(bundle_manifest_name) + '\0')
+    return true;
+  // An archive that holds other files too is more than a bundle.
+  return !Bundle(path).files().empty();
+} catch (const Error&) {
+  return false;
 }
 
 std::vector<StoredFile> Bundle::files() const {
@@ -125,7 +157,7 @@ std::optional<std::string> Bundle::read(const std::string& name) const {
 std::optional<std::string> Bundle::read_start(const std::string& name, std::size_t bytes) const {
   const auto found = files_.find(name);
   if (found == files_.end()) return std::nullopt;
-  return std::string(found->second.substr(0, bytes));
+  return found->second.substr(0, bytes);
 }
 
 }  // namespace kiln

@@ -23,18 +23,20 @@ class Bundle : public Source {
   Bundle(const Bundle&) = delete;
   Bundle& operator=(const Bundle&) = delete;
 
-  /// Writes a bundle of files, given by name and bytes.
-  static void write(const std::string& path, const std::map<std::string, std::string>& files);
+  /// A bundle of files, given by name and bytes. It is compressed as the end of `file_name` says.
+  static std::string pack(std::map<std::string, std::string> files, std::string_view file_name);
+
+  /// Whether the file is a bundle, or the start of one that Kiln wrote.
+  static bool is_at(const std::string& path);
 
   std::vector<StoredFile> files() const override;
   std::optional<std::string> read(const std::string& name) const override;
   std::optional<std::string> read_start(const std::string& name, std::size_t bytes) const override;
 
  private:
-  void unpack();
+  void unpack(std::string_view archive);
 
-  std::string archive_;
-  std::map<std::string, std::string_view> files_;
+  std::map<std::string, std::string> files_;
   std::chrono::system_clock::time_point written_;
 };
 

@@ -10,9 +10,11 @@
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/disk_cache.h"
 #include "runtime/cache/files.h"
+#include "runtime/cache/record.h"
 #include "runtime/compiler_library.h"
 #include "runtime/counters.h"
 #include "runtime/log.h"
+#include "runtime/process.h"
 
 namespace kiln {
 namespace {
@@ -64,17 +66,12 @@ bool find_or_compile(const EntryInfo& info, const Recipe* recipe, std::optional<
   return true;
 }
 
-void record(const NamedVariant& variant) try {
-  const std::string& path = settings().record_file;
-  if (!path.empty()) append_to_file(path, dump(to_json(variant)) + "\n");
-} catch (const Error& error) {
-  warn_once("record", fmt::format("variants are not being recorded: {}", error.what()));
-}
-
 struct Slot {
-  std::mutex mutex;
+  Mutex mutex;
   std::optional<Entry> entry;
 };
+
+constinit OnceMap<std::string, std::unique_ptr<Slot>, 256> slots;
 
 }  // namespace
 
@@ -108,8 +105,7 @@ void refuse_to_compile(const NamedVariant& variant, std::string_view problem) {
 
 void with_code(const EntryInfo& info, const Recipe* recipe,
                const std::function<bool(Entry&)>& use) {
-  static auto& slots = *new OnceMap<std::string, std::unique_ptr<Slot>, 256>;
-  if (recipe != nullptr) record(info);
+  if (recipe != nullptr) record_variant(info);
   const std::string key = info.key();
   Slot& slot = *slots.get(std::hash<std::string>()(key), key, std::make_unique<Slot>);
   const std::scoped_lock lock(slot.mutex);

@@ -130,7 +130,8 @@ void CacheDirectory::write(const std::string& name, std::string_view bytes,
   // Counted first: if this process dies, the ledger is too high, which only brings a count forward.
   ledger.write(*used + bytes.size());
   // Marking a file as used takes the right to write to it.
-  publish_file(path_of(name), bytes, is_shared_with_group(path()));
+  publish_file(path_of(name), bytes,
+               is_shared_with_group(path()) ? std::optional<mode_t>(0660) : std::nullopt);
 }
 
 void CacheDirectory::remove(std::span<const StoredFile> files) const {

@@ -12,6 +12,8 @@
 namespace kiln {
 namespace {
 
+constinit OnceMap<std::string, std::unique_ptr<Source>, 1> sources;
+
 /// Calls `visit` on each place that may be read, until it returns true. Returns why one may not.
 std::string for_each_source(
     const std::function<bool(const Source&, const CacheDirectory*)>& visit) {
@@ -45,7 +47,6 @@ bool lacks_cubin(const FileContents& contents) {
 }  // namespace
 
 const Source& open_source(const std::string& path) {
-  static auto& sources = *new OnceMap<std::string, std::unique_ptr<Source>, 1>;
   const Source& source = *sources.get(0, path, [&] { return Source::open(path); });
   source.check_trust();
   return source;

@@ -14,19 +14,6 @@
 namespace kiln {
 namespace {
 
-bool write_all(int file, std::string_view bytes) {
-  if (!may_write_up_to(std::max<off_t>(lseek(file, 0, SEEK_END), 0) + bytes.size())) {
-    errno = EFBIG;
-    return false;
-  }
-  while (!bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(write(file, bytes.data(), bytes.size()));
-    if (written < 0) return false;
-    bytes.remove_prefix(written);
-  }
-  return true;
-}
-
 std::optional<std::string> read_up_to(const std::string& path, std::uint64_t limit, bool whole) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (file.number < 0 && errno == ENOENT) return std::nullopt;
@@ -60,6 +47,19 @@ bool may_write_up_to(std::uint64_t bytes) {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur;
 }
 
+bool write_all(int file, std::string_view bytes) {
+  if (!may_write_up_to(std::max<off_t>(lseek(file, 0, SEEK_END), 0) + bytes.size())) {
+    errno = EFBIG;
+    return false;
+  }
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(file, bytes.data(), bytes.size()));
+    if (written < 0) return false;
+    bytes.remove_prefix(written);
+  }
+  return true;
+}
+
 std::optional<std::string> read_file(const std::string& path, std::uint64_t max_bytes) {
   return read_up_to(path, max_bytes, /*whole=*/true);
 }
@@ -78,12 +78,12 @@ bool is_shared_with_group(const std::string& directory) {
   return stat(directory.c_str(), &status) == 0 && (status.st_mode & S_IWGRP) != 0;
 }
 
-void publish_file(const std::string& path, std::string_view bytes, bool for_group) {
+void publish_file(const std::string& path, std::string_view bytes, std::optional<mode_t> mode) {
   std::random_device random;
   const std::string temporary = fmt::format("{}.{:08x}{:08x}.tmp", path, random(), random());
   Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
   if (file.number < 0) fail_on("write", path);
-  if (for_group) fchmod(file.number, 0660);
+  if (mode) fchmod(file.number, *mode);
   // A network disk may report a failure only on closing.
   if (!write_all(file.number, bytes) || close(std::exchange(file.number, -1)) != 0 ||
       rename(temporary.c_str(), path.c_str()) != 0) {

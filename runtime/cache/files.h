@@ -44,8 +44,12 @@ std::optional<std::string> read_file(const std::string& path, std::uint64_t max_
 std::optional<std::string> read_file_start(const std::string& path, std::uint64_t bytes);
 
 /// Writes `<path>.<16 hexadecimal digits>.tmp` and renames it, so that a reader sees all or
-/// nothing. With `for_group`, the file's group may write to it, whatever the umask.
-void publish_file(const std::string& path, std::string_view bytes, bool for_group = false);
+/// nothing. With `mode`, the file has those permissions, whatever the umask.
+void publish_file(const std::string& path, std::string_view bytes,
+                  std::optional<mode_t> mode = std::nullopt);
+
+/// Writes all of the bytes to an open file. False, with `errno` set, if it cannot.
+bool write_all(int file, std::string_view bytes);
 
 /// Whether a directory's group may write to it.
 bool is_shared_with_group(const std::string& directory);

@@ -1,111 +1,120 @@
 #include "runtime/cache/tar.h"
 
-#include <charconv>
-#include <cstdint>
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <memory>
 
 #include "dsl/format.h"
+#include "dsl/text.h"
+#include "runtime/units.h"
 
 namespace kiln::tar {
 namespace {
 
-constexpr std::size_t block = 512;
+using Archive = std::unique_ptr<archive, int (*)(archive*)>;
 
-struct Field {
-  std::size_t offset;
-  std::size_t length;
-
-  /// Up to the first NUL.
-  std::string_view text(std::string_view header) const {
-    const std::string_view bytes = header.substr(offset, length);
-    return bytes.substr(0, bytes.find('\0'));
-  }
-
-  /// The largest number if the field holds none.
-  std::uint64_t number(std::string_view header) const {
-    std::string_view digits = text(header);
-    digits.remove_prefix(std::min(digits.find_first_not_of(' '), digits.size()));
-    std::uint64_t value = UINT64_MAX;
-    std::from_chars(digits.begin(), digits.end(), value, 8);
-    return value;
-  }
-
-  void set(std::string& header, std::string_view value) const {
-    value.copy(&header[offset], length);
-  }
-  void set(std::string& header, std::uint64_t value) const {
-    set(header, fmt::format("{:0{}o}", value, length - 1));
-  }
-};
-
-constexpr Field name{0, 100}, mode{100, 8}, owner{108, 8}, group{116, 8}, size{124, 12},
-    time{136, 12}, checksum{148, 8}, type{156, 1}, magic{257, 6}, version{263, 2}, prefix{345, 155};
-
-/// The sum of the header's bytes, with spaces in the place of the checksum.
-std::uint64_t sum(std::string_view header) {
-  std::uint64_t total = 0;
-  for (std::size_t i = 0; i < block; ++i) {
-    total += i - checksum.offset < checksum.length ? ' ' : static_cast<unsigned char>(header[i]);
-  }
-  return total;
+const char* error_of(const Archive& handle) {
+  const char* text = archive_error_string(handle.get());
+  return text != nullptr ? text : "it is damaged";
 }
 
-std::size_t padded(std::size_t bytes) { return (bytes + block - 1) / block * block; }
+// Debian's static libbz2 cannot be part of a shared library, so the bzip2 program stands in for it.
+int add_filter(archive* out, std::string_view file_name) {
+  const auto ends_in = [name = lower_case(file_name)](auto... suffixes) {
+    return (... || name.ends_with(suffixes));
+  };
+  if (ends_in(".zip", ".7z", ".lz4", ".lzma", ".lz"))
+    refuse("bundle",
+           "{} cannot be written as its name says; end it in .tar, .tar.gz, .tar.xz, .tar.zst or "
+           ".tar.bz2",
+           file_name);
+  if (ends_in(".xz", ".txz")) return archive_write_add_filter_xz(out);
+  if (ends_in(".zst", ".zstd", ".tzst")) return archive_write_add_filter_zstd(out);
+  if (ends_in(".bz2", ".tbz2", ".tbz")) return archive_write_add_filter_program(out, "bzip2");
+  if (!ends_in(".gz", ".tgz")) return ARCHIVE_OK;
+  const int status = archive_write_add_filter_gzip(out);
+  archive_write_set_filter_option(out, "gzip", "timestamp", nullptr);
+  return status;
+}
 
-std::string full_name(std::string_view header) {
-  // GNU's own variety of the format, whose magic ends in a space, has no prefix.
-  const std::string_view folder = magic.text(header) == "ustar" ? prefix.text(header) : "";
-  const std::string path =
-      fmt::format("{}{}{}", folder, folder.empty() ? "" : "/", name.text(header));
-  return path.starts_with("./") ? path.substr(2) : path;
+Archive open_reader(std::string_view bytes) {
+  Archive in(archive_read_new(), archive_read_free);
+  archive_read_support_format_tar(in.get());
+  archive_read_support_filter_gzip(in.get());
+  archive_read_support_filter_xz(in.get());
+  archive_read_support_filter_zstd(in.get());
+  archive_read_support_filter_program_signature(in.get(), "bzip2 -d", "BZh", 3);
+  if (archive_read_open_memory(in.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) {
+    fail("it is not a tar archive, plain or compressed by gzip, xz, zstd or bzip2 ({})",
+         bytes.starts_with("PK") ? "it is a zip file; unpack that first" : error_of(in));
+  }
+  return in;
+}
+
+std::string read_data(const Archive& in, const std::string& name, std::size_t size) {
+  std::string bytes(size, '\0');
+  for (std::size_t done = 0; done < size;) {
+    const la_ssize_t count = archive_read_data(in.get(), &bytes[done], size - done);
+    if (count <= 0) fail("it is cut short or damaged within '{}' ({})", name, error_of(in));
+    done += count;
+  }
+  return bytes;
 }
 
 }  // namespace
 
-std::string write(const std::vector<Member>& members) {
-  std::string archive;
+std::string write(const std::vector<Member>& members, std::string_view file_name) {
+  std::string bytes;
+  const Archive out(archive_write_new(), archive_write_free);
+  const auto check = [&](la_ssize_t status) {
+    if (status < ARCHIVE_OK) fail("could not pack {}: {}", file_name, error_of(out));
+  };
+  const auto append = [](archive*, void* to, const void* data, std::size_t size) -> la_ssize_t {
+    static_cast<std::string*>(to)->append(static_cast<const char*>(data), size);
+    return size;
+  };
+  check(archive_write_set_format_ustar(out.get()));
+  check(add_filter(out.get(), file_name));
+  check(archive_write_set_bytes_in_last_block(out.get(), 1));
+  check(archive_write_open(out.get(), &bytes, nullptr, append, nullptr));
+  const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                       archive_entry_free);
+  archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
   for (const Member& member : members) {
-    std::string header(block, '\0');
-    name.set(header, member.name);
-    mode.set(header, 0644);
-    for (const Field& field : {owner, group, time}) field.set(header, std::uint64_t{0});
-    size.set(header, member.bytes.size());
-    type.set(header, "0");
-    magic.set(header, "ustar");
-    version.set(header, "00");
-    checksum.set(header, sum(header));
-    archive.append(header).append(member.bytes).resize(padded(archive.size()));
+    archive_entry_set_pathname(entry.get(), member.name.c_str());
+    archive_entry_set_size(entry.get(), member.bytes.size());
+    check(archive_write_header(out.get(), entry.get()));
+    check(archive_write_data(out.get(), member.bytes.data(), member.bytes.size()));
   }
-  return archive.append(2 * block, '\0');
+  check(archive_write_close(out.get()));
+  return bytes;
 }
 
-bool is_archive(std::string_view start) {
-  return start.size() >= block && magic.text(start).starts_with("ustar");
-}
-
-std::vector<Member> read(std::string_view archive) {
+std::vector<Member> read(std::string_view archive, std::uint64_t max_member_bytes,
+                         std::uint64_t max_bytes) {
+  const Archive in = open_reader(archive);
   std::vector<Member> members;
-  for (std::size_t offset = 0;;) {
-    if (offset + block > archive.size()) fail("it is cut short");
-    const std::string_view header = archive.substr(offset, block);
-    if (header.find_first_not_of('\0') == std::string_view::npos) return members;
-    if (checksum.number(header) != sum(header)) fail("the header at byte {} is damaged", offset);
-    offset += block;
-
-    const std::string path = full_name(header);
-    const std::uint64_t bytes = size.number(header);
-    if (bytes > archive.size() - offset) {
-      fail("it is cut short: '{}' claims {} bytes, and {} are left", path, bytes,
-           archive.size() - offset);
-    }
-    // Other programs add extended headers, and a member for the folder that they pack.
-    const std::string_view kind = type.text(header);
-    if (kind == "0" || kind.empty()) {
-      members.push_back({path, archive.substr(offset, bytes)});
-    } else if (kind != "x" && kind != "g" && (kind != "5" || !path.empty())) {
-      fail("'{}' is not a plain file", path);
-    }
-    offset += padded(bytes);
+  std::uint64_t held = 0;
+  archive_entry* entry = nullptr;
+  for (int status = 0; (status = archive_read_next_header(in.get(), &entry)) != ARCHIVE_EOF;) {
+    if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
+      fail("it is cut short, or a header is damaged ({})", error_of(in));
+    const char* path = archive_entry_pathname(entry);
+    const std::string name = path != nullptr ? path : "";
+    const auto size = static_cast<std::uint64_t>(archive_entry_size(entry));
+    if (size > max_member_bytes)
+      fail("{} is too large: the limit is {}", name, format_size(max_member_bytes));
+    // A sparse file takes more room than it has in the archive, and headers alone take less.
+    held += size;
+    if (std::max<std::uint64_t>(held, archive_filter_bytes(in.get(), 0) + size) > max_bytes)
+      fail("it is too large: it unpacks to more than {}", format_size(max_bytes));
+    if (archive_entry_filetype(entry) == AE_IFDIR) continue;
+    if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr)
+      fail("'{}' is not a plain file", name.starts_with("./") ? name.substr(2) : name);
+    members.push_back({name, read_data(in, name, size)});
   }
+  return members;
 }
 
 }  // namespace kiln::tar

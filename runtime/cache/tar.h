@@ -1,7 +1,7 @@
-// The part of the POSIX ustar format that bundles need: plain files with short names. It is here,
-// and not from a library, so that a deployed runtime depends on nothing.
+// Tar archives of plain files, through libarchive.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,16 +10,16 @@ namespace kiln::tar {
 
 struct Member {
   std::string name;
-  std::string_view bytes;
+  std::string bytes;
 };
 
-/// The same members always give the same bytes.
-std::string write(const std::vector<Member>& members);
+/// A POSIX ustar archive, compressed as the end of `file_name` says. The same members always give
+/// the same bytes.
+std::string write(const std::vector<Member>& members, std::string_view file_name = "");
 
-/// Whether a file that begins with these 512 bytes is a tar archive.
-bool is_archive(std::string_view start);
-
-/// The members refer to `archive`. Throws if it is damaged, or holds a link or a device.
-std::vector<Member> read(std::string_view archive);
+/// The files of an archive, which may be compressed. Throws if it is damaged, if it holds a link or
+/// a device, or if a file or all of it would unpack to more than these limits.
+std::vector<Member> read(std::string_view archive, std::uint64_t max_member_bytes,
+                         std::uint64_t max_bytes);
 
 }  // namespace kiln::tar

@@ -1,7 +1,6 @@
 #include "runtime/cuda/driver.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +8,7 @@
 #include "dsl/format.h"
 #include "runtime/cuda/recent_launches.h"
 #include "runtime/device_failure.h"
+#include "runtime/once_map.h"
 
 namespace kiln::cuda {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::string_view fork_advice =
     "CUDA cannot be used in a process that was forked after its parent used it; fork first, or "
     "start the child with exec";
 
-bool forked = false;
+constinit Once<Driver> opened;
 
 std::string describe(const Driver& api, CUresult result) {
   const char* name = nullptr;
@@ -82,30 +82,32 @@ void start(Driver& api) {
     fail("the NVIDIA driver did not start: {}{}", describe(api, result),
          result == CUDA_ERROR_NOT_INITIALIZED ? fmt::format(". {}", fork_advice) : "");
   }
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  api.started_at_fork_depth = fork_depth();
 }
 
 }  // namespace
 
 const Driver& try_driver() {
-  static const Driver& instance = *[] {
-    auto* api = new Driver;
+  return opened.get([] {
+    Driver api;
     try {
-      start(*api);
+      start(api);
     } catch (const Error& error) {
-      api->problem = error.what();
+      api.problem = error.what();
     }
     return api;
-  }();
-  return instance;
+  });
 }
 
-bool driver_is_usable() { return try_driver().problem.empty() && !forked; }
+bool driver_is_usable() {
+  const Driver& api = try_driver();
+  return api.problem.empty() && api.started_at_fork_depth == fork_depth();
+}
 
 const Driver& driver() {
   const Driver& api = try_driver();
   if (!api.problem.empty()) fail<DeviceError>("the GPU cannot be used: {}", api.problem);
-  if (forked) fail<DeviceError>("{}", fork_advice);
+  if (api.started_at_fork_depth != fork_depth()) fail<DeviceError>("{}", fork_advice);
   return api;
 }
 

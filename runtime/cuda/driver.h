@@ -86,6 +86,7 @@ struct Driver {
   std::string problem;
   /// Whether that is because the machine has no driver or no GPU.
   bool absent = false;
+  int started_at_fork_depth = 0;
 };
 
 /// Opens and initialises the driver, once. Check `problem` before calling anything.

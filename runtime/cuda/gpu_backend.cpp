@@ -211,7 +211,7 @@ Replay GpuBackend::capture(CUstream stream, const std::function<void()>& work) {
   check(api->cuGraphInstantiateWithFlags(&executable, graph, 0), "instantiate a graph");
   return [owner = own(executable, api->cuGraphExecDestroy), context = context_](CUstream on) {
     check(ContextScope(context)->cuGraphLaunch(owner.get(), on), "replay a graph");
-    static const std::string& name = *new std::string("a graph");
+    static const std::string name = "a graph";
     note_launch(name);
   };
 }

@@ -9,6 +9,9 @@
 namespace kiln::cuda {
 namespace {
 
+constinit Once<Survey> surveyed;
+constinit OnceMap<int, std::unique_ptr<GpuBackend>, 16> backends;
+
 Survey take_survey() {
   const Driver& api = try_driver();
   Survey found{{}, api.version == 0 ? "" : version_name(api.version), !api.absent, api.problem};
@@ -43,13 +46,9 @@ unsigned pointer_attribute(CUpointer_attribute attribute, const void* data) {
 
 }  // namespace
 
-const Survey& survey() {
-  static const Survey& instance = *new Survey(take_survey());
-  return instance;
-}
+const Survey& survey() { return surveyed.get(take_survey); }
 
 Backend& backend(int index) {
-  static auto& backends = *new OnceMap<int, std::unique_ptr<GpuBackend>, 16>;
   return *backends.get(index, index, [&] { return std::make_unique<GpuBackend>(index); });
 }
 

@@ -9,7 +9,7 @@
 namespace kiln::cuda {
 
 CUdeviceptr placeholder_in(CUcontext context) {
-  static auto& placeholders = *new OnceMap<CUcontext, CUdeviceptr, 1>;
+  static OnceMap<CUcontext, CUdeviceptr, 1> placeholders;
   return placeholders.get(0, context, [&] {
     CUdeviceptr address = 0;
     check(ContextScope(context)->cuMemAlloc_v2(&address, 256), "allocate a few bytes");

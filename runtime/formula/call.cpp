@@ -278,7 +278,7 @@ class TensorCall {
 
 std::vector<Tensor> Formula::call(std::span<const Argument> arguments,
                                   const FormulaOptions& options) const {
-  return TensorCall(*state_, arguments, options).run();
+  return TensorCall(state(), arguments, options).run();
 }
 
 FormulaPlan plan_call(const Formula& formula, std::span<const Argument> arguments,

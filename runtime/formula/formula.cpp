@@ -3,6 +3,7 @@
 #include "runtime/formula/kernels.h"
 #include "runtime/formula/state.h"
 #include "runtime/kernel_state.h"
+#include "runtime/roster.h"
 
 namespace kiln {
 
@@ -43,12 +44,11 @@ void Formula::State::check_count(std::size_t count) const {
 
 const Kernel& Formula::State::strided_kernel() {
   return *strided_kernel_.get(
-      0, 0, [&] { return std::make_unique<Kernel>(define_strided_kernel(*this)); });
+      [&] { return std::make_unique<Kernel>(define_strided_kernel(*this)); });
 }
 
 const Kernel& Formula::State::tiled_kernel() {
-  return *tiled_kernel_.get(0, 0,
-                            [&] { return std::make_unique<Kernel>(define_tiled_kernel(*this)); });
+  return *tiled_kernel_.get([&] { return std::make_unique<Kernel>(define_tiled_kernel(*this)); });
 }
 
 std::unique_ptr<AnyFormula> Formula::State::make_derivative(bool from_output) const {
@@ -91,7 +91,7 @@ const AnyFormula& Formula::State::derivative(bool from_output) {
 }
 
 const AnyFormula& Formula::State::with_tensor_scalars() {
-  return *with_tensor_scalars_.get(0, 0, [&] {
+  return *with_tensor_scalars_.get([&] {
     FormulaDefinition changed = definition;
     changed.name += ".tensor_scalars";
     changed.body = tensor_scalars_body(*this);
@@ -114,31 +114,43 @@ const Kernel* Formula::State::find_part(std::string_view suffix) {
   return suffix == "backward_from_output" ? &derivative(true).kernel() : nullptr;
 }
 
-Formula::Formula(FormulaDefinition definition, std::size_t num_gradients)
-    : state_(std::make_unique<State>(std::move(definition))) {
-  state_->num_gradients = num_gradients;
-  state_->dense_kernel.emplace(define_dense_kernel(*state_));
+bool Formula::define(FormulaDefinition definition, std::size_t num_gradients,
+                     const char* headers) const {
+  if (state_ != nullptr) state().fail("it is defined twice");
+  auto made = std::make_unique<State>(std::move(definition));
+  made->num_gradients = num_gradients;
+  made->dense_kernel.emplace(define_dense_kernel(*made), headers);
+  state_ = made.release();
   kernel().state().formula = this;
-  annotate([](Annotations&) {});
+  return annotate([](Annotations&) {});
 }
 
-Formula::~Formula() = default;
+Formula::~Formula() {
+  if (state_ == nullptr || !has_static_storage(this)) {
+    delete state_;
+    return;
+  }
+  // Its kernels can no longer be found, as their code may be about to be unloaded.
+  Roster<Kernel>::remove_if([&, parts = name() + "."](const Kernel* other) {
+    return other == &kernel() || other->name().starts_with(parts);
+  });
+}
 
-const FormulaDefinition& Formula::definition() const { return state_->definition; }
-const Kernel& Formula::kernel() const { return *state_->dense_kernel; }
-const AnyFormula& Formula::derivative() const { return state_->derivative(false); }
-const AnyFormula& Formula::derivative_from_output() const { return state_->derivative(true); }
-std::span<const Argument> Formula::defaults() const { return state_->annotations.defaults; }
+const FormulaDefinition& Formula::definition() const { return state().definition; }
+const Kernel& Formula::kernel() const { return *state().dense_kernel; }
+const AnyFormula& Formula::derivative() const { return state().derivative(false); }
+const AnyFormula& Formula::derivative_from_output() const { return state().derivative(true); }
+std::span<const Argument> Formula::defaults() const { return state().annotations.defaults; }
 
 bool Formula::has_derivative_from_output() const {
-  return state_->annotations.backward_from_output.has_value();
+  return state().annotations.backward_from_output.has_value();
 }
 
 // This runs before `main`, where nothing can be caught. So mistakes are found at the first call.
 bool Formula::annotate(const std::function<void(Annotations&)>& change) const {
-  change(state_->annotations);
-  for (std::size_t i = 0; i < state_->inputs.size(); ++i) {
-    if (state_->input_name(i) == state_->annotations.per_channel) state_->per_channel[i] = true;
+  change(state().annotations);
+  for (std::size_t i = 0; i < state().inputs.size(); ++i) {
+    if (state().input_name(i) == state().annotations.per_channel) state().per_channel[i] = true;
   }
 
   std::vector<Config::Item> preset{

@@ -94,10 +94,10 @@ class Formula::State {
   std::unique_ptr<AnyFormula> make_derivative(bool from_output) const;
 
   OnceMap<std::vector<std::int64_t>, std::vector<DType>, 8> output_dtypes_;
-  OnceMap<int, std::unique_ptr<Kernel>, 1> strided_kernel_;
-  OnceMap<int, std::unique_ptr<Kernel>, 1> tiled_kernel_;
+  Once<std::unique_ptr<Kernel>> strided_kernel_;
+  Once<std::unique_ptr<Kernel>> tiled_kernel_;
   OnceMap<bool, std::unique_ptr<AnyFormula>, 1> derivatives_;
-  OnceMap<int, std::unique_ptr<AnyFormula>, 1> with_tensor_scalars_;
+  Once<std::unique_ptr<AnyFormula>> with_tensor_scalars_;
 };
 
 /// Null if there is none.

@@ -141,7 +141,7 @@ std::vector<Value> Formula::State::apply(std::span<const Binding> bindings,
 }
 
 std::vector<Value> Formula::trace(std::span<const Operand> arguments) const {
-  state_->check_count(arguments.size());
+  state().check_count(arguments.size());
   const Checker check(name(), definition().location);
   const std::vector<Parameter>& parameters = definition().parameters;
   std::vector<Binding> bindings(parameters.size());
@@ -164,7 +164,7 @@ std::vector<Value> Formula::trace(std::span<const Operand> arguments) const {
       values[i] = argument.value;
     }
   }
-  return state_->apply(bindings, values);
+  return state().apply(bindings, values);
 }
 
 const std::vector<DType>& Formula::State::output_dtypes(std::span<const std::int64_t> bindings) {

@@ -119,7 +119,7 @@ class CpuBackend : public HostBackend {
 }  // namespace
 
 Backend& cpu_backend() {
-  static auto& backend = *new CpuBackend;
+  static constinit CpuBackend backend;
   return backend;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/host/fibers.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <boost/context/fiber.hpp>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "runtime/host/warp_instructions.h"
+#include "runtime/once_map.h"
 
 namespace kiln {
 namespace {
@@ -56,11 +58,27 @@ class Stack {
   char* memory_;
 };
 
+constinit Once<pthread_key_t> key;
+
 class Scheduler {
  public:
+  /// A `thread_local` object would be destroyed before the static destructors that may still
+  /// launch.
+  /// A key's destructor runs only when a thread ends on its own.
   static Scheduler& of_this_thread() {
-    thread_local Scheduler scheduler;
-    return scheduler;
+    thread_local Scheduler* scheduler = nullptr;
+    if (scheduler != nullptr) return *scheduler;
+    scheduler = new Scheduler;
+    pthread_setspecific(key.get([] {
+      pthread_key_t made{};
+      pthread_key_create(&made, [](void* own) {
+        delete static_cast<Scheduler*>(own);
+        scheduler = nullptr;
+      });
+      return made;
+    }),
+                        scheduler);
+    return *scheduler;
   }
 
   void run(HostKernel kernel, const std::uint64_t* arguments, HostProgram& program,

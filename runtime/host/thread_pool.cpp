@@ -1,6 +1,5 @@
 #include "runtime/host/thread_pool.h"
 
-#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+
+#include "runtime/once_map.h"
 
 namespace kiln {
 namespace {
@@ -80,32 +81,27 @@ class ThreadPool {
   int working_ = 0;
 };
 
-/// Never destroyed. A forked child has none of the workers, so it starts over.
-ThreadPool& pool() {
-  static ThreadPool* instance = [] {
-    pthread_atfork(nullptr, nullptr, [] { new (instance) ThreadPool; });
-    return new ThreadPool;
-  }();
-  return *instance;
-}
+/// By `fork_depth`: a forked child has none of the workers, so it starts over.
+constinit OnceMap<int, std::unique_ptr<ThreadPool>, 1> pools;
+
+constinit Once<int> processors;
 
 }  // namespace
 
 int available_processors() {
-  static const int count = [] {
+  return processors.get([] {
     cpu_set_t set;
     return sched_getaffinity(0, sizeof set, &set) == 0
                ? CPU_COUNT(&set)
                : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-  }();
-  return count;
+  });
 }
 
 void detail::parallel_for(std::int64_t count, std::int64_t chunk, RangeFunction function,
                           const void* context) {
   if (count <= chunk) return function(context, 0, count);
   Job job{count, chunk, function, context};
-  pool().run(job);
+  pools.get(0, fork_depth(), std::make_unique<ThreadPool>)->run(job);
   if (job.error) std::rethrow_exception(job.error);
 }
 

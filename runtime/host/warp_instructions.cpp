@@ -4,8 +4,19 @@
 
 #include <cstring>
 
+#include "runtime/once_map.h"
+
 namespace kiln {
 namespace {
+
+constinit Once<std::vector<float>> halves;
+
+std::vector<float> decode_halves() {
+  std::vector<float> all(1 << 16);
+  for (std::size_t bits = 0; bits < all.size(); ++bits)
+    all[bits] = static_cast<float>(Number::decode(bits, f16).to_double());
+  return all;
+}
 
 /// Element number `index` of a word.
 template <class Sum>
@@ -14,13 +25,7 @@ Sum element_of(std::uint32_t word, int index, DType dtype) {
   if constexpr (std::is_integral_v<Sum>) {
     return static_cast<std::int8_t>(word);
   } else if (dtype == f16) {
-    static const std::vector<float> halves = [] {
-      std::vector<float> all(1 << 16);
-      for (std::size_t bits = 0; bits < all.size(); ++bits)
-        all[bits] = static_cast<float>(Number::decode(bits, f16).to_double());
-      return all;
-    }();
-    return halves[word & 0xffff];
+    return halves.get(decode_halves)[word & 0xffff];
   } else {
     return std::bit_cast<float>(dtype == bf16 ? word << 16 : word & ~0x1fffU);
   }

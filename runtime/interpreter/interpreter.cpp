@@ -288,7 +288,7 @@ void run(const Trace& trace, const Launch& launch, NanTracker* nans) {
 }  // namespace interpreter
 
 Backend& interpreter_backend() {
-  static auto& backend = *new interpreter::InterpreterBackend;
+  static constinit interpreter::InterpreterBackend backend;
   return backend;
 }
 

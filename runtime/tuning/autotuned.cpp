@@ -21,7 +21,9 @@ constexpr int unknown = -1;
 struct Choice {
   std::atomic<int> winner = unknown;
   std::atomic<int> fallback = unknown;
-  std::mutex deciding;
+  /// Tuning allocates, and so may call back into Python, which rules out a `Mutex`. Instead each
+  /// `fork_depth` has a lock of its own.
+  OnceMap<int, std::unique_ptr<std::mutex>, 1> deciding;
 };
 
 /// The exponent of the power of two that a size rounds up to.
@@ -147,7 +149,8 @@ class Autotuned::State {
         settings().autotune && device != Device::interpreter() && device != Device::meta();
     if (const int known = tunes ? choice.winner : choice.fallback; known != unknown) return known;
 
-    const std::scoped_lock lock(choice.deciding);
+    const std::scoped_lock lock(
+        *choice.deciding.get(0, fork_depth(), std::make_unique<std::mutex>));
     if (tunes && choice.winner != unknown) return choice.winner;
     Tuner tuner = make_tuner();
     if (tunes) {
@@ -210,12 +213,15 @@ class Autotuned::State {
 
 Autotuned::Autotuned(const Kernel& kernel, std::vector<Config> candidates,
                      const std::vector<std::string>& sizes, Location at)
-    : state_(std::make_unique<State>(kernel, std::move(candidates), sizes, at)), location_(at) {}
+    : state_(new State(kernel, std::move(candidates), sizes, at)), location_(at) {}
 
-Autotuned::~Autotuned() = default;
+Autotuned::~Autotuned() {
+  if (!has_static_storage(this)) delete state_;
+}
 
 const Config& Autotuned::launch(const GridFunction& grid, std::span<const Argument> arguments,
                                 const LaunchOptions& options) const {
+  if (state_ == nullptr) detail::fail_uninitialised(nullptr);
   return state_->launch(grid, arguments, options);
 }
 

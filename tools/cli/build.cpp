@@ -7,6 +7,7 @@
 #include "runtime/cache/files.h"
 #include "runtime/cache/hash.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/output.h"
 #include "tools/cli/user_library.h"
 
 namespace kiln::cli {
@@ -54,9 +55,9 @@ std::string package_name(const Options& options) {
 }
 
 /// Copies the user's own inputs as they lie to each other, and says where the source then is.
-fs::path copy_sources(const UserLibrary& library, const fs::path& folder) {
+fs::path copy_sources(const std::string& source, const fs::path& folder) {
   std::vector<fs::path> own;
-  for (const fs::path input : library.inputs) {
+  for (const fs::path input : own_inputs(source)) {
     if (input.parent_path() != include_directory() / "kiln")
       own.push_back(input.lexically_normal());
   }
@@ -67,7 +68,7 @@ fs::path copy_sources(const UserLibrary& library, const fs::path& folder) {
   for (const fs::path& input : own) {
     const fs::path copy = folder / input.lexically_relative(root);
     fs::create_directories(copy.parent_path());
-    publish_file(copy, read_file(input, UINT32_MAX).value_or(""));
+    write_output(copy, read_file(input, UINT32_MAX).value_or(""));
   }
   return own.front().lexically_relative(root);
 }
@@ -82,8 +83,9 @@ void write_package(const Options& options) {
     const std::string fallback =
         !build_flags().empty()
             ? "raise"
-            : fmt::format(R"(_module = kiln.torch.load(_here / "source" / {}))",
-                          nlohmann::json(copy_sources(library, folder / "source").string()).dump());
+            : fmt::format(
+                  R"(_module = kiln.torch.load(_here / "source" / {}))",
+                  nlohmann::json(copy_sources(options.source, folder / "source").string()).dump());
     std::string id =
         fmt::format("_{}_{}_{}", name, backend, digest(library.bytes).substr(0, short_key_length));
     std::ranges::replace(id, '-', '_');
@@ -93,9 +95,9 @@ void write_package(const Options& options) {
                                   {"license", options.license},
                                   {"python-depends", nlohmann::json::array()},
                                   {"backend", {{"type", backend}}}};
-    publish_file(folder / "kernels.so", library.bytes);
-    publish_file(folder / "__init__.py", fmt::format(package_source, fallback));
-    publish_file(folder / "metadata.json", metadata.dump(2) + "\n");
+    write_output(folder / "kernels.so", library.bytes);
+    write_output(folder / "__init__.py", fmt::format(package_source, fallback));
+    write_output(folder / "metadata.json", metadata.dump(2) + "\n");
   }
 }
 
@@ -111,15 +113,8 @@ void add_build(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App& command = add_command(app, "build", "Build your kernels as a shared library", *options);
   command.add_option("-o", options->output, "The library")->type_name("FILE")->required();
-  command.callback([options] {
-    const UserLibrary library = build_library(options->source);
-    std::error_code missing;
-    for (const std::string& input : library.inputs) {
-      if (fs::equivalent(input, options->output, missing))
-        fail("-o: {} is an input", options->output);
-    }
-    publish_file(options->output, library.bytes);
-  });
+  command.callback(
+      [options] { write_output(options->output, build_library(options->source).bytes); });
 }
 
 void add_package(CLI::App& app) {

@@ -1,12 +1,13 @@
 #include <kiln/kernel.h>
 #include <kiln/settings.h>
 
-#include <fstream>
 #include <map>
 
 #include "dsl/format.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/failure.h"
 #include "tools/cli/load.h"
+#include "tools/cli/output.h"
 #include "tools/cli/variant_options.h"
 
 namespace kiln::cli {
@@ -33,7 +34,9 @@ std::map<std::string, Stage> stages() {
 }
 
 void compile(const Options& options) {
-  const std::string target = parse_architecture(options.architecture);
+  const std::vector<std::string> targets = parse_architectures({options.architecture});
+  if (targets.size() != 1)
+    throw Failure(exit_usage, "compile shows one variant; give --arch one architecture");
   const BindingOptions bindings(options.dtypes, options.constants);
   load_kernels(options.files);
   const Kernel& kernel = find_kernel(options.name);
@@ -46,13 +49,10 @@ void compile(const Options& options) {
          combinations.size());
   }
   const std::string text =
-      kernel.emit({combinations[0], target, parse_alignment(options.alignment), options.num_warps,
-                   settings().fuse_multiply_add, settings().line_info},
+      kernel.emit({combinations[0], targets[0], parse_alignment(options.alignment),
+                   options.num_warps, settings().fuse_multiply_add, settings().line_info},
                   stages().at(options.stage));
-  if (options.output.empty()) return fmt::print("{}", text);
-  if (!(std::ofstream(options.output) << text << std::flush)) {
-    fail("could not write {}: {}", options.output, std::generic_category().message(errno));
-  }
+  options.output.empty() ? fmt::print("{}", text) : write_output(options.output, text);
 }
 
 }  // namespace

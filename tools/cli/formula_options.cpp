@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "dsl/format.h"
+#include "dsl/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/load.h"
 
@@ -16,7 +17,8 @@ std::pair<std::string, std::string> split_assignment(const std::string& text) {
   if (equals == std::string::npos)
     throw Failure(exit_usage,
                   fmt::format("-D takes NAME=VALUE, as in -D alpha=0.5, not '{}'", text));
-  return {text.substr(0, equals), text.substr(equals + 1)};
+  return {std::string(trimmed(text.substr(0, equals))),
+          std::string(trimmed(text.substr(equals + 1)))};
 }
 
 const Parameter* find_scalar(const Formula& formula, const std::string& name) {
@@ -93,10 +95,10 @@ std::vector<const Formula*> FormulaSelection::formulas() const {
     }
   }
   for (const std::string& text : dtypes_) {
-    const std::string name = text.substr(0, text.find('='));
-    if (name != text && std::ranges::none_of(chosen, [&](const Formula* formula) {
-          return has_tensor(*formula, name);
-        }))
+    if (text.find('=') == std::string::npos) continue;
+    const std::string name = split_assignment(text).first;
+    if (std::ranges::none_of(chosen,
+                             [&](const Formula* formula) { return has_tensor(*formula, name); }))
       throw Failure(exit_usage, fmt::format("--dtype: there is no tensor parameter '{}'", name));
   }
   return chosen;

@@ -1,6 +1,7 @@
 #include "tools/cli/user_library.h"
 
 #include <kiln/settings.h>
+#include <kiln/version.h>
 
 #include <algorithm>
 #include <iterator>
@@ -13,6 +14,8 @@
 #include "runtime/cache/hash.h"
 #include "runtime/compiler_library.h"
 #include "runtime/log.h"
+#include "runtime/user_files.h"
+#include "tools/cli/output.h"
 #include "tools/cli/process.h"
 
 namespace kiln::cli {
@@ -20,7 +23,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uint64_t max_library_bytes = std::uint64_t{1} << 30;
 constexpr std::size_t max_cached_builds = 64;
 
 std::vector<std::string> words_of(const char* variable) {
@@ -51,20 +53,34 @@ std::vector<std::string> read_rule(std::string_view rule) {
   return files;
 }
 
-UserLibrary compile(const std::string& source) {
+/// Runs the compiler on the source, and gives the files that `options` make it list.
+std::vector<std::string> run_host_compiler(const std::string& source,
+                                           const std::vector<std::string>& options) {
   std::vector<std::string> command = host_compiler();
   if (command.empty()) fail("building {} needs a C++20 compiler; install g++ or set CXX", source);
   const TemporaryDirectory directory;
   // A kernel's body only runs to be traced, so optimising it would gain nothing.
-  command.insert(command.end(),
-                 {"-std=c++20", "-shared", "-fPIC", "-I" + include_directory().string()});
+  command.insert(command.end(), {"-std=c++20", "-fPIC", "-I" + include_directory().string()});
   std::ranges::copy(words_of("CXXFLAGS"), std::back_inserter(command));
-  command.insert(command.end(), {"-MMD", "-MT", "library", "-MF", directory / "inputs", "-x", "c++",
-                                 source.starts_with('-') ? "./" + source : source, "-o",
-                                 directory / "kernels.so", "-L" + library_directory(), "-lkiln"});
+  // To the compiler, these two start an option and a file of options.
+  const bool looks_special = source.starts_with('-') || source.starts_with('@');
+  command.insert(command.end(), {"-MT", "library", "-MF", directory / "inputs", "-x", "c++",
+                                 looks_special ? "./" + source : source});
+  command.insert(command.end(), options.begin(), options.end());
   const ProcessResult result = run_program(command);
   if (!result.succeeded) fail("{} did not build:\n{}", source, result.output);
-  return {contents_of(directory / "kernels.so"), read_rule(contents_of(directory / "inputs"))};
+  return read_rule(contents_of(directory / "inputs"));
+}
+
+UserLibrary compile(const std::string& source) {
+  const TemporaryDirectory directory;
+  // -MMD would leave out all that comes through -isystem or CPLUS_INCLUDE_PATH.
+  std::vector<std::string> inputs = run_host_compiler(
+      source,
+      {"-MD", "-shared", "-o", directory / "kernels.so", "-L" + library_directory(), "-lkiln"});
+  UserLibrary library{contents_of(directory / "kernels.so"), std::move(inputs)};
+  isolate_symbols(library.bytes);
+  return library;
 }
 
 /// One source's place in the cache. The file is a line of JSON, which has the inputs and a digest
@@ -75,8 +91,8 @@ class CachedBuild {
     const std::vector<std::string> flags = build_flags();
     // Flags may name relative directories.
     const std::string key =
-        fmt::format("{}\n{}\n{}\n{}\n{}", fs::absolute(source).string(), library_directory(),
-                    fmt::join(words_of("CXX"), " "), fmt::join(flags, " "),
+        fmt::format("{}\n{}\n{}\n{}\n{}\n{}", KILN_HEADERS, fs::absolute(source).string(),
+                    library_directory(), fmt::join(words_of("CXX"), " "), fmt::join(flags, " "),
                     flags.empty() ? "" : fs::current_path().string());
     path_ = fmt::format("{}/builds/{}.build", settings().cache_directory, digest(key));
   }
@@ -126,10 +142,7 @@ class CachedBuild {
   std::string path_;
 };
 
-}  // namespace
-
-UserLibrary build_library(const std::string& source) {
-  if (!fs::is_regular_file(source)) fail("there is no file {}", source);
+UserLibrary find_or_build(const std::string& source) {
   if (!settings().disk_cache || settings().cache_directory.empty()) return compile(source);
   const CachedBuild cached(source);
   if (std::optional<UserLibrary> library = cached.read()) return std::move(*library);
@@ -137,6 +150,19 @@ UserLibrary build_library(const std::string& source) {
   UserLibrary library = compile(source);
   cached.write(library, started);
   return library;
+}
+
+}  // namespace
+
+UserLibrary build_library(const std::string& source) {
+  if (!is_source_file(source)) refuse("source", "{} is built already; give its C++ source", source);
+  UserLibrary library = find_or_build(source);
+  std::ranges::for_each(library.inputs, note_input);
+  return library;
+}
+
+std::vector<std::string> own_inputs(const std::string& source) {
+  return run_host_compiler(source, {"-MM"});
 }
 
 std::vector<fs::path> cached_builds(const std::string& cache_directory) {

@@ -9,12 +9,15 @@ namespace kiln::cli {
 
 struct UserLibrary {
   std::string bytes;
-  /// The source and the headers that it includes, but for the system's.
+  /// The source and every header that it includes.
   std::vector<std::string> inputs;
 };
 
 /// Builds the source, unless the cache holds a build whose inputs have not changed since.
 UserLibrary build_library(const std::string& source);
+
+/// The source, and the headers that it includes but for the system's.
+std::vector<std::string> own_inputs(const std::string& source);
 
 /// The builds that a cache directory holds, the last used first.
 std::vector<std::filesystem::path> cached_builds(const std::string& cache_directory);

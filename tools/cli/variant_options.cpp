@@ -1,14 +1,25 @@
 #include "tools/cli/variant_options.h"
 
 #include <algorithm>
-#include <regex>
 #include <sstream>
 
 #include "dsl/format.h"
-#include "runtime/text.h"
+#include "dsl/text.h"
+#include "runtime/architecture.h"
 #include "tools/cli/failure.h"
 
 namespace kiln::cli {
+
+namespace {
+
+/// Whether text from the command line stands for a value as the cache spells it.
+bool means(const std::string& given, const std::string& stored) try {
+  return lower_case(given) == stored || DType::parse(given).name() == stored;
+} catch (const ArgumentError&) {
+  return false;
+}
+
+}  // namespace
 
 BindingOptions::BindingOptions(const std::vector<std::string>& dtypes,
                                const std::vector<std::string>& constants) {
@@ -30,8 +41,10 @@ void BindingOptions::read(const std::string& option, bool is_dtype) {
     }
     item = std::string(trimmed(item));
     if (choice != nullptr) {
-      choice->values.push_back(is_dtype && item != "none" ? std::string(DType::parse(item).name())
-                                                          : item);
+      choice->values.push_back(!is_dtype ? item
+                               : lower_case(item) == "none"
+                                   ? "none"
+                                   : std::string(DType::parse(item).name()));
     } else if (is_dtype) {
       common_dtypes_.push_back(DType::parse(item));
     } else {
@@ -99,19 +112,17 @@ bool BindingOptions::match(const NamedValues& dtypes, const NamedValues& constan
   };
   const auto holds = [&](const Choice& choice) {
     const std::optional<std::string> value = value_of(dtypes + constants, choice.name);
-    return value && std::ranges::count(choice.values, *value) != 0;
+    return value && std::ranges::any_of(choice.values, [&](const std::string& given) {
+             return means(given, *value);
+           });
   };
   return (common_dtypes_.empty() || std::ranges::any_of(common_dtypes_, is_used)) &&
          std::ranges::all_of(named_, holds);
 }
 
 std::string parse_architecture(const std::string& name) {
-  if (name == "cpu" || name == Device::cpu().target()) return Device::cpu().target();
-  std::smatch digits;
-  if (std::regex_match(name, digits,
-                       std::regex(R"((?:sm_?)?([1-9]\d?)\.?(\d))", std::regex::icase))) {
-    return "sm_" + digits.str(1) + digits.str(2);
-  }
+  std::string target = canonical_target(name);
+  if (parse_capability(target) || target == Device::cpu().target()) return target;
   throw Failure(
       exit_usage,
       fmt::format("'{}' is not an architecture; name a GPU as in sm_90, or this machine as cpu",
@@ -119,8 +130,13 @@ std::string parse_architecture(const std::string& name) {
 }
 
 std::vector<std::string> parse_architectures(const std::vector<std::string>& names) {
-  std::vector<std::string> targets(names.size());
-  std::ranges::transform(names, targets.begin(), parse_architecture);
+  std::vector<std::string> targets;
+  for (const std::string& list : names) {
+    for (const std::string& name : split_list(list, ",; "))
+      targets.push_back(parse_architecture(name));
+  }
+  // An empty list would mean no filter at all.
+  if (targets.empty() && !names.empty()) parse_architecture("");
   return targets;
 }
 

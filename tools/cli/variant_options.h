@@ -44,8 +44,9 @@ class BindingOptions {
   std::vector<Choice> named_;
 };
 
-/// "sm_90", also from "90" or "9.0"; this machine's processor for "cpu".
+/// `canonical_target`, but any other text is a mistake in the command line.
 std::string parse_architecture(const std::string& name);
+/// Each name may be a list, with commas, semicolons or spaces.
 std::vector<std::string> parse_architectures(const std::vector<std::string>& names);
 
 }  // namespace kiln::cli

@@ -21,7 +21,8 @@ class DType {
 
   constexpr explicit DType(Code code) : code_(code) {}
 
-  /// The dtype that `name()` spells so. Throws if there is none.
+  /// Reads `name()`, or a name from PyTorch, NumPy or Triton such as "half" or "torch.bfloat16", in
+  /// any case. Throws if there is no such dtype.
   static DType parse(std::string_view name);
 
   constexpr Code code() const { return code_; }

@@ -73,7 +73,7 @@ class Autotuned {
   static Grid located(const Grid& grid) { return grid; }
 
   class State;
-  std::unique_ptr<State> state_;
+  State* state_;
   Location location_;
 };
 

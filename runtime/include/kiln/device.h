@@ -24,7 +24,7 @@ class Device {
   /// For finding the shapes, strides and dtypes that a call would give. It is not among `devices`.
   static constexpr Device meta() { return {Kind::meta, 0}; }
   /// Reads "cuda", "cuda:1", "cpu" or "interpreter".
-  static Device parse(std::string_view name);
+  static Device parse(std::string_view text);
 
   constexpr Kind kind() const { return kind_; }
   constexpr int index() const { return index_; }

@@ -78,12 +78,16 @@ using Elementwise = FormulaOf<1>;
 /// A formula whose outputs are counted only at run time, and so come as a vector.
 using AnyFormula = FormulaOf<0>;
 
-/// A formula and its kernels. It may be called from any thread. While it lives, it can be found by
-/// name.
+/// A formula and its kernels. It may be called from any thread. Until it is destroyed, it can be
+/// found by name.
 class Formula {
  public:
   /// `num_gradients` is for derivatives: how many of the first parameters are gradients.
-  explicit Formula(FormulaDefinition definition, std::size_t num_gradients = 0);
+  explicit Formula(FormulaDefinition definition, std::size_t num_gradients = 0,
+                   const char* headers = KILN_HEADERS) {
+    define(std::move(definition), num_gradients, headers);
+  }
+  constexpr explicit Formula(detail::Declared declared) : declared_(declared.name) {}
   ~Formula();
   Formula(const Formula&) = delete;
   Formula& operator=(const Formula&) = delete;
@@ -126,10 +130,19 @@ class Formula {
 
   /// The runtime's side of a formula.
   class State;
-  State& state() const { return *state_; }
+  State& state() const {
+    if (state_ == nullptr) [[unlikely]]
+      detail::fail_uninitialised(declared_);
+    return *state_;
+  }
+
+  /// Completes a formula that has only been declared. `KILN_ELEMENTWISE` calls it.
+  bool define(FormulaDefinition definition, std::size_t num_gradients = 0,
+              const char* headers = KILN_HEADERS) const;
 
  private:
-  std::unique_ptr<State> state_;
+  mutable State* state_ = nullptr;
+  const char* declared_ = nullptr;
 };
 
 /// The formula of that name that was defined last. Throws if there is none.
@@ -169,7 +182,7 @@ auto as_outputs(std::vector<T> all) {
 template <int Outputs>
 class FormulaCall {
  public:
-  explicit FormulaCall(const Formula& formula) : formula_(&formula) {}
+  constexpr explicit FormulaCall(const Formula& formula) : formula_(&formula) {}
 
   /// On tensors, computes a tensor; on values, inside a formula or a kernel, a value. Several
   /// outputs come as an array.
@@ -179,9 +192,9 @@ class FormulaCall {
   auto operator()(const Arguments&... arguments) const {
     if constexpr ((... || std::is_base_of_v<Value, Arguments>)) {
       return detail::as_outputs<Outputs>(
-          formula_->trace(std::array{detail::operand_of(arguments)...}));
+          formula().trace(std::array{detail::operand_of(arguments)...}));
     } else {
-      return detail::as_outputs<Outputs>(run(*formula_, options_, arguments...));
+      return detail::as_outputs<Outputs>(run(formula(), options_, arguments...));
     }
   }
 
@@ -209,6 +222,12 @@ class FormulaCall {
   }
 
  private:
+  const Formula& formula() const {
+    if (formula_ == nullptr) [[unlikely]]
+      detail::fail_uninitialised(nullptr);
+    return *formula_;
+  }
+
   template <class T>
   FormulaCall with(T FormulaOptions::* option, std::type_identity_t<T> value) const {
     FormulaCall copy = *this;
@@ -233,19 +252,21 @@ class FormulaOf : public Formula, public FormulaCall<Outputs> {
   explicit FormulaOf(FormulaDefinition definition, std::size_t num_gradients = 0)
       : Formula(std::move(definition), num_gradients),
         FormulaCall<Outputs>(static_cast<const Formula&>(*this)) {}
+  constexpr explicit FormulaOf(detail::Declared declared)
+      : Formula(declared), FormulaCall<Outputs>(static_cast<const Formula&>(*this)) {}
 };
 
 template <int Outputs>
 template <class... Arguments>
 std::vector<Tensor> FormulaCall<Outputs>::backward(const Arguments&... arguments) const {
-  return run(formula_->derivative(), options_, arguments...);
+  return run(formula().derivative(), options_, arguments...);
 }
 
 template <int Outputs>
 template <class... Arguments>
 std::vector<Tensor> FormulaCall<Outputs>::backward_from_output(
     const Arguments&... arguments) const {
-  return run(formula_->derivative_from_output(), options_, arguments...);
+  return run(formula().derivative_from_output(), options_, arguments...);
 }
 
 }  // namespace kiln
@@ -262,10 +283,11 @@ std::vector<Tensor> FormulaCall<Outputs>::backward_from_output(
 #define KILN_ELEMENTWISE(name, ...) KILN_ELEMENTWISE_N(1, name, __VA_ARGS__)
 
 /// The same with several outputs, which the body returns in braces.
-#define KILN_ELEMENTWISE_N(outputs, name, ...)                                  \
-  static ::kiln::Results name##_kiln_body(__VA_ARGS__);                         \
-  const ::kiln::FormulaOf<outputs> name{                                        \
-      ::kiln::define_formula(#name, #__VA_ARGS__, outputs, &name##_kiln_body)}; \
+#define KILN_ELEMENTWISE_N(outputs, name, ...)                                              \
+  static ::kiln::Results name##_kiln_body(__VA_ARGS__);                                     \
+  const ::kiln::FormulaOf<outputs> name{::kiln::detail::Declared{#name}};                   \
+  [[maybe_unused]] static const bool name##_kiln_defined =                                  \
+      name.define(::kiln::define_formula(#name, #__VA_ARGS__, outputs, &name##_kiln_body)); \
   static ::kiln::Results name##_kiln_body(__VA_ARGS__)
 
 /// Gives a formula's last parameters default values: `KILN_DEFAULTS(swish, 1.0);`

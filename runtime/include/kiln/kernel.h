@@ -4,6 +4,7 @@
 #include <kiln/definition.h>
 #include <kiln/launch.h>
 #include <kiln/variant.h>
+#include <kiln/version.h>
 
 #include <array>
 #include <memory>
@@ -16,11 +17,27 @@ namespace kiln {
 
 struct Trace;
 
-/// A kernel and its compiled variants. It may be launched from any thread. While it lives, it can
-/// be found by name.
+namespace detail {
+
+/// The name of a kernel or a formula at namespace scope. The object holds it from the start of the
+/// program, so that an error can name one that is used before its initialiser has run.
+struct Declared {
+  const char* name;
+};
+
+/// `name` is null if it is not known.
+[[noreturn]] void fail_uninitialised(const char* name);
+
+}  // namespace detail
+
+/// A kernel and its compiled variants. It may be launched from any thread. Until it is destroyed,
+/// it can be found by name.
 class Kernel {
  public:
-  explicit Kernel(KernelDefinition definition);
+  explicit Kernel(KernelDefinition definition, const char* headers = KILN_HEADERS) {
+    define(std::move(definition), headers);
+  }
+  constexpr explicit Kernel(detail::Declared declared) : declared_(declared.name) {}
   ~Kernel();
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
@@ -47,10 +64,18 @@ class Kernel {
 
   /// The runtime's side of a kernel.
   class State;
-  State& state() const { return *state_; }
+  State& state() const {
+    if (state_ == nullptr) [[unlikely]]
+      detail::fail_uninitialised(declared_);
+    return *state_;
+  }
+
+  /// Completes a kernel that has only been declared. `KILN_KERNEL` calls it.
+  bool define(KernelDefinition definition, const char* headers = KILN_HEADERS) const;
 
  private:
-  std::unique_ptr<State> state_;
+  mutable State* state_ = nullptr;
+  const char* declared_ = nullptr;
 };
 
 /// Calls `add_preset` from namespace scope: `const Preset preset(twice, {{"BLOCK_SIZE", 1024}});`
@@ -87,6 +112,7 @@ class KernelOf : public Kernel {
   KernelOf(std::string_view name, std::string_view declarations, void (*body)(Parameters...),
            Location at = Location::current())
       : Kernel(define_kernel(name, declarations, body, at)) {}
+  constexpr KernelOf(detail::Declared declared, void (*)(Parameters...)) : Kernel(declared) {}
 
   Launcher<std::remove_cvref_t<Parameters>...> operator[](const Grid& grid) const {
     return {*this, grid};
@@ -105,7 +131,9 @@ class KernelOf : public Kernel {
 ///     twice[cdiv(n, 1024)](x, n, 1024);
 ///
 /// The object has internal linkage, so the macro may stand in a header.
-#define KILN_KERNEL(name, ...)                                                \
-  static void name##_kiln_body(__VA_ARGS__);                                  \
-  static const ::kiln::KernelOf name{#name, #__VA_ARGS__, &name##_kiln_body}; \
+#define KILN_KERNEL(name, ...)                                                            \
+  static void name##_kiln_body(__VA_ARGS__);                                              \
+  static const ::kiln::KernelOf name{::kiln::detail::Declared{#name}, &name##_kiln_body}; \
+  [[maybe_unused]] static const bool name##_kiln_defined =                                \
+      name.define(::kiln::define_kernel(#name, #__VA_ARGS__, &name##_kiln_body));         \
   static void name##_kiln_body(__VA_ARGS__)

@@ -24,7 +24,7 @@ Alignment parse_alignment(std::string_view name);
 struct Variant {
   /// One for each parameter.
   std::vector<Binding> bindings;
-  /// "sm_90" and the like, or `Device::cpu().target()`.
+  /// "sm_90" and the like, in any spelling that `kiln compile --arch` takes; or "cpu".
   std::string target;
   Alignment alignment = Alignment::full;
   /// Without it, a number is chosen from the kernel's largest tile.

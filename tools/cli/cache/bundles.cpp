@@ -1,15 +1,16 @@
 // `export` and `import`.
 #include <kiln/settings.h>
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/files.h"
-#include "runtime/cache/tar.h"
 #include "runtime/units.h"
 #include "tools/cli/cache/items.h"
 #include "tools/cli/failure.h"
+#include "tools/cli/output.h"
 #include "tools/cli/table.h"
 
 namespace kiln::cli {
@@ -45,11 +46,12 @@ void report(const CacheOptions& options, const std::vector<Item>& items, Json js
 void cache_export(const CacheOptions& options) {
   const std::unique_ptr<Source> source = source_of(options);
   source->check_trust();
-  const std::string existing = read_file_start(options.bundle, 512).value_or("");
-  if (!existing.empty() &&
-      !(tar::is_archive(existing) && existing.starts_with(bundle_manifest_name))) {
+  note_input(source->path());
+  check_is_no_input(options.bundle);
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(options.bundle, ignored) &&
+      !std::filesystem::is_empty(options.bundle) && !Bundle::is_at(options.bundle))
     fail("{} exists and is not a bundle, so it is not overwritten", options.bundle);
-  }
 
   std::vector<Item> items;
   std::map<std::string, std::string> files;
@@ -65,7 +67,7 @@ void cache_export(const CacheOptions& options) {
     throw Failure(exit_no_match, fmt::format("{} holds nothing to export{}", source->path(),
                                              has_filters(options) ? " that matches" : ""));
   }
-  Bundle::write(options.bundle, files);
+  write_output(options.bundle, Bundle::pack(std::move(files), options.bundle));
   const std::vector<StoredFile> exported(items.begin(), items.end());
   report(options, items, count_files(exported),
          fmt::format("Exported {} to {}.", summarize(exported), options.bundle));

@@ -8,9 +8,9 @@
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
+#include "dsl/text.h"
 #include "runtime/cache/bundle.h"
 #include "runtime/kernel_state.h"
-#include "runtime/text.h"
 #include "runtime/units.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/load.h"

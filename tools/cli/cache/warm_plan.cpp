@@ -2,14 +2,12 @@
 
 #include <kiln/settings.h>
 
-#include <filesystem>
-#include <sstream>
-
 #include "dsl/format.h"
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/files.h"
+#include "runtime/cache/record.h"
 #include "runtime/kernel_state.h"
 #include "tools/cli/cache/items.h"
 #include "tools/cli/load.h"
@@ -24,24 +22,10 @@ void add(WarmPlan& plan, const Kernel& kernel, const Variant& variant) {
 }
 
 std::vector<NamedVariant> variants_in(const std::string& path) {
+  if (is_record(path)) return read_record(path);
   std::vector<NamedVariant> variants;
-  std::error_code ignored;
-  const bool is_record = std::filesystem::is_regular_file(path, ignored) &&
-                         std::string_view("{").starts_with(read_file_start(path, 1).value_or(""));
-  if (!is_record) {
-    for (const Item& item : Source::open(path)->items()) {
-      if (const Entry* entry = item.entry()) variants.push_back(entry->info);
-    }
-    return variants;
-  }
-  std::istringstream lines(read_file(path, max_bundle_bytes).value_or(""));
-  int number = 1;
-  for (std::string line; std::getline(lines, line); ++number) {
-    try {
-      if (!line.empty()) variants.push_back(parse_variant(line));
-    } catch (const Error& error) {
-      fail("{}:{}: {}", path, number, error.what());
-    }
+  for (const Item& item : Source::open(path)->items()) {
+    if (const Entry* entry = item.entry()) variants.push_back(entry->info);
   }
   return variants;
 }
