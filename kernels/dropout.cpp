@@ -23,7 +23,7 @@ const KernelOf drop(
     &trace_dropout);
 
 Tensor run_dropout(const Tensor& x, double p, const std::optional<Tensor>& seed_tensor,
-                   std::int64_t seed) {
+                   std::int64_t seed, bool in_place = false) {
   const Expect expect{"dropout"};
   expect.floats("x", x);
   if (std::isnan(p) || p < 0 || p > 1)
@@ -31,10 +31,11 @@ Tensor run_dropout(const Tensor& x, double p, const std::optional<Tensor>& seed_
   if (seed_tensor) expect.on_device_of(x, "seed", *seed_tensor);
   if (seed_tensor && (seed_tensor->numel() != 1 || seed_tensor->dtype() != i64))
     expect.fail("seed", "must be one i64");
-  Tensor y = Tensor::empty_like(x);
+  const bool is_direct = in_place && x.is_contiguous();
+  Tensor y = is_direct ? x : Tensor::empty_like(x);
   drop[cdiv(x.numel(), block_size)](contiguous(x), y, seed_tensor, seed, x.numel(),
                                     std::llround(std::ldexp(p, 32)), p == 1 ? 0 : 1 / (1 - p));
-  return y;
+  return in_place && !is_direct ? x.assign(y) : y;
 }
 
 /// Its arguments are (x, p, training, seed).
@@ -42,7 +43,9 @@ std::vector<Tensor> run(const OperatorCall& call) {
   const auto own = call.arguments.last(4);
   const double p = integer_of(own[2]) != 0 ? own[1].number.to_double() : 0;
   if (own[3].tensor == nullptr && p != 0) Expect{"dropout"}.fail("seed", "is needed");
-  const auto apply = [&](const Tensor& x) { return run_dropout(x, p, optional_of(own[3]), 0); };
+  const auto apply = [&](const Tensor& x) {
+    return run_dropout(x, p, optional_of(own[3]), 0, call.in_place);
+  };
   if (call.order < 2) return {apply(tensor_of(call.arguments[0]))};
   const auto composed = [&](auto tensors) {
     const Tensor& x = tensors[0]->tensor();
@@ -68,6 +71,7 @@ const RegisteredOperator dropout_operator([] {
                   .defaults = {0.5, true, nullptr},
                   .run = run,
                   .subscripts = subscripts,
+                  .has_in_place = true,
                   .roles = {{"seed", Operator::Role::seed}}};
 });
 

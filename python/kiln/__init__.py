@@ -8,14 +8,27 @@ from typing import NamedTuple
 from kiln import _native, ops
 from kiln._arrays import load
 from kiln._kernel import Kernel
-from kiln._native import CacheMiss, Error
+from kiln._native import (
+    ArgumentError,
+    ArgumentTypeError,
+    CacheMiss,
+    DeviceError,
+    Error,
+    InternalError,
+    KernelError,
+)
 from kiln._paths import cmake_directory, include_directory
 
 __version__ = _native.version
 __all__ = [
+    "ArgumentError",
+    "ArgumentTypeError",
     "CacheMiss",
+    "DeviceError",
     "Error",
+    "InternalError",
     "Kernel",
+    "KernelError",
     "Stats",
     "cdiv",
     "cmake_directory",

@@ -11,12 +11,14 @@ from typing import Any
 from kiln import _loading, _native, _roles
 from kiln._catalogue import Binding, Catalogue, Operator
 from kiln._epilogues import Epilogues
-from kiln._framework import DTYPE_NAMES, LONG_DTYPE_NAMES, Entry, Framework, Sizes
+from kiln._framework import LONG_DTYPE_NAMES, Entry, Framework, Sizes
 from kiln._functions import make_function, publish
 from kiln._kernel import Kernel
 
 _CUDA_DEVICE_TYPES = (2, 13)
 _LEGACY_DEFAULT_STREAM = 1
+# Their arrays never change, but their DLPack capsules do not say so.
+_IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
 
 
 def _library_of(array: object) -> Any:
@@ -33,22 +35,19 @@ def _device_of(array: Any) -> contextlib.AbstractContextManager[Any]:
     return array.device if library and library.__name__ == "cupy" else contextlib.nullcontext()
 
 
-def _export(array: Any) -> tuple[object, int]:
+def _export(array: Any) -> tuple[object, int, bool]:
     stream = None
+    read_only = type(array).__module__.partition(".")[0] in _IMMUTABLE_LIBRARIES
     if array.__dlpack_device__()[0] in _CUDA_DEVICE_TYPES:
         with _device_of(array):
-            interface = getattr(array, "__cuda_array_interface__", {})
+            interface = {} if read_only else getattr(array, "__cuda_array_interface__", {})
         stream = interface.get("stream") or _LEGACY_DEFAULT_STREAM
+        read_only = read_only or interface.get("data", (0, False))[1]
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 3), copy=False)
     except TypeError:  # It is older than DLPack 1.0.
         capsule = array.__dlpack__(stream=stream)
-    return capsule, stream or 0
-
-
-def _dtype_name(dtype: Any) -> str | None:
-    name = getattr(dtype, "__name__", str(dtype))
-    return name if name in LONG_DTYPE_NAMES else DTYPE_NAMES.get(name)
+    return capsule, stream or 0, read_only
 
 
 def _empty(like: Any, shape: Sizes, strides: Sizes, dtype: str) -> object:
@@ -69,17 +68,25 @@ def _empty(like: Any, shape: Sizes, strides: Sizes, dtype: str) -> object:
 
 
 def _make_seed(like: Any, seed: Any) -> Any:
-    library = _library_of(like)
+    if seed is not None and not isinstance(seed, int):
+        return seed
     value = random.getrandbits(63) if seed is None else seed
+    library = _library_of(like)
+    if library is None and hasattr(like, "new_full"):
+        return like.new_full((), value, dtype=sys.modules["torch"].int64)
     with _device_of(like):
         return library and library.asarray(value, "int64")
 
 
-def _is_negated(array: Any) -> bool:
-    return hasattr(array, "is_neg") and bool(array.is_neg())
+def _mark_written(arrays: tuple[Any, ...]) -> None:
+    torch = sys.modules.get("torch")
+    if tensors := [array for array in arrays if torch and isinstance(array, torch.Tensor)]:
+        from kiln import _foreign_writes
+
+        _foreign_writes.mark(tensors)
 
 
-FRAMEWORK = Framework(_export, _dtype_name, _empty, is_negated=_is_negated)
+FRAMEWORK = Framework(_export, _empty, mark_written=_mark_written)
 
 
 def make_functions(operators: Iterable[Operator], build: str = "") -> dict[str, Callable[..., Any]]:

@@ -18,9 +18,15 @@ class Parameter(NamedTuple):
     name: str
     # "tensor", "index", "scalar", "integer", "boolean", "dtype", "choice" for an enum, or "list".
     kind: str
-    choices: tuple[str, ...] = ()
+    # The values and names of an enum.
+    choices: tuple[tuple[int, str], ...] = ()
     # A dtype is given by Kiln's name for it.
     default: Any = REQUIRED
+
+    @property
+    def described(self) -> tuple[str, str, Any]:
+        """As `_arguments.plain` takes it."""
+        return self.name, self.kind, self.choices
 
 
 class Binding(NamedTuple):
@@ -89,12 +95,10 @@ def _read_parameter(
 ) -> Parameter:
     names = dict(choices)
     if names and (default is REQUIRED or default in names):
-        return Parameter(
-            _python_name(name), "choice", (*names.values(),), names.get(default, default)
-        )
+        return Parameter(_python_name(name), "choice", choices, names.get(default, default))
     if default is not REQUIRED and kind in ("scalar", "boolean"):
         default = float(default) if kind == "scalar" else bool(default)
-    return Parameter(_python_name(name), kind, (), default)
+    return Parameter(_python_name(name), kind, choices, default)
 
 
 def read(definitions: "_native.Definitions") -> Catalogue:

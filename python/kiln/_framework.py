@@ -4,6 +4,8 @@ import enum
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from kiln import _arguments
+
 Sizes: TypeAlias = tuple[int, ...]
 
 # Kiln's dtypes, by the names that PyTorch, NumPy and ml_dtypes agree on.
@@ -30,16 +32,13 @@ class Entry(enum.IntEnum):
 
 
 class Framework(NamedTuple):
-    # For an array with no C exchange API: a DLPack capsule, and the stream that it is ready on.
-    export: Callable[[Any], tuple[object, int]]
-    # Kiln's name for a dtype, or None.
-    dtype_name: Callable[[Any], str | None]
+    # For an array with no C exchange API: a DLPack capsule, the stream that it is ready on, and
+    # whether it is read-only in a way that the capsule may not tell.
+    export: Callable[[Any], tuple[object, int, bool]]
     # Takes an array on the right device, a shape, strides with no gaps, and a dtype's name.
     empty: Callable[[Any, Sizes, Sizes, str], object]
     # A faster way to the same for a contiguous array.
     empty_like: Callable[[Any], object] | None = None
-    # Whether an array's values are the opposite of its memory's, as PyTorch's can be.
-    is_negated: Callable[[Any], bool] | None = None
     mark_written: Callable[[tuple[Any, ...]], None] | None = None
 
     # A shortcut is taken only for arrays of these very types, and if no veto is true. An array
@@ -47,3 +46,4 @@ class Framework(NamedTuple):
     plain_types: tuple[type, ...] = ()
     thread_vetoes: tuple[Callable[[], object], ...] = ()
     records_gradients: Callable[[], bool] | None = None
+    plain_argument: Callable[..., Any] = _arguments.plain

@@ -1,11 +1,12 @@
 """Block-style kernels: `kernel[grid](...)`."""
 
 import operator
+import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from kiln import _native
+from kiln import _arguments, _native
 from kiln._catalogue import KernelDefinition
 from kiln._framework import Entry, Framework
 
@@ -26,6 +27,9 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<kiln kernel {self.name}({', '.join(self.parameters)})>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (sys.modules[self.__module__], self.name)
+
     def __getitem__(self, grid: Grid) -> Callable[..., None]:
         return types.MethodType(self._run, grid)
 
@@ -45,10 +49,10 @@ class Kernel:
         for name in named:
             if name not in rest:
                 problem = "is given twice" if name in self.parameters else "is not a parameter"
-                raise TypeError(f"{self.name}: '{name}' {problem}")
+                raise _arguments.refusal(self.name, name, problem, is_type=True)
         for name in rest:
             if name not in named:
-                raise TypeError(f"{self.name}: '{name}' is missing")
+                raise _arguments.refusal(self.name, name, "is missing", is_type=True)
         if len(arguments) > len(self.parameters):
             raise TypeError(
                 f"{self.name} takes {len(self.parameters)} arguments, not {len(arguments)}"

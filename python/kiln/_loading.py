@@ -9,7 +9,7 @@ import threading
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from kiln import _catalogue, _native
 from kiln._catalogue import Catalogue
@@ -18,12 +18,21 @@ from kiln._paths import COMMAND
 # Adds a library's members to a module. The text tells this build from every other.
 Fill: TypeAlias = Callable[[types.ModuleType, Catalogue, str], None]
 
-_SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".C", ".c++", ".h", ".hpp")
-
 _lock = threading.RLock()
 # By the digest of a library's bytes.
 _catalogues: dict[str, Catalogue] = {}
 _opened_files: set[object] = set()
+
+
+class _Module(types.ModuleType):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.__name__, *self._kiln_origin)
+
+
+def _reopen(name: str, path: Path, prefix: str, fill: Fill) -> types.ModuleType:
+    if name not in sys.modules and load(path, prefix, fill).__name__ != name:
+        raise _native.Error(f"{path} has changed since its kernels were pickled")
+    return sys.modules[name]
 
 
 def _build(source: Path, library: Path) -> None:
@@ -48,13 +57,9 @@ def _open(library: Path, scratch: Path, shown_as: Path) -> str:
     identities = {library, library.stat().st_ino}
     if identities & _opened_files:
         library = scratch / f"{digest}.so"
-        library.write_bytes(contents)
-    try:
-        _catalogues[digest] = _catalogue.read(_native.open_library(os.fsencode(library)))
-    except _native.Error as error:
-        raise _native.Error(
-            f"{shown_as} is neither a C++ file nor a library for this version of Kiln: {error}"
-        ) from None
+        library.write_bytes(_native.isolated(contents))
+    definitions = _native.open_library(os.fsencode(library), os.fsencode(shown_as))
+    _catalogues[digest] = _catalogue.read(definitions)
     _opened_files.update(identities)
     return digest
 
@@ -66,14 +71,15 @@ def load(file: str | os.PathLike[str], prefix: str, fill: Fill) -> types.ModuleT
         raise FileNotFoundError(f"there is no file {file}")
     with tempfile.TemporaryDirectory(prefix="kiln-") as scratch:
         library = path
-        if path.suffix in _SOURCE_SUFFIXES:
+        if _native.is_source(os.fsencode(path)):
             library = Path(scratch, "kernels.so")
             _build(path, library)
         with _lock:
             digest = _open(library, Path(scratch), path)
             name = f"{prefix}_{digest}"
             if name not in sys.modules:
-                module = types.ModuleType(name, f"The kernels of {path}.")
+                module = _Module(name, f"The kernels of {path}.")
+                vars(module)["_kiln_origin"] = path, prefix, fill
                 fill(module, _catalogues[digest], digest)
                 sys.modules[name] = module
             return sys.modules[name]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from kiln import _native
+from kiln import _arguments
 from kiln._catalogue import Operator, Parameter
 
 
@@ -17,13 +17,19 @@ class Prelude(NamedTuple):
     helpers: dict[str, object]
 
 
-def _count_dimensions(label: str, first: Any, shape: int | Sequence[int]) -> int:
+def _count_dimensions(function: str, name: str, first: Any, shape: int | Sequence[int]) -> int:
     sizes = tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
     if not sizes or tuple(first.shape[-len(sizes) :]) != sizes:
-        raise _native.Error(
-            f"{label} is {list(sizes)}, but the input's shape is {list(first.shape)}"
-        )
+        problem = f"is {list(sizes)}, but the input's shape is {list(first.shape)}"
+        raise _arguments.refusal(function, name, problem)
     return len(sizes)
+
+
+def _seed(make: Callable[[Any, Any], Any], function: str, name: str, first: Any, seed: Any) -> Any:
+    """`make` takes None, an int or an array."""
+    if seed is not None and not _arguments.is_array(seed):
+        seed = _arguments.seed(function, name, seed)
+    return make(first, seed)
 
 
 def _number_or_nan(first: Any, number: float | None) -> float:
@@ -35,9 +41,9 @@ def prelude(operator: Operator, make_seed: Callable[[Any, Any], Any]) -> Prelude
     text = ""
     helpers: dict[str, object] = {}
     for name, role in operator.roles.items():
-        count = functools.partial(_count_dimensions, f"{operator.name}: '{name}'")
+        count = functools.partial(_count_dimensions, operator.name, name)
         helpers[f"_kiln_{name}"] = {
-            "seed": make_seed,
+            "seed": functools.partial(_seed, make_seed, operator.name, name),
             "trailing_shape": count,
             "optional": _number_or_nan,
         }[role]

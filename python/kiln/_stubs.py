@@ -18,7 +18,7 @@ def _declare(operator: Operator, types: dict[str, str]) -> str:
     types = {"index": "int", "integer": "int", "boolean": "bool", **types}
     declarations = []
     for name, kind, choices, default in prelude(operator, lambda first, seed: seed).parameters:
-        annotation = f"Literal{list(choices)}" if choices else types[kind]
+        annotation = f"Literal{[name for _, name in choices]}" if kind == "choice" else types[kind]
         annotation = _BY_ROLE.get(operator.roles.get(name, ""), annotation)
         if default is None:
             annotation += " | None"

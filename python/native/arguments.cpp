@@ -1,27 +1,20 @@
 #include "python/native/arguments.h"
 
+#include <kiln/cache.h>
+
 #include <algorithm>
+#include <bit>
 #include <boost/container/small_vector.hpp>
 
 #include "dsl/format.h"
+#include "python/native/catalogue.h"
+#include "runtime/cuda/gpus.h"
 #include "runtime/stream_access.h"
 
 namespace kiln::python {
 namespace {
 
 using Kind = Parameter::Kind;
-
-/// The argument is of the wrong Python type. The message goes on from its name.
-struct WrongType : Error {
-  WrongType(std::string_view wanted, PyObject* given)
-      : Error(fmt::format("takes {}, not {}", wanted,
-                          to_text(Object(PyType_GetName(Py_TYPE(given))).get()))) {}
-};
-
-bool is_array(PyObject* object) {
-  static PyObject* const name = PyUnicode_InternFromString("__dlpack__");
-  return PyObject_HasAttr(reinterpret_cast<PyObject*>(Py_TYPE(object)), name) != 0;
-}
 
 Shape to_shape(const Object& tuple) {
   std::vector<std::int64_t> extents;
@@ -41,32 +34,41 @@ Argument read_integer(const Parameter& parameter, PyObject* object) {
   return value;
 }
 
-Argument read_choice(const Parameter& parameter, std::string_view name) {
-  std::vector<std::string_view> names;
-  for (const auto& [value, choice] : parameter.choices) {
-    if (choice == name) return value;
-    names.emplace_back(choice);
+/// Nothing unless the object is of the very type that the parameter takes.
+std::optional<Argument> read_plain(const Parameter& parameter, PyObject* object) {
+  if (parameter.kind == Kind::scalar && PyFloat_Check(object)) return PyFloat_AsDouble(object);
+  if (parameter.kind == Kind::boolean)
+    return PyBool_Check(object) ? std::optional<Argument>(object == Py_True) : std::nullopt;
+  if (parameter.kind != Kind::dtype && parameter.choices.empty() && PyLong_Check(object))
+    return read_integer(parameter, object);
+  for (const auto& [value, name] : parameter.choices) {
+    if (PyUnicode_Check(object) && name == to_text(object)) return value;
   }
-  fail("is one of '{}', not '{}'", fmt::join(names, "', '"), name);
+  return std::nullopt;
+}
+
+bool is_default(CUstream_st* stream) { return std::bit_cast<std::uintptr_t>(stream) <= 2; }
+
+/// The legacy default stream has the two handles 0 and 1.
+CUstream_st* canonical(CUstream_st* stream) {
+  return std::bit_cast<std::uintptr_t>(stream) == 1 ? nullptr : stream;
 }
 
 }  // namespace
 
-Array Arguments::view(PyObject* object) const {
-  Array array = Array::view(object, framework_);
-  if (!framework_.is_negated.is_none() && framework_.is_negated(object).is_true())
-    fail("is a negated view, which DLPack cannot describe; pass its resolve_neg()");
-  return array;
-}
+WrongType::WrongType(std::string_view function, const std::string& name, std::string_view wanted,
+                     PyObject* given)
+    : ArgumentError(name, fmt::format("{}: '{}' takes {}, not {}", function, name, wanted,
+                                      to_text(Object(PyType_GetName(Py_TYPE(given))).get()))) {}
 
-Argument Arguments::read_tensor(PyObject* object) {
+Argument Arguments::read_tensor(const Parameter& parameter, PyObject* object) {
   if (object == Py_None) return nullptr;
   if (entry_ != Entry::layouts) {
-    if (entry_ == Entry::arrays && !is_array(object)) throw WrongType("an array", object);
-    return arrays_.emplace_back(view(object)).tensor;
+    if (!Array::is_array(object)) throw WrongType(function_, parameter.name, "an array", object);
+    return arrays_.emplace_back(Array::admit(object, framework_)).tensor;
   }
   const Object layout = Object::borrow(object);
-  const Argument dtype = read({"", Kind::dtype}, layout[2].get());
+  const Argument dtype = *read_value({parameter.name, Kind::dtype}, layout[2].get());
   return arrays_
       .emplace_back(Array{
           layout, Tensor::empty_strided(to_shape(layout[0]), to_shape(layout[1]),
@@ -74,12 +76,13 @@ Argument Arguments::read_tensor(PyObject* object) {
       .tensor;
 }
 
-Argument Arguments::read_list(PyObject* object) {
-  if (!PyList_Check(object) && !PyTuple_Check(object)) throw WrongType("a list of arrays", object);
+Argument Arguments::read_list(const Parameter& parameter, PyObject* object) {
+  if (!PyList_Check(object) && !PyTuple_Check(object))
+    throw WrongType(function_, parameter.name, "a list of arrays", object);
   std::vector<Array> viewed;
   std::vector<Tensor> tensors;
   for (const Object& item : items_of(Object::borrow(object)))
-    tensors.push_back(viewed.emplace_back(view(item.get())).tensor);
+    tensors.push_back(viewed.emplace_back(Array::admit(item.get(), framework_)).tensor);
   if (viewed.empty()) fail("is empty");
   arrays_.push_back(viewed.front());
   std::optional<StreamGuard> guard;
@@ -87,25 +90,16 @@ Argument Arguments::read_list(PyObject* object) {
   return lists_.emplace_back(List{TensorList(std::move(tensors)), std::move(viewed)}).list;
 }
 
-Argument Arguments::read(const Parameter& parameter, PyObject* object) {
-  if (parameter.kind == Kind::pointer)
-    return parameter.is_list ? read_list(object) : read_tensor(object);
-  if (parameter.kind == Kind::dtype) {
-    const Object name = framework_.dtype_name(object);
-    if (!name.is_none()) return DType::parse(to_text(name.get()));
-    fail("needs one of Kiln's dtypes, not {}", to_text(Object(PyObject_Repr(object)).get()));
-  }
-  if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
-  // The dispatcher takes an enum only by name, and a shortcut takes no more than that does.
-  if (PyLong_Check(object) && (parameter.choices.empty() || entry_ != Entry::shortcut))
-    return read_integer(parameter, object);
-  if (PyUnicode_Check(object) && !parameter.choices.empty())
-    return read_choice(parameter, to_text(object));
-  // Reading an array would wait for its GPU, and reading a symbolic number would fix its value.
-  if (entry_ == Entry::shortcut || is_array(object) || PyNumber_Check(object) == 0)
-    throw WrongType("a number", object);
-  if (PyIndex_Check(object) != 0) return read_integer(parameter, object);
-  return PyFloat_AsDouble(Object(PyNumber_Float(object)).get());
+// kiln/_arguments.py has the rule for all but the plainest types.
+std::optional<Argument> Arguments::read_value(const Parameter& parameter, PyObject* object) const {
+  if (std::optional<Argument> plain = read_plain(parameter, object)) return plain;
+  // Reading a symbolic number would fix its value, and a tensor may stand for a scalar.
+  if (entry_ == Entry::shortcut && parameter.kind != Kind::dtype) return std::nullopt;
+  const Object converted = framework_.plain_argument(from_text(function_).get(),
+                                                     describe_parameter(parameter).get(), object);
+  if (parameter.kind == Kind::dtype) return DType::parse(to_text(converted.get()));
+  if (std::optional<Argument> plain = read_plain(parameter, converted.get())) return plain;
+  return read_integer(parameter, converted.get());
 }
 
 bool Arguments::add(const Parameter& parameter, PyObject* object) {
@@ -114,14 +108,22 @@ bool Arguments::add(const Parameter& parameter, PyObject* object) {
     return false;
   try {
     if (arguments_.size() == max_parameters) fail("is one too many");
-    arguments_.push_back(read(parameter, object));
-    return true;
+    const std::optional<Argument> argument = parameter.kind != Kind::pointer
+                                                 ? read_value(parameter, object)
+                                             : parameter.is_list ? read_list(parameter, object)
+                                                                 : read_tensor(parameter, object);
+    if (argument) arguments_.push_back(*argument);
+    return argument.has_value();
+  } catch (const WrongType&) {
+    throw;
+  } catch (const DeviceError&) {
+    throw;
+  } catch (const CacheMiss&) {
+    throw;
   } catch (const Error& error) {
     // The slower way takes no lists.
     if (entry_ == Entry::shortcut && !parameter.is_list) return false;
-    const std::string message = fmt::format("{}: '{}' {}", function_, parameter.name, error.what());
-    if (dynamic_cast<const WrongType*>(&error) != nullptr) raise(PyExc_TypeError, message);
-    throw Error(message);
+    refuse(parameter.name, "{}: '{}' {}", function_, parameter.name, error.what());
   }
 }
 
@@ -135,7 +137,34 @@ const Array* Arguments::leader() const {
 std::optional<Stream> Arguments::stream() const {
   const Array* array = leader();
   if (array == nullptr || !array->tensor.device().is_gpu()) return std::nullopt;
-  return StreamAccess::borrow(array->tensor.device(), array->current_stream());
+  CUstream_st* handle = array->current_stream();
+  const Device gpu = array->tensor.device();
+  if (is_default(handle) && cuda::is_in_other_context(gpu)) {
+    fail<DeviceError>(
+        "{}: the current CUDA context is neither the primary one of {} nor a green one, so Kiln's "
+        "work would not be in order with yours",
+        function_, gpu.to_string());
+  }
+  return StreamAccess::borrow(gpu, handle);
+}
+
+std::vector<Stream> Arguments::other_streams(const Stream& own) const {
+  std::vector<Stream> others;
+  const auto visit = [&, &first = *leader()](const Array& array) {
+    const Device device = array.tensor.device();
+    // A library with C functions has one current stream for each GPU.
+    if (!device.is_gpu() ||
+        (array.api != nullptr && array.api == first.api && device == own.device()))
+      return;
+    const auto is_it = [&, handle = canonical(array.current_stream())](const Stream& stream) {
+      return stream.device() == device && canonical(stream.handle()) == handle;
+    };
+    if (!is_it(own) && std::ranges::none_of(others, is_it))
+      others.push_back(StreamAccess::borrow(device, array.current_stream()));
+  };
+  std::ranges::for_each(arrays_, visit);
+  for (const List& list : lists_) std::ranges::for_each(list.arrays, visit);
+  return others;
 }
 
 bool Arguments::will_write(std::uint64_t positions, std::span<const Parameter> parameters) const {
@@ -148,7 +177,8 @@ bool Arguments::will_write(std::uint64_t positions, std::span<const Parameter> p
     if (arguments_[i].is_list) own = (list++)->arrays;
     for (const Array& written : ((positions >> i) & 1) != 0 ? own : own.first(0)) {
       if (written.read_only)
-        fail("{}: '{}' is written, but is read-only", function_, parameters[i].name);
+        refuse(parameters[i].name, "{}: '{}' is written, but is read-only", function_,
+               parameters[i].name);
       if (entry_ == Entry::shortcut && framework_.needs_gradient(written.object.get()))
         return false;
       objects.push_back(written.object.get());

@@ -1,13 +1,19 @@
 #pragma once
 
-#include "python/native/array.h"
-
 #include <kiln/launch.h>
 
 #include <boost/container/static_vector.hpp>
 #include <list>
 
+#include "python/native/array.h"
+
 namespace kiln::python {
+
+/// An argument is of the wrong Python type.
+struct WrongType : ArgumentError {
+  WrongType(std::string_view function, const std::string& name, std::string_view wanted,
+            PyObject* given);
+};
 
 /// How the arguments of a call are given.
 enum class Entry : std::uint8_t {
@@ -33,18 +39,29 @@ class Arguments {
   /// The array that decides the device: the first on a GPU, or else the first. Null if there is
   /// none.
   const Array* leader() const;
-  /// The stream that the leader's library works on, if it is on a GPU.
-  std::optional<Stream> stream() const;
+  /// Gives `work` the stream that the leader's library works on, if it is on a GPU. What `work`
+  /// does
+  /// there is put in order with the streams of all the other arrays, both before and after it.
+  template <class Work>
+  void in_order(Work work) const {
+    const std::optional<Stream> own = stream();
+    const std::vector<Stream> others = own ? other_streams(*own) : std::vector<Stream>();
+    for (const Stream& other : others) own->wait(other.record());
+    work(own);
+    for (const Stream& other : others) other.wait(own->record());
+  }
 
   /// Throws if the array at one of these positions cannot be written, and tells the framework.
   /// False if a shortcut must be left.
   bool will_write(std::uint64_t positions, std::span<const Parameter> parameters) const;
 
  private:
-  Array view(PyObject* object) const;
-  Argument read(const Parameter& parameter, PyObject* object);
-  Argument read_tensor(PyObject* object);
-  Argument read_list(PyObject* object);
+  std::optional<Stream> stream() const;
+  std::vector<Stream> other_streams(const Stream& own) const;
+  Argument read_tensor(const Parameter& parameter, PyObject* object);
+  Argument read_list(const Parameter& parameter, PyObject* object);
+  /// Nothing if a shortcut must be left.
+  std::optional<Argument> read_value(const Parameter& parameter, PyObject* object) const;
 
   struct List {
     TensorList list;

@@ -3,6 +3,10 @@
 #include <dlpack/dlpack.h>
 #include <kiln/settings.h>
 
+#include <algorithm>
+#include <utility>
+#include <vector>
+
 #include "dsl/format.h"
 
 namespace kiln::python {
@@ -25,10 +29,11 @@ DType dtype_of(DLDataType type) {
   fail("has a dtype that Kiln lacks (DLPack's code {} with {} bits)", type.code, type.bits);
 }
 
-Device device_of(DLDevice device) {
+std::optional<Device> device_of(DLDevice device) {
   switch (device.device_type) {
-    case kDLCUDA:
-    case kDLCUDAManaged: return Device::cuda(device.device_id);
+    case kDLCUDA: return Device::cuda(device.device_id);
+    // DLPack gives managed memory no GPU's number, so the driver is asked.
+    case kDLCUDAManaged: return std::nullopt;
     case kDLCPU:
     case kDLCUDAHost:
       return settings().device == Device::interpreter() ? Device::interpreter() : Device::cpu();
@@ -44,7 +49,7 @@ Tensor borrow(const DLTensor& array) {
   const auto rank = static_cast<std::size_t>(array.ndim);
   const Shape shape(std::span<const std::int64_t>(array.shape, rank));
   const DType dtype = dtype_of(array.dtype);
-  const Device device = device_of(array.device);
+  const std::optional<Device> device = device_of(array.device);
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(array.data) + array.byte_offset;
   const void* data = std::bit_cast<void*>(address);
   if (address % dtype.size() != 0)
@@ -74,6 +79,55 @@ const DLPackExchangeAPI* exchange_api_of(PyObject* object) {
   return api != nullptr && api->dltensor_from_py_object_no_sync != nullptr ? api : nullptr;
 }
 
+/// What all arrays of one Python type have in common.
+struct Library {
+  PyObject* type;
+  bool speaks_dlpack;
+  const DLPackExchangeAPI* api;
+  /// PyTorch's methods; null for any other library.
+  PyObject *is_neg = nullptr, *untyped_storage = nullptr, *storage_offset = nullptr;
+};
+
+/// Its references are kept for good, and Python's lock guards the list.
+Library library_of(PyObject* object) {
+  static std::vector<Library> known;
+  auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
+  if (const auto found = std::ranges::find(known, type, &Library::type); found != known.end())
+    return *found;
+  Library library{Py_NewRef(type), PyObject_HasAttrString(type, "__dlpack__") != 0,
+                  exchange_api_of(object)};
+  if (PyObject_HasAttrString(type, "_is_zerotensor") != 0) {
+    const auto method = [&](const char* name) {
+      return Object::borrow(type).attribute(name).release();
+    };
+    library.is_neg = method("is_neg");
+    library.untyped_storage = method("untyped_storage");
+    library.storage_offset = method("storage_offset");
+  }
+  return known.emplace_back(library);
+}
+
+/// DLPack does not tell if a PyTorch tensor has outlived its storage, as FSDP leaves them, or has
+/// none: a view of it then has the address null plus its offset.
+bool has_its_storage(PyObject* object, const Library& library, const Tensor& tensor) {
+  static PyObject* const nbytes = PyUnicode_InternFromString("nbytes");
+  const std::uint64_t offset =
+      to_integer(Object::borrow(library.storage_offset)(object).get()) * tensor.dtype().size();
+  if (reinterpret_cast<std::uintptr_t>(tensor.data()) == offset) return false;
+  const Object storage = Object::borrow(library.untyped_storage)(object);
+  const Object bytes(PyObject_CallMethodObjArgs(storage.get(), nbytes, nullptr));
+  return std::cmp_less_equal(offset + tensor.span_bytes(), to_integer(bytes.get()));
+}
+
+/// Real zeros with the strides of one of autograd's zero tensors, which have no memory.
+Object materialise(const Object& zeros) {
+  const Object shape = zeros.attribute("shape");
+  const Object strides = zeros.attribute("stride")();
+  const Object made = zeros.attribute("new_empty_strided")(shape.get(), strides.get());
+  made.attribute("untyped_storage")().attribute("fill_")(from_integer(0).get());
+  return made;
+}
+
 /// Clears the Python exception, and gives the first line of its message.
 std::string take_exception() {
   std::array<PyObject*, 3> parts{};
@@ -86,8 +140,30 @@ std::string take_exception() {
 
 }  // namespace
 
+bool Array::is_array(PyObject* object) { return library_of(object).speaks_dlpack; }
+
+Array Array::admit(PyObject* object, const Framework& framework) {
+  const Library library = library_of(object);
+  if (library.is_neg == nullptr) return view(object, framework);
+  if (Object::borrow(library.is_neg)(object).is_true())
+    fail("is a negated view, which DLPack cannot describe; pass its resolve_neg()");
+  const auto is_zeros = [&] {
+    return Object::borrow(object).attribute("_is_zerotensor")().is_true();
+  };
+  try {
+    Array array = view(object, framework);
+    if (array.tensor.numel() == 0 || has_its_storage(object, library, array.tensor)) return array;
+    fail("has no memory for its elements, as its storage has been freed or made smaller");
+  } catch (const Error&) {
+    if (!is_zeros()) throw;
+  }
+  Array zeros = view(materialise(Object::borrow(object)).get(), framework);
+  zeros.read_only = true;
+  return zeros;
+}
+
 Array Array::view(PyObject* object, const Framework& framework) {
-  if (const DLPackExchangeAPI* api = exchange_api_of(object)) {
+  if (const DLPackExchangeAPI* api = library_of(object).api) {
     DLTensor array;
     if (api->dltensor_from_py_object_no_sync(object, &array) != 0)
       fail("cannot be viewed: {}", take_exception());
@@ -100,18 +176,18 @@ Array Array::view(PyObject* object, const Framework& framework) {
     fail("cannot be viewed: {}", take_exception());
   }
   // The capsule is not renamed, so it stays the owner, and calls the deleter when it goes.
-  const Object pair(exported);
-  const Object capsule = pair[0];
+  const Object parts(exported);
+  const Object capsule = parts[0];
   const DLTensor* array = nullptr;
-  bool read_only = false;
+  bool read_only = parts[2].is_true();
   if (PyCapsule_IsValid(capsule.get(), "dltensor_versioned") != 0) {
     const auto* managed = static_cast<const DLManagedTensorVersioned*>(
         PyCapsule_GetPointer(capsule.get(), "dltensor_versioned"));
     if (managed->version.major != DLPACK_MAJOR_VERSION)
       fail("comes in DLPack {}, but Kiln reads {}", managed->version.major, DLPACK_MAJOR_VERSION);
     array = &managed->dl_tensor;
-    read_only =
-        (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
+    read_only = read_only || (managed->flags &
+                              (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
   } else if (void* managed = PyCapsule_GetPointer(capsule.get(), "dltensor")) {
     array = &static_cast<const DLManagedTensor*>(managed)->dl_tensor;
   } else {
@@ -122,7 +198,7 @@ Array Array::view(PyObject* object, const Framework& framework) {
           read_only,
           nullptr,
           capsule,
-          std::bit_cast<CUstream_st*>(to_integer(pair[1].get()))};
+          std::bit_cast<CUstream_st*>(to_integer(parts[1].get()))};
 }
 
 CUstream_st* Array::current_stream() const {

@@ -1,9 +1,9 @@
 // Python's arrays as tensors, by DLPack and with no copy.
 #pragma once
 
-#include "python/native/framework.h"
-
 #include <kiln/tensor.h>
+
+#include "python/native/framework.h"
 
 struct CUstream_st;
 struct DLPackExchangeAPI;
@@ -11,7 +11,14 @@ struct DLPackExchangeAPI;
 namespace kiln::python {
 
 struct Array {
-  /// Throws an `Error` whose message goes on from the argument's name.
+  /// Whether the object's type speaks DLPack.
+  static bool is_array(PyObject* object);
+
+  /// The one gate for a caller's arrays. It lets in only those whose memory is all there and holds
+  /// their values. Otherwise it throws an `Error` whose message goes on from the argument's name.
+  static Array admit(PyObject* object, const Framework& framework);
+
+  /// For an array that the framework has just made.
   static Array view(PyObject* object, const Framework& framework);
 
   /// The stream that its library works on now.

@@ -1,6 +1,5 @@
 #include "python/native/catalogue.h"
 
-#include <dlfcn.h>
 #include <kiln/matmul_operator.h>
 
 #include <algorithm>
@@ -8,20 +7,10 @@
 #include "python/native/kernels.h"
 #include "python/native/operators.h"
 #include "runtime/kernel_state.h"
+#include "runtime/user_files.h"
 
 namespace kiln::python {
 namespace {
-
-Object describe_parameter(const Parameter& parameter) {
-  constexpr std::array kinds{"tensor", "index", "scalar", "integer", "boolean", "dtype"};
-  const Object choices = to_tuple(parameter.choices, [](const auto& choice) {
-    return Py_BuildValue("Ls", static_cast<long long>(choice.first), choice.second.c_str());
-  });
-  return Object(
-      Py_BuildValue("ssO", parameter.name.c_str(),
-                    parameter.is_list ? "list" : kinds.at(static_cast<std::size_t>(parameter.kind)),
-                    choices.get()));
-}
 
 Object describe_default(const Argument& value) {
   if (value.kind == Parameter::Kind::pointer) return Object::borrow(Py_None);
@@ -76,20 +65,40 @@ Object describe_since(const Definitions& before) {
 
 }  // namespace
 
+Object describe_parameter(const Parameter& parameter) {
+  constexpr std::array kinds{"tensor", "index", "scalar", "integer", "boolean", "dtype"};
+  const Object choices = to_tuple(parameter.choices, [](const auto& choice) {
+    return Py_BuildValue("Ls", static_cast<long long>(choice.first), choice.second.c_str());
+  });
+  return Object(
+      Py_BuildValue("ssO", parameter.name.c_str(),
+                    parameter.is_list ? "list" : kinds.at(static_cast<std::size_t>(parameter.kind)),
+                    choices.get()));
+}
+
 Object describe_all(PyObject*, Objects) { return describe_since({{}, {}}); }
+
+Object is_source(PyObject*, Objects arguments) {
+  return Object(PyBool_FromLong(is_source_file(to_bytes(arguments[0])) ? 1 : 0));
+}
+
+Object isolated(PyObject*, Objects arguments) {
+  std::string library = to_bytes(arguments[0]);
+  isolate_symbols(library);
+  return Object(PyBytes_FromStringAndSize(library.data(), std::ssize(library)));
+}
 
 Object open_library(PyObject*, Objects arguments) {
   const Definitions before;
-  const char* path = PyBytes_AsString(arguments[0]);
-  if (path == nullptr) throw Raised{};
-  if (dlopen(path, RTLD_NOW | RTLD_LOCAL) == nullptr) throw Error(dlerror());
+  open_user_library(to_bytes(arguments[0]), to_bytes(arguments[1]));
   return describe_since(before);
 }
 
 Object fuse(PyObject*, Objects arguments) {
   const auto& [described, formula] = from_capsule<OperatorHandle>(arguments[0]);
   if (formula == nullptr)
-    throw Error(described.name + " cannot be an epilogue, as it is no elementwise formula");
+    throw ArgumentError("epilogue",
+                        described.name + " cannot be an epilogue, as it is no elementwise formula");
   return describe_operator(
       {ops::fuse(arguments[1] == Py_True ? ops::linear : ops::matmul, *formula)});
 }

@@ -1,6 +1,8 @@
 // Tells Python which operators and kernels there are. kiln/_native.pyi has the formats.
 #pragma once
 
+#include <kiln/definition.h>
+
 #include "python/native/python.h"
 
 namespace kiln::python {
@@ -9,7 +11,12 @@ namespace kiln::python {
 Object describe_all(PyObject* module, Objects arguments);
 /// Of what a shared library adds.
 Object open_library(PyObject* module, Objects arguments);
+Object is_source(PyObject* module, Objects arguments);
+Object isolated(PyObject* module, Objects arguments);
 /// Of a product with a formula as its epilogue.
 Object fuse(PyObject* module, Objects arguments);
+
+/// Its name, its kind, and the values and names of an enum.
+Object describe_parameter(const Parameter& parameter);
 
 }  // namespace kiln::python

@@ -6,10 +6,10 @@ namespace kiln::python {
 
 Framework::Framework(const Object& fields)
     : export_array(fields.attribute("export")),
-      dtype_name(fields.attribute("dtype_name")),
+      plain_argument(fields.attribute("plain_argument")),
       empty(fields.attribute("empty")),
       empty_like(fields.attribute("empty_like")),
-      is_negated(fields.attribute("is_negated")),
+
       mark_written(fields.attribute("mark_written")),
       records_gradients(fields.attribute("records_gradients")),
       plain_types(items_of(fields.attribute("plain_types"))),

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "python/native/python.h"
-
 #include <vector>
+
+#include "python/native/python.h"
 
 namespace kiln::python {
 
@@ -17,7 +17,7 @@ struct Framework {
   bool vetoes(PyObject* array) const;
   bool needs_gradient(PyObject* array) const;
 
-  Object export_array, dtype_name, empty, empty_like, is_negated, mark_written, records_gradients;
+  Object export_array, plain_argument, empty, empty_like, mark_written, records_gradients;
   std::vector<Object> plain_types, thread_vetoes;
 };
 

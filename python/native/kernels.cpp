@@ -31,15 +31,16 @@ struct BoundKernel {
     if (entry == Entry::layouts) return Object(PyLong_FromUnsignedLongLong(written));
     if (!arguments.will_write(written, parameters)) return {};
     LaunchOptions options;
-    options.stream = arguments.stream();
+
     if (num_warps != Py_None) {
       options.num_warps =
           static_cast<int>(std::clamp<std::int64_t>(to_integer(num_warps), INT32_MIN, INT32_MAX));
     }
-    {
+    arguments.in_order([&](const std::optional<Stream>& stream) {
+      options.stream = stream;
       const ReleasedLock lock;
       kernel->launch(grid, arguments.all(), options);
-    }
+    });
     return Object::borrow(Py_None);
   }
 

@@ -1,17 +1,59 @@
 // The extension module kiln._native.
-#include "python/native/catalogue.h"
-
 #include <kiln/cache.h>
 #include <kiln/settings.h>
 
+#include "python/native/arguments.h"
+#include "python/native/catalogue.h"
 #include "python/native/kernels.h"
 #include "python/native/operators.h"
 
 namespace kiln::python {
 namespace {
 
-PyObject* error_type = nullptr;
-PyObject* cache_miss_type = nullptr;
+struct ErrorClasses {
+  PyObject *error, *cache_miss, *kernel, *argument, *argument_type, *device, *internal;
+} classes;
+
+/// Adds `kiln.<name>` to the module. `field` is an attribute that is None unless it is set.
+PyObject* add_class(PyObject* module, const char* name, const char* doc,
+                    std::vector<PyObject*> bases, const char* field = nullptr) {
+  const Object attributes(field != nullptr ? Py_BuildValue("{sO}", field, Py_None) : PyDict_New());
+  Object made(PyErr_NewExceptionWithDoc((std::string("kiln.") + name).c_str(), doc,
+                                        to_tuple(bases, Object::borrow).get(), attributes.get()));
+  if (PyModule_AddObjectRef(module, name, made.get()) != 0) throw Raised{};
+  return made.release();
+}
+
+void add_classes(PyObject* module) {
+  PyObject* error = classes.error =
+      add_class(module, "Error", "Everything that Kiln's runtime raises.", {PyExc_RuntimeError});
+  classes.cache_miss =
+      add_class(module, "CacheMiss", "Code is not cached, and cannot be made here.", {error});
+  classes.kernel =
+      add_class(module, "KernelError", "A mistake in the kernel or formula named by `kernel`.",
+                {error}, "kernel");
+  classes.argument =
+      add_class(module, "ArgumentError", "A bad argument for the parameter named by `argument`.",
+                {error}, "argument");
+  classes.argument_type = add_class(module, "ArgumentTypeError", "An argument of the wrong type.",
+                                    {classes.argument, PyExc_TypeError});
+  classes.device =
+      add_class(module, "DeviceError", "A device or its driver is absent, or has failed.", {error});
+  classes.internal = add_class(module, "InternalError", "A fault of Kiln's own.", {error});
+}
+
+void set_error(PyObject* type, const std::exception& error, const char* field = nullptr,
+               const std::string& value = "") try {
+  const Object instance = Object::borrow(type)(from_text(error.what()).get());
+  if (!value.empty()) PyObject_SetAttrString(instance.get(), field, from_text(value).get());
+  PyErr_SetObject(type, instance.get());
+} catch (const Raised&) {
+  return;  // That exception stands in for this one.
+}
+
+Object parse_dtype(PyObject*, Objects arguments) {
+  return from_text(DType::parse(to_text(arguments[0])).name());
+}
 
 Object read_stats(PyObject*, Objects) {
   const Stats now = stats();
@@ -22,9 +64,20 @@ Object read_stats(PyObject*, Objects) {
 
 void translate_exception() try { throw; } catch (const std::bad_alloc&) {
   PyErr_NoMemory();
+} catch (const WrongType& error) {
+  set_error(classes.argument_type, error, "argument", error.argument());
+} catch (const ArgumentError& error) {
+  set_error(classes.argument, error, "argument", error.argument());
+} catch (const KernelError& error) {
+  set_error(classes.kernel, error, "kernel", error.kernel());
+} catch (const CacheMiss& error) {
+  set_error(classes.cache_miss, error);
+} catch (const DeviceError& error) {
+  set_error(classes.device, error);
+} catch (const InternalError& error) {
+  set_error(classes.internal, error);
 } catch (const std::exception& error) {
-  const bool is_miss = dynamic_cast<const CacheMiss*>(&error) != nullptr;
-  PyErr_SetObject(is_miss ? cache_miss_type : error_type, from_text(error.what()).get());
+  set_error(classes.error, error);
 }
 
 }  // namespace kiln::python
@@ -34,6 +87,9 @@ PyMODINIT_FUNC PyInit__native() {
   using namespace kiln::python;
   static std::array methods{method<describe_all>("describe_all"),
                             method<open_library>("open_library"),
+                            method<is_source>("is_source"),
+                            method<isolated>("isolated"),
+                            method<parse_dtype>("parse_dtype"),
                             method<fuse>("fuse"),
                             method<bind_operator>("bind_operator"),
                             method<bind_kernel>("bind_kernel"),
@@ -48,14 +104,12 @@ PyMODINIT_FUNC PyInit__native() {
                                 nullptr,
                                 nullptr,
                                 nullptr};
-  PyObject* module = PyModule_Create(&definition);
-  error_type = PyErr_NewExceptionWithDoc("kiln.Error", "Everything that Kiln's runtime raises.",
-                                         PyExc_RuntimeError, nullptr);
-  cache_miss_type = PyErr_NewExceptionWithDoc(
-      "kiln.CacheMiss", "Code is not cached, and cannot be made here.", error_type, nullptr);
-  const bool failed = module == nullptr ||
-                      PyModule_AddObjectRef(module, "Error", error_type) != 0 ||
-                      PyModule_AddObjectRef(module, "CacheMiss", cache_miss_type) != 0 ||
-                      PyModule_AddStringConstant(module, "version", KILN_VERSION) != 0;
-  return failed ? nullptr : module;
+  try {
+    Object module(PyModule_Create(&definition));
+    add_classes(module.get());
+    return PyModule_AddStringConstant(module.get(), "version", KILN_VERSION) == 0 ? module.release()
+                                                                                  : nullptr;
+  } catch (const Raised&) {
+    return nullptr;
+  }
 }

@@ -68,11 +68,10 @@ struct BoundOperator {
     for (std::size_t i = 0; i < objects.size(); ++i) {
       if (!arguments.add(parameters[i], objects[i])) return Object::borrow(Py_NotImplemented);
       if (parameters[i].kind == Kind::pointer && objects[i] == Py_None && !is_optional(i)) {
-        raise(PyExc_TypeError,
-              fmt::format("{}: '{}' takes a tensor, not None", described.name, parameters[i].name));
+        throw WrongType(described.name, parameters[i].name, "a tensor", Py_None);
       }
     }
-    if (arguments.leader() == nullptr) fail("{}: an operator needs a tensor", described.name);
+    if (arguments.leader() == nullptr) refuse("", "{}: an operator needs a tensor", described.name);
     const auto needs_gradient = [&](const Array& array) {
       return framework.needs_gradient(array.object.get());
     };
@@ -93,7 +92,9 @@ struct BoundOperator {
             has_layout(array.tensor, result.shape(), result.strides(), result.dtype()))
           return std::move(array.object);
       }
-      fail("{}: an operator must return new tensors, not views or its arguments", described.name);
+      throw KernelError(
+          described.name,
+          described.name + ": an operator must return new tensors, not views or its arguments");
     };
     return options.order == 0 && results.size() == 1 ? take(results[0]) : to_tuple(results, take);
   }
@@ -103,11 +104,15 @@ struct BoundOperator {
   }
 
   std::vector<Tensor> run_with_arrays(const Arguments& arguments, Arrays& made) const {
-    std::optional<StreamGuard> guard;
-    if (std::optional<Stream> stream = arguments.stream()) guard.emplace(std::move(*stream));
-    const ReleasedLock lock;
-    ArrayFactory factory(framework, arguments, lock, made);
-    return run(arguments);
+    std::vector<Tensor> results;
+    arguments.in_order([&](const std::optional<Stream>& stream) {
+      std::optional<StreamGuard> guard;
+      if (stream) guard.emplace(*stream);
+      const ReleasedLock lock;
+      ArrayFactory factory(framework, arguments, lock, made);
+      results = run(arguments);
+    });
+    return results;
   }
 
   Object plan(const Arguments& arguments) const {
@@ -125,21 +130,12 @@ struct BoundOperator {
     OperatorCall call = options;
     call.arguments = arguments.all();
     return has_tensor_scalars ? described.run_with_tensor_scalars(call) : described.run(call);
-  } catch (const CacheMiss&) {
-    throw;
-  } catch (const Error& error) {
-    throw Error(with_python_names(error.what()));
-  }
-
-  std::string with_python_names(std::string message) const {
-    const auto own = std::span(parameters).last(described.parameters.size());
-    for (std::size_t i = 0; i < own.size(); ++i) {
-      const std::string from = fmt::format("'{}'", described.parameters[i].name);
-      const std::string to = fmt::format("'{}'", own[i].name);
-      for (std::size_t at = 0; (at = message.find(from, at)) != std::string::npos; at += to.size())
-        message.replace(at, from.size(), to);
-    }
-    return message;
+  } catch (const ArgumentError& error) {
+    throw error.renamed([&](const std::string& name) {
+      const std::vector<Parameter>& own = described.parameters;
+      const auto found = std::ranges::find(own, name, &Parameter::name);
+      return found == own.end() ? name : parameters.end()[found - own.end()].name;
+    });
   }
 
   Operator described;

@@ -78,6 +78,13 @@ inline std::string_view to_text(PyObject* object) {
   return {text, static_cast<std::size_t>(size)};
 }
 
+inline std::string to_bytes(PyObject* object) {
+  char* bytes = nullptr;
+  Py_ssize_t size = 0;
+  if (PyBytes_AsStringAndSize(object, &bytes, &size) != 0) throw Raised{};
+  return {bytes, static_cast<std::size_t>(size)};
+}
+
 inline Object from_text(std::string_view text) {
   return Object(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
 }

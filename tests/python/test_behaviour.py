@@ -200,7 +200,7 @@ def test_errors_name_the_argument(requires_grad, device):
         (lambda: kiln.torch.elu(x, "1"), "elu: 'alpha' takes a number, not str"),
         (lambda: kiln.torch.sum(x, (0, 1)), "sum: 'dim' takes an integer, not tuple"),
         (lambda: kiln.torch.sum(x, 2**64), "sum: 'dim' does not fit in 64 bits"),
-        (lambda: kiln.torch.gelu(x, 1), "gelu: 'approximate' takes a name, not int"),
+        (lambda: kiln.torch.gelu(x, 2), "gelu: 'approximate' is one of 'none', 'tanh', not 2"),
         (lambda: kiln.torch.hardtanh(x, 2, 1), "min_val is above max_val"),
         (lambda: kiln.torch.silu_and_mul(x), "silu_and_mul: 'input' needs an even last dimension"),
     ]

@@ -12,7 +12,12 @@ import kiln.torch
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 OWN = "inplace", "precision"
-IN_PLACE = [c for c in CASES if hasattr(kiln.torch, f"{c.name}_") and c.shapes[0] == (3, 4, 5)]
+# test_boundary.py has dropout_, which needs a seed.
+IN_PLACE = [
+    c
+    for c in CASES
+    if hasattr(kiln.torch, f"{c.name}_") and c.shapes[0] == (3, 4, 5) and c.name != "dropout"
+]
 
 
 def test_every_operator_has_a_reference():

@@ -111,7 +111,7 @@ def test_errors_name_the_argument(device):
             lambda: kiln.torch.rms_norm(x, 3, x),
             r"'weight' has the shape \[2, 3\], but must have \[3\]",
         ),
-        (lambda: kiln.torch.cross_entropy(x, x), "'target' holds classes as i64 or i32"),
+        (lambda: kiln.torch.cross_entropy(x, x), "'target' holds classes as integers"),
         (lambda: kiln.torch.cross_entropy(x, target[:1]), "'target' has the shape"),
         (lambda: kiln.torch.sum(x, 2**32 + 1), "'dim' takes an integer from"),
         (lambda: kiln.torch.rotary_embedding(x[:1, :2], x[:, :1], x), "'cos' has the shape"),

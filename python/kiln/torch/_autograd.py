@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from kiln import _native
+from kiln import _arguments, _native
 from kiln._catalogue import ALL_OUTPUTS
 from kiln._framework import Entry
 from kiln.torch._framework import in_forward_mode
@@ -63,8 +63,8 @@ def _forward(op: "Op", context: Any, keys: Any, *given: Any) -> Any:
         op.operator.parameters, context.needs_input_grad[1:], strict=False
     ):
         if needed and parameter.kind == "scalar" and op.order == 0:
-            raise _native.Error(
-                f"{op.operator.name}: '{parameter.name}' gets no gradient; detach it"
+            raise _arguments.refusal(
+                op.operator.name, parameter.name, "gets no gradient; detach it"
             )
     return _redispatch(op, keys, given)
 
@@ -91,7 +91,10 @@ def _backward(op: "Op", context: Any, *arriving: torch.Tensor) -> tuple[torch.Te
         )
 
     backward = op.backward()
-    results = backward.native(Entry.SHORTCUT, wanted)(*arriving, *arguments)
+    results: Any = NotImplemented
+    # Compiled autograd traces this function, even after an eager forward.
+    if not torch.compiler.is_dynamo_compiling():
+        results = backward.native(Entry.SHORTCUT, wanted)(*arriving, *arguments)
     if results is NotImplemented:
         packed = backward.overload(*arriving, *arguments, wanted)
         packed = packed if isinstance(packed, tuple) else (packed,)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from kiln import _native
+from kiln import _arguments
 from kiln._framework import Entry, Sizes
 from kiln.torch import _subscripts
 from kiln.torch._framework import DTYPES
@@ -55,10 +55,8 @@ def _check_devices(op: "Op", arguments: tuple[Any, ...]) -> Any:
     (first_name, first), *rest = [pair for pair in named if isinstance(pair[1], torch.Tensor)]
     for name, tensor in rest:
         if tensor.device != first.device:
-            raise _native.Error(
-                f"{op.operator.name}: '{name}' is on {tensor.device}, "
-                f"but '{first_name}' is on {first.device}"
-            )
+            problem = f"is on {tensor.device}, but '{first_name}' is on {first.device}"
+            raise _arguments.refusal(op.operator.name, name, problem)
     return first
 
 

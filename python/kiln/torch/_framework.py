@@ -3,19 +3,20 @@
 import torch
 from torch.autograd import forward_ad
 
+from kiln._foreign_writes import count_versions
 from kiln._framework import DTYPE_NAMES, Framework, Sizes
 
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"kiln.torch needs PyTorch 2.11 or later, not {torch.__version__}")
 
 DTYPES: dict[str, torch.dtype] = {own: getattr(torch, name) for name, own in DTYPE_NAMES.items()}
-_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
 
 # Holds every definition, for as long as the process lives.
 REGISTRY = torch.library.Library("kiln", "FRAGMENT")
 
 
-def _refuse(array: object) -> tuple[object, int]:
+def _refuse(array: object) -> tuple[object, int, bool]:
     raise TypeError(f"it is a {type(array).__name__}, not a torch.Tensor")
 
 
@@ -23,24 +24,15 @@ def _empty(like: torch.Tensor, shape: Sizes, strides: Sizes, dtype: str) -> torc
     return like.new_empty_strided(shape, strides, dtype=DTYPES[dtype])
 
 
-def mark_written(tensors: tuple[torch.Tensor, ...]) -> None:
-    """Lets autograd notice if the tensor of an in-place call is one that it has saved."""
-    if not tensors[0].is_inference():
-        torch._C._increment_version(tensors)
-    elif not torch.is_inference_mode_enabled():
-        raise RuntimeError("an inference tensor cannot be written outside inference mode; clone it")
-
-
 def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
 # For the dispatcher's kernels.
-BELOW_DISPATCHER = Framework(_refuse, _NAMES.get, _empty, torch.empty_like)
+BELOW_DISPATCHER = Framework(_refuse, _empty, torch.empty_like)
 
 # For launches and calls that go past the dispatcher, where it would only find that kernel.
 FOR_LAUNCHES = BELOW_DISPATCHER._replace(
-    is_negated=torch.Tensor.is_neg,
     mark_written=torch._C._increment_version,
     plain_types=(torch.Tensor, torch.nn.Parameter),
     thread_vetoes=(
@@ -51,7 +43,7 @@ FOR_LAUNCHES = BELOW_DISPATCHER._replace(
     records_gradients=torch.is_grad_enabled,
 )
 FOR_CALLS = FOR_LAUNCHES._replace(
-    mark_written=mark_written,
+    mark_written=count_versions,
     thread_vetoes=(
         *FOR_LAUNCHES.thread_vetoes,
         torch._C._are_functorch_transforms_active,

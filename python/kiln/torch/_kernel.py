@@ -1,8 +1,8 @@
-"""Block-style kernels on tensors. All share the operator `kiln::launch`.
+"""Block-style kernels on tensors.
 
 `kernel[grid](...)` tries the native shortcut. If that is left, `_launch` puts the grid and the
 arguments into their plain form and tries once more. What is still left, and all that is compiled,
-goes through `_dispatch` to the operator, whose kernel `_compute` launches it.
+goes through `_dispatch` to the operator `kiln::launch`.
 """
 
 import functools
@@ -15,15 +15,11 @@ from typing import Any
 import torch
 from torch.compiler import is_dynamo_compiling
 
-from kiln import _kernel, _native
+from kiln import _arguments, _kernel, _native
 from kiln._catalogue import KernelDefinition
 from kiln._framework import Entry
-from kiln.torch._framework import (
-    BELOW_DISPATCHER,
-    DTYPES,
-    FOR_LAUNCHES,
-    REGISTRY,
-)
+from kiln.torch import _launch, _values
+from kiln.torch._framework import BELOW_DISPATCHER, FOR_LAUNCHES
 
 _kernels: dict[str, "Kernel"] = {}
 
@@ -32,12 +28,14 @@ class Kernel(_kernel.Kernel):
     def __init__(self, definition: KernelDefinition, build: str) -> None:
         super().__init__(definition, BELOW_DISPATCHER)
         self._key = f"{definition.name}_{build}"
+        self._declared = definition.parameters
         self._kinds = tuple(parameter.kind for parameter in definition.parameters)
         bind = functools.partial(_native.bind_kernel, definition.handle)
         self._shortcut = bind(FOR_LAUNCHES, Entry.SHORTCUT, self._launch)
         self._last_shortcut = bind(FOR_LAUNCHES, Entry.SHORTCUT, self._dispatch)
         self._plan = bind(BELOW_DISPATCHER, Entry.LAYOUTS, None)
         _kernels[self._key] = self
+        _launch.RUN[self._key] = self._run
 
     def __getitem__(self, grid: _kernel.Grid) -> Callable[..., None]:
         if is_dynamo_compiling():
@@ -59,39 +57,44 @@ class Kernel(_kernel.Kernel):
             )
         if any(isinstance(size, float) for size in grid):
             raise TypeError(f"{self.name}: a grid's sizes are integers")
+        arguments = tuple(
+            [self._plain(position, given) for position, given in enumerate(arguments)]
+        )
         variant = tuple(
-            [self._binding(position, given) for position, given in enumerate(arguments)]
+            [self._binding(kind, given) for kind, given in zip(self._kinds, arguments, strict=True)]
         )
         places, text = _describe(self._key, variant)
         lists: dict[str, list[Any]] = {place: [] for place in "rwifc"}
         for name, place, argument in zip(self.parameters, places, arguments, strict=True):
             if place == "w" and argument.requires_grad and torch.is_grad_enabled():
-                raise _native.Error(
-                    f"{self.name}: '{name}' is written, but requires a gradient; "
-                    "launch inside a torch.autograd.Function, or under torch.no_grad()"
+                raise _arguments.refusal(
+                    self.name,
+                    name,
+                    "is written, but requires a gradient; "
+                    "launch inside a torch.autograd.Function, or under torch.no_grad()",
                 )
             lists[place].append(argument)
         torch.ops.kiln.launch.default(text, grid, *[lists[place] for place in "rwif"], num_warps)
 
-    def _binding(self, position: int, argument: Any) -> Any:
-        """What decides the trace, in the form that `Entry.LAYOUTS` takes."""
-        kind = self._kinds[position]
-        is_tensor = isinstance(argument, torch.Tensor)
-        if argument is not None and is_tensor != (kind == "tensor"):
-            wanted = "no tensor" if is_tensor else f"a tensor, not {type(argument).__name__}"
-            raise TypeError(f"{self.name}: '{self.parameters[position]}' takes {wanted}")
-        if is_tensor:
-            return (), (), argument.dtype
-        if not is_dynamo_compiling() and isinstance(argument, (int, float)):
-            return argument
-        # A number may be symbolic. A constant's value is fixed here, and the others' are not.
-        if kind == "scalar" and isinstance(argument, (float, torch.SymFloat)):
-            return 0
-        if isinstance(argument, (int, torch.SymInt)):
-            return 0 if kind in ("index", "scalar") else operator.index(argument)
+    def _plain(self, position: int, argument: Any) -> Any:
+        parameter = self._declared[position]
+        if parameter.kind != "tensor":
+            return _values.plain(self.name, parameter, argument)
+        _values.check_tensor(self.name, parameter.name, argument)
         return argument
 
+    @staticmethod
+    def _binding(kind: str, argument: Any) -> Any:
+        """What decides the trace, in the form that `Entry.LAYOUTS` takes."""
+        if isinstance(argument, torch.Tensor):
+            return (), (), argument.dtype
+        # A number may be symbolic. A constant's value is fixed here, and the others' are not.
+        if kind in ("index", "scalar"):
+            return 0
+        return operator.index(argument) if isinstance(argument, (int, torch.SymInt)) else argument
 
+
+@_values.run_while_tracing
 def _describe(key: str, variant: tuple[Any, ...]) -> tuple[str, str]:
     """Where each argument goes, and a text that has the kernel, those places and the constants.
 
@@ -109,52 +112,5 @@ def _describe(key: str, variant: tuple[Any, ...]) -> tuple[str, str]:
             places += "i" if kind == "index" else "f"
         else:
             places += "c"
-            is_number = kind != "dtype" and not isinstance(binding, str | None)
-            constants.append(
-                int(binding) if is_number else BELOW_DISPATCHER.dtype_name(binding) or binding
-            )
+            constants.append(str(binding) if kind == "dtype" else binding)
     return places, json.dumps([key, places, constants])
-
-
-# What `torch.compiler.assume_constant_result` does, without importing the compiler.
-_describe._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
-def _compute(
-    variant: str,
-    grid: list[int],
-    read: list[torch.Tensor],
-    written: list[torch.Tensor],
-    integers: list[int],
-    floats: list[float],
-    num_warps: int | None,
-) -> None:
-    key, places, constants = json.loads(variant)
-    kernel = _kernels[key]
-    lists: list[list[Any]] = [read, written, integers, floats, constants]
-    sources = dict(zip("rwifc", map(iter, lists), strict=True))
-    arguments = [next(sources[place]) for place in places]
-    for position, kind in enumerate(kernel._kinds):
-        if kind == "dtype":
-            arguments[position] = DTYPES[arguments[position]]
-    kernel._run(tuple(grid), *arguments, num_warps=num_warps)
-
-
-def _count_versions(keys: Any, *given: Any) -> None:
-    _variant, _grid, _read, written, *_numbers = given
-    torch._C._increment_version(written)
-    with torch._C._AutoDispatchBelowADInplaceOrView():
-        torch.ops.kiln.launch.default.redispatch(
-            keys & torch._C._after_ADInplaceOrView_keyset, *given
-        )
-
-
-REGISTRY.define(
-    "launch(str variant, SymInt[] grid, Tensor[] read, Tensor(a!)[] written, SymInt[] integers,"
-    " float[] floats, int? num_warps) -> ()",
-    tags=[torch.Tag.pt2_compliant_tag],
-)
-REGISTRY.impl("launch", _compute, "CompositeExplicitAutograd")
-REGISTRY.impl("launch", torch.library.fallthrough_kernel, "Autograd")
-REGISTRY.impl("launch", _count_versions, "ADInplaceOrView", with_keyset=True)
-torch.library.register_fake("kiln::launch", lambda *arguments: None, lib=REGISTRY)

@@ -15,10 +15,12 @@ def _subclass_of_pytorch(base: Any, function: Callable[..., Any], operator: Oper
 
     theirs = getattr(torch.nn.functional, operator.name, None)
     declared = inspect.signature(theirs).parameters if inspect.isfunction(theirs) else {}
-    # The settings of PyTorch's layer that Kiln's operator lacks. Not being in place does no harm.
-    lacking = {n: p.default for n, p in declared.items() if n not in (*names, "inplace")}
+    # The settings of PyTorch's layer that Kiln's operator lacks.
+    lacking = {n: p.default for n, p in declared.items() if n not in names}
 
-    def forward(self: torch.nn.Module, input: torch.Tensor, *more: torch.Tensor) -> Any:
+    def forward(
+        self: torch.nn.Module, input: torch.Tensor, *more: torch.Tensor, **named: torch.Tensor
+    ) -> Any:
         for name, default in lacking.items():
             value = getattr(self, name, default)
             if isinstance(value, torch.Tensor) or value != default:
@@ -26,7 +28,7 @@ def _subclass_of_pytorch(base: Any, function: Callable[..., Any], operator: Oper
         held = {name: getattr(self, name) for name in names[1 + len(more) :] if hasattr(self, name)}
         if held.get("dim", 0) is None:  # As PyTorch's softmax layers choose it.
             held["dim"] = 0 if input.dim() in (0, 1, 3) else 1
-        return function(input, *more, **held)
+        return function(input, *more, **named, **held)
 
     return type(operator.layer_name, (base,), {"forward": forward})
 

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 
 from kiln._catalogue import ALL_OUTPUTS, Binding, Operator
+from kiln._foreign_writes import count_versions
 from kiln._framework import Entry
 from kiln.torch import _autograd, _fake, _sharding
-from kiln.torch._framework import BELOW_DISPATCHER, FOR_CALLS, REGISTRY, mark_written
+from kiln.torch._framework import BELOW_DISPATCHER, FOR_CALLS, REGISTRY
 from kiln.torch._signature import Signature
 
 _defining = threading.Lock()
@@ -133,7 +134,7 @@ class Op:
         return None if self.in_place else results[0] if len(results) == 1 else tuple(results)
 
     def _count_version(self, keys: Any, *given: Any) -> None:
-        mark_written(given[:1])
+        count_versions(given[:1])
         with torch._C._AutoDispatchBelowADInplaceOrView():
             self.overload.redispatch(keys & torch._C._after_ADInplaceOrView_keyset, *given)
 

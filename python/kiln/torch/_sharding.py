@@ -16,9 +16,18 @@ def register(op: "Op") -> None:
     """Does nothing until the program has imported DTensor."""
     if op in _registered or not hasattr(sys.modules.get("torch.distributed.tensor"), "DTensor"):
         return
+    from torch.distributed.tensor import DTensor
     from torch.distributed.tensor.experimental import register_sharding
 
     register_sharding(op.overload)(functools.partial(_placements, op))
+    # DTensor's cache of decisions would leave out each argument before the first integer. Only the
+    # scalars of a formula are sure not to matter.
+    ignored = ("tensor", "scalar") if op.operator.has_tensor_scalars else ("tensor",)
+    kinds = [parameter.kind for parameter in op.signature.parameters]
+    keyed = DTensor._op_dispatcher.sharding_propagator.op_to_schema_info[op.overload]
+    keyed.static_argnum = next(
+        (i for i, kind in enumerate(kinds) if kind not in ignored), len(kinds)
+    )
     _registered.add(op)
 
 

@@ -1,22 +1,22 @@
 """Defines an operator's `torch.ops.kiln` forms, and the functions through which users call them."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import torch
-from torch.fx import Proxy
 
-from kiln import _catalogue, _native, _roles
+from kiln import _arguments, _catalogue, _roles
 from kiln._catalogue import Operator, Parameter
 from kiln._epilogues import Epilogues
 from kiln._framework import Entry
 from kiln._functions import make_function
+from kiln.torch import _values
 from kiln.torch._op import Op
 from kiln.torch._signature import Signature, with_pytorch_default
 
 Function: TypeAlias = Callable[..., Any]
 
-_I64 = range(-(2**63), 2**63)
 
 _BODY = """
   if not _kiln_is_compiling():
@@ -26,7 +26,7 @@ _BODY = """
   return _kiln_dispatch({0})"""
 
 _IN_PLACE_BODY = """
-  if inplace:
+  if inplace is not False and _kiln_is_set(inplace):
    return _kiln_in_place({0})"""
 
 
@@ -47,20 +47,32 @@ def _define(operator: Operator, name: str, *, in_place: bool) -> tuple[Function,
 
 def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function | None) -> Function:
     """Chooses the overload, and refuses by name what the dispatcher would take or blame badly."""
-    labels = [f"{operator.name}: '{name}'" for name in operator.names]
-    kinds = [parameter.kind for parameter in operator.parameters]
+    name, parameters = operator.name, operator.parameters
+    kinds = [parameter.kind for parameter in parameters]
 
-    def dispatch(*arguments: Any) -> Any:
+    def dispatch(*given: Any) -> Any:
         has_tensor_scalars = False
-        for label, kind, argument in zip(labels, kinds, arguments, strict=True):
-            if not isinstance(argument, torch.Tensor):
-                _check_type(label, kind, argument)
-            elif kind == "scalar" and on_tensors is not None:
+        arguments = []
+        for parameter, argument in zip(parameters, given, strict=True):
+            if parameter.kind == "tensor":
+                _values.check_tensor(name, parameter.name, argument)
+            elif (
+                parameter.kind == "scalar"
+                and on_tensors is not None
+                and isinstance(argument, torch.Tensor)
+            ):
                 if argument.dim() != 0:
-                    raise _native.Error(f"{label} takes a number, or a tensor with no dimensions")
+                    problem = "takes a number, or a tensor with no dimensions"
+                    raise _arguments.refusal(name, parameter.name, problem)
                 has_tensor_scalars = True
-            elif kind != "tensor":
-                raise TypeError(f"{label} takes no tensor")
+            else:
+                argument = _values.plain(name, parameter, argument)
+                if parameter.kind == "choice" and isinstance(argument, int):
+                    problem = f"takes a name, and has none for {argument}"
+                    raise _arguments.refusal(name, parameter.name, problem, is_type=True)
+                if parameter.kind == "integer" and parameter.choices and isinstance(argument, str):
+                    argument = next(value for value, own in parameter.choices if own == argument)
+            arguments.append(argument)
         if on_tensors is not None and has_tensor_scalars:
             return on_tensors(*_scalars_as_tensors(kinds, arguments))
         return on_numbers(*arguments)
@@ -68,26 +80,7 @@ def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function |
     return dispatch
 
 
-def _check_type(label: str, kind: str, argument: Any) -> None:
-    """Numbers come in many types, symbolic ones too, so this knows only what is none."""
-    is_no_number = argument is None or isinstance(argument, (str, tuple, list, complex))
-    wanted = None
-    if kind == "tensor" and argument is not None:
-        wanted = "a tensor"
-    elif kind == "choice" and not isinstance(argument, str):
-        wanted = "a name"
-    elif kind == "scalar" and is_no_number:
-        wanted = "a number"
-    elif kind in ("index", "integer"):
-        if is_no_number or isinstance(argument, float):
-            wanted = "an integer"
-        elif not torch.compiler.is_compiling() and type(argument) is int and argument not in _I64:
-            raise _native.Error(f"{label} does not fit in 64 bits")
-    if wanted and not isinstance(argument, Proxy):
-        raise TypeError(f"{label} takes {wanted}, not {type(argument).__name__}")
-
-
-def _scalars_as_tensors(kinds: list[str], arguments: tuple[Any, ...]) -> list[Any]:
+def _scalars_as_tensors(kinds: list[str], arguments: list[Any]) -> list[Any]:
     inputs = [argument for kind, argument in zip(kinds, arguments, strict=True) if kind == "tensor"]
     device = inputs[0].device
     dtype = torch.float64 if any(x.dtype == torch.float64 for x in inputs) else torch.float32
@@ -141,6 +134,10 @@ def _shares_memory(argument: Any, target: torch.Tensor) -> bool:
     return own is other
 
 
+def _is_in_place(function: str, inplace: Any) -> bool:
+    return inplace is not None and _arguments.boolean(function, "inplace", inplace)
+
+
 def _wrap(
     operator: Operator,
     name: str,
@@ -160,6 +157,7 @@ def _wrap(
         parameters += (Parameter("inplace", "boolean", default=False),)
         body = _IN_PLACE_BODY.format(arguments) + body
         helpers["_kiln_in_place"] = in_place
+        helpers["_kiln_is_set"] = functools.partial(_is_in_place, name)
     return make_function(name, parameters, body, helpers)
 
 
@@ -183,11 +181,24 @@ def make_functions(operators: Iterable[Operator], suffix: str = "") -> dict[str,
     return functions
 
 
-def _run_while_tracing(function: Any) -> Function:
-    """This is `torch.compiler.assume_constant_result`, without the seconds that importing takes."""
-    function._dynamo_marked_constant = True
-    return function  # type: ignore[no-any-return]
+def _as_pytorch_dropout(drop: Function) -> Function:
+    """PyTorch draws nothing unless chance decides, and returns the input if nothing is dropped."""
+
+    @functools.wraps(drop)
+    def dropout(
+        input: Any, p: Any = 0.5, training: Any = True, seed: Any = None, *rest: Any, **named: Any
+    ) -> Any:
+        p = _values.plain("dropout", Parameter("p", "scalar"), p)
+        if isinstance(input, torch.Tensor) and isinstance(p, (int, float)) and 0 <= p <= 1:
+            if not _arguments.boolean("dropout", "training", training) or p == 0:
+                return input
+            if p == 1 and seed is None:
+                seed = 0
+        return drop(input, p, training, seed, *rest, **named)
+
+    return dropout
 
 
 _EPILOGUES: Epilogues = Epilogues(lambda fused, suffix: make_functions([fused], suffix)[fused.name])
-LIBRARY = _EPILOGUES.extend(make_functions(_catalogue.LIBRARY), _run_while_tracing)
+LIBRARY = _EPILOGUES.extend(make_functions(_catalogue.LIBRARY), _values.run_while_tracing)
+LIBRARY |= {name: _as_pytorch_dropout(LIBRARY[name]) for name in ("dropout", "dropout_")}

@@ -39,3 +39,19 @@ KILN_KERNEL(add_lists, PtrList targets, PtrList steps) {
     store(pointers, load(pointers, mask) + load(steps[index] + offsets, mask), mask);
   }
 }
+
+// These go through memory in order, so their results show how their arguments alias.
+KILN_KERNEL(reverse, Ptr x, Ptr y, Index n) {
+  for (const Value i : range(0, n)) store(y + i, load(x + (n - 1 - i)));
+}
+
+KILN_KERNEL(add_index, Ptr y, Index n) {
+  for (const Value i : range(0, n)) store(y + i, load(y + i) + i);
+}
+
+KILN_KERNEL(mix_both, Ptr x, Ptr y, Index n) {
+  for (const Value i : range(0, n)) {
+    store(x + i, load(x + i) + 1);
+    store(y + i, 2 * load(y + (n - 1 - i)) + load(x));
+  }
+}

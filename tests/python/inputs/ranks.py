@@ -73,6 +73,10 @@ def check_dtensors():
         )
     dropped = kiln.torch.dropout(spread(x, 0), seed=3)
     assert torch.equal(dropped.full_tensor(), kiln.torch.dropout(x, seed=3))
+    ones, seed = spread(torch.ones(2, 64), 0), spread(torch.tensor(5), None)
+    torch.ops.kiln.dropout(ones, 0.5, False, seed)
+    first, second = torch.ops.kiln.dropout(ones, 0.5, True, seed).full_tensor()
+    assert not torch.equal(first, second), "the shards have one mask"
 
     # The halves of a row, and the terms of a sum, must come together first.
     torch.testing.assert_close(
