@@ -91,10 +91,10 @@ kiln_link_mlir_statically(kiln_compiler_core
   MLIRTargetLLVMIRExport MLIRTransforms)
 target_link_libraries(kiln_compiler_core PUBLIC kiln_dsl kiln_layout kiln_build_options)
 
-add_library(kiln_compiler MODULE entry.cpp)
+add_library(kiln_compiler MODULE entry.cpp thread_storage.cpp)
 target_link_libraries(kiln_compiler PRIVATE kiln_compiler_core kiln_dsl kiln_build_id)
 target_link_options(kiln_compiler PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map ${kiln_no_undefined}
-  LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit)
+  LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit LINKER:--wrap=__cxa_thread_atexit)
 set_target_properties(kiln_compiler PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS kiln_compiler LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

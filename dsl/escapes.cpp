@@ -90,7 +90,7 @@ void Tracer::check_replaced(const Scope& loop) const {
     // A copy that no operation uses, as in `zeros_like(x)`, has read nothing.
     if (last_use_[id] <= loop.first_node) continue;
     fail(at,
-         "the loop at {} reads a Value from before it and then replaces it, but the next round "
+         "the loop at {} reads a Value from before it and then replaces it, but the next iteration "
          "would not see that; declare it as a Var",
          to_string(loop.location));
   }
@@ -108,6 +108,32 @@ void Tracer::expire_survivors(std::uint32_t ended_scope) {
     record.object->id_ = *expired;
     has_met_containers_ = true;
   }
+}
+
+/// Gives each of them a value of its own type that nothing computes, for the body's second pass.
+std::vector<ValueId> Tracer::replace_survivors() {
+  std::vector<ValueId> left;
+  for (const detail::Watch& record : watches_) {
+    Value* object = record.object;
+    if (object != nullptr && record.written_at > loop_depth() && object->trace_ == serial_)
+      object->id_ = left.emplace_back(add_id(ValueType(trace_.types[object->id_])));
+  }
+  return left;
+}
+
+void Tracer::compare_passes(const FirstPass& first, const Node& second) const {
+  const std::string loop = to_string(second.location);
+  const auto is_read = [&](ValueId id) { return last_use_[id] != 0; };
+  if (second.op != Op::branch && std::ranges::any_of(first.left, is_read)) {
+    fail(
+        second.location,
+        "this loop reads a Value that its previous iteration left in a C++ object; declare it as a "
+        "Var before the loop");
+  }
+  if (const auto line = first_difference({&first.node, 1}, trace_.types, {&second, 1}, trace_.types,
+                                         second.location, *options_.repeats))
+    fail(*line, "the loop or branch at {} changes C++ state that this line depends on. {}", loop,
+         changed_state_advice);
 }
 
 void Tracer::add_variable(Value& variable) {

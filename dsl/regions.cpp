@@ -113,28 +113,23 @@ bool Tracer::close_region(std::optional<ValueId> next_condition) {
 
   const std::uint32_t number = scope().number;
   const std::vector<Carried> changed = std::move(scope().carried);
-  const std::optional<Node> first_pass = std::move(scope().first_pass);
+  const std::optional<FirstPass> first_pass = std::move(scope().first_pass);
   Node& node = pop_scope(std::move(operands));
   for (const auto& [variable, before, inside] : changed)
     variable->id_ = node.results.emplace_back(add_id(ValueType(trace_.types[before])));
-  expire_survivors(number);
-
-  if (first_pass) {
-    if (const auto line =
-            first_difference({&*first_pass, 1}, trace_.types, {&node, 1}, trace_.types, at))
-      fail(*line, "the loop or branch at {} changes C++ state that this line depends on. {}",
-           to_string(at), changed_state_advice);
+  if (first_pass) compare_passes(*first_pass, node);
+  // Within a second pass nothing is repeated, so that nesting does not double the work.
+  const auto is_second_pass = [](const Scope& outer) { return outer.first_pass.has_value(); };
+  if (!options_.repeats || first_pass || std::ranges::any_of(scopes_, is_second_pass)) {
+    expire_survivors(number);
     return true;
   }
-  // Within a second pass nothing is repeated, so that nesting does not double the work.
-  if (!options_.repeats ||
-      std::ranges::any_of(scopes_, [](const Scope& outer) { return outer.first_pass.has_value(); }))
-    return true;
-  Node done = std::move(node);
+  FirstPass done{std::move(node), replace_survivors()};
   scope().region.nodes.pop_back();
   for (const auto& [variable, before, inside] : changed) variable->id_ = before;
-  open_region(done.op, done.operands[0], at);
+  open_region(done.node.op, done.node.operands[0], at);
   scope().first_pass = std::move(done);
+  return false;
   return false;
 }
 

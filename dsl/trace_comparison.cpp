@@ -12,8 +12,10 @@ class Comparison {
   Comparison(std::span<const ValueType> a_types, std::span<const ValueType> b_types)
       : a_types_(a_types), b_types_(b_types) {}
 
+  /// Operands are not compared here, but noted.
   std::optional<Location> compare(std::span<const Node> a, std::span<const Node> b, Location end) {
     for (std::size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
+      if (!first_operand_ && !have_same_operands(a[i], b[i])) first_operand_ = b[i].location;
       if (!are_alike(a[i], b[i])) return b[i].location;
       for (std::size_t r = 0; r < a[i].regions.size(); ++r) {
         if (!pair_up(a[i].regions[r].arguments, b[i].regions[r].arguments)) return b[i].location;
@@ -24,16 +26,21 @@ class Comparison {
     return a.size() == b.size() ? std::nullopt : std::optional(end);
   }
 
+  std::optional<Location> first_operand() const { return first_operand_; }
+
  private:
-  bool are_alike(const Node& a, const Node& b) {
+  bool have_same_operands(const Node& a, const Node& b) const {
     // What is defined outside both has one id in both.
-    const auto corresponds = [&](ValueId in_a, ValueId in_b) {
+    return std::ranges::equal(a.operands, b.operands, [&](ValueId in_a, ValueId in_b) {
       const auto found = counterparts_.find(in_a);
       return (found == counterparts_.end() ? in_a : found->second) == in_b;
-    };
+    });
+  }
+
+  bool are_alike(const Node& a, const Node& b) {
     return a.op == b.op && a.immediate == b.immediate && a.fast == b.fast &&
-           a.disjoint == b.disjoint && a.text == b.text &&
-           std::ranges::equal(a.operands, b.operands, corresponds) && pair_up(a.results, b.results);
+           a.disjoint == b.disjoint && a.text == b.text && pair_up(a.results, b.results);
+    pair_up(a.results, b.results);
   }
 
   /// False unless the values have the same types.
@@ -47,6 +54,7 @@ class Comparison {
   std::span<const ValueType> a_types_;
   std::span<const ValueType> b_types_;
   std::unordered_map<ValueId, ValueId> counterparts_;
+  std::optional<Location> first_operand_;
 };
 
 }  // namespace
@@ -54,8 +62,12 @@ class Comparison {
 std::optional<Location> first_difference(std::span<const Node> a,
                                          std::span<const ValueType> a_types,
                                          std::span<const Node> b,
-                                         std::span<const ValueType> b_types, Location end) {
-  return Comparison(a_types, b_types).compare(a, b, end);
+                                         std::span<const ValueType> b_types, Location end,
+                                         Differences counted) {
+  Comparison comparison(a_types, b_types);
+  const std::optional<Location> operation = comparison.compare(a, b, end);
+  if (operation && counted == Differences::of_operands_alone) return std::nullopt;
+  return comparison.first_operand() ? comparison.first_operand() : operation;
 }
 
 }  // namespace kiln

@@ -29,11 +29,11 @@ Traced trace_in_its_floats(const KernelDefinition& definition, std::span<const B
 
 /// If no body changes C++ state, running each of them twice makes no difference.
 void compare_with_repeated(const KernelDefinition& definition, std::span<const Binding> bindings,
-                           const Traced& first) {
+                           const Traced& first, Differences counted) {
   const Trace second =
-      Tracer(definition, bindings, {.widens = first.options.widens, .repeats = true}).run();
+      Tracer(definition, bindings, {.widens = first.options.widens, .repeats = counted}).run();
   if (const auto at = first_difference(first.trace.body.nodes, first.trace.types, second.body.nodes,
-                                       second.types, definition.location)) {
+                                       second.types, definition.location, counted)) {
     fail_in_kernel(
         definition.name, *at,
         fmt::format("this line depends on C++ state that an earlier loop or branch changes. {}",
@@ -53,12 +53,14 @@ Trace trace_kernel(const KernelDefinition& definition, std::span<const Binding> 
            definition.parameters.size(), bindings.size());
   }
   Traced traced = trace_in_its_floats(definition, bindings);
-  if (traced.has_met_containers) compare_with_repeated(definition, bindings, traced);
+  if (traced.has_met_containers)
+    compare_with_repeated(definition, bindings, traced, Differences::of_operands_alone);
   return std::move(traced.trace);
 }
 
 void check_cpp_state(const KernelDefinition& definition, std::span<const Binding> bindings) {
-  compare_with_repeated(definition, bindings, trace_in_its_floats(definition, bindings));
+  compare_with_repeated(definition, bindings, trace_in_its_floats(definition, bindings),
+                        Differences::all);
 }
 
 }  // namespace kiln

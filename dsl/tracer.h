@@ -29,6 +29,11 @@ struct detail::Watch {
   std::uint32_t read_after = 0;
 };
 
+/// Which differences between two traces of one body count. Swapped containers change only operands.
+/// Other operations or constants may come from a generator with state of its own, which is
+/// harmless.
+enum class Differences : std::uint8_t { of_operands_alone, all };
+
 /// Records the trace of the kernel whose body this thread is running.
 class Tracer {
  public:
@@ -69,6 +74,12 @@ class Tracer {
     ValueId inside;
   };
 
+  /// A body's node, and the values that stand for what it left in C++ objects.
+  struct FirstPass {
+    Node node;
+    std::vector<ValueId> left;
+  };
+
   /// A region that is being traced: the kernel's body, or that of an operation.
   struct Scope {
     Op op = Op::yield;
@@ -81,7 +92,7 @@ class Tracer {
     /// Values from before a loop whose C++ objects it has overwritten or destroyed.
     std::vector<std::pair<ValueId, Location>> replaced = {};
     /// While the body is traced a second time, what the first gave.
-    std::optional<Node> first_pass = std::nullopt;
+    std::optional<FirstPass> first_pass = std::nullopt;
     Location location = {};
     /// How many nodes the trace had before it.
     std::size_t first_node = 0;
@@ -90,8 +101,8 @@ class Tracer {
   struct Options {
     /// Whether a float that is made from integers alone is an f64 beside an f64 tensor.
     bool widens = true;
-    /// Whether each body of a loop or a branch is traced twice, and has to give the same.
-    bool repeats = false;
+    /// If set, each body of a loop or a branch is traced twice, and these differences are errors.
+    std::optional<Differences> repeats{};
   };
 
   /// Throws if this thread is not tracing a kernel.
@@ -199,6 +210,8 @@ class Tracer {
   void note_loss(const Value& object);
   void check_replaced(const Scope& loop) const;
   void expire_survivors(std::uint32_t ended_scope);
+  std::vector<ValueId> replace_survivors();
+  void compare_passes(const FirstPass& first, const Node& second) const;
 
   ValueId take_alias(ValueId of);
   /// Has the scope's nodes use the variables that it left alone as they were before it.
@@ -250,12 +263,12 @@ class Tracer {
 std::optional<Location> first_difference(std::span<const Node> a,
                                          std::span<const ValueType> a_types,
                                          std::span<const Node> b,
-                                         std::span<const ValueType> b_types, Location end);
+                                         std::span<const ValueType> b_types, Location end,
+                                         Differences counted);
 
 inline constexpr std::string_view changed_state_advice =
     "That happens once, while tracing, and not each time that the body runs. Keep such state in a "
-    "Var, "
-    "and assign to it in place of swapping or growing its container";
+    "Var, and assign to it in place of swapping or growing its container";
 
 /// Traces a kernel as `trace_kernel` does, and throws if a loop or a branch changes any C++ state
 /// that the trace depends on.

@@ -46,8 +46,10 @@ Archive open_reader(std::string_view bytes) {
   archive_read_support_filter_zstd(in.get());
   archive_read_support_filter_program_signature(in.get(), "bzip2 -d", "BZh", 3);
   if (archive_read_open_memory(in.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) {
-    fail("it is not a tar archive, plain or compressed by gzip, xz, zstd or bzip2 ({})",
-         bytes.starts_with("PK") ? "it is a zip file; unpack that first" : error_of(in));
+    fail(
+        "it is cut short, or is not a tar archive, plain or compressed by gzip, xz, zstd or bzip2 "
+        "({})",
+        bytes.starts_with("PK") ? "it is a zip file; unpack that first" : error_of(in));
   }
   return in;
 }
