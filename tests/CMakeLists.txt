@@ -16,12 +16,15 @@ add_executable(kiln-tests
   compiler/random_program_test.cpp
   compiler/random_tiles.cpp
   dsl/autodiff_test.cpp
+  dsl/cpp_state_test.cpp
   dsl/descriptor_test.cpp
   dsl/dot_test.cpp
   dsl/effects_test.cpp
+  dsl/flags_test.cpp
   dsl/loop_test.cpp
   dsl/maths_test.cpp
   dsl/number_test.cpp
+  dsl/promotion_test.cpp
   dsl/semantics_test.cpp
   dsl/tiles_test.cpp
   dsl/trace_test.cpp
@@ -33,6 +36,8 @@ add_executable(kiln-tests
   runtime/autotune_test.cpp
   runtime/cache/deploy_test.cpp
   runtime/cache/faults_test.cpp
+  runtime/contention_test.cpp
+  runtime/errors_test.cpp
   runtime/formula/call_test.cpp
   runtime/formula/strides_test.cpp
   runtime/interop_test.cpp
@@ -81,13 +86,13 @@ else()
   target_link_libraries(kiln_fuzzers PRIVATE kiln_commands kiln_process)
 endif()
 
-foreach(suite cuda cpu interpreter ptx crowd soak)
+foreach(suite cuda contention cpu interpreter ptx crowd soak)
   add_test(NAME ${suite} COMMAND kiln-tests --test-suite=${suite})
 endforeach()
-set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(cuda contention PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(cpu PROPERTIES COST 500)
-set_tests_properties(crowd interpreter ptx soak PROPERTIES LABELS slow)
-add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,cpu,interpreter,ptx,crowd,soak)
+set_tests_properties(contention crowd interpreter ptx soak PROPERTIES LABELS slow)
+add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,contention,cpu,interpreter,ptx,crowd,soak)
 add_test(NAME stand_in_driver COMMAND kiln-driver-tests)
 add_test(NAME lit COMMAND ${KILN_LIT} --verbose ${CMAKE_CURRENT_SOURCE_DIR}
   -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR} -Dcmake=${CMAKE_COMMAND}

@@ -1,5 +1,6 @@
 // The GPU's code, as far as it can be judged without a GPU.
 #include "tests/compiler/ptx.h"
+
 #include "tests/compiler/random_program.h"
 
 namespace kiln::test {
@@ -141,9 +142,11 @@ TEST_SUITE("ptx") {
     CHECK_FALSE(has(ptx_of("relu", bf16, "sm_90", Alignment::none), ".v4."));
   }
 
-  TEST_CASE("PTX has the lowest version that serves, and a newer GPU gets the newest target") {
-    CHECK(has(ptx_of("relu", f32, "sm_75"), ".version 6.3\n.target sm_75\n"));
-    CHECK(has(ptx_of("relu", f32, "sm_90"), ".version 7.8\n.target sm_90\n"));
+  TEST_CASE(
+      "PTX has a version that admits the instructions of inline_ptx, and a newer GPU gets the "
+      "newest target") {
+    CHECK(has(ptx_of("relu", f32, "sm_75"), ".version 8.3\n.target sm_75\n"));
+    CHECK(has(ptx_of("relu", f32, "sm_90"), ".version 8.3\n.target sm_90\n"));
     CHECK(has(ptx_of("relu", f32, "sm_150"), ".target sm_121\n"));
     CHECK_ERROR(ptx_of("relu", f32, "sm_70"), "sm_70", "sm_75 or later");
   }

@@ -85,7 +85,14 @@ Value RandomTiles::rearranged(const Value& x, const Value& other) {
 
 Value RandomTiles::nested(const Value& x, const Value& other, int depth) {
   Var carried = x;
-  const auto step = [&] { carried = cast(apply(carried, other, depth + 1), x.dtype()); };
+  // A body must trace the same each time, so it starts from its own seed.
+  const auto step_from = [&](std::uint64_t seed) {
+    return [&, seed] {
+      dice_ = Dice(seed);
+      carried = cast(apply(carried, other, depth + 1), x.dtype());
+    };
+  };
+  const auto step = step_from(dice_.bits());
   const Value rounds = sum(whole(other)) & 3;
   const int kind = dice_.below(3);
   if (kind == 0) {
@@ -98,7 +105,7 @@ Value RandomTiles::nested(const Value& x, const Value& other, int depth) {
                  left -= 1;
                });
   } else {
-    if_then_else(rounds < 2, step, step);
+    if_then_else(rounds < 2, step, step_from(dice_.bits()));
   }
   return carried;
 }

@@ -94,13 +94,14 @@ KILN_ELEMENTWISE_N(5, ties, Value a, Value b) {
 DEVICE_TEST("gradients at ties are PyTorch's") {
   const Tensor one = Tensor::from({1}, f32);
   const Tensor zero = Tensor::from({0}, f32);
-  const std::array<Values, 4> want{{{0.5, 0.5}, {1, 0}, {1, 0}, {0, 0}}};
+  const std::array<Values, 5> want{{{0.5, 0.5}, {1, 0}, {1, 0}, {0, 0}, {0, 0}}};
   for (int output = 0; output < 5; ++output) {
+    INFO("output ", output);
     const auto grad = [&](int i) { return i == output ? one : zero; };
     const std::vector<Tensor> got =
         ties.backward(grad(0), grad(1), grad(2), grad(3), grad(4), one, one);
-    const Values expected = output < 4 ? want[output] : Values{0, 0};
-    CHECK(Values{std::abs(Values(got[0])[0]), std::abs(Values(got[1])[0])} == expected);
+    // Adding 0 drops the sign of a zero, and no other.
+    CHECK(Values{Values(got[0])[0] + 0.0, Values(got[1])[0] + 0.0} == want[output]);
   }
 }
 

@@ -57,7 +57,7 @@ TEST_CASE("only a Var leaves a branch or a while loop") {
   const Tensor y = Tensor::zeros({}, i64);
   CHECK_ERROR(escapes[1](y, 1, 0), "effects_test.cpp:", "only a Var");
   CHECK_ERROR(escapes[1](y, 1, 1), "effects_test.cpp:", "even if that never runs");
-  CHECK_ERROR(escapes[1](y, 1, 2), "the next round would not see that");
+  CHECK_ERROR(escapes[1](y, 1, 2), "the next iteration would not see that");
   CHECK_ERROR(escapes[1](y, 1, 3), "must be a scalar");
   CHECK_ERROR(escapes[1](y, 1, 4), "is destroyed in it");
   static_assert(!std::is_convertible_v<PtrList, Value>);

@@ -133,7 +133,7 @@ TEST_CASE("mistakes with loops are errors at their line") {
   CHECK_ERROR(trace(3), "it is f32, and cannot become f32[4]");
   CHECK_ERROR(trace(4), "the step is 0");
   CHECK_ERROR(trace(5), "f32 has no axis 0");
-  CHECK_ERROR(trace(6), "the next round would not see that", "declare it as a Var");
+  CHECK_ERROR(trace(6), "the next iteration would not see that", "declare it as a Var");
 }
 
 TEST_CASE("a pointer that a loop carries is still its argument's") {

@@ -1,9 +1,10 @@
+#include "runtime/cache/bundle.h"
+
 #include <fmt/format.h>
 
 #include <fstream>
 #include <numeric>
 
-#include "runtime/cache/bundle.h"
 #include "runtime/cache/tar.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/cli/process.h"
@@ -24,7 +25,7 @@ void open(const std::string& archive) {
 /// So that a change to a header gets past its checksum.
 std::string with_right_checksums(std::string archive) {
   for (std::size_t at = 0; at + 512 <= archive.size(); at += 512) {
-    if (!tar::is_archive(std::string_view(archive).substr(at))) continue;
+    if (archive.compare(at + 257, 5, "ustar") != 0) continue;
     archive.replace(at + 148, 8, 8, ' ');
     const auto* header = reinterpret_cast<const unsigned char*>(&archive[at]);
     archive.replace(at + 148, 7,

@@ -215,10 +215,10 @@ TEST_CASE("matmul names what is wrong") {
   CHECK_ERROR(matmul(a, square, plus, Tensor::zeros({4, 2, 3}, f32)),
               "broadcast to [4, 2, 3], but the product is [2, 3]");
   CHECK_ERROR(matmul(a, square, plus), "plus(Value product, Value x) takes 2 arguments");
-  CHECK_ERROR(matmul.into(a)(a, square), "an output overlaps an operand");
+  CHECK_ERROR(matmul.into(a)(a, square), "'into' overlaps an operand");
   CHECK_ERROR(matmul(a, square, scalar_first, a), "its first parameter must be a Value");
   CHECK_ERROR(matmul(a, square, crowded, a, a, a, a, a, a, a, a), "crowded cannot be an epilogue");
-  CHECK_ERROR(matmul.backward(square, a, square), "a gradient has the shape [3, 3]");
+  CHECK_ERROR(matmul.backward(square, a, square), "'grad' has the shape [3, 3]");
 }
 
 TEST_CASE("a formula's product is found by name") {

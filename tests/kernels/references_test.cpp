@@ -130,20 +130,26 @@ Tensor inputs_for(DType dtype) {
   return Tensor::from(values, dtype);
 }
 
-void check_definition(const Definition& definition, const Tensor& x) {
-  const DType dtype = x.dtype();
-  INFO(definition.formula.name(), " in ", dtype);
-  const std::vector<Parameter>& parameters = definition.formula.definition().parameters;
-  const Tensor ones = Tensor::full(x.shape(), 1, dtype);
-  const Tensor second =
-      Tensor::full(x.shape(), definition.arguments.empty() ? 0 : definition.arguments[0], dtype);
-  std::vector<Argument> arguments{ones, x};
+std::vector<Argument> arguments_for(const Definition& definition, const Tensor& x,
+                                    const Tensor& second) {
+  std::vector<Argument> arguments{x};
   for (const double value : definition.arguments) {
-    const Parameter& parameter = parameters[arguments.size() - 1];
+    const Parameter& parameter = definition.formula.definition().parameters[arguments.size()];
     arguments.push_back(parameter.kind == Parameter::Kind::pointer ? Argument(second)
                         : parameter.is_constant() ? Argument(static_cast<int>(value))
                                                   : Argument(value));
   }
+  return arguments;
+}
+
+void check_definition(const Definition& definition, const Tensor& x) {
+  const DType dtype = x.dtype();
+  INFO(definition.formula.name(), " in ", dtype);
+  const Tensor ones = Tensor::full(x.shape(), 1, dtype);
+  const Tensor second =
+      Tensor::full(x.shape(), definition.arguments.empty() ? 0 : definition.arguments[0], dtype);
+  std::vector<Argument> arguments = arguments_for(definition, x, second);
+  arguments.insert(arguments.begin(), ones);
 
   const auto compare = [&](const Tensor& got, Real (*function)(Real), bool cancels) {
     Values want = x;
@@ -165,6 +171,72 @@ COMPILED_TEST("the library and its gradients follow their definitions") {
     const Tensor x = inputs_for(dtype);
     for (const Definition& definition : definitions()) check_definition(definition, x);
   }
+}
+
+/// All that an 8-bit dtype holds. For a wider integer, small ones and those whose products wrap.
+Values values_of(DType dtype) {
+  if (dtype == boolean) return {0, 1};
+  Values values;
+  for (std::uint64_t bits = 0; bits < 256; ++bits) {
+    const double value = Number::decode(bits, dtype.size() == 1 ? dtype : i8).to_double();
+    if (std::isfinite(value) && (value >= 0 || !dtype.is_unsigned_integer()))
+      values.push_back(value);
+  }
+  if (dtype.size() > 1) values.push_back(dtype.size() == 2 ? 32767 : 50'000);
+  if (dtype.size() > 1 && dtype.is_signed_integer())
+    values.push_back(-std::ldexp(1, dtype.bits() - 1));
+  return values;
+}
+
+/// A second tensor is an f32, so that the definition's own number fits.
+void check_in_other_dtype(const Definition& definition, DType dtype) {
+  INFO(definition.formula.name(), " of ", dtype);
+  const Values inputs = values_of(dtype);
+  const Tensor x = Tensor::from(inputs, dtype);
+  const Tensor second =
+      Tensor::full({}, definition.arguments.empty() ? 0 : definition.arguments[0], f32);
+  const Tensor got = definition.formula.call(arguments_for(definition, x, second))[0];
+  Values want = inputs;
+  for (double& value : want) {
+    const Real exact = definition.value(value);
+    // An integer result wraps, as PyTorch's does.
+    value = got.dtype().is_float()
+                ? static_cast<double>(exact)
+                : Number::decode(static_cast<std::uint64_t>(static_cast<std::int64_t>(exact)),
+                                 got.dtype())
+                      .to_double();
+    if (!got.dtype().is_float()) REQUIRE(exact == std::floor(exact));
+  }
+  if (!got.dtype().is_float()) {
+    CHECK(Values(got) == want);
+    return;
+  }
+  CHECK(got.dtype() == f32);
+  CHECK_NOTHROW(testing::assert_close(got, want, {{8, definition.value_cancels ? 1e-6 : 1e-7}}));
+}
+
+DEVICE_TEST("the library follows its definitions in integers, booleans and fp8") {
+  // The compiled devices take the dtypes that differ most.
+  std::vector<DType> dtypes{u8, i32};
+  if (default_device() != Device::cpu())
+    dtypes.insert(dtypes.end(), {boolean, i8, i16, i64, u16, u32, u64, f8e4m3, f8e5m2});
+  for (const DType dtype : dtypes) {
+    for (const Definition& definition : definitions()) check_in_other_dtype(definition, dtype);
+  }
+}
+
+DEVICE_TEST("operators with fractional results neither wrap nor truncate between two integers") {
+  const Tensor a = Tensor::from({100, -7}, i8);
+  const Tensor b = Tensor::from({127, 2}, i8);
+  const auto check = [](const Tensor& got, const Values& want) {
+    CHECK_NOTHROW(testing::assert_close(got, want, {{8, 1e-7}}));
+  };
+  check(ops::bias_gelu(a, b), {227, static_cast<double>(gelu(-5))});
+  check(ops::bias_silu(a, b), {227, static_cast<double>(silu(-5))});
+  check(ops::silu_mul(a, b), {12700, static_cast<double>(2 * silu(-7))});
+  check(ops::clamped_swiglu(a, b, 0, 200), {50 * 128, -3.5 * 3});
+  CHECK(Values(ops::to_fp8(a, b)) == Values{0.8125, -3.5});
+  CHECK(Values(ops::from_fp8(a, b, f32)) == Values{12700, -14});
 }
 
 TEST_CASE("every operator of the library has a definition here") {

@@ -10,16 +10,18 @@ namespace {
 /// Short, aligned, shifted, several to a program, in registers, and in loops.
 constexpr std::array lengths{1, 7, 48, 77, 1024, 4099, 60'001};
 
-void check_close(const Tensor& got, const Values& want) {
-  const double tolerance = got.dtype() == bf16 ? 0x1p-8 : 2e-6;
-  const double scale = std::abs(std::ranges::max(want, {}, [](double x) { return std::abs(x); }));
+/// Each element is held to its own size. Where it is a sum or a difference, f32 also errs by a part
+/// of the terms, whose sizes `terms` adds up for each element.
+void check_close(const Tensor& got, const Values& want, const Values& terms = {}) {
   const Values values = got;
   REQUIRE(values.size() == want.size());
-  double worst = 0;
-  for (std::size_t i = 0; i < want.size(); ++i)
-    worst = std::max(std::abs(values[i] - want[i]), worst);
-  CHECK(worst <= tolerance * scale + 1e-6);
-  CHECK(std::ranges::none_of(values, [](double x) { return std::isnan(x); }));
+  std::size_t wrong = 0;
+  for (std::size_t i = 0; i < want.size(); ++i) {
+    const double bound = (got.dtype() == bf16 ? 0x1.1p-8 : 2e-6) * std::abs(want[i]) +
+                         (terms.empty() ? 0 : (got.dtype() == bf16 ? 0x1p-14 : 1e-6) * terms[i]);
+    if (std::abs(values[i] - want[i]) <= bound || wrong++ != 0) continue;
+    FAIL_CHECK("element ", i, " is ", values[i], ", not ", want[i]);
+  }
 }
 
 DEVICE_TEST("softmax and cross_entropy at any row length") {
@@ -32,22 +34,26 @@ DEVICE_TEST("softmax and cross_entropy at any row length") {
     const std::vector<std::int64_t> target{n - 1, -100, n / 2};
     const Values xs = x;
     const Values grads = grad;
-    Values y(xs.size()), grad_x(xs.size()), pulls(xs.size()), losses;
+    Values y(xs.size()), grad_x(xs.size()), pulls(xs.size()), terms(xs.size()), shares(xs.size()),
+        losses;
     for (int row = 0, first = 0; row < rows; ++row, first += n) {
-      double total = 0, along = 0;
+      double total = 0, along = 0, size = 0;
       for (int i = first; i < first + n; ++i) total += std::exp(xs[i]);
       for (int i = first; i < first + n; ++i) along += grads[i] * (y[i] = std::exp(xs[i]) / total);
+      for (int i = first; i < first + n; ++i) size += std::abs(grads[i] * y[i]);
       for (int i = first; i < first + n; ++i) {
         grad_x[i] = y[i] * (grads[i] - along);
+        terms[i] = y[i] * (std::abs(grads[i]) + size);
+        shares[i] = target[row] < 0 ? 0 : y[i];
         pulls[i] = target[row] < 0 ? 0 : (y[i] - (i - first == target[row] ? 1 : 0)) / 2;
       }
       losses.push_back(target[row] < 0 ? 0 : -std::log(y[first + target[row]]));
     }
     check_close(ops::softmax(x), y);
-    check_close(ops::softmax_backward(grad, x), grad_x);
+    check_close(ops::softmax_backward(grad, x), grad_x, terms);
     check_close(ops::cross_entropy(x, Tensor::from(target), -100, ops::Reduction::none), losses);
     check_close(ops::cross_entropy_backward(Tensor::full({}, 1, dtype), x, Tensor::from(target)),
-                pulls);
+                pulls, shares);
   }
 }
 
@@ -60,9 +66,10 @@ DEVICE_TEST("layer_norm at any row length") {
     const ops::Norm norm{random_normal({n}, f32, 1), Tensor::full({n}, 1, f32), 0.5};
     const Values xs = x, grads = grad, weights = *norm.weight;
     Values y(xs.size()), grad_x(xs.size()), grad_weight(n), grad_bias(n), unit(n);
+    Values y_terms(xs.size()), x_terms(xs.size()), weight_terms(n), bias_terms(n);
     for (int first = 0; first < rows * n; first += n) {
       const double mean = std::reduce(&xs[first], &xs[first] + n) / n;
-      double variance = 0, pull = 0, along = 0;
+      double variance = 0, pull = 0, along = 0, size = 0;
       for (int i = 0; i < n; ++i) variance += std::pow(xs[first + i] - mean, 2) / n;
       for (int i = 0; i < n; ++i) {
         unit[i] = (xs[first + i] - mean) / std::sqrt(variance + 0.5);
@@ -71,16 +78,23 @@ DEVICE_TEST("layer_norm at any row length") {
         along += grads[first + i] * weights[i] * unit[i] / n;
         grad_weight[i] += grads[first + i] * unit[i];
         grad_bias[i] += grads[first + i];
+        y_terms[first + i] = (std::abs(unit[i]) + 1) * std::abs(weights[i]) + 1;
+        weight_terms[i] += std::abs(grads[first + i]) * (std::abs(unit[i]) + 1);
+        bias_terms[i] += std::abs(grads[first + i]);
+        size += std::abs(grads[first + i] * weights[i]) * (std::abs(unit[i]) + 1) / n;
       }
-      for (int i = 0; i < n; ++i)
+      for (int i = 0; i < n; ++i) {
         grad_x[first + i] =
             (grads[first + i] * weights[i] - pull - unit[i] * along) / std::sqrt(variance + 0.5);
+        x_terms[first + i] =
+            std::abs(grads[first + i] * weights[i]) + size * (1 + std::abs(unit[i]));
+      }
     }
-    check_close(ops::layer_norm(x, norm), y);
+    check_close(ops::layer_norm(x, norm), y, y_terms);
     const ops::NormGradients gradients = ops::layer_norm_backward(grad, x, norm);
-    check_close(gradients.x, grad_x);
-    check_close(*gradients.weight, grad_weight);
-    check_close(*gradients.bias, grad_bias);
+    check_close(gradients.x, grad_x, x_terms);
+    check_close(*gradients.weight, grad_weight, weight_terms);
+    check_close(*gradients.bias, grad_bias, bias_terms);
   }
 }
 

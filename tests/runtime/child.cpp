@@ -136,13 +136,64 @@ void preload(const std::string& path) {
              counts.for_other_targets);
 }
 
+/// Throws unless that many launches in a row miss a frozen cache.
+void miss(const std::string& count) {
+  for (int i = 0; i < std::stoi(count); ++i) {
+    try {
+      variants_are_right(-1, 1);
+    } catch (const CacheMiss&) {
+      continue;
+    }
+    throw Error("a launch did not miss");
+  }
+}
+
 /// The rest of the steps run in the child.
 void fork_child(const std::string&) {
-  if (fork() == 0) return;
+  if (fork() == 0) return void(alarm(60));
   int status = 0;
   wait(&status);
   _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 2);
 }
+
+KILN_KERNEL(sum_of_many, Ptr x, int TERMS) {
+  Value total = arange(0, 256);
+  for (int i = 0; i < TERMS; ++i) total = total + (total >> 40);
+  store(x, sum(total));
+}
+
+/// It takes a while to compile, and on the host its threads are fibers.
+bool slow_is_right(int terms) {
+  const Tensor x = Tensor::zeros({1}, i32);
+  sum_of_many[1](x, terms);
+  return x.to_vector<int>()[0] == 255 * 128;
+}
+
+/// Leaves a thread at work on that many new variants, and returns once it has begun.
+void work_in_background(const std::string& count) {
+  const std::uint64_t traces = stats().traces;
+  std::thread([count = std::stoi(count)] {
+    for (int i = 0; i < count; ++i) {
+      if (!slow_is_right(i == 0 ? 400 : i % 50) || !tuned_is_right(70'000)) std::abort();
+    }
+  }).detach();
+  while (stats().traces == traces) std::this_thread::yield();
+  std::this_thread::sleep_for(std::chrono::milliseconds(30));
+}
+
+bool launches_at_exit = false;
+extern const Elementwise tripled;
+
+/// It is destroyed after the formula below, after the compiler, and after the thread's own objects.
+const struct Last {
+  ~Last() {
+    if (!launches_at_exit) return;
+    report(slow_is_right(3) && tripled(Tensor::from({2}, i32)).to_vector<int>()[0] == 6 &&
+           ops::softmax(Tensor::from({1, 1}, f32)).to_vector<float>()[0] == 0.5F);
+  }
+} last;
+
+KILN_ELEMENTWISE(tripled, Value x) { return 3 * x; }
 
 /// Root may write anywhere, so a test of permissions has to stop being root.
 void drop_root(const std::string&) {
@@ -183,6 +234,14 @@ int main(int argc, char** argv) {
       {"preload", preload},
       {"freeze", [](const std::string&) { cache::freeze(); }},
       {"fork", fork_child},
+      {"misses", miss},
+      {"background", work_in_background},
+      {"slow", [](const std::string& terms) { report(slow_is_right(std::stoi(terms))); }},
+      {"at-exit", [](const std::string&) { launches_at_exit = true; }},
+      {"linger",
+       [](const std::string& ms) {
+         std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(ms)));
+       }},
       {"drop-root", drop_root},
       {"write-fault", [](const std::string& fault) { write_fault = fault; }}};
   std::vector<std::string> arguments(argv + 1, argv + argc);

@@ -1,61 +1,53 @@
 // Kiln beside a program that uses the CUDA driver itself.
-#include <dlfcn.h>
-
-#include "runtime/cuda/driver.h"
-#include "tests/support/testing.h"
+#include "tests/support/foreign.h"
 
 namespace kiln::test {
 namespace {
-
-#define DRIVER(name, ...)                                                                    \
-  REQUIRE(reinterpret_cast<decltype(&name)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))( \
-              __VA_ARGS__) == CUDA_SUCCESS)
-
-CUcontext primary_context() {
-  CUcontext context = nullptr;
-  REQUIRE(cuda::driver().cuDevicePrimaryCtxRetain(&context, 0) == CUDA_SUCCESS);
-  return context;
-}
 
 KILN_KERNEL(add_constant, Ptr x, Ptr y, Index n, int CONSTANT) {
   auto offsets = program_id(0) * 1024 + arange(0, 1024);
   store(y + offsets, load(x + offsets, offsets < n) + CONSTANT, offsets < n);
 }
 
-/// Lets the next kernel start at once, dawdles, and only then adds 1 to a word.
-constexpr const char* slow_writer = R"(
-.version 7.8
-.target sm_90
-.address_size 64
-.entry slow_writer(.param .u64 word) {
-  .reg .u64 address;
-  griddepcontrol.launch_dependents;
-  nanosleep.u32 50000;
-  ld.param.u64 address, [word];
-  red.global.add.u32 [address], 1;
-})";
-
 GPU_TEST("a launch sees what a foreign kernel has just written") {
-  const cuda::ContextScope scope(primary_context());
-  std::string ptx = slow_writer;
-  if (std::stoi(default_device().target().substr(3)) < 90) {
-    ptx.replace(ptx.find("sm_90"), 5, "sm_75").insert(ptx.find("griddepcontrol"), "//");
-  }
-  CUmodule module = nullptr;
-  CUfunction function = nullptr;
-  DRIVER(cuModuleLoadData, &module, ptx.c_str());
-  DRIVER(cuModuleGetFunction, &function, module, "slow_writer");
-
+  // It lets the next kernel start at once, dawdles, and only then adds 1 to a word.
+  const ForeignKernel slow_writer(R"(
+    griddepcontrol.launch_dependents;
+    nanosleep.u32 50000;
+    red.global.add.u32 [a], 1;)");
   const Tensor x = Tensor::zeros({1}, i32);
   const Stream stream = Stream::create();
-  void* address = x.data();
-  std::array<void*, 1> parameters{static_cast<void*>(&address)};
   for (int i = 0; i < 200; ++i) {
-    DRIVER(cuLaunchKernel, function, 1, 1, 1, 1, 1, 1, 0, stream.handle(), parameters.data(),
-           nullptr);
+    slow_writer.launch(stream.handle(), x, x, {});
     add_constant[1].stream(stream.handle())(x, x, 1, 1000);
   }
   CHECK(Values(x) == Values{200 * 1001});
+}
+
+/// With ELEMENTS above 1 it also takes shared memory, for a gather.
+KILN_KERNEL(slow_store, Ptr y, Index value, int ELEMENTS) {
+  Var noise = cast(value + arange(0, ELEMENTS), u32);
+  for (const Value i : range(0, 200'000 / ELEMENTS)) noise = noise * noise + cast(i, u32);
+  store(y + 1, sum(gather(noise, noise % ELEMENTS, 0)));
+  store(y, value);
+}
+
+GPU_TEST("a launch without PDL ends before a foreign PDL kernel starts") {
+  const ForeignKernel hasty_copy(R"(
+    .reg .u32 word;
+    ld.volatile.global.u32 word, [a];
+    st.global.u32 [b], word;
+    griddepcontrol.wait;)");
+  const Stream stream = Stream::create();
+  const Tensor y = Tensor::zeros({2}, i32);
+  const Tensor seen = Tensor::zeros({1}, i32);
+  for (const int elements : {1, 8192, 16384}) {
+    for (int i = 1; i <= 50; ++i) {
+      slow_store[1].stream(stream).pdl(false)(y, i, elements);
+      hasty_copy.launch(stream.handle(), y, seen, {.pdl = true});
+      REQUIRE(Values(seen) == Values(1, i));
+    }
+  }
 }
 
 GPU_TEST("a cold kernel can be launched into the caller's own capture") {

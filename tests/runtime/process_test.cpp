@@ -25,6 +25,35 @@ DEVICE_TEST("a child forked after a launch works on the host, and is told why no
   CHECK_HAS(output.substr(output.find('\n')), default_device().is_gpu() ? "forked" : "right");
 }
 
+/// Ends the output with "exit N".
+std::string run_to_exit(const std::vector<std::string>& steps) {
+  return Children().run(steps, {"KILN_CACHE=0", "sh", "-c", R"("$0" "$@"; echo exit $?)"});
+}
+
+TEST_CASE("a child that is forked while another thread compiles or tunes can use that variant") {
+  const ScopedSettings on_host([](Settings& changed) { changed.device = Device::cpu(); });
+  for (const char* linger : {"linger=0", "linger=400"}) {
+    const std::string output =
+        run_to_exit({"background=100000", linger, "fork", "slow=400", "crowd=2", "launch"});
+    CHECK_HAS(output, "exit 0");
+    CHECK(output.find("wrong") == std::string::npos);
+  }
+}
+
+DEVICE_TEST("main may return while another thread compiles and launches") {
+  for (const char* linger : {"linger=0", "linger=150", "linger=600"})
+    CHECK(run_to_exit({"launch", "background=100000000", linger}).ends_with("\nexit 0\n"));
+}
+
+DEVICE_TEST("a static destructor may compile and launch") {
+  for (const auto& steps : {std::vector<std::string>{"at-exit"}, {"slow=2", "at-exit"}}) {
+    const std::string output = run_to_exit(steps);
+    CHECK_HAS(output, "right");
+    CHECK_HAS(output, "exit 0");
+    CHECK(output.find("wrong") == std::string::npos);
+  }
+}
+
 TEST_CASE("a setting that cannot be read is named") {
   CHECK_HAS(Children().run({}, {"KILN_PDL=maybe"}), "KILN_PDL: 'maybe' is not a switch");
   CHECK_HAS(Children().run({}, {"KILN_DEVICE=tpu"}), "KILN_DEVICE: 'tpu' is not a device");

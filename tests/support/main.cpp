@@ -15,11 +15,12 @@ int main(int argc, char** argv) {
 
   doctest::Context context(argc, argv);
   if (!kiln::devices().front().is_gpu()) {
-    if (argc == 2 && std::string_view(argv[1]) == "--test-suite=cuda") {
+    const std::string_view filter = argc == 2 ? argv[1] : "";
+    if (filter == "--test-suite=cuda" || filter == "--test-suite=contention") {
       std::puts("Skipped: there is no GPU.");
       return 77;
     }
-    context.addFilter("test-suite-exclude", "cuda");
+    context.addFilter("test-suite-exclude", "cuda,contention");
   }
   return context.run();
 }

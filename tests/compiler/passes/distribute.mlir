@@ -8,7 +8,8 @@ module attributes {kiln.target = "sm_90"} {
   // CHECK-LABEL: llvm.func ptx_kernelcc @any_size
   // CHECK: prefetch.global.L2
   // CHECK: griddepcontrol.wait
-  // CHECK-NEXT: griddepcontrol.launch_dependents
+  // CHECK-NEXT: dynamic_smem_size
+  // CHECK: @$0 griddepcontrol.launch_dependents
   // CHECK: ld.global.v4.b32
   // CHECK-NOT: scf.if
   // CHECK: ld.global.v4.b32

@@ -93,7 +93,7 @@ TEST_CASE("a bad bundle is refused with the cause, and changes nothing") {
   const std::string path = maker.directory / "kernels.tar";
   maker.command({"export", path});
   const std::string good = read_file(path, max_bundle_bytes).value();
-  const std::vector<tar::Member> members = tar::read(good);
+  const std::vector<tar::Member> members = tar::read(good, max_file_bytes, max_bundle_bytes);
   REQUIRE(members.size() == 3);
   const auto with = [&](std::size_t index, const tar::Member& member) {
     std::vector<tar::Member> changed = members;
@@ -112,13 +112,16 @@ TEST_CASE("a bad bundle is refused with the cause, and changes nothing") {
   check("too large for the cache", {"KILN_CACHE_MAX_SIZE=2K"});
   fs::resize_file(path, max_bundle_bytes + 1);
   check("too large");
-  const std::string_view last = members[2].bytes;
+  const std::string& last = members[2].bytes;
   const std::vector<std::pair<std::string, const char*>> cases{
       {"", "not a tar archive"},
-      {"\x1f\x8b", "compressed"},
+      {"\x1f\x8b", "not a tar archive"},
+      {"PK\3\4", "it is a zip file"},
+      {tar::write(members, "x.tgz").substr(0, 600), "cut short"},
       {good.substr(0, good.size() / 2), "cut short"},
-      {good.substr(0, good.size() - 1024), "cut short"},
-      {std::string(good).replace(3, 1, "X"), "header at byte 0 is damaged"},
+      {good.substr(0, good.size() - 1600), "cut short"},
+      {std::string(good).replace(3, 1, "X"), "not a tar archive"},
+      {std::string(good).replace(1027, 1, "X"), "a header is damaged"},
       {with(2, {members[2].name, last.substr(0, last.size() - 1)}), "checksum is wrong"},
       {with(2, {members[2].name, members[1].bytes}), "name does not match"},
       {with(0, {members[0].name, R"({"version": 2})"}), "from a newer Kiln"},
@@ -139,6 +142,15 @@ TEST_CASE("a bad bundle is refused with the cause, and changes nothing") {
   CHECK_HAS(output, "right compiles=1");
 }
 
+TEST_CASE("a bundle's limits are on what it unpacks to") {
+  const std::string packed =
+      tar::write({{"a", std::string(3000, 'a')}, {"b", std::string(3000, 'b')}}, "x.tar.zst");
+  REQUIRE(packed.size() < 1000);
+  CHECK(tar::read(packed, 3000, 8000).at(1).bytes == std::string(3000, 'b'));
+  CHECK_ERROR(tar::read(packed, 2999, 8000), "a is too large");
+  CHECK_ERROR(tar::read(packed, 3000, 6000), "it unpacks to more than");
+}
+
 COMPILED_TEST("code from another compiler build is stale, and its tuning results are kept") {
   const Children maker;
   maker.run({"tuned"});
@@ -152,7 +164,7 @@ COMPILED_TEST("code from another compiler build is stale, and its tuning results
   const fs::path tuning = maker.entries(".tune").at(0);
   files[tuning.filename()] = *read_file(tuning, max_file_bytes);
   const std::string bundle = maker.directory / "older.tar";
-  Bundle::write(bundle, files);
+  publish_file(bundle, Bundle::pack(files, bundle));
 
   const Children user;
   CHECK_HAS(user.run({"preload=" + bundle}), "loaded=0 stale=2");

@@ -156,6 +156,7 @@ CUresult cuLinkAddData(CUlinkState link, CUjitInputType, void* data, size_t, con
   if (10 * std::stod(ptx.substr(ptx.find(".version") + 8)) > state().newest_ptx + 0.5) {
     return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   }
+  if (state().refuses_ptx) return CUDA_ERROR_INVALID_PTX;
   state().assembled.push_back(ptx);
   return give(&link->cubin, state().cubin_format);
 }
@@ -169,6 +170,7 @@ CUresult cuLinkDestroy(CUlinkState link) {
 }
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   static std::deque<CUmod_st> modules;
+  if (state().load_error != 0) return static_cast<CUresult>(state().load_error);
   const char format = *static_cast<const char*>(image);
   const bool is_from_ptxas = format == '\x7f';
   if (format != state().cubin_format && !is_from_ptxas) return CUDA_ERROR_INVALID_IMAGE;
@@ -180,7 +182,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*)
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction) { return give(value, 0); }
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void**, void**) {
   state().launches.push_back({current_gpu(), reinterpret_cast<CUmodule>(function)->gpu,
-                              config->hStream, config->numAttrs == 1});
+                              config->hStream, config->numAttrs == 1, config->sharedMemBytes});
   return CUDA_SUCCESS;
 }
 

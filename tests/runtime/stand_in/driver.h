@@ -15,6 +15,7 @@ struct Launch {
   int loaded_on_gpu;
   const void* stream;
   bool pdl;
+  unsigned shared_bytes;
 };
 
 struct State {
@@ -22,6 +23,9 @@ struct State {
   int newest_ptx = 90;
   /// A cubin is refused unless it was made under the same value.
   char cubin_format = 'A';
+  bool refuses_ptx = false;
+  /// What loading a cubin gives.
+  int load_error = 0;
   std::vector<std::string> assembled;
   std::vector<Launch> launches;
   int peer_connections = 0;

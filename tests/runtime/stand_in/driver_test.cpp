@@ -46,6 +46,7 @@ TEST_CASE("each GPU runs a kernel in its own context, and the caller's is unchan
     CHECK(state().launches.back().current_gpu == gpu);
     CHECK(state().launches.back().loaded_on_gpu == gpu);
     CHECK(state().launches.back().pdl == (gpu == 0));
+    CHECK(state().launches.back().shared_bytes == 0);
     CHECK(current_context() == callers);
   }
   cuCtxPopCurrent(&callers);
@@ -96,6 +97,7 @@ TEST_CASE("borrowing and a cached launch neither allocate nor wait") {
 TEST_CASE("programmatic dependent launch can be turned off") {
   move_one[1].pdl(false)(on_gpu(0), on_gpu(0), 0);
   CHECK_FALSE(state().launches.back().pdl);
+  CHECK(state().launches.back().shared_bytes == 1);
   const ScopedSettings scope([](Settings& changed) { changed.pdl = false; });
   move_one[1](on_gpu(0), on_gpu(0), 0);
   CHECK_FALSE(state().launches.back().pdl);
@@ -132,6 +134,40 @@ TEST_CASE("like GPUs share a cubin, and one that the driver refuses is made agai
   CHECK(state().assembled.size() == assembled + 1);
   CHECK(state().launches.back().loaded_on_gpu == 5);
   CHECK(stats().compiles == compiles);
+}
+
+TEST_CASE("an error that ends the use of a GPU is a DeviceError, and discards no cubin") {
+  for (const int code : {226, 700, 721, 810, 911}) {
+    move_one[1](on_gpu(0), on_gpu(0), code);
+    const std::size_t assembled = state().assembled.size();
+    state().load_error = code;
+    CHECK_THROWS_AS(move_one[1](on_gpu(5), on_gpu(5), code), DeviceError);
+    state().load_error = 0;
+    CHECK(state().assembled.size() == assembled);
+  }
+}
+
+KILN_KERNEL(own_ptx, Ptr x) { store(x, inline_ptx("no such instruction;", {}, load(x))); }
+
+TEST_CASE("PTX that the driver refuses is Kiln's fault, unless some of it is the user's") {
+  state().refuses_ptx = true;
+  CHECK_THROWS_AS(own_ptx[1](on_gpu(0)), KernelError);
+  CHECK_THROWS_AS(move_one[1](on_gpu(0), on_gpu(0), 5), InternalError);
+  CHECK_ERROR(move_one[1](on_gpu(0), on_gpu(0), 5), "a fault in Kiln",
+              "move_one(x=f32, y=f32, TAG=5) for sm_90");
+  state().refuses_ptx = false;
+}
+
+TEST_CASE("under KILN_MAX_ARCH, an entry gets no cubin of the newer GPU") {
+  const Children children;
+  for (const auto& [architecture, has_cubin] :
+       {std::pair{"KILN_MAX_ARCH=8.0", false}, {"KILN_MAX_ARCH=sm_90a", true}}) {
+    children.command({"clear"});
+    children.run({}, {architecture, "LD_LIBRARY_PATH=" + library_directory() + "/../stand_in"});
+    const std::string listed = children.command({"list", "--json"});
+    CHECK_HAS(listed, "twice");
+    CHECK((listed.find("registers") != std::string::npos) == has_cubin);
+  }
 }
 
 TEST_CASE("GPUs that are too old or missing are refused") {
