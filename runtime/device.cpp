@@ -7,6 +7,7 @@
 #include "dsl/format.h"
 #include "dsl/text.h"
 #include "runtime/backend.h"
+#include "runtime/cuda/driver.h"
 #include "runtime/cuda/gpus.h"
 #include "runtime/host/cpu_backend.h"
 #include "runtime/interpreter/interpreter.h"
@@ -62,8 +63,9 @@ int Device::num_processors() const { return Backend::of(*this).num_processors();
 void Device::synchronize() const { Backend::of(*this).synchronize(); }
 
 Device default_device() {
-  if (const std::optional<Device>& chosen = settings().device) return *chosen;
-  return best.get(best_device);
+  const std::optional<Device>& chosen = settings().device;
+  const Device device = chosen ? *chosen : best.get(best_device);
+  return device.is_gpu() && cuda::driver_has_shut_down() ? Device::cpu() : device;
 }
 
 std::vector<Device> devices() {

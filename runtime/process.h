@@ -7,7 +7,9 @@
 // Exit. Other threads go on running while static objects are destroyed, and a static destructor may
 // itself launch a kernel. So nothing that a launch or a compile needs is ever destroyed: neither of
 // Kiln's libraries runs its static destructors (see dsl/static_storage.cpp), and a kernel, a
-// formula or an `Autotuned` with static storage leaves its state behind.
+// formula or an `Autotuned` with static storage leaves its state behind. The NVIDIA driver does
+// shut down, among the static destructors. From then on the default device is the CPU, and another
+// thread that meets the dead driver waits for the end (see runtime/cuda/driver.cpp).
 #pragma once
 
 #include <mutex>

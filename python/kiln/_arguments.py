@@ -5,7 +5,6 @@ value of its parameter. `torch.compile` traces this module.
 """
 
 import numbers
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,8 +31,7 @@ def _wrong(function: str, name: str, wanted: str, value: object) -> _native.Argu
 
 def is_array(value: Any) -> bool:
     """NumPy's scalars are not. `torch.compile` sees them as arrays with no dimensions."""
-    numpy = sys.modules.get("numpy")
-    if numpy is not None and isinstance(value, (numpy.generic, numpy.ndarray)):
+    if type(value).__module__ == "numpy" and hasattr(value, "ndim"):
         return bool(value.ndim != 0)
     return hasattr(type(value), "__dlpack__")
 

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <cstdlib>
+#include <thread>
 
 #include "dsl/format.h"
 #include "runtime/cuda/recent_launches.h"
@@ -19,7 +22,23 @@ constexpr std::string_view fork_advice =
 
 constinit Once<Driver> opened;
 
+/// The driver shuts down in an exit handler that `cuInit` registers. Kiln's own comes later, so it
+/// runs before that one.
+std::atomic<std::thread::id> exiting_thread;
+
+void note_exit(int /*status*/, void* /*unused*/) { exiting_thread = std::this_thread::get_id(); }
+
+/// An exception on another thread would abort a process that is about to end well. The wait is
+/// bounded, as a static destructor may be waiting to join that thread.
+void wait_for_exit() {
+  const std::thread::id exiting = exiting_thread;
+  if (exiting != std::thread::id() && exiting != std::this_thread::get_id())
+    std::this_thread::sleep_for(std::chrono::seconds(10));
+}
+
 std::string describe(const Driver& api, CUresult result) {
+  if (result == CUDA_ERROR_DEINITIALIZED)
+    return "the process is exiting, and the NVIDIA driver has shut down";
   const char* name = nullptr;
   const char* text = nullptr;
   api.cuGetErrorName(result, &name);
@@ -83,6 +102,7 @@ void start(Driver& api) {
          result == CUDA_ERROR_NOT_INITIALIZED ? fmt::format(". {}", fork_advice) : "");
   }
   api.started_at_fork_depth = fork_depth();
+  on_exit(note_exit, nullptr);
 }
 
 }  // namespace
@@ -102,6 +122,12 @@ const Driver& try_driver() {
 bool driver_is_usable() {
   const Driver& api = try_driver();
   return api.problem.empty() && api.started_at_fork_depth == fork_depth();
+}
+
+bool driver_has_shut_down() {
+  CUcontext context = nullptr;
+  return exiting_thread == std::this_thread::get_id() &&
+         try_driver().cuCtxGetCurrent(&context) == CUDA_ERROR_DEINITIALIZED;
 }
 
 const Driver& driver() {
@@ -129,6 +155,7 @@ bool is_device_failure(CUresult result) {
 }
 
 void fail_with(CUresult result, std::string_view action) {
+  wait_for_exit();
   std::string message = fmt::format("could not {}: {}", action, describe(try_driver(), result));
   if (!is_device_failure(result)) throw DeviceError(message);
   if (const std::string kernels = is_fault(result) ? recent_launches() : ""; !kernels.empty()) {

@@ -96,6 +96,9 @@ const Driver& driver();
 /// Whether `driver()` would return.
 bool driver_is_usable();
 
+/// True only in a static destructor that runs after the driver's own. It does not start the driver.
+bool driver_has_shut_down();
+
 /// For example "12.3".
 std::string version_name(int version);
 
@@ -150,7 +153,7 @@ class ContextScope {
   bool pushed_ = false;
 };
 
-/// Allows, while it lives, the calls that would otherwise break a graph capture in progress.
+/// Allows, in its scope, the calls that would otherwise break a graph capture in progress.
 class RelaxedCapture {
  public:
   RelaxedCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }

@@ -70,8 +70,9 @@ KILN_KERNEL(read_slots, Ptr a, Ptr b, Ptr y, Index k, Index tiles, Reader READER
 }
 
 void check_pipeline(DType dtype, Precision precision, Reader reader, bool tma, int stages) {
-  INFO(dtype, precision == Precision::tf32 ? " as tf32" : "", ", reader ", static_cast<int>(reader),
-       tma ? ", TMA, " : ", cp.async, ", stages, " stages");
+  INFO(fmt::format("{}{}, reader {}, {}, {} stages", dtype.name(),
+                   precision == Precision::tf32 ? " as tf32" : "", static_cast<int>(reader),
+                   tma ? "TMA" : "cp.async", stages));
   const int rows = rows_of(reader);
   const int depth = depth_of(dtype);
   const int k = iterations * depth;

@@ -159,9 +159,10 @@ def restore(plan: Plan, read: _Tensors, written: _Tensors) -> _Tensors:
         for other in range(max(index + 1, len(read)), len(tensors)):
             if not _overlap(tensor, tensors[other], symbolic=False):
                 continue
-            if index < len(read) and carrier.origin == "made":
-                needs_copy = True  # It was a copy, which the compiler has dropped.
-            elif not carrier.origin == plan.carriers[other].origin == "input":
+            origins = {carrier.origin, plan.carriers[other].origin}
+            if index < len(read) and "made" in origins:
+                needs_copy = True  # One of them was a copy, which the compiler has dropped.
+            elif origins != {"input"}:
                 raise Unfaithful("two of its tensors share memory that they did not when compiled")
         if needs_copy:
             tensors[index] = _copy(tensor, carrier.strides)

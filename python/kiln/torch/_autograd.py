@@ -112,11 +112,16 @@ def _refuse_tangents(op: "Op", context: Any, *tangents: Any) -> None:
 @functools.cache
 def _function_for(op: "Op") -> Any:
     """A class for each operator, so that `grad_fn` and profiles have its name."""
-    methods: dict[str, Any] = {"forward": _forward, "backward": _backward, "jvp": _refuse_tangents}
+    methods: dict[str, Any] = {
+        "forward": functools.partial(_forward, op),
+        # Compiled autograd takes only a plain function.
+        "backward": lambda context, *arriving: _backward(op, context, *arriving),
+        "jvp": functools.partial(_refuse_tangents, op),
+    }
     function: Any = type(
         f"Kiln{op.operator.layer_name}{'Backward' * op.order}",
         (torch.autograd.Function,),
-        {name: staticmethod(functools.partial(method, op)) for name, method in methods.items()},
+        {name: staticmethod(method) for name, method in methods.items()},
     )
     # `apply` itself only adds what the transforms of `torch.func` need.
     function.apply_directly = super(torch.autograd.Function, function).apply
