@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-/// How to describe a tensor to the copy engine (TMA). The description is one more argument.
+/// How to describe a tensor to TMA. The description is one more argument.
 struct TensorMap {
   /// The kernel's argument of that number; or, if it is -1, a constant.
   struct Term {
@@ -18,7 +18,7 @@ struct TensorMap {
   };
 
   static constexpr std::size_t max_rank = 5;
-  /// The copy engine's limits, the second in elements of any size. A launch that is beyond them, or
+  /// TMA's limits, the second in elements of any size. A launch that is beyond them, or
   /// that writes to the tensor, gets code that assumes no alignment and so has no tensor maps.
   static constexpr std::int64_t extent_limit = std::int64_t{1} << 30;
   static constexpr std::int64_t stride_limit = std::int64_t{1} << 36;

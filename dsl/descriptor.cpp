@@ -1,5 +1,5 @@
 // A descriptor's access is traced as a masked one, so every device can run it. A load's pointers
-// also pass through a `block` node, which tells a compiler with a copy engine what they are.
+// also pass through a `block` node, which tells a compiler with TMA what they are.
 #include <kiln/descriptor.h>
 #include <kiln/language.h>
 

@@ -19,8 +19,10 @@ Value::Value(const Value& other) : Value() {
   trace_ = other.trace_;
   id_ = other.id_;
   if (depth_ == 0 || !defined()) return;
-  Tracer::current_->note_copy(other);
-  Tracer::current_->watch(*this).written_at = depth_;
+  Tracer& tracer = *Tracer::current_;
+  tracer.note_copy(other);
+  tracer.watch(*this).written_at = depth_;
+  if (other.watch_ != nullptr && tracer.is_off_the_stack(this)) other.watch_->moved_to = watch_;
 }
 
 Value& Value::operator=(const Value& other) {
@@ -33,7 +35,7 @@ Value& Value::operator=(const Value& other) {
 }
 
 void Value::end_watch() {
-  watch_->tracer->note_loss(*this);
+  watch_->tracer->note_end(*this);
   Tracer::unwatch(*this);
 }
 
@@ -75,6 +77,26 @@ void Tracer::note_assignment(const Value& target, const Value& source) {
   watch(target).written_at = loop_depth();
 }
 
+bool Tracer::is_off_the_stack(const void* object) const {
+  const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  return reinterpret_cast<std::uintptr_t>(object) - here > stack_start_ - here;
+}
+
+/// A container may also have rotated its elements, which the second trace then finds.
+void Tracer::note_end(const Value& object) {
+  detail::Watch* copy = object.watch_->moved_to;
+  if (object.depth_ >= loop_depth() || object.is_variable_ || copy == nullptr ||
+      copy->object == nullptr || copy->object->id_ != object.id_ || copy == object.watch_ ||
+      !is_off_the_stack(copy->object) || !is_off_the_stack(&object)) {
+    note_loss(object);
+    return;
+  }
+  copy->object->depth_ = object.depth_;
+  copy->written_at = object.watch_->written_at;
+  copy->read_after = object.watch_->read_after;
+  has_met_containers_ = true;
+}
+
 void Tracer::note_loss(const Value& object) {
   if (object.depth_ >= loop_depth() || object.trace_ != serial_ || object.watch_ == nullptr) return;
   for (std::size_t depth = object.depth_ + 1; depth < scopes_.size(); ++depth) {
@@ -110,21 +132,41 @@ void Tracer::expire_survivors(std::uint32_t ended_scope) {
   }
 }
 
-/// Gives each of them a value of its own type that nothing computes, for the body's second pass.
-std::vector<ValueId> Tracer::replace_survivors() {
-  std::vector<ValueId> left;
+/// The objects in which the body that has just ended has left a value.
+std::vector<Value*> Tracer::survivors() const {
+  std::vector<Value*> objects;
   for (const detail::Watch& record : watches_) {
     Value* object = record.object;
     if (object != nullptr && record.written_at > loop_depth() && object->trace_ == serial_)
-      object->id_ = left.emplace_back(add_id(ValueType(trace_.types[object->id_])));
+      objects.push_back(object);
   }
+  return objects;
+}
+
+/// For the body's second pass, gives each of them a value of its own type that nothing computes.
+/// Returns those that stand for a value that changes from one iteration to the next.
+std::vector<ValueId> Tracer::replace_survivors(const Node& body, std::uint32_t number) {
+  std::unordered_set<ValueId> varying(body.regions[0].arguments.begin(),
+                                      body.regions[0].arguments.end());
+  for (const Node& node : body.regions[0].nodes) {
+    if (!node.regions.empty() || node.op == Op::atomic ||
+        std::ranges::any_of(node.operands, [&](ValueId id) { return varying.contains(id); }))
+      varying.insert(node.results.begin(), node.results.end());
+  }
+  std::vector<ValueId> left;
+  for (Value* object : survivors()) {
+    const bool varies = varying.contains(object->id_) || scope_of_[object->id_] > number;
+    object->id_ = add_id(ValueType(trace_.types[object->id_]));
+    if (varies) left.push_back(object->id_);
+  }
+  return left;
   return left;
 }
 
 void Tracer::compare_passes(const FirstPass& first, const Node& second) const {
   const std::string loop = to_string(second.location);
   const auto is_read = [&](ValueId id) { return last_use_[id] != 0; };
-  if (second.op != Op::branch && std::ranges::any_of(first.left, is_read)) {
+  if (std::ranges::any_of(first.left, is_read)) {
     fail(
         second.location,
         "this loop reads a Value that its previous iteration left in a C++ object; declare it as a "

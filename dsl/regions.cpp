@@ -59,13 +59,12 @@ void Tracer::open_region(Op op, ValueId count, Location at) {
   push_scope(op, at);
   scope().count = count;
   scope().region.arguments.push_back(add_id({i64}));
-  const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   int off_the_stack = 0;
   for (Value* variable : variables_) {
     if (!is_visible(*variable)) continue;
     const ValueId before = std::exchange(variable->id_, take_alias(variable->id_));
     scope().carried.push_back({variable, before, variable->id_});
-    off_the_stack += reinterpret_cast<std::uintptr_t>(variable) - here > stack_start_ - here;
+    off_the_stack += is_off_the_stack(variable);
   }
   has_met_containers_ = has_met_containers_ || off_the_stack > 1;
 }
@@ -120,11 +119,14 @@ bool Tracer::close_region(std::optional<ValueId> next_condition) {
   if (first_pass) compare_passes(*first_pass, node);
   // Within a second pass nothing is repeated, so that nesting does not double the work.
   const auto is_second_pass = [](const Scope& outer) { return outer.first_pass.has_value(); };
-  if (!options_.repeats || first_pass || std::ranges::any_of(scopes_, is_second_pass)) {
+  // A branch runs once at most, so what it leaves behind is an error only where it is used.
+  if (!options_.repeats || first_pass || std::ranges::any_of(scopes_, is_second_pass) ||
+      (node.op == Op::branch && !survivors().empty())) {
     expire_survivors(number);
     return true;
   }
-  FirstPass done{std::move(node), replace_survivors()};
+  std::vector<ValueId> left = replace_survivors(node, number);
+  FirstPass done{std::move(node), std::move(left)};
   scope().region.nodes.pop_back();
   for (const auto& [variable, before, inside] : changed) variable->id_ = before;
   open_region(done.node.op, done.node.operands[0], at);

@@ -27,6 +27,8 @@ struct detail::Watch {
   std::uint32_t written_at = 0;
   /// How many scopes had been opened when it was last copied.
   std::uint32_t read_after = 0;
+  /// The record of its latest copy on the heap, which is where a growing vector has moved it.
+  Watch* moved_to = nullptr;
 };
 
 /// Which differences between two traces of one body count. Swapped containers change only operands.
@@ -208,9 +210,12 @@ class Tracer {
   void note_copy(const Value& source);
   void note_assignment(const Value& target, const Value& source);
   void note_loss(const Value& object);
+  void note_end(const Value& object);
+  bool is_off_the_stack(const void* object) const;
   void check_replaced(const Scope& loop) const;
   void expire_survivors(std::uint32_t ended_scope);
-  std::vector<ValueId> replace_survivors();
+  std::vector<Value*> survivors() const;
+  std::vector<ValueId> replace_survivors(const Node& body, std::uint32_t number);
   void compare_passes(const FirstPass& first, const Node& second) const;
 
   ValueId take_alias(ValueId of);

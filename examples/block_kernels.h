@@ -11,7 +11,8 @@ using namespace kiln;
 /// The dtype to compute in: f32, or f64 for f64.
 inline DType working_dtype(const Ptr& x) { return x.dtype() == f64 ? f64 : f32; }
 
-/// Whether what is stored through `y` needs no more than the cheap forms of maths functions.
+/// Whether what is stored through `y` needs no more than the fast approximations of maths
+/// functions.
 inline bool is_16_bit(const Ptr& y) { return y.dtype().bits() == 16; }
 
 KILN_KERNEL(block_relu, Ptr x, Ptr y, Index n, int BLOCK_SIZE) {

@@ -29,7 +29,7 @@ void record(Capture& capture, Device device, const std::shared_ptr<const Executa
   });
 }
 
-/// Aligned code may have the copy engine read a descriptor's tensor, ahead of the program's writes.
+/// Aligned code may have TMA read a descriptor's tensor, ahead of the program's writes.
 bool suits_copy_engine(std::span<const Argument> arguments, const Specialization& specialization) {
   const auto& [bases, extents, strides] = specialization.described;
   for (std::size_t i = 0; bases.any() && i < arguments.size(); ++i) {

@@ -9,7 +9,7 @@
 namespace kiln {
 namespace {
 
-/// Roughly, in instructions for the cheap form.
+/// Roughly, in instructions for the fast approximation.
 int cost_of(Op op) {
   switch (op) {
     case Op::exp:

@@ -53,17 +53,16 @@ void check_version(std::string_view library, const std::string& shown_as) {
 }  // namespace
 
 bool is_source_file(const std::string& path) {
-  constexpr std::array suffixes{".cpp", ".cc", ".cxx", ".c++", ".cp",  ".c",   ".cu", ".h",
-                                ".hpp", ".hh", ".hxx", ".h++", ".cuh", ".inl", ".ipp"};
-  const std::optional<std::string> start = read_file_start(path, SELFMAG);
+  const std::optional<std::string> start = read_file_start(path, 256);
   if (!start) refuse("file", "there is no file {}", path);
-  if (start == ELFMAG) return false;
-  if (std::ranges::count(suffixes, lower_case(std::filesystem::path(path).extension().string())) ==
-      0)
+  if (start->starts_with(ELFMAG)) return false;
+  constexpr std::array others{".so", ".a", ".o", ".py", ".ptx", ".txt", ".json", ".jsonl", ".md"};
+  const std::string suffix = lower_case(std::filesystem::path(path).extension().string());
+  if (start->find('\0') != std::string::npos || std::ranges::count(others, suffix) != 0)
     refuse("file",
-           "{} is neither a C++ file nor a library: Kiln takes a shared library or a .cpp file, or "
-           "one that ends in {}",
-           path, fmt::join(std::span(suffixes).subspan(1), ", "));
+           "{} is neither a C++ file nor a library: Kiln takes a shared library or a .cpp file",
+           path);
+  return true;
   return true;
 }
 

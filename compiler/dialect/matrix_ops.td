@@ -103,7 +103,7 @@ def Kiln_AwaitCopiesOp : Kiln_Op<"await_copies"> {
   let assemblyFormat = "$pending attr-dict";
 }
 
-//===--- Copies by the copy engine (TMA) ------------------------------------------------------===//
+//===--- Copies by TMA ------------------------------------------------------------------------===//
 
 def Kiln_TensorMapOp : Kiln_Op<"tensor_map", [SameVariadicOperandSize]> {
   let summary = "A tensor that the launch describes; its dimensions start at the contiguous one";

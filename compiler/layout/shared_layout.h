@@ -1,5 +1,5 @@
 // Where the elements of a matrix lie in shared memory, in the one form that `ldmatrix`, `wgmma` and
-// the copy engine all take.
+// TMA all take.
 //
 // The matrix is cut into panels, at most 128 bytes wide along its contiguous dimension. A panel's
 // lines follow each other, and then the next panel's. Eight lines at one column would so hit the

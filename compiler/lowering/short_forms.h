@@ -11,7 +11,7 @@ class ShortForms {
  public:
   explicit ShortForms(const Target& target) : target_(target) {}
 
-  /// The short form of a function by its name in C, if it has one.
+  /// The fast approximation of a function by its name in C, if it has one.
   std::optional<Expr> build(StringRef function, ArrayRef<Expr> operands) const;
 
   /// Good to a few ULP, in f32 or f64.
@@ -33,7 +33,7 @@ class ShortForms {
 
   Expr reciprocal(Expr x) const { return target_.approximate(Approximation::ReciprocalNormal, x); }
   Expr exp2Normal(Expr x) const { return target_.approximate(Approximation::Exp2Normal, x); }
-  /// The short form where `usual` holds, and the accurate function, in a branch, elsewhere.
+  /// The fast approximation where `usual` holds, and the accurate function, in a branch, elsewhere.
   Expr unlessRare(Expr usual, Expr shortForm, StringRef function, ArrayRef<Expr> operands) const;
 
   const Target& target_;

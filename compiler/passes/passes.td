@@ -57,7 +57,7 @@ def KilnDistribute : Pass<"kiln-distribute", "ModuleOp"> {
 }
 
 def KilnLowerMaths : Pass<"kiln-lower-maths", "ModuleOp"> {
-  let summary = "Replace maths functions by library calls or by their short forms";
+  let summary = "Replace maths functions by library calls or by their fast approximations";
   let dependentDialects = [
     "arith::ArithDialect", "math::MathDialect", "scf::SCFDialect", "LLVM::LLVMDialect"
   ];

@@ -6,7 +6,7 @@
 //   for r < ahead:  copy round r; commit
 //   for r < count:  await all but ahead - 1 groups; copy round r + ahead; commit; use slot r
 //
-// With the copy engine, one more warp runs through the kernel's loops on its own. It is held back
+// With TMA, one more warp runs through the kernel's loops on its own. It is held back
 // only by the ring, so it loads the next tile of a persistent kernel during the epilogue of this:
 //
 //   producer:  for r < count:  reserve a slot; copy round r

@@ -1,4 +1,4 @@
-// Pipelining with the copy engine.
+// Pipelining with TMA.
 #include "compiler/launch_needs.h"
 #include "compiler/passes/pipelining.h"
 #include "compiler/passes/sharing.h"
@@ -52,7 +52,7 @@ bool followsInnerBlocks(LoadOp load) {
   return false;
 }
 
-/// The tile's dimensions in the copy engine's order: the lines, across them, and then the rest.
+/// The tile's dimensions in TMA's order: the lines, across them, and then the rest.
 SmallVector<unsigned> engineOrder(ShareOp share) {
   auto order =
       llvm::to_vector(llvm::reverse(llvm::seq<unsigned>(blockOf(share).getOffsets().size())));

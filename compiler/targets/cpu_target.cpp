@@ -244,7 +244,8 @@ class CpuTarget : public Target {
     return callLibrary(function, operands);
   }
 
-  /// Flushes subnormals where a GPU does, so that a short form that needs them fails here too.
+  /// Flushes subnormals where a GPU does, so that a fast approximation that needs them fails here
+  /// too.
   Expr approximate(Approximation kind, ArrayRef<Expr> operands) const override {
     const Expr x = operands[0];
     switch (kind) {

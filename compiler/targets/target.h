@@ -26,8 +26,8 @@ std::pair<IntegerType, unsigned> wordsOf(Builder& builder, unsigned bytes);
 
 using Pair = std::array<Expr, 2>;
 
-/// The f32 instructions that the short forms of maths functions are built from. Each is good to
-/// about 2^-22.
+/// The f32 instructions that the fast approximations of maths functions are built from. Each is
+/// good to about 2^-22.
 enum class Approximation : uint8_t {
   Exp2,              ///< Subnormal results are kept.
   Exp2Normal,        ///< Subnormal results may be 0.

@@ -63,7 +63,7 @@ def integer(function: str, name: str, value: Any) -> int:
 
 
 def boolean(function: str, name: str, value: Any) -> bool:
-    number = _number(value)
+    number = False if value is None else _number(value)
     if number is None or (number != 0 and number != 1):
         raise _wrong(function, name, "True or False", value)
     return bool(number)

@@ -4,12 +4,11 @@ Each pair is an operator of its own, which is defined when it is first called.
 """
 
 import functools
-import threading
 import types
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from kiln import _catalogue, _native
+from kiln import _catalogue, _definitions, _native
 from kiln._catalogue import Operator
 
 Function: TypeAlias = Callable[..., Any]
@@ -22,7 +21,6 @@ class Epilogues:
     def __init__(self, make: Callable[[Operator, str], Function]) -> None:
         self._make = make
         self._operators: dict[str, tuple[Operator, str]] = {}
-        self._lock = threading.Lock()
         # torch.compile reads a module's attributes afresh, but a dict's items only once.
         self._fused = types.ModuleType("kiln_fused")
 
@@ -44,7 +42,7 @@ class Epilogues:
     def _define(self, product: str, key: str) -> str:
         name = f"{product}_then_{key}"
         if not hasattr(self._fused, name):
-            with self._lock:
+            with _definitions.LOCK:
                 if key not in self._operators:
                     raise TypeError(f"{product}: its epilogue must be a formula of the same module")
                 if not hasattr(self._fused, name):

@@ -5,20 +5,18 @@ import os
 import subprocess
 import sys
 import tempfile
-import threading
 import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from kiln import _catalogue, _native
+from kiln import _catalogue, _definitions, _native
 from kiln._catalogue import Catalogue
 from kiln._paths import COMMAND
 
 # Adds a library's members to a module. The text tells this build from every other.
 Fill: TypeAlias = Callable[[types.ModuleType, Catalogue, str], None]
 
-_lock = threading.RLock()
 # By the digest of a library's bytes.
 _catalogues: dict[str, Catalogue] = {}
 _opened_files: set[object] = set()
@@ -74,7 +72,7 @@ def load(file: str | os.PathLike[str], prefix: str, fill: Fill) -> types.ModuleT
         if _native.is_source(os.fsencode(path)):
             library = Path(scratch, "kernels.so")
             _build(path, library)
-        with _lock:
+        with _definitions.LOCK:
             digest = _open(library, Path(scratch), path)
             name = f"{prefix}_{digest}"
             if name not in sys.modules:

@@ -122,7 +122,7 @@ const T& from_capsule(PyObject* capsule) {
   return *static_cast<const T*>(pointer);
 }
 
-/// While one lives, other Python threads run, and this one must not touch Python.
+/// In its scope, other Python threads run, and this one must not touch Python.
 class ReleasedLock {
  public:
   ReleasedLock() = default;

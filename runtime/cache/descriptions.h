@@ -16,7 +16,7 @@ Json to_json(const NamedValues& values);
 Json to_json(const NamedVariant& variant);
 Json to_json(const EntryInfo& info);
 Json to_json(const TuningResult& result);
-/// On one line, unless `indent` is given. Text that is not UTF-8 is mended.
+/// On one line, unless `indent` is given. Text that is not UTF-8 is repaired.
 std::string dump(const Json& json, int indent = -1);
 
 /// These two throw a `Json::exception` for a field that is missing or of another type.

@@ -9,7 +9,7 @@
 namespace kiln {
 
 /// A small file in a cache directory that says how many bytes the directory holds at most, so that
-/// a write need not count them. While a `Ledger` lives, other writers wait.
+/// a write need not count them. In a `Ledger`'s scope, other writers wait.
 ///
 /// Nothing depends on it but speed and the exactness of the cap. If it cannot be opened, or another
 /// process keeps it for long, or the disk has no locks, the work goes on without.

@@ -79,7 +79,12 @@ bool is_record(const std::string& path) {
   const std::string start = read_file_start(path, 4096).value_or("");
   if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff"))
     fail("{} is in UTF-16, but a record is in UTF-8", path);
-  return content_of(start).empty() || content_of(start).starts_with('{');
+  const std::string_view content = content_of(start);
+  const std::string_view line = content.substr(0, content.find('\n'));
+  // Other JSON is not a record. A first line that is cut short may not have come to this key.
+  return content.empty() ||
+         (line.starts_with('{') && (content.find("\"kernel\"") != std::string_view::npos ||
+                                    (line == content && is_cut_short(line))));
 }
 
 std::vector<NamedVariant> read_record(const std::string& path) {

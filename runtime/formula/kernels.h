@@ -56,7 +56,7 @@ int max_strided_rank(const Formula::State& formula);
 
 int max_tiled_rank(const Formula::State& formula);
 
-/// Whether maths needs to be no better than the cheap forms, for outputs of these dtypes.
+/// Whether maths needs to be no better than the fast approximations, for outputs of these dtypes.
 bool allows_fast_math(std::span<const DType> outputs);
 
 KernelDefinition define_dense_kernel(const Formula::State& formula);

@@ -4,7 +4,7 @@
 
 namespace kiln {
 
-/// Undoes, while it lives, a rounding mode or a flushing of subnormals that the program has set;
+/// Undoes, in its scope, a rounding mode or a flushing of subnormals that the program has set;
 /// linking with `-ffast-math` is enough to cause the latter.
 class DefaultFloatEnvironment {
  public:

@@ -224,7 +224,7 @@ Finding test_sums(const Subject& backward, const CheckOptions& options) {
       sums[place] += terms[i];
       magnitudes[place] += std::abs(terms[i]) + 1;
     }
-    // The terms' own errors add up: each is that of f32, or of the cheap forms.
+    // The terms' own errors add up: each is that of f32, or of the fast approximations.
     const double per_term = dtype == f64 ? 1e-14 : dtype == f32 ? 2e-6 : 0x1p-13;
     for (std::size_t i = 0; i < got.size(); ++i, ++finding.compared) {
       const double error = ulp_error(got[i], sums[i], dtype);

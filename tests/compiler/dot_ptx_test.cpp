@@ -75,7 +75,7 @@ TEST_SUITE("ptx") {
     }
   }
 
-  TEST_CASE("on sm_90, a matmul has wgmma and the copy engine") {
+  TEST_CASE("on sm_90, a matmul has wgmma and TMA") {
     const std::string large = matmul_ptx(f16, "sm_90", {128, 256, 128, 4, 0, 1}, 8);
     for (const std::string part :
          {".target sm_90a", "wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16",
@@ -97,14 +97,14 @@ TEST_SUITE("ptx") {
     check_assembles(ptx, "sm_90a");
   }
 
-  TEST_CASE("the copy engine is given only tensors that the launch has vouched for") {
+  TEST_CASE("TMA is given only tensors that the launch has vouched for") {
     const std::string ptx = matmul_ptx(f16, "sm_90", small, 4, Precision::ieee, Alignment::none);
     CHECK(has(ptx, "wgmma.mma_async"));
     CHECK(!has(ptx, "cp.async.bulk"));
     check_assembles(ptx, "sm_90a");
   }
 
-  TEST_CASE("the copy engine does not run ahead of a wait for a flag") {
+  TEST_CASE("TMA does not run ahead of a wait for a flag") {
     CHECK(has(one_tile_ptx(64, 64, 4, 0), "cp.async.bulk"));
     for (const Wait wait : {Wait::by_atomic, Wait::by_load})
       CHECK(!has(one_tile_ptx(64, 64, 4, 0, wait), "cp.async.bulk"));

@@ -133,6 +133,49 @@ DEVICE_TEST("scratch objects from outside a loop, and containers of Vars, work")
   CHECK(run(body) == Values{0.5, 1.5, 0, 6.5});
 }
 
+DEVICE_TEST("a vector may grow in a body, if nothing that it gains is used outside") {
+  const auto growing = [](const Ptr& x, const Ptr& y) {
+    std::vector<Value> terms{load(x)};
+    for (const Value i : range(0, 3)) {
+      terms.push_back(load(x + i + 1));
+      store(y + i, terms[0] + terms[1]);
+      terms.pop_back();
+    }
+    store(y + 3, terms[0]);
+  };
+  CHECK(run(growing) == Values{4, 7, 11, 1});
+  const auto collecting = [](const Ptr& x, const Ptr& y) {
+    std::vector<Value> loaded;
+    for (int j = 0; j < 3; ++j) {
+      if_then(load(x) > 0, [&] {
+        loaded.push_back(load(x + j));
+        store(y + j, loaded[j]);
+      });
+    }
+  };
+  CHECK(run(collecting) == Values{1, 3, 6, 0});
+  const auto rotating = [](const Ptr& x, const Ptr& y) {
+    std::deque<Value> ring{load(x), load(x + 1)};
+    for (const Value i : range(0, 4)) {
+      store(y + i, ring.front());
+      ring.push_back(ring.front());
+      ring.pop_front();
+    }
+  };
+  CHECK_ERROR(run(rotating), "cpp_state_test.cpp:", "Var");
+}
+
+COMPILED_TEST("a loop may remember a value that no iteration changes") {
+  const auto remembering = [](const Ptr& x, const Ptr& y) {
+    std::optional<Value> second;
+    for (const Value i : range(0, 4)) {
+      if (!second) second = load(x + 1);
+      store(y + i, load(x + i) + *second);
+    }
+  };
+  CHECK(run(remembering) == Values{4, 6, 9, 13});
+}
+
 COMPILED_TEST("a generator may keep state of its own across bodies") {
   const auto numbering = [](const Ptr& x, const Ptr& y) {
     const std::deque<Var> values{load(x), load(x + 1)};

@@ -106,12 +106,12 @@ DEVICE_TEST("maths functions keep their bounds in f32 and f64") {
   }
 }
 
-COMPILED_TEST("the cheap forms are good to 2^-14 in f32") {
+COMPILED_TEST("the fast approximations are good to 2^-14 in f32") {
   const auto singles = samples(f32);
   for (const Function& function : functions) check_accuracy(function, singles, /*fast=*/true, 1024);
 }
 
-COMPILED_TEST("the cheap forms are within 0.6 ULP for every 16-bit input") {
+COMPILED_TEST("the fast approximations are within 0.6 ULP for every 16-bit input") {
   for (const DType dtype : {f16, bf16}) {
     const auto inputs = all_values(dtype);
     for (const Function& function : functions) check_accuracy(function, inputs, /*fast=*/true, 0.6);

@@ -5,6 +5,8 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
+import time
 
 import numpy
 import pytest
@@ -289,3 +291,50 @@ def test_managed_memory(gpu):
     x = cupy.ndarray(2, "float32", cupy.cuda.malloc_managed(8))
     x[...] = cupy.array([-1, 2])
     assert kiln.ops.relu(x).tolist() == [0, 2]
+
+
+def test_a_child_can_load_whenever_it_was_forked():
+    held = threading.Event()
+
+    def define_slowly():
+        with kiln._definitions.LOCK:
+            held.set()
+            time.sleep(0.2)
+
+    thread = threading.Thread(target=define_slowly)
+    thread.start()
+    held.wait()
+    child = os.fork()
+    if child == 0:
+        os._exit(0 if kiln._definitions.LOCK.acquire(timeout=5) else 1)
+    thread.join()
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_launch_that_a_tracer_would_drop_is_refused(mine):
+    def function(x):
+        y = torch.zeros_like(x)
+        mine.reverse[1](x, y, 4)
+        return y
+
+    with pytest.raises(kiln.Error, match=r"torch\.jit\.trace would drop the launch"):
+        torch.jit.trace(function, torch.ones(4))
+    with pytest.raises(TypeError, match="integers"):
+        mine.reverse[numpy.float32(2.9)](torch.ones(4), torch.ones(4), 4)
+
+
+def test_dropout_in_place_under_fx_and_vmap():
+    layer = kiln.torch.nn.Dropout(inplace=True)
+    traced = torch.fx.symbolic_trace(torch.nn.Sequential(layer))
+    for function in traced, torch.vmap(layer, randomness="same"):
+        x = torch.ones(2, 256)
+        function(x)
+        assert x.unique().tolist() == [0, 2]
+    with pytest.raises(TypeError, match="bogus"):
+        kiln.torch.dropout(x, 0.5, False, bogus=1)
+
+
+def test_a_float_may_be_given_as_any_integer_and_false_as_none():
+    x = torch.tensor([-1.0, 2.0])
+    assert kiln.torch.leaky_relu(x, 2**70).tolist() == [-(2**70), 2]
+    assert kiln.torch.sum(x, 0, None).tolist() == 1

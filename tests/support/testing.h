@@ -55,7 +55,7 @@ struct Message {
   std::string text = "(nothing was thrown)";
 };
 
-/// Changes the settings while it lives.
+/// Changes the settings in its scope.
 class ScopedSettings {
  public:
   explicit ScopedSettings(const std::function<void(Settings&)>& change);

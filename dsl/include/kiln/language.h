@@ -55,7 +55,7 @@ void store(const Value& pointers, const Operand& value, const Operand& mask, Cac
 /// Has a GPU start to bring the line at each address into L2, and does not wait.
 void prefetch(const Value& pointers, const Operand& mask = true, Location at = Location::current());
 
-/// A promise about the loads and stores that are traced while it lives: their tiles have one shape,
+/// A promise about the loads and stores that are traced in its scope: their tiles have one shape,
 /// and what one lane writes, no other lane and no other access uses. They then need no barriers.
 class DisjointLanes {
  public:

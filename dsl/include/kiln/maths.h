@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-/// While one lives, f32 maths functions, `/` and `sqrt` are traced in cheaper forms that are
+/// In its scope, f32 maths functions, `/` and `sqrt` are traced as fast approximations that are
 /// accurate enough for a 16-bit result.
 class FastMath {
  public:

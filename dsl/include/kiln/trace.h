@@ -65,7 +65,7 @@ struct Node {
   /// element's row-major index to find its source. It is 1 in the `maximum` and `minimum` of a
   /// `clamp`, whose gradient differs at a tie.
   std::int64_t immediate = 0;
-  /// Whether the cheaper form of a maths function may be used.
+  /// Whether the fast approximation of a maths function may be used.
   bool fast = false;
   /// For a load or a store, see `DisjointLanes`. For a loop, whether its rounds are independent.
   bool disjoint = false;

@@ -55,7 +55,11 @@ class Kernel(_kernel.Kernel):
                 f"{self.name} has a PtrList, so it takes plain tensors, under no mode or "
                 "compiler, and writes none that needs a gradient"
             )
-        if any(isinstance(size, float) for size in grid):
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            raise _native.Error(
+                f"{self.name}: torch.jit.trace would drop the launch; use torch.export"
+            )
+        if any(map(_is_no_integer, grid)):
             raise TypeError(f"{self.name}: a grid's sizes are integers")
         arguments = tuple(
             [self._plain(position, given) for position, given in enumerate(arguments)]
@@ -92,6 +96,12 @@ class Kernel(_kernel.Kernel):
         if kind in ("index", "scalar"):
             return 0
         return operator.index(argument) if isinstance(argument, (int, torch.SymInt)) else argument
+
+
+def _is_no_integer(size: Any) -> bool:
+    if is_dynamo_compiling():
+        return isinstance(size, float)
+    return not (hasattr(size, "__index__") or isinstance(size, torch.fx.Proxy))
 
 
 @_values.run_while_tracing

@@ -1,20 +1,18 @@
 """One `torch.ops.kiln` operator, and its kernels in the dispatcher."""
 
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from kiln import _definitions
 from kiln._catalogue import ALL_OUTPUTS, Binding, Operator
 from kiln._foreign_writes import count_versions
 from kiln._framework import Entry
 from kiln.torch import _autograd, _fake, _sharding
 from kiln.torch._framework import BELOW_DISPATCHER, FOR_CALLS, REGISTRY
 from kiln.torch._signature import Signature
-
-_defining = threading.Lock()
 
 
 class Op:
@@ -69,7 +67,7 @@ class Op:
     def backward(self) -> "Op":
         if self._backward is not None:
             return self._backward
-        with _defining:
+        with _definitions.LOCK:
             if self._backward is None:
                 self._backward = Op(
                     self.operator,

@@ -35,6 +35,8 @@ def plain(function: str, parameter: Parameter, value: Any) -> Any:
         and isinstance(value, int)
         and not -(2**63) <= value < 2**63
     ):
+        if parameter.kind == "scalar":
+            return float(value)
         raise _arguments.refusal(function, parameter.name, "does not fit in 64 bits")
     return value
 

@@ -107,13 +107,15 @@ def _in_place(mutating: Function, functional: Function) -> Function:
     """
 
     def dispatch(target: torch.Tensor, *rest: Any) -> torch.Tensor:
+        if isinstance(target, torch.fx.Proxy):
+            return target.copy_(functional(target, *rest))
         tensors = [argument for argument in (target, *rest) if isinstance(argument, torch.Tensor)]
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             # What the backward saves must not change, and any of them may be a view of the target.
             result = functional(
                 *[a.clone() if _shares_memory(a, target) else a for a in (target, *rest)]
             )
-        elif torch.compiler.is_compiling() or target.is_neg():
+        elif torch.compiler.is_compiling() or target.is_neg() or _is_batched(target):
             result = functional(target, *rest)
         else:
             mutating(target, *rest)
@@ -127,15 +129,15 @@ def _in_place(mutating: Function, functional: Function) -> Function:
     return dispatch
 
 
+def _is_batched(tensor: torch.Tensor) -> bool:
+    return torch._C._functorch.is_batchedtensor(tensor)
+
+
 def _shares_memory(argument: Any, target: torch.Tensor) -> bool:
     if not isinstance(argument, torch.Tensor):
         return False
     own, other = (x if x._base is None else x._base for x in (argument, target))
     return own is other
-
-
-def _is_in_place(function: str, inplace: Any) -> bool:
-    return inplace is not None and _arguments.boolean(function, "inplace", inplace)
 
 
 def _wrap(
@@ -157,7 +159,7 @@ def _wrap(
         parameters += (Parameter("inplace", "boolean", default=False),)
         body = _IN_PLACE_BODY.format(arguments) + body
         helpers["_kiln_in_place"] = in_place
-        helpers["_kiln_is_set"] = functools.partial(_is_in_place, name)
+        helpers["_kiln_is_set"] = functools.partial(_arguments.boolean, name, "inplace")
     return make_function(name, parameters, body, helpers)
 
 
@@ -188,8 +190,18 @@ def _as_pytorch_dropout(drop: Function) -> Function:
     def dropout(
         input: Any, p: Any = 0.5, training: Any = True, seed: Any = None, *rest: Any, **named: Any
     ) -> Any:
+        # Only `inplace` may follow, and `drop` refuses anything else.
+        is_plain = len(rest) + len(named) <= 1 and all(name == "inplace" for name in named)
+        for inplace in (*rest, *named.values()) if is_plain else ():
+            _arguments.boolean("dropout", "inplace", inplace)
         p = _values.plain("dropout", Parameter("p", "scalar"), p)
-        if isinstance(input, torch.Tensor) and isinstance(p, (int, float)) and 0 <= p <= 1:
+        is_known = isinstance(p, (int, float)) and not isinstance(training, torch.fx.Proxy)
+        if (
+            is_plain
+            and is_known
+            and isinstance(input, (torch.Tensor, torch.fx.Proxy))
+            and 0 <= p <= 1
+        ):
             if not _arguments.boolean("dropout", "training", training) or p == 0:
                 return input
             if p == 1 and seed is None:

@@ -31,7 +31,7 @@ void set_allocator(Device device, std::shared_ptr<Allocator> allocator);
 
 class Tensor;
 
-/// While one lives, it makes this thread's new tensors on its device, in place of the allocator.
+/// In its scope, it makes this thread's new tensors on its device, in place of the allocator.
 /// With it, a framework's calls give tensors that the framework has made for itself.
 class TensorFactory {
  public:

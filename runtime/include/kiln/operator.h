@@ -61,7 +61,7 @@ struct Operator {
 
 Operator as_operator(const Formula& formula);
 
-/// While it lives, its operator is among `registered_operators`. Define it at namespace scope.
+/// Adds an operator to `registered_operators` until it is destroyed. Define it at namespace scope.
 class RegisteredOperator {
  public:
   /// `describe` is first called after `main` has started, so it may use other files' formulas.

@@ -65,7 +65,7 @@ class Event {
   std::shared_ptr<void> handle_;
 };
 
-/// While one lives, this thread's launches, allocations and copies on the stream's device use it.
+/// In its scope, this thread's launches, allocations and copies on the stream's device use it.
 class StreamGuard {
  public:
   explicit StreamGuard(Stream stream);
