@@ -9,5 +9,14 @@ add_executable(kiln-cache-bench cache.cpp)
 target_link_libraries(kiln-cache-bench PRIVATE kiln kiln_build_options fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
 # The benchmark builds these itself; as a target they are linted.
-add_library(kiln_bench_kernels OBJECT EXCLUDE_FROM_ALL gate.cpp large_kernels.cpp)
+add_library(kiln_bench_kernels OBJECT EXCLUDE_FROM_ALL
+  gate.cpp
+  large_kernels.cpp
+  twins/gathers.cpp
+  twins/indexing.cpp
+  twins/maths.cpp
+  twins/quantisation.cpp
+  twins/row_kernels.cpp
+  twins/stencils.cpp
+  twins/tiles.cpp)
 target_link_libraries(kiln_bench_kernels PRIVATE kiln kiln_build_options)

@@ -26,11 +26,14 @@ import report
 import rows
 import torch
 import triton
+import twins.running
+import twins.tables
 
 PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "elementwise": (elementwise.measure, report.elementwise_table),
     "library": (library.measure, report.library_table),
     "rows": (rows.measure, report.rows_table),
+    "twins": (twins.running.measure, twins.tables.twins_table),
     "matmul": (matmul.measure, report.matmul_table),
     "products": (products.measure, report.products_table),
     "accuracy": (accuracy.measure, report.accuracy_table),
@@ -67,6 +70,7 @@ def main() -> None:
             # The next part's processes need the memory.
             gc.collect()
             torch.cuda.empty_cache()
+    twins.running.exit_if_failed(results.get("twins", []))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,9 @@ def queued_microseconds(contenders: Mapping[str, Callable[[], object]]) -> dict[
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def microseconds(contenders: Mapping[str, Callable[[int], object]], count: int) -> dict[str, float]:
+def microseconds(
+    contenders: Mapping[str, Callable[[int], object]], count: int, rounds: int = ROUNDS
+) -> dict[str, float]:
     """The median time of one launch, from replays of a graph of `count` launches.
 
     A contender takes the launch's index. The contenders take turns, so that they share any drift.
@@ -54,7 +56,7 @@ def microseconds(contenders: Mapping[str, Callable[[int], object]], count: int) 
     graphs = {name: capture(launch, count) for name, launch in contenders.items()}
     samples: dict[str, list[float]] = {name: [] for name in graphs}
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, graph in graphs.items():
             graph.replay()  # Keeps the GPU busy while the timed replay is submitted.
             start.record()
