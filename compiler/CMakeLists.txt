@@ -29,17 +29,21 @@ add_library(kiln_compiler_core STATIC
   analysis/axis_analysis.cpp
   analysis/index_arithmetic.cpp
   analysis/shared_allocation.cpp
+  analysis/skippable_work.cpp
   analysis/slice.cpp
   dialect/dialect.cpp
   dialect/expr.cpp
   import/casts.cpp
   import/elementwise.cpp
   import/import.cpp
+  import/launch_facts.cpp
   lowering/communication.cpp
   lowering/conversions.cpp
   lowering/distribute.cpp
   lowering/dot.cpp
   lowering/effects.cpp
+  lowering/float_division.cpp
+  lowering/integers.cpp
   lowering/lower_maths.cpp
   lowering/memory.cpp
   lowering/movement.cpp
@@ -48,6 +52,7 @@ add_library(kiln_compiler_core STATIC
   lowering/shared_matrix.cpp
   lowering/short_forms.cpp
   lowering/thread_values.cpp
+  lowering/vector_access.cpp
   passes/assign_layouts.cpp
   passes/cluster_loads.cpp
   passes/fuse_multiply_add.cpp
@@ -57,9 +62,11 @@ add_library(kiln_compiler_core STATIC
   passes/plan_dots.cpp
   passes/print_axes.cpp
   passes/producer.cpp
+  passes/relax_precision.cpp
   passes/teams.cpp
   passes/thread_copies.cpp
   pipeline.cpp
+  report.cpp
   targets/code_generation.cpp
   targets/cpu_target.cpp
   targets/cuda_target.cpp

@@ -12,19 +12,27 @@
 
 namespace kiln {
 
+/// What the launch has tested. The analyses in dsl/launch/ say which values each is about.
+struct Assumptions {
+  bool aligned_pointers;
+  bool aligned_strides;
+  bool narrow;
+  bool regular;
+};
+
 struct CompileRequest {
   enum class Output : std::uint8_t {
     mlir,      ///< The kiln dialect with layouts and barriers.
     llvm,      ///< Optimised LLVM IR.
     assembly,  ///< PTX, or the host's assembly.
+    report,    ///< What became of each access, division and maths function.
     code,      ///< What a device loads: PTX, or an object file for the host.
   };
 
   const Trace* trace;
   /// "sm_90" and the like, or LLVM's name for a host processor.
   std::string target;
-  /// The pointers that are 16-byte aligned and the indices that are multiples of 16.
-  ParameterSet multiples_of_16;
+  Assumptions assumptions;
   int num_warps;
   bool fuse_multiply_add;
   bool line_info;

@@ -5,6 +5,7 @@
 #include "compiler/import/import.h"
 #include "compiler/lowering/queues.h"
 #include "compiler/passes/passes.h"
+#include "compiler/report.h"
 #include "compiler/targets/code_generation.h"
 #include "compiler/targets/target.h"
 #include "llvm/IR/LLVMContext.h"
@@ -30,6 +31,7 @@ using dsl::CompileResult;
 void addTilePasses(PassManager& passes, const CompileRequest& request) {
   OpPassManager& kernel = passes.nest<func::FuncOp>();
   kernel.addPass(createCSEPass());
+  kernel.addPass(createKilnRelaxPrecision());
   if (request.fuse_multiply_add) kernel.addPass(createKilnFuseMultiplyAdd());
   kernel.addPass(createKilnClusterLoads());
   kernel.addPass(createKilnPlanDots());
@@ -78,6 +80,11 @@ void run(ModuleOp module, const CompileRequest& request, CompileResult& result) 
     llvm::raw_string_ostream out(result.output);
     module.print(out, OpPrintingFlags().enableDebugInfo(request.line_info));
     out << '\n';
+    return;
+  }
+
+  if (request.output == CompileRequest::Output::report) {
+    result.output = report(*module.getOps<func::FuncOp>().begin(), request.assumptions);
     return;
   }
 

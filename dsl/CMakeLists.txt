@@ -12,6 +12,10 @@ add_library(kiln_dsl OBJECT
   error.cpp
   escapes.cpp
   intrinsics.cpp
+  launch/alignment.cpp
+  launch/hoisting.cpp
+  launch/ranges.cpp
+  launch/value_graph.cpp
   loop.cpp
   memory.cpp
   number.cpp

@@ -57,9 +57,8 @@ Derivative of_extreme(const Node& node, std::span<const Value> x, std::size_t in
 
 std::optional<Derivative> derivative_of(const Node& node, std::span<const Value> operands,
                                         const Value& result, std::size_t index) {
-  const FastMath as_the_node(node.op == Op::divide || info(node.op).rule == TypeRule::real
-                                 ? node.fast
-                                 : Tracer::current(node.location).fast_math);
+  std::optional<FastMath> as_the_node;
+  if (node.fast || node.exact) as_the_node.emplace(node.fast);
   const std::span<const Value> x = operands;
   const bool first = index == 0;
   switch (node.op) {

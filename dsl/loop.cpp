@@ -21,7 +21,7 @@ Value boolean_scalar(const Checker& check, const Value& condition) {
 }
 
 /// Counted without a sign, so that no distance overflows.
-Value count_rounds(const Value& start, const Value& end, const Value& step, Location at) {
+Value count_iterations(const Value& start, const Value& end, const Value& step, Location at) {
   const auto apply = [&](Op op, const Operand& a, const Operand& b) {
     return detail::elementwise(op, {a, b}, at);
   };
@@ -73,7 +73,7 @@ Range::Range(const Operand& start, const Operand& end, const Operand& step, Loop
   start_ = check.index(start, "start");
   step_ = check.index(step, "step");
   if (step.is_literal && step.literal.to_double() == 0) check.fail("the step is 0");
-  count_ = count_rounds(start_, check.index(end, "end"), step_, at);
+  count_ = count_iterations(start_, check.index(end, "end"), step_, at);
 }
 
 Range::~Range() noexcept(false) {

@@ -5,15 +5,31 @@
 #include <cmath>
 #include <iterator>
 
+#include <algorithm>
+
 #include "dsl/format.h"
 
 namespace kiln {
 namespace {
 
+/// Without such a store nothing is approximated unasked, so forbidding that means nothing.
+bool stores_narrow_floats(const Trace& trace, const Region& region) {
+  return std::ranges::any_of(region.nodes, [&](const Node& node) {
+    if (node.op != Op::store) {
+      return std::ranges::any_of(
+          node.regions, [&](const Region& nested) { return stores_narrow_floats(trace, nested); });
+    }
+    const DType dtype = trace.types[node.operands[0]].dtype;
+    return dtype.is_float() && dtype.size() <= 2;
+  });
+}
+
 class Printer {
  public:
   Printer(const Trace& trace, bool with_locations)
-      : trace_(trace), with_locations_(with_locations) {}
+      : trace_(trace),
+        with_locations_(with_locations),
+        shows_exact_(stores_narrow_floats(trace, trace.body)) {}
 
   std::string print() && {
     write("kernel {}(", trace_.name);
@@ -78,9 +94,10 @@ class Printer {
       write("{:{}}", "", 2 * depth);
       print_declarations(node.results);
       write("{}{}{}", node.results.empty() ? "" : " = ",
-            node.fast       ? "fast "
-            : node.disjoint ? "disjoint "
-                            : "",
+            node.fast                    ? "fast "
+            : node.exact && shows_exact_ ? "exact "
+            : node.disjoint              ? "disjoint "
+                                         : "",
             info(node.op).name);
       if (!node.operands.empty()) write(" %{}", fmt::join(node.operands, ", %"));
       print_immediate(node);
@@ -98,6 +115,7 @@ class Printer {
 
   const Trace& trace_;
   bool with_locations_;
+  bool shows_exact_;
   std::string text_;
 };
 

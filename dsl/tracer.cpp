@@ -14,7 +14,7 @@ std::atomic<std::uint32_t> next_serial = 1;
 /// Stops a C++ loop that never ends before it has used up the memory.
 constexpr std::size_t max_trace_nodes = 200'000;
 
-bool has_cheaper_form(Op op, DType dtype) {
+bool has_approximation(Op op, DType dtype) {
   return dtype == f32 && (op == Op::divide || info(op).rule == TypeRule::real);
 }
 
@@ -173,7 +173,8 @@ Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& resu
   Node& node = scope().region.nodes.back();
   node.results = {value.id_};
   node.immediate = immediate;
-  node.fast = fast_math && has_cheaper_form(op, result.dtype);
+  if (fast_math && has_approximation(op, result.dtype))
+    (*fast_math ? node.fast : node.exact) = true;
   return value;
 }
 

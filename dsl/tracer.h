@@ -183,7 +183,7 @@ class Tracer {
   }
 
   /// See `FastMath`.
-  bool fast_math = false;
+  std::optional<bool> fast_math;
   /// Inside a formula: the dtype that its floats are computed in, and the one that they would have
   /// in memory if it were not fused.
   struct Floats {

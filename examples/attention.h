@@ -21,7 +21,6 @@ inline Value power_of_2(const Value& x) {
 KILN_KERNEL(causal_attention, Ptr queries, Ptr keys, Ptr values, Ptr out, Index heads, Index length,
             Index head_stride, Scalar scale, int HEAD_SIZE, int BLOCK_M, int BLOCK_N) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
-  const FastMath fast(out.dtype().bits() == 16);
   const Value head = program_id(1);
   // The longest rows start first.
   const Value first = (num_programs(0) - 1 - program_id(0)) * BLOCK_M;

@@ -11,10 +11,6 @@ using namespace kiln;
 /// The dtype to compute in: f32, or f64 for f64.
 inline DType working_dtype(const Ptr& x) { return x.dtype() == f64 ? f64 : f32; }
 
-/// Whether what is stored through `y` needs no more than the fast approximations of maths
-/// functions.
-inline bool is_16_bit(const Ptr& y) { return y.dtype().bits() == 16; }
-
 KILN_KERNEL(block_relu, Ptr x, Ptr y, Index n, int BLOCK_SIZE) {
   auto offsets = program_id(0) * BLOCK_SIZE + arange(0, BLOCK_SIZE);
   auto mask = offsets < n;
@@ -37,21 +33,18 @@ KILN_KERNEL(block_leaky_relu_, Ptr x, Index n, Scalar negative_slope, int BLOCK_
 }
 
 KILN_KERNEL(block_sigmoid, Ptr x, Ptr y, Index n, int BLOCK_SIZE) {
-  const FastMath fast(is_16_bit(y));
   auto offsets = program_id(0) * BLOCK_SIZE + arange(0, BLOCK_SIZE);
   auto mask = offsets < n;
   store(y + offsets, sigmoid(load(x + offsets, mask)), mask);
 }
 
 KILN_KERNEL(block_exp, Ptr x, Ptr y, Index n, int BLOCK_SIZE) {
-  const FastMath fast(is_16_bit(y));
   auto offsets = program_id(0) * BLOCK_SIZE + arange(0, BLOCK_SIZE);
   auto mask = offsets < n;
   store(y + offsets, exp(load(x + offsets, mask)), mask);
 }
 
 KILN_KERNEL(block_silu_mul, Ptr gate, Ptr up, Ptr y, Index n, int BLOCK_SIZE) {
-  const FastMath fast(is_16_bit(y));
   auto offsets = program_id(0) * BLOCK_SIZE + arange(0, BLOCK_SIZE);
   auto mask = offsets < n;
   auto g = cast(load(gate + offsets, mask), working_dtype(gate));
@@ -61,7 +54,6 @@ KILN_KERNEL(block_silu_mul, Ptr gate, Ptr up, Ptr y, Index n, int BLOCK_SIZE) {
 
 KILN_KERNEL(block_silu_mul_backward, Ptr grad, Ptr gate, Ptr up, Ptr grad_gate, Ptr grad_up,
             Index n, int BLOCK_SIZE) {
-  const FastMath fast(is_16_bit(grad_gate));
   auto offsets = program_id(0) * BLOCK_SIZE + arange(0, BLOCK_SIZE);
   auto mask = offsets < n;
   auto dy = load(grad + offsets, mask);
@@ -75,9 +67,6 @@ KILN_KERNEL(block_silu_mul_backward, Ptr grad, Ptr gate, Ptr up, Ptr grad_gate, 
 
 // One program a row, with `gate` and `up` side by side in it. BLOCK_SIZE is at least `width`.
 KILN_KERNEL(block_silu_mul_rows, Ptr x, Ptr y, Index width, int BLOCK_SIZE) {
-  const FastMath fast(is_16_bit(y));
-  // Up to 4096 columns take 512 threads, and only with so few registers do four programs fit.
-  if (x.dtype() != f64 && BLOCK_SIZE <= 4096) limit_registers(32);
   auto row = program_id(0);
   auto columns = arange(0, BLOCK_SIZE);
   auto mask = columns < width;

@@ -45,6 +45,7 @@ add_library(kiln_runtime OBJECT
   formula/tracing.cpp
   formula/walk.cpp
   graph.cpp
+  hoisted_arguments.cpp
   host/cpu_backend.cpp
   host/fibers.cpp
   host/host_backend.cpp
@@ -79,7 +80,9 @@ add_library(kiln_runtime OBJECT
   tuning/autotuned.cpp
   tuning/trials.cpp
   tuning/tuner.cpp
+  uniform_values.cpp
   units.cpp
+  variant_guard.cpp
   user_files.cpp
   variant.cpp)
 file(GLOB kiln_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/kiln/*.h)

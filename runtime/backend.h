@@ -28,7 +28,8 @@ struct Recipe {
 
 struct Launch {
   const Grid& grid;
-  /// One for each of the trace's arguments: an address, an i64 or the bits of an f64.
+  /// One for each of the trace's arguments: an address, an i64 or the bits of an f64. Those
+  /// of dsl/launch/hoisting.h follow on the way to compiled code.
   std::span<const std::uint64_t> words;
   /// One for each parameter.
   std::span<const Argument> arguments;

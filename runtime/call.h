@@ -28,14 +28,6 @@ class Call {
   std::span<const std::int64_t> bindings() const { return {bindings_.data(), arguments_.size()}; }
   std::span<const std::uint64_t> words() const { return {words_.data(), num_words_}; }
 
-  Alignment alignment(std::span<const int> strides) const {
-    if (address_bits_ % 16 != 0) return Alignment::none;
-    for (const int position : strides) {
-      if (arguments_[position].number.encode(i64) % 16 != 0) return Alignment::pointers;
-    }
-    return Alignment::full;
-  }
-
   /// The stream's device; or else the first GPU, or the first device, among the arguments.
   Device device(const std::optional<Stream>& stream) const {
     const bool on_arguments = leader_ != nullptr && (!stream || leader_->device().is_gpu());
@@ -100,9 +92,7 @@ class Call {
 
   Binding read(const Tensor* tensor) {
     if (tensor == nullptr) return Binding::absent();
-    const auto address = reinterpret_cast<std::uintptr_t>(tensor->data());
-    words_[num_words_++] = address;
-    address_bits_ |= address;
+    words_[num_words_++] = reinterpret_cast<std::uintptr_t>(tensor->data());
     if (leader_ == nullptr || (tensor->device().is_gpu() && !leader_->device().is_gpu()))
       leader_ = tensor;
     return tensor->dtype();
@@ -130,7 +120,6 @@ class Call {
   std::array<std::int64_t, max_parameters> bindings_;
   std::array<std::uint64_t, max_parameters> words_;
   std::size_t num_words_ = 0;
-  std::uintptr_t address_bits_ = 0;
   /// The argument that decides the device if no stream does.
   const Tensor* leader_ = nullptr;
 };

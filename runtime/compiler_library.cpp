@@ -38,14 +38,9 @@ const CompilerInterface& open_compiler() {
   return interface;
 }
 
-ParameterSet multiples_of_16(const Recipe& recipe) {
-  const Alignment alignment = recipe.variant.alignment;
-  ParameterSet known = alignment == Alignment::full ? recipe.trace->strides() : ParameterSet();
-  for (std::size_t i = 0; alignment != Alignment::none && i < recipe.definition.parameters.size();
-       ++i) {
-    if (recipe.definition.parameters[i].kind == Parameter::Kind::pointer) known.set(i);
-  }
-  return known;
+Assumptions assumptions_of(const Variant& variant) {
+  return {variant.alignment != Alignment::none, variant.alignment == Alignment::full,
+          variant.indices != IndexForm::wide, variant.indices == IndexForm::regular};
 }
 
 }  // namespace
@@ -63,7 +58,7 @@ CompileResult run_compiler(const Recipe& recipe, CompileRequest::Output output) 
   const ForkGuard guard;
   const DefaultFloatEnvironment environment;  // LLVM folds maths functions by calling the host's.
   CompileResult result = compiler_library().compile(
-      {recipe.trace.get(), variant.target, multiples_of_16(recipe), variant.num_warps.value_or(0),
+      {recipe.trace.get(), variant.target, assumptions_of(variant), variant.num_warps.value_or(0),
        variant.fuse_multiply_add, variant.line_info, output});
   if (result.error.empty()) return result;
   if (result.blame == CompileResult::Blame::kernel)

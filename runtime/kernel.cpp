@@ -36,14 +36,10 @@ void check_bindings(const KernelDefinition& definition, std::span<const Binding>
 
 Specialization::Specialization(Trace traced)
     : trace(std::make_shared<const Trace>(std::move(traced))),
+      guard(*trace),
       written(trace->written()),
       described(trace->described()),
-      default_num_warps(choose_num_warps(*trace)) {
-  const ParameterSet found = trace->strides();
-  for (const Trace::Argument& argument : trace->arguments) {
-    if (found[argument.position]) strides.push_back(argument.position);
-  }
-}
+      default_num_warps(choose_num_warps(*trace)) {}
 
 Specialization& Kernel::State::specialize(std::span<const std::int64_t> bindings) {
   const IntegersView key{bindings};
@@ -71,11 +67,23 @@ Recipe Kernel::State::recipe(Variant variant, Location at) {
   }
   variant.num_warps = num_warps;
   variant.target = canonical_target(variant.target);
-  if (variant.alignment == Alignment::pointers && specialization.strides.empty()) {
-    variant.alignment = Alignment::full;
-  }
+  const auto [alignment, indices] = specialization.guard.canonical(
+      {variant.alignment, variant.indices.value_or(IndexForm::regular)});
+  variant.alignment = alignment;
+  variant.indices = indices;
   return {definition, specialization.trace, std::move(variant),
           num_warps == specialization.default_num_warps};
+}
+
+std::vector<Recipe> Kernel::State::recipes(Variant variant, Location at) {
+  if (variant.indices) return {recipe(variant, at)};
+  std::vector<Recipe> all;
+  for (const IndexForm form : {IndexForm::regular, IndexForm::narrow, IndexForm::wide}) {
+    variant.indices = form;
+    Recipe next = recipe(variant, at);
+    if (next.variant.indices == form) all.push_back(std::move(next));
+  }
+  return all;
 }
 
 void Kernel::State::check(const Config& config, Location at) const {
@@ -135,13 +143,14 @@ std::string Kernel::emit(const Variant& variant, Stage stage) const {
     case Stage::trace: return recipe.trace->to_string(variant.line_info);
     case Stage::mlir: return run_compiler(recipe, Output::mlir).output;
     case Stage::llvm: return run_compiler(recipe, Output::llvm).output;
+    case Stage::report: return run_compiler(recipe, Output::report).output;
     default: return run_compiler(recipe, Output::assembly).output;
   }
 }
 
 void Kernel::compile(const Variant& variant) const {
-  const Recipe recipe = state().recipe(variant, definition().location);
-  with_code(describe(recipe), &recipe, [](Entry&) { return false; });
+  for (const Recipe& recipe : state().recipes(variant, definition().location))
+    with_code(describe(recipe), &recipe, [](Entry&) { return false; });
 }
 
 void Kernel::add_preset(const Config& config) const {

@@ -1,5 +1,5 @@
 // A kernel's memory cache, in two levels: dtypes and constants give a trace, and the trace says
-// which arguments are strides; those, the device and the options then give the code.
+// what to test in the other arguments; that, the device and the options then give the code.
 #pragma once
 
 #include <kiln/kernel.h>
@@ -9,6 +9,7 @@
 #include "runtime/call.h"
 #include "runtime/once_map.h"
 #include "runtime/process.h"
+#include "runtime/variant_guard.h"
 
 namespace kiln {
 
@@ -18,7 +19,7 @@ class Formula;
 struct ExecutableKey {
   Device device;
   int num_warps;
-  Alignment alignment;
+  VariantGuard::Choice choice;
   bool fuse_multiply_add;
   bool line_info;
 
@@ -29,8 +30,7 @@ struct Specialization {
   explicit Specialization(Trace traced);
 
   std::shared_ptr<const Trace> trace;
-  /// Positions in the parameter list.
-  std::vector<int> strides;
+  VariantGuard guard;
   ParameterSet written;
   Trace::Described described;
   int default_num_warps;
@@ -47,6 +47,8 @@ class Kernel::State {
 
   /// Checks the variant, and fills in what it leaves open.
   Recipe recipe(Variant variant, Location at);
+  /// The same for each index form that the variant leaves open.
+  std::vector<Recipe> recipes(Variant variant, Location at);
 
   /// The code for a launch, which is loaded or compiled if this is the first such.
   const std::shared_ptr<const Executable>& executable(const Call& call, Device device,
@@ -62,6 +64,8 @@ class Kernel::State {
   std::vector<Config> presets;
 
  private:
+  std::shared_ptr<const Executable> load(const Variant& variant, Device device, Location at);
+
   OnceMap<std::vector<std::int64_t>, std::unique_ptr<Specialization>, 64> specializations_;
 };
 

@@ -12,18 +12,21 @@ add_executable(kiln-tests
   compiler/dot_ptx_test.cpp
   compiler/layout_test.cpp
   compiler/ptx_test.cpp
+  compiler/random_indexing_test.cpp
   compiler/random_program.cpp
   compiler/random_program_test.cpp
   compiler/random_tiles.cpp
   dsl/autodiff_test.cpp
   dsl/cpp_state_test.cpp
   dsl/descriptor_test.cpp
+  dsl/division_test.cpp
   dsl/dot_test.cpp
   dsl/effects_test.cpp
   dsl/flags_test.cpp
   dsl/loop_test.cpp
   dsl/maths_test.cpp
   dsl/number_test.cpp
+  dsl/precision_test.cpp
   dsl/promotion_test.cpp
   dsl/semantics_test.cpp
   dsl/tiles_test.cpp
@@ -40,6 +43,7 @@ add_executable(kiln-tests
   runtime/errors_test.cpp
   runtime/formula/call_test.cpp
   runtime/formula/strides_test.cpp
+  runtime/index_forms_test.cpp
   runtime/interop_test.cpp
   runtime/launch_test.cpp
   runtime/memory_test.cpp

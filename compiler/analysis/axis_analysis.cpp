@@ -47,6 +47,15 @@ int64_t runBetweenMultiples(const Axis& counting, const Axis& bound, unsigned wi
   return min({counting.alignedRun(width), bound.constancy, bound.divisibilityEvery(1)});
 }
 
+/// Adds what a `kiln.narrow` attribute, which may be null, and `activeBits` say of each other.
+void applyRange(AxisInfo& info, Attribute narrow) {
+  if (const auto isNatural = dyn_cast_if_present<BoolAttr>(narrow)) {
+    info.isNarrow = true;
+    if (isNatural.getValue()) info.activeBits = min(info.activeBits.value_or(31), 31U);
+  }
+  info.isNarrow = info.isNarrow || info.activeBits.value_or(32) < 32;
+}
+
 /// The rules of one operation. Each starts from what any elementwise operation keeps: it gives
 /// equal results wherever all of its operands are equal.
 class Rules {
@@ -73,6 +82,7 @@ class Rules {
         .Case<arith::DivSIOp, arith::DivUIOp>([&](auto) { divide(a(), b()); })
         .Case<arith::ShRSIOp, arith::ShRUIOp>([&](auto) { withPowerOfTwo(&Rules::divide); })
         .Case<arith::RemSIOp, arith::RemUIOp>([&](auto) { remainder(a(), b()); })
+        .Case([&](DivideOp op) { divideOrRemainder(op.getIsRemainder()); })
         .Case([&](arith::CmpIOp op) { compare(op.getPredicate()); })
         .Case([&](arith::SelectOp) { select(); })
         .Case<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>([&](auto) { resize(); })
@@ -80,6 +90,7 @@ class Rules {
     if (result_.activeBits && *result_.activeBits >= widthOf(op_->getResult(0))) {
       result_.activeBits.reset();
     }
+    applyRange(result_, op_->getDiscardableAttr(kNarrowAttr));
     return std::move(result_);
   }
 
@@ -98,23 +109,30 @@ class Rules {
     }
   }
 
+  void keepElements() {
+    result_.constant = a().constant;
+    result_.activeBits = a().activeBits;
+    result_.isNarrow = a().isNarrow;
+  }
+
   void constant(arith::ConstantOp op) {
     const auto integer = dyn_cast<IntegerAttr>(op.getValue());
     if (!integer) return;
     result_.constant = integer.getValue().getSExtValue();
     result_.activeBits = integer.getValue().getActiveBits();
+    result_.isNarrow = llvm::isInt<32>(*result_.constant);
     result_.axes[0].divisibility = divisibilityOf(*result_.constant);
   }
 
   void arange(int64_t start) {
     const int64_t length = shapeOf(type_)[0];
     result_.axes[0] = {length, divisibilityOf(start), 1};
+    result_.isNarrow = llvm::isInt<32>(start) && llvm::isInt<32>(start + length - 1);
     if (start >= 0) result_.activeBits = llvm::bit_width(static_cast<uint64_t>(start) + length - 1);
   }
 
   void broadcast() {
-    result_.constant = a().constant;
-    result_.activeBits = a().activeBits;
+    keepElements();
     const ArrayRef<int64_t> source = shapeOf(op_->getOperand(0).getType());
     for (auto [dim, axis] : axes()) {
       const bool repeats = source.empty() || source[dim] == 1;
@@ -131,8 +149,7 @@ class Rules {
   }
 
   void reshape() {
-    result_.constant = a().constant;
-    result_.activeBits = a().activeBits;
+    keepElements();
     const ArrayRef<int64_t> source = shapeOf(op_->getOperand(0).getType());
     const ArrayRef<int64_t> shape = shapeOf(type_);
     for (auto [dim, axis] : axes()) {
@@ -151,8 +168,7 @@ class Rules {
   }
 
   void permute(ArrayRef<int64_t> dims) {
-    result_.constant = a().constant;
-    result_.activeBits = a().activeBits;
+    keepElements();
     for (auto [dim, axis] : axes()) axis = a().axes[dims[dim]];
   }
 
@@ -222,6 +238,12 @@ class Rules {
     }
   }
 
+  /// The same rules hold for a divisor of 0, except that the remainder is then the whole dividend.
+  void divideOrRemainder(bool isRemainder) {
+    isRemainder ? remainder(a(), b()) : divide(a(), b());
+    if (result_.activeBits) result_.activeBits = a().activeBits;
+  }
+
   void compare(arith::CmpIPredicate predicate) {
     // `x < bound` and `x >= bound` change between bound - 1 and bound, and so not inside a group
     // that lies between two multiples. `x <= bound` changes one later, inside it.
@@ -255,6 +277,7 @@ class Rules {
     }
     result_.activeBits = a().activeBits;
     if (!result_.activeBits && isa<arith::ExtUIOp>(op_)) result_.activeBits = operandWidth();
+    result_.isNarrow = isa<arith::ExtSIOp>(op_) && operandWidth() <= 32;
   }
 
   void castPointer() {
@@ -302,6 +325,7 @@ class Propagation : public dataflow::SparseForwardDataFlowAnalysis<AxisLattice> 
       const auto known =
           kernel.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), kDivisibilityAttr);
       info.axes[0].divisibility = known ? known.getInt() : stepOf(value.getType());
+      applyRange(info, kernel.getArgAttr(argument.getArgNumber(), kNarrowAttr));
     }
     propagateIfChanged(lattice, lattice->join(info));
   }
@@ -318,6 +342,7 @@ AxisInfo AxisInfo::join(const AxisInfo& a, const AxisInfo& b) {
   }
   if (a.constant == b.constant) joined.constant = a.constant;
   if (a.activeBits && b.activeBits) joined.activeBits = std::max(a.activeBits, b.activeBits);
+  joined.isNarrow = a.isNarrow && b.isNarrow;
   return joined;
 }
 

@@ -49,6 +49,8 @@ struct AxisInfo {
   std::optional<int64_t> constant = std::nullopt;
   /// Every element is from 0 to 2^activeBits - 1, and below the sign bit.
   std::optional<unsigned> activeBits = std::nullopt;
+  /// Every element fits in an i32.
+  bool isNarrow = false;
 
   static AxisInfo join(const AxisInfo& a, const AxisInfo& b);
   void print(raw_ostream& out) const;

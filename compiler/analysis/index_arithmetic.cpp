@@ -11,6 +11,9 @@ constexpr unsigned kMaxDepth = 12 * kStep;
 
 bool isCheap(Operation* op) {
   using namespace arith;
+  // A division by a constant, or with a `Multiplier`, is a multiplication.
+  if (auto division = dyn_cast<DivideOp>(op)) return division.getFactor() != nullptr;
+  if (isa<DivSIOp, DivUIOp, RemSIOp, RemUIOp>(op)) return true;
   return isa<ArangeOp, BroadcastOp, ReshapeOp, PermuteOp, MultipleOfOp, BlockOp, AddPointerOp,
              PointerCastOp, AddIOp, SubIOp, MulIOp, ShLIOp, ShRSIOp, ShRUIOp, AndIOp, OrIOp, XOrIOp,
              CmpIOp, ExtSIOp, ExtUIOp, TruncIOp>(op);

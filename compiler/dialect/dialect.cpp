@@ -4,6 +4,7 @@
 
 #include "compiler/dialect/dialect.cpp.inc"
 #include "llvm/ADT/TypeSwitch.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -170,6 +171,13 @@ const LinearLayout& layoutOf(Type tile) {
 
 unsigned numRegistersOf(Type type) {
   return isa<RankedTensorType>(type) ? layoutOf(type).numRegisters() : 1;
+}
+
+bool isFast(Operation* op) {
+  if (auto sigmoid = dyn_cast<SigmoidOp>(op)) return sigmoid.getFast();
+  auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
+  return flags &&
+         bitEnumContainsAll(flags.getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn);
 }
 
 Value withoutBroadcasts(Value value) {

@@ -19,6 +19,8 @@ inline constexpr StringLiteral kTargetAttr = "kiln.target";
 inline constexpr StringLiteral kNumWarpsAttr = "kiln.num_warps";
 inline constexpr StringLiteral kMaxRegistersAttr = "kiln.max_registers";
 inline constexpr StringLiteral kDivisibilityAttr = "kiln.divisibility";
+inline constexpr StringLiteral kNarrowAttr = "kiln.narrow";
+inline constexpr StringLiteral kExactAttr = "kiln.exact";
 inline constexpr StringLiteral kNumStagesAttr = "kiln.num_stages";
 inline constexpr StringLiteral kIndependentAttr = "kiln.independent";
 /// The module has it if two teams, each of `kiln.num_warps`, run the kernel's loop.
@@ -69,6 +71,9 @@ unsigned numRegistersOf(Type type);
 FlatLayout flatLayoutOf(Type type, Operation* op);
 /// For a broadcast, reshape or permute of a tile: from the result's index to the source's.
 std::optional<BitMap> sourceBitsOf(Operation* op);
+
+/// Whether a float operation is to use its fast approximation.
+bool isFast(Operation* op);
 
 Value withoutBroadcasts(Value value);
 /// Whether all bits of a scalar or a tile are 0.

@@ -17,7 +17,9 @@ def Kiln_Dialect : Dialect {
 
     The module carries `kiln.target`, `kiln.num_warps` and perhaps `kiln.max_registers`. An argument
     may carry `kiln.divisibility`: a power of two that divides the integer, or the address. A loop may
-    carry `kiln.num_stages` and `kiln.independent`.
+    carry `kiln.num_stages` and `kiln.independent`. An argument or an integer operation may carry
+    `kiln.narrow`: its value fits in an i32, and is not negative if the attribute is true. A float
+    operation may carry `kiln.exact`, which forbids its fast approximation.
   }];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
@@ -44,6 +46,7 @@ class ScalarOrTile<Type element> : AnyTypeOf<[element, StaticShapeTensorOf<[elem
 
 def Kiln_Number : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
 def Kiln_Numbers : ScalarOrTile<Kiln_Number>;
+def Kiln_Integers : ScalarOrTile<AnySignlessInteger>;
 def Kiln_Pointers : ScalarOrTile<Kiln_PointerType>;
 def Kiln_Mask : ScalarOrTile<I1>;
 
@@ -166,6 +169,22 @@ def Kiln_ToIntegerOp : Kiln_CastOp<"to_integer", ScalarOrTile<AnyTypeOf<[F32, F6
                                    ScalarOrTile<AnySignlessInteger>> {
   let summary = "Rounds toward zero and saturates; NaN gives 0";
   let arguments = !con(source, (ins UnitAttr:$isUnsigned));
+}
+
+def Kiln_DivideOp : Kiln_Op<"divide", [
+    Pure, Elementwise, SameVariadicOperandSize, AllTypesMatch<["dividend", "divisor", "result"]>,
+    Follows<"result", "factor", "integersLike($_self, 64)">,
+    Follows<"result", "shift", "integersLike($_self, 64)">]> {
+  let summary = "The quotient or the remainder of integers, for any divisor";
+  let description = [{
+    x / 0 is 0 and x % 0 is x. The lowest value divided by -1 wraps. `factor` and `shift` are the
+    `Multiplier` of the divisor's magnitude, if the launch computes it.
+  }];
+  let arguments = (ins Kiln_Integers:$dividend, Kiln_Integers:$divisor,
+                       Optional<Kiln_Integers>:$factor, Optional<Kiln_Integers>:$shift,
+                       UnitAttr:$isUnsigned, UnitAttr:$isRemainder);
+  let results = (outs Kiln_Integers:$result);
+  let assemblyFormat = "$dividend `,` $divisor (`by` $factor^ `,` $shift)? attr-dict `:` type($result)";
 }
 
 def Kiln_SigmoidOp : Kiln_Op<"sigmoid", [Pure, Elementwise, SameOperandsAndResultType]> {

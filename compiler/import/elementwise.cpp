@@ -1,5 +1,5 @@
-// Kiln's arithmetic in `arith` and `math`. Where those leave a result undefined, as for a division
-// by zero or a long shift, a guard gives it Kiln's.
+// Kiln's arithmetic in `arith` and `math`. Where those leave a result undefined, as for a long
+// shift, a guard gives it Kiln's.
 #include "compiler/import/import.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -21,20 +21,16 @@ Expr bySign(bool isSigned, Expr a, Expr b) {
   return isSigned ? a.emitter().make<SignedOp>(a, b) : a.emitter().make<UnsignedOp>(a, b);
 }
 
-/// x / 0 is 0 and x % 0 is x. The lowest value divided by -1 wraps.
-Expr divideIntegers(Op op, Expr a, Expr b, bool isSigned) {
-  const auto divide = [&](Expr divisor) {
-    return op == Op::divide ? bySign<arith::DivSIOp, arith::DivUIOp>(isSigned, a, divisor)
-                            : bySign<arith::RemSIOp, arith::RemUIOp>(isSigned, a, divisor);
-  };
-  const std::optional<APInt> constant = constantOf(b);
-  if (constant && constant->isOne()) return op == Op::divide ? a : a.constant(0);
-  if (constant && !constant->isZero() && !constant->isAllOnes()) return divide(b);
-
-  const Expr special = isSigned ? b + 1 < 2 : equal(b, 0);
-  // With b 0 or -1, the quotient is a * b, and the remainder is what that leaves.
-  const Expr specialResult = op == Op::divide ? a * b : a & ~b;
-  return select(special, specialResult, divide(select(special, 1, b)));
+Expr divideIntegers(Op op, ArrayRef<Expr> x, bool isSigned) {
+  const std::optional<APInt> constant = constantOf(x[1]);
+  if (constant && constant->isOne()) return op == Op::divide ? x[0] : x[0].constant(0);
+  if (constant && !constant->isZero() && !constant->isAllOnes()) {
+    return op == Op::divide ? bySign<arith::DivSIOp, arith::DivUIOp>(isSigned, x[0], x[1])
+                            : bySign<arith::RemSIOp, arith::RemUIOp>(isSigned, x[0], x[1]);
+  }
+  const auto optional = [&](size_t index) { return index < x.size() ? Value(x[index]) : Value(); };
+  return x[0].emitter().make<DivideOp>(x[0], x[1], optional(2), optional(3), !isSigned,
+                                       op == Op::remainder);
 }
 
 /// A count outside 0 to width - 1 shifts everything out.
@@ -69,7 +65,7 @@ Expr compare(Op op, Expr a, Expr b, bool isSigned) {
 Expr onIntegers(Op op, ArrayRef<Expr> x, bool isSigned) {
   switch (op) {
     case Op::divide:
-    case Op::remainder: return divideIntegers(op, x[0], x[1], isSigned);
+    case Op::remainder: return divideIntegers(op, x, isSigned);
     case Op::maximum:
     case Op::fmax: return bySign<arith::MaxSIOp, arith::MaxUIOp>(isSigned, x[0], x[1]);
     case Op::minimum:
@@ -125,8 +121,11 @@ Expr importElementwise(const dsl::Node& node, ArrayRef<Expr> operands, dsl::DTyp
     case Op::negate: return -operands[0];
     case Op::abs: return abs(operands[0]);
     default:
-      return dtype.is_float() ? onFloats(node, operands) : onIntegers(node.op, operands, isSigned);
+      if (!dtype.is_float()) return onIntegers(node.op, operands, isSigned);
   }
+  const Expr result = onFloats(node, operands);
+  if (node.exact) result.getDefiningOp()->setAttr(kExactAttr, result.emitter().getUnitAttr());
+  return result;
 }
 
 }  // namespace mlir::kiln

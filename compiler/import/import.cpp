@@ -1,5 +1,6 @@
 #include "compiler/import/import.h"
 
+#include "compiler/import/launch_facts.h"
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -20,13 +21,15 @@ Type typeOf(Builder& builder, const dsl::ValueType& type) {
 
 class Importer {
  public:
-  Importer(const dsl::Trace& trace, func::FuncOp function)
+  Importer(const dsl::Trace& trace, const LaunchFacts& facts, func::FuncOp function)
       : trace_(trace),
+        facts_(facts),
         emit_(function.getLoc(), function.addEntryBlock()),
         values_(trace.types.size()) {
-    for (const auto [id, argument] : llvm::zip(trace.body.arguments, function.getArguments())) {
-      values_[id] = argument;
-    }
+    for (const auto [id, argument] : llvm::zip(trace.body.arguments, function.getArguments()))
+      values_[id] = facts.annotate(id, emit_(argument));
+    for (const Value argument : function.getArguments().take_back(facts.numHoisted()))
+      hoisted_.push_back(emit_(argument));
   }
 
   void run() {
@@ -47,9 +50,21 @@ class Importer {
         for (const auto [id, result] : llvm::zip(node.results, importNested(node, operands)))
           values_[id] = result;
       } else {
-        values_[node.results[0]] = import(node, operands);
+        values_[node.results[0]] = importResult(node, operands);
       }
     }
+  }
+
+  Value importResult(const dsl::Node& node, SmallVectorImpl<Expr>& operands) {
+    using dsl::Op;
+    const dsl::ValueId id = node.results[0];
+    if (llvm::is_contained({Op::broadcast, Op::reshape, Op::permute}, node.op))
+      return import(node, operands);
+    const Type type = typeOf(emit_, trace_.types[id]);
+    const std::optional<Expr> given = facts_.given(node, type, operands, hoisted_);
+    if (given) return facts_.annotate(id, *given);
+    operands.append(facts_.multiplier(node, type, hoisted_));
+    return facts_.annotate(id, emit_(import(node, operands)));
   }
 
   /// Gives what the region yields. Its last arguments are `arguments`.
@@ -196,7 +211,9 @@ class Importer {
   }
 
   const dsl::Trace& trace_;
+  const LaunchFacts& facts_;
   Emitter emit_;
+  SmallVector<Expr> hoisted_;
   std::vector<Value> values_;
 };
 
@@ -237,15 +254,12 @@ OwningOpRef<ModuleOp> importTrace(MLIRContext& context, const dsl::CompileReques
   for (const dsl::ValueId id : trace.body.arguments) {
     arguments.push_back(typeOf(builder, trace.types[id]));
   }
+  const LaunchFacts facts(trace, request.assumptions);
+  arguments.append(facts.numHoisted(), builder.getI64Type());
   builder.setInsertionPointToEnd(module.getBody());
   auto function = func::FuncOp::create(builder, location, symbolOf(trace),
                                        builder.getFunctionType(arguments, {}));
-  for (const auto [index, argument] : llvm::enumerate(trace.arguments)) {
-    if (request.multiples_of_16[argument.position]) {
-      function.setArgAttr(index, kDivisibilityAttr, builder.getI32IntegerAttr(16));
-    }
-  }
-  Importer(trace, function).run();
+  Importer(trace, facts, function).run();
   return module;
 }
 

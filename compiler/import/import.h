@@ -18,7 +18,8 @@ Type elementTypeOf(Builder& builder, dsl::DType dtype);
 /// Builds Kiln's `cast`.
 Expr importCast(Expr x, dsl::DType from, dsl::DType to);
 
-/// Builds an operation that has a `TypeRule`, on operands of `dtype`.
+/// Builds an operation that has a `TypeRule`, on operands of `dtype`. An integer division may have
+/// two more, its divisor's `Multiplier`.
 Expr importElementwise(const dsl::Node& node, ArrayRef<Expr> operands, dsl::DType dtype);
 
 }  // namespace mlir::kiln

@@ -1,6 +1,8 @@
+#include "compiler/analysis/skippable_work.h"
 #include "compiler/lowering/conversions.h"
 #include "compiler/lowering/dot.h"
 #include "compiler/lowering/effects.h"
+#include "compiler/lowering/float_division.h"
 #include "compiler/lowering/memory.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/lowering/queues.h"
@@ -29,6 +31,7 @@ class Distribution {
         emit_(program.getLoc(), entry),
         thread_(target.enterKernel(emit_)),
         axes_(program),
+        skippable_(program, axes_),
         values_(program, axes_, emit_, target, *thread_),
         memory_(emit_, *thread_, values_, axes_),
         threads_(emit_, *thread_, values_, allocation.totalBytes(), target.abilities().sharedBytes),
@@ -57,7 +60,8 @@ class Distribution {
  private:
   void lower(Block& block) {
     for (Operation& op : block) {
-      if (values_.isLazy(&op) || op.hasTrait<OpTrait::IsTerminator>()) continue;
+      if (values_.isLazy(&op) || skippable_.contains(&op) || op.hasTrait<OpTrait::IsTerminator>())
+        continue;
       if (memory_.needsFinishedLoads(&op)) memory_.finishLoads();
       emit_.setLoc(op.getLoc());
       lower(&op);
@@ -68,8 +72,10 @@ class Distribution {
   void lower(Operation* op) {
     llvm::TypeSwitch<Operation*>(op)
         .Case([&](LoadOp load) { memory_.startLoad(load); })
-        .Case([&](StoreOp store) { memory_.lowerStore(store); })
-        .Case([&](AtomicOp atomic) { set(atomic, lowerAtomic(threads_, target_, atomic)); })
+        .Case([&](StoreOp store) { lowerStore(store); })
+        .Case([&](AtomicOp atomic) {
+          if (!memory_.addInVectors(atomic)) set(atomic, lowerAtomic(threads_, target_, atomic));
+        })
         .Case([&](BarrierOp) { thread_->barrier(); })
         .Case([&](scf::ForOp loop) { lowerLoop(loop); })
         .Case([&](scf::WhileOp loop) { lowerLoop(loop); })
@@ -121,7 +127,8 @@ class Distribution {
         .Case([&](PassTurnOp turn) { queues_.passTurn(turn); })
         .Case([&](TakeOp take) { values_.set(take, 0, queues_.take(take)); })
         .Case([&](ReleaseOp release) { queues_.release(release); })
-        .Default([&](Operation*) { lowerElementwise(op); });
+        .Default(
+            [&](Operation*) { lowerElementwise(op, 0, numRegistersOf(op->getResultTypes()[0])); });
   }
 
   void place(Operation* op) {
@@ -148,15 +155,38 @@ class Distribution {
     values_.setAll(tile, SmallVector<Value>(elements.begin(), elements.end()));
   }
 
-  void lowerElementwise(Operation* op) {
+  void lowerStore(StoreOp store) {
+    const ArrayRef<Operation*> work = skippable_.before(store);
+    if (work.empty()) return memory_.lowerStore(store);
+    memory_.lowerStore(store, [&](unsigned begin, unsigned end) {
+      for (Operation* op : work) {
+        emit_.setLoc(op->getLoc());
+        lowerElementwise(op, begin, end);
+      }
+    });
+  }
+
+  /// Builds the result's registers from `begin` up to `end`.
+  void lowerElementwise(Operation* op, unsigned begin, unsigned end) {
     const Value result = op->getResult(0);
-    if (isa<NarrowOp>(op)) return convertPairs(op, narrow, result);
-    if (isa<arith::ExtFOp>(op) && isNarrowFloat(getElementTypeOrSelf(op->getOperand(0)))) {
-      return convertPairs(op, widen, op->getOperand(0));
+    if (isa<NarrowOp>(op)) return convertPairs(op, narrow, result, begin, end);
+    if (isa<arith::ExtFOp>(op) && isNarrowFloat(getElementTypeOrSelf(op->getOperand(0))))
+      return convertPairs(op, widen, op->getOperand(0), begin, end);
+    SmallVector<unsigned> registers;
+    for (unsigned reg = begin; reg < end; reg += values_.repeats(result)) registers.push_back(reg);
+    if (isa<arith::DivFOp>(op) && !isFast(op)) {
+      const auto operand = [&](unsigned index) {
+        return llvm::map_to_vector(
+            registers, [&](unsigned reg) { return values_.get(op->getOperand(index), reg); });
+      };
+      const SmallVector<Expr> dividends = operand(0);
+      if (const auto quotients = divideByReciprocals(dividends, operand(1))) {
+        for (const auto [reg, quotient] : llvm::zip(registers, *quotients))
+          values_.set(result, reg, quotient);
+        return;
+      }
     }
-    for (unsigned reg = 0; reg < numRegistersOf(result.getType()); reg += values_.repeats(result)) {
-      values_.set(result, reg, values_.compute(op, reg));
-    }
+    for (const unsigned reg : registers) values_.set(result, reg, values_.compute(op, reg));
   }
 
   /// Takes each register of the block's arguments, and gives each of what it yields.
@@ -167,7 +197,7 @@ class Distribution {
     return values_.getAll(block.getTerminator()->getOperands());
   }
 
-  void lowerRound(Block& body, ValueRange arguments) {
+  void lowerIteration(Block& body, ValueRange arguments) {
     threads_.forgetUse();
     scf::YieldOp::create(emit_, lowerNested(body, arguments));
     threads_.forgetUse();
@@ -182,14 +212,17 @@ class Distribution {
         [](OpBuilder&, Location, Value, ValueRange) {}, loop.getUnsignedCmp());
     const OpBuilder::InsertionGuard guard(emit_);
     emit_.setInsertionPointToStart(scalar.getBody());
-    lowerRound(*loop.getBody(), scalar.getBody()->getArguments());
+    lowerIteration(*loop.getBody(), scalar.getBody()->getArguments());
     values_.setAll(loop.getResults(), scalar.getResults());
   }
 
   /// It has the form that `repeatWhile` gives.
   void lowerLoop(scf::WhileOp loop) {
-    const auto round = [&](ValueRange carried) { lowerRound(*loop.getAfterBody(), carried); };
-    values_.setAll(loop.getResults(), emit_.repeatWhile(values_.getAll(loop.getInits()), round));
+    const auto iteration = [&](ValueRange carried) {
+      lowerIteration(*loop.getAfterBody(), carried);
+    };
+    values_.setAll(loop.getResults(),
+                   emit_.repeatWhile(values_.getAll(loop.getInits()), iteration));
   }
 
   void lowerBranch(scf::IfOp branch) {
@@ -220,12 +253,11 @@ class Distribution {
   }
 
   void convertPairs(Operation* op, Pair (*convert)(const Target&, const Pair&, FloatType),
-                    Value narrowSide) {
+                    Value narrowSide, unsigned begin, unsigned end) {
     const auto format = cast<FloatType>(getElementTypeOrSelf(narrowSide));
     const Value source = op->getOperand(0);
-    const unsigned count = numRegistersOf(source.getType());
-    for (unsigned reg = 0; reg < count; reg += 2) {
-      const unsigned next = std::min(reg + 1, count - 1);
+    for (unsigned reg = begin; reg < end; reg += 2) {
+      const unsigned next = std::min(reg + 1, end - 1);
       const Pair pair =
           convert(target_, {values_.get(source, reg), values_.get(source, next)}, format);
       values_.set(op->getResult(0), next, pair[1]);
@@ -240,6 +272,7 @@ class Distribution {
   Emitter emit_;
   std::unique_ptr<Thread> thread_;
   AxisAnalysis axes_;
+  SkippableWork skippable_;
   ThreadValues values_;
   MemoryLowering memory_;
   Communication threads_;

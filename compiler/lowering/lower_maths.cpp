@@ -8,13 +8,6 @@ namespace mlir::kiln {
 
 namespace {
 
-bool isFast(Operation* op) {
-  if (auto sigmoid = dyn_cast<SigmoidOp>(op)) return sigmoid.getFast();
-  auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
-  return flags &&
-         bitEnumContainsAll(flags.getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn);
-}
-
 /// Whether LLVM's own lowering is exact on every target.
 bool isInstruction(Operation* op) {
   using namespace math;

@@ -4,111 +4,6 @@
 
 namespace mlir::kiln {
 
-//===--- Vectors and their predicates ---------------------------------------------------------===//
-
-MemoryLowering::Access MemoryLowering::plan(Value pointers, Value mask) const {
-  const Type type = pointers.getType();
-  Access access{pointers, mask, numRegistersOf(type), pointeeBytes(type)};
-  if (access.numElements == 1) return access;
-
-  access.dim = axes_.fastDim(pointers);
-  const auto possible = static_cast<unsigned>(
-      std::min<int64_t>({layoutOf(type).run(access.dim), kVectorBytes / access.elementBytes,
-                         axes_.axisOf(pointers, access.dim).contiguity}));
-  const unsigned proven = std::min(possible, axes_.vectorWidth(pointers, access.dim));
-  // Half a vector for certain is better than a whole one with luck.
-  access.width = proven * access.elementBytes >= kVectorBytes / 2 ? proven : possible;
-  access.checksAlignment = access.width > proven;
-  return access;
-}
-
-/// Elements of one contiguous run share an address register and differ by a constant.
-Expr MemoryLowering::address(const Access& access, unsigned reg) {
-  if (reg == 0) return values_.get(access.pointers, 0);
-  const LinearLayout& layout = layoutOf(access.pointers.getType());
-  const int64_t contiguity = axes_.axisOf(access.pointers, access.dim).contiguity;
-  unsigned base = reg;
-  int64_t offset = 0;
-  for (const auto [bit, basis] : llvm::enumerate(layout.registers)) {
-    const int64_t step = basis[access.dim];
-    if ((reg >> bit & 1) == 0 || step == 0 || step >= contiguity) continue;
-    base ^= 1U << bit;
-    offset += step;
-  }
-  const Expr start = values_.get(access.pointers, base);
-  if (offset == 0) return start;
-  return values_.advance(start, emit_.constant(emit_.getI64Type(), offset), access.elementBytes);
-}
-
-Value MemoryLowering::laneIsLive(const Access& access, unsigned reg) {
-  return access.mask ? Value(values_.get(access.mask, reg)) : Value();
-}
-
-/// Where one side of a comparison counts up and the other stands still, the result changes at most
-/// once in a vector, so the lane at one end tells whether all or any are true.
-std::optional<unsigned> MemoryLowering::decidingLane(Lanes lanes, arith::CmpIOp compare,
-                                                     const Access& access) const {
-  using enum arith::CmpIPredicate;
-  if (llvm::is_contained({eq, ne}, compare.getPredicate())) return std::nullopt;
-  const unsigned bits = getElementTypeOrSelf(compare.getLhs()).getIntOrFloatBitWidth();
-  const auto countsUpAgainst = [&](Value counting, Value bound) {
-    return axes_.axisOf(counting, access.dim).alignedRun(bits) >= access.width &&
-           axes_.axisOf(bound, access.dim).constancy >= access.width;
-  };
-  const bool leftCounts = countsUpAgainst(compare.getLhs(), compare.getRhs());
-  if (!leftCounts && !countsUpAgainst(compare.getRhs(), compare.getLhs())) return std::nullopt;
-  const bool startsTrue =
-      llvm::is_contained({slt, sle, ult, ule}, compare.getPredicate()) == leftCounts;
-  return startsTrue == (lanes == Lanes::All) ? access.width - 1 : 0;
-}
-
-/// For `Any`, the answer may be true when no lane is live, which only costs time.
-Expr MemoryLowering::areLive(Lanes lanes, Value mask, const Access& access, unsigned first) {
-  if (axes_.axisOf(mask, access.dim).constancy >= access.width) return values_.get(mask, first);
-  // It varies along the vector, so the source has that vector too, in neighbouring registers.
-  if (auto broadcast = mask.getDefiningOp<BroadcastOp>())
-    return areLive(lanes, broadcast.getSource(), access, values_.sourceRegister(broadcast, first));
-  if (auto conjunction = mask.getDefiningOp<arith::AndIOp>();
-      conjunction &&
-      (values_.isLazy(conjunction) || conjunction.getRhs().getDefiningOp<arith::CmpIOp>())) {
-    const Expr left = areLive(lanes, conjunction.getLhs(), access, first);
-    return left & areLive(lanes, conjunction.getRhs(), access, first);
-  }
-  if (auto compare = mask.getDefiningOp<arith::CmpIOp>()) {
-    if (const auto lane = decidingLane(lanes, compare, access))
-      return values_.get(mask, first + *lane);
-  }
-  Expr result = values_.get(mask, first);
-  for (unsigned lane = 1; lane < access.width; ++lane) {
-    const Expr live = values_.get(mask, first + lane);
-    result = lanes == Lanes::All ? result & live : result | live;
-  }
-  return result;
-}
-
-/// The predicate of the vector that starts at register `first`. Updates `access.partial`.
-Value MemoryLowering::isWhole(Access& access, unsigned first, Value vectorAddress) {
-  Value whole = access.mask ? Value(areLive(Lanes::All, access.mask, access, first)) : Value();
-  if (access.checksAlignment) {
-    const Expr number = emit_.make<LLVM::PtrToIntOp>(emit_.getI64Type(), vectorAddress);
-    whole = both(whole, equal(number & (access.vectorBytes() - 1), 0));
-  }
-  const Value any = access.mask ? Value(areLive(Lanes::Any, access.mask, access, first)) : Value();
-  if (any != whole) access.partial = either(access.partial, both(any, ~emit_(whole)));
-  return whole;
-}
-
-/// In these two, a null value means "no such condition".
-Value MemoryLowering::both(Value a, Value b) {
-  if (!a || !b) return a ? a : b;
-  return emit_(a) & emit_(b);
-}
-
-Value MemoryLowering::either(Value a, Value b) {
-  if (!a || !b) return a ? a : b;
-  return emit_(a) | emit_(b);
-}
-
 //===--- Elements and words -------------------------------------------------------------------===//
 
 /// Joins integers, lowest address first, into the words of an access of `bytes`.
@@ -128,7 +23,22 @@ Words MemoryLowering::concatenate(ArrayRef<Value> pieces, unsigned bytes) {
   return words;
 }
 
-Words MemoryLowering::pack(Value tile, const Access& access, unsigned first, unsigned count) {
+/// The same for the rare branch. A pair of halves is one `mov` there, where shifts would be four
+/// instructions to assemble.
+Words MemoryLowering::joinLanes(ArrayRef<Value> pieces, unsigned bytes) {
+  if (bytes < 4 || !pieces[0].getType().isInteger(16)) return concatenate(pieces, bytes);
+  Words words;
+  for (size_t i = 0; i < pieces.size(); i += 2) {
+    Value pair = LLVM::PoisonOp::create(emit_, VectorType::get(2, emit_.getI16Type()));
+    for (const int half : {0, 1})
+      pair = LLVM::InsertElementOp::create(emit_, pair, pieces[i + half],
+                                           emit_.constant(emit_.getI32Type(), half));
+    words.push_back(LLVM::BitcastOp::create(emit_, emit_.getI32Type(), pair));
+  }
+  return words;
+}
+
+Words MemoryLowering::pack(Value tile, const VectorPlan& access, unsigned first, unsigned count) {
   if (!tile) return {};
   SmallVector<Value> pieces;
   for (unsigned reg = first; reg < first + count; ++reg) {
@@ -157,23 +67,24 @@ void MemoryLowering::unpack(const StartedLoad& load) {
 //===--- Loads and stores ---------------------------------------------------------------------===//
 
 void MemoryLowering::startLoad(LoadOp op) {
-  StartedLoad load{op, plan(op.getPointers(), op.getMask()), {}};
-  Access& access = load.access;
-  const auto [wordType, numWords] = wordsOf(emit_, access.vectorBytes());
+  StartedLoad load{op, {op, op.getMask(), values_, axes_}, {}};
+  VectorAccess& access = load.access;
+  const unsigned count = access.isBroadcast ? 1 : access.width;
+  const auto [wordType, numWords] = wordsOf(emit_, count * access.elementBytes);
   // Neighbours that would load the same thing load it once.
   const unsigned repeats = values_.repeats(op);
 
-  for (unsigned first = 0; first < access.numElements; first += access.width) {
-    if (first % repeats != 0) {
-      load.words.append(Words(ArrayRef(load.words).take_back(numWords)));
-      continue;
+  Words words;
+  for (unsigned first = 0; first < access.numElements; first += count) {
+    if (first % std::max(repeats, access.width) == 0) {
+      const Value source = access.address(first);
+      const Value whole = access.isWhole(first, source);
+      Words fallback = pack(op.getOther(), access, first, count);
+      if (whole && fallback.empty()) fallback.assign(numWords, emit_.constant(wordType, 0));
+      words = thread_.load(source, count * access.elementBytes, whole, fallback,
+                           static_cast<dsl::Cache>(op.getCache()));
     }
-    const Value source = address(access, first);
-    const Value whole = isWhole(access, first, source);
-    Words fallback = pack(op.getOther(), access, first, access.width);
-    if (whole && fallback.empty()) fallback.assign(numWords, emit_.constant(wordType, 0));
-    load.words.append(thread_.load(source, access.vectorBytes(), whole, fallback,
-                                   static_cast<dsl::Cache>(op.getCache())));
+    load.words.append(words);
   }
   if (access.numElements == 1) return unpack(load);
   started_.push_back(std::move(load));
@@ -207,7 +118,7 @@ void MemoryLowering::reloadPartial(ArrayRef<StartedLoad*> loads) {
   Value partial;
   SmallVector<Value> loaded;
   for (const StartedLoad* load : loads) {
-    partial = either(partial, load->access.partial);
+    partial = either(emit_, partial, load->access.partial);
     loaded.append(load->words);
   }
   const auto reload = [&] {
@@ -215,17 +126,18 @@ void MemoryLowering::reloadPartial(ArrayRef<StartedLoad*> loads) {
     SmallVector<Value> words;
     for (StartedLoad* load : loads) {
       emit_.setLoc(load->op.getLoc());
-      const Access& access = load->access;
-      for (unsigned first = 0; first < access.numElements; first += access.width) {
+      const VectorAccess& access = load->access;
+      const unsigned count = access.isBroadcast ? 1 : access.width;
+      for (unsigned first = 0; first < access.numElements; first += count) {
         SmallVector<Value> pieces;
-        for (unsigned reg = first; reg < first + access.width; ++reg) {
-          const Value source = address(access, reg);
-          const Value live = laneIsLive(access, reg);
+        for (unsigned reg = first; reg < first + count; ++reg) {
+          const Value source = access.address(reg);
+          const Value live = access.laneIsLive(reg);
           pieces.append(thread_.load(source, access.elementBytes, live,
                                      pack(load->op.getOther(), access, reg, 1),
                                      static_cast<dsl::Cache>(load->op.getCache())));
         }
-        words.append(concatenate(pieces, access.vectorBytes()));
+        words.append(joinLanes(pieces, count * access.elementBytes));
       }
     }
     return words;
@@ -238,47 +150,97 @@ void MemoryLowering::reloadPartial(ArrayRef<StartedLoad*> loads) {
 }
 
 void MemoryLowering::lowerStore(StoreOp op) {
-  Access access = plan(op.getPointers(), op.getMask());
+  const VectorAccess access(op, op.getMask(), values_, axes_);
+  storeRegisters(op, access, 0, access.numElements);
+}
+
+void MemoryLowering::lowerStore(StoreOp op, function_ref<void(unsigned, unsigned)> compute) {
+  const VectorAccess access(op, op.getMask(), values_, axes_);
+  // Smaller groups would leave a thread too few independent instructions.
+  const unsigned group = std::min(std::max(access.width, 8U), access.numElements);
+  for (unsigned begin = 0; begin < access.numElements; begin += group) {
+    Value anyIsLive;
+    for (unsigned first = begin; first < begin + group; first += access.width)
+      anyIsLive = either(emit_, anyIsLive, access.anyIsLive(first));
+    emit_.when(anyIsLive, [&] {
+      const ThreadValues::Scope scope(values_);
+      compute(begin, begin + group);
+      emit_.setLoc(op.getLoc());
+      storeRegisters(op, access, begin, begin + group);
+    });
+  }
+}
+
+void MemoryLowering::storeRegisters(StoreOp op, VectorAccess access, unsigned begin, unsigned end) {
   const auto cache = static_cast<dsl::Cache>(op.getCache());
   const Type type = op.getPointers().getType();
   const unsigned redundant =
       isa<RankedTensorType>(type) ? layoutOf(type).redundantThreadBits() : ~0U;
   const Value isOwner = redundant == 0 ? Value() : values_.hasNoneOf(redundant);
 
-  for (unsigned first = 0; first < access.numElements; first += access.width) {
-    const Value destination = address(access, first);
-    const Value predicate = both(isOwner, isWhole(access, first, destination));
+  for (unsigned first = begin; first < end; first += access.width) {
+    const Value destination = access.address(first);
+    const Value predicate = both(emit_, isOwner, access.isWhole(first, destination));
     thread_.store(destination, access.vectorBytes(), predicate,
                   pack(op.getValue(), access, first, access.width), cache);
   }
   if (!access.partial) return;
-  emit_.when(both(isOwner, access.partial), [&] {
+  emit_.when(both(emit_, isOwner, access.partial), [&] {
     const ThreadValues::Scope scope(values_);
-    for (unsigned reg = 0; reg < access.numElements; ++reg) {
-      const Value destination = address(access, reg);
-      const Value live = laneIsLive(access, reg);
+    for (unsigned reg = begin; reg < end; ++reg) {
+      const Value destination = access.address(reg);
+      const Value live = access.laneIsLive(reg);
       thread_.store(destination, access.elementBytes, live, pack(op.getValue(), access, reg, 1),
                     cache);
     }
   });
 }
 
+bool MemoryLowering::addInVectors(AtomicOp op) {
+  const dsl::AtomicForm form = dsl::AtomicForm::unpack(op.getForm());
+  const Type element = getElementTypeOrSelf(op.getType());
+  VectorAccess access(op, op.getMask(), values_, axes_);
+  if (form.kind != dsl::AtomicForm::Kind::add || !op->use_empty() || access.vectorBytes() < 8 ||
+      !thread_.canAddVectors(element) || layoutOf(op.getType()).redundantThreadBits() != 0)
+    return false;
+
+  SmallVector<Value> areWhole;
+  for (unsigned first = 0; first < access.numElements; first += access.width) {
+    const Value destination = access.address(first);
+    areWhole.push_back(access.isWhole(first, destination));
+    thread_.addVector(form, element, destination, areWhole.back(),
+                      pack(op.getValue(), access, first, access.width));
+  }
+  if (!access.partial) return true;
+  // Unlike a store, an addition must not be made again for the vectors that were whole.
+  emit_.when(access.partial, [&] {
+    const ThreadValues::Scope scope(values_);
+    for (unsigned reg = 0; reg < access.numElements; ++reg) {
+      const Expr bits = values_.get(op.getValue(), reg).bits();
+      const Expr isLeft =
+          emit_(both(emit_, ~emit_(areWhole[reg / access.width]), access.laneIsLive(reg)));
+      thread_.atomic({form, element, false, access.address(reg), bits, bits}, isLeft);
+    }
+  });
+  return true;
+}
+
 void MemoryLowering::lowerCopy(CopyAsyncOp op, Communication& program) {
-  Access access = plan(op.getPointers(), op.getMask());
+  VectorAccess access(op, op.getMask(), values_, axes_);
   const SharedMatrix slot(program, op.getSlot());
   const FlatLayout layout = flatLayoutOf(op.getPointers().getType(), op);
   const auto byElements = [&] {
     const ThreadValues::Scope scope(values_);
     const auto [wordType, numWords] = wordsOf(emit_, access.elementBytes);
     for (unsigned reg = 0; reg < access.numElements; ++reg) {
-      const Value source = address(access, reg);
+      const Value source = access.address(reg);
       if (access.elementBytes >= 4) {
         thread_.copyAsync(slot.offsetOf(layout, reg), source, access.elementBytes,
-                          laneIsLive(access, reg));
+                          access.laneIsLive(reg));
         continue;
       }
       const Words words =
-          thread_.load(source, access.elementBytes, laneIsLive(access, reg),
+          thread_.load(source, access.elementBytes, access.laneIsLive(reg),
                        Words(numWords, emit_.constant(wordType, 0)), dsl::Cache::normal);
       program.write(program.at(slot.offsetOf(layout, reg)), values_.threadId().constant(0),
                     llvm::map_to_vector(words, [&](Value word) { return emit_(word); }));
@@ -288,9 +250,8 @@ void MemoryLowering::lowerCopy(CopyAsyncOp op, Communication& program) {
   const auto byVectors = [&] {
     const ThreadValues::Scope scope(values_);
     for (unsigned first = 0; first < access.numElements; first += access.width) {
-      const Value live =
-          access.mask ? Value(areLive(Lanes::All, access.mask, access, first)) : Value();
-      thread_.copyAsync(slot.offsetOf(layout, first), address(access, first), access.vectorBytes(),
+      const Value live = access.allAreLive(first);
+      thread_.copyAsync(slot.offsetOf(layout, first), access.address(first), access.vectorBytes(),
                         live);
     }
     return SmallVector<Value>();
@@ -302,7 +263,7 @@ void MemoryLowering::lowerCopy(CopyAsyncOp op, Communication& program) {
                               shapeOf(op.getPointers().getType()).size();
     if (access.vectorBytes() < 4 || (access.width > 1 && !isAlongLines)) return void(byElements());
     for (unsigned first = 0; first < access.numElements; first += access.width)
-      isWhole(access, first, address(access, first));
+      access.isWhole(first, access.address(first));
     access.partial ? emit_.choose(access.partial, byElements, byVectors) : byVectors();
   });
 }

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "compiler/lowering/communication.h"
+#include "compiler/lowering/vector_access.h"
 
 namespace mlir::kiln {
 
@@ -27,48 +28,27 @@ class MemoryLowering {
   void finishLoads();
 
   void lowerStore(StoreOp op);
+  /// The same in groups of registers, each in a branch that a thread skips if none of the group's
+  /// lanes is live. `compute` makes the values from one register up to another.
+  void lowerStore(StoreOp op, function_ref<void(unsigned, unsigned)> compute);
+  /// Lowers a float `atomic_add` whose result is not used, if the target has vectors for that.
+  bool addInVectors(AtomicOp op);
   /// A thread that has a partly live vector moves all of its elements one by one.
   void lowerCopy(CopyAsyncOp op, Communication& program);
 
  private:
-  /// How one load or store is cut into vectors.
-  struct Access {
-    Value pointers;
-    Value mask;
-    unsigned numElements;
-    unsigned elementBytes;
-    unsigned dim = 0;    ///< Along which vectors lie.
-    unsigned width = 1;  ///< Elements in a vector.
-    bool checksAlignment = false;
-    /// Whether this thread has a vector that it must access lane by lane. Null if none can be.
-    Value partial = nullptr;
-
-    unsigned vectorBytes() const { return width * elementBytes; }
-  };
-
   struct StartedLoad {
     LoadOp op;
-    Access access;
+    VectorAccess access;
     SmallVector<Value> words;
   };
 
-  enum class Lanes : uint8_t { All, Any };
-
-  Access plan(Value pointers, Value mask) const;
-  Expr address(const Access& access, unsigned reg);
-  Value laneIsLive(const Access& access, unsigned reg);
-  Expr areLive(Lanes lanes, Value mask, const Access& access, unsigned first);
-  std::optional<unsigned> decidingLane(Lanes lanes, arith::CmpIOp compare,
-                                       const Access& access) const;
-  Value isWhole(Access& access, unsigned first, Value vectorAddress);
-
-  Words pack(Value tile, const Access& access, unsigned first, unsigned count);
+  void storeRegisters(StoreOp op, VectorAccess access, unsigned begin, unsigned end);
+  Words pack(Value tile, const VectorPlan& access, unsigned first, unsigned count);
   Words concatenate(ArrayRef<Value> pieces, unsigned bytes);
+  Words joinLanes(ArrayRef<Value> pieces, unsigned bytes);
   void unpack(const StartedLoad& load);
   void reloadPartial(ArrayRef<StartedLoad*> loads);
-
-  Value both(Value a, Value b);
-  Value either(Value a, Value b);
 
   Emitter& emit_;
   Thread& thread_;

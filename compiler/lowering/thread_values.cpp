@@ -1,7 +1,9 @@
 #include "compiler/lowering/thread_values.h"
 
 #include "compiler/lowering/conversions.h"
+#include "compiler/lowering/integers.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 namespace mlir::kiln {
 
@@ -93,19 +95,39 @@ Expr ThreadValues::build(Operation* op, unsigned reg) {
         return operand(0) + operand(1) * sharedLayoutOf(op.getType()).slotBytes();
       })
       .Case([&](arith::BitcastOp) { return operand(0).bitcast(type); })
-      .Case([&](ToIntegerOp op) {
-        return callIntrinsic(emit_, op.getIsUnsigned() ? "fptoui.sat" : "fptosi.sat", type,
-                             operand(0));
-      })
-      .Default([&](Operation*) {
-        // Any other operation means the same on scalars.
-        OperationState state(op->getLoc(), op->getName());
-        for (unsigned i = 0; i < op->getNumOperands(); ++i) state.addOperands(operand(i));
-        state.addTypes(type);
-        Operation* scalar = emit_.OpBuilder::create(state);
-        if (op->getPropertiesStorageSize() != 0) scalar->copyProperties(op->getPropertiesStorage());
-        return emit_(scalar->getResult(0));
-      });
+      .Case([&](ToIntegerOp op) { return toInteger(op, operand(0)); })
+      .Default([&](Operation*) { return elementwise(op, reg); });
+}
+
+/// An operation that means the same on scalars.
+Expr ThreadValues::elementwise(Operation* op, unsigned reg) {
+  if (const std::optional<Expr> counted = countFromNeighbour(op, reg)) return *counted;
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value x) { return get(x, reg); });
+  if (auto division = dyn_cast<DivideOp>(op)) return divideIntegers(division, operands, axes_);
+
+  const Type type = scalarType(op->getResultTypes()[0]);
+  const bool narrows = worksIn32Bits(op, axes_);
+  const bool narrowsResult = narrows && type.isInteger(64);
+  OperationState state(op->getLoc(), op->getName());
+  for (const Expr x : operands) state.addOperands(narrows && x.width() == 64 ? lowHalf(x) : x);
+  state.addTypes(narrowsResult ? emit_.getI32Type() : type);
+  Operation* scalar = emit_.OpBuilder::create(state);
+  if (op->getPropertiesStorageSize() != 0) scalar->copyProperties(op->getPropertiesStorage());
+  const Expr result = emit_(scalar->getResult(0));
+  return narrowsResult ? result.resize(64, !axes_.infoOf(op->getResult(0)).activeBits) : result;
+}
+
+/// A remainder that counts up through a vector takes one division for all of it.
+std::optional<Expr> ThreadValues::countFromNeighbour(Operation* op, unsigned reg) {
+  const Value result = op->getResult(0);
+  if (reg == 0 || !isa<DivideOp, arith::RemSIOp, arith::RemUIOp>(op)) return std::nullopt;
+  const LinearLayout& layout = layoutOf(result.getType());
+  for (unsigned dim = 0; dim < layout.rank(); ++dim) {
+    const unsigned step =
+        reg % std::min<int64_t>(layout.run(dim), axes_.axisOf(result, dim).contiguity);
+    if (step != 0) return get(result, reg - step) + step;
+  }
+  return std::nullopt;
 }
 
 Expr ThreadValues::constant(arith::ConstantOp op) {
@@ -131,6 +153,16 @@ unsigned ThreadValues::sourceRegister(Operation* op, unsigned reg) {
       bases.push_back(source.registerOf(combineBases(map, basis)));
   }
   return combineBases(bases, reg);
+}
+
+Expr ThreadValues::toInteger(ToIntegerOp op, Expr x) {
+  const Type type = scalarType(op.getType());
+  auto rounded = x.getDefiningOp<math::RoundEvenOp>();
+  if (const std::optional<Expr> result =
+          target_.toInteger(rounded ? emit_(rounded.getOperand()) : x, type.getIntOrFloatBitWidth(),
+                            op.getIsUnsigned(), rounded != nullptr))
+    return *result;
+  return callIntrinsic(emit_, op.getIsUnsigned() ? "fptoui.sat" : "fptosi.sat", type, x);
 }
 
 Expr ThreadValues::lookup(LookupOp op, Expr index) {

@@ -47,7 +47,7 @@ class ThreadValues {
   /// The xor of the bases whose bits are set in the thread's id, as an i32.
   Expr ofThread(ArrayRef<unsigned> bases) const { return combineBases(bases, threadId_); }
 
-  /// Forgets, when it ends, what was built while it lived. Open one for each nested region.
+  /// Forgets, when it ends, what was built in its scope. Open one for each nested region.
   class Scope {
    public:
     explicit Scope(ThreadValues& values) : scope_(values.table_) {}
@@ -58,8 +58,11 @@ class ThreadValues {
 
  private:
   Expr build(Operation* op, unsigned reg);
+  Expr elementwise(Operation* op, unsigned reg);
+  std::optional<Expr> countFromNeighbour(Operation* op, unsigned reg);
   Expr constant(arith::ConstantOp op);
   Expr arange(ArangeOp op, unsigned reg);
+  Expr toInteger(ToIntegerOp op, Expr x);
   Expr lookup(LookupOp op, Expr index);
   Expr inlinePtx(InlinePtxOp op, unsigned reg);
   Expr threadCoordinate(const LinearLayout& layout, unsigned dim);

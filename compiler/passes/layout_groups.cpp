@@ -200,7 +200,8 @@ LayoutAttr LayoutGroups::bestFor(ArrayRef<Operation*> accesses, ArrayRef<int64_t
     // With mixed dtypes a run can be several vectors. A load may take a 32-byte sector in two
     // halves, as the cache keeps it; a store that does so is a quarter slower.
     const unsigned bytes = isa<LoadOp>(op) ? kSectorBytes : kVectorBytes;
-    longestRun = std::min<int64_t>(longestRun, bytes / pointeeBytes(pointers.getType()));
+    const int64_t sharers = axes_.axisOf(pointers, fastDim).constancy;
+    longestRun = std::min<int64_t>(longestRun, bytes / pointeeBytes(pointers.getType()) * sharers);
     if (!isa<AtomicOp>(op)) run = std::max<int64_t>(run, axes_.vectorWidth(pointers, fastDim));
     if (isa<CopyAsyncOp>(op)) run = std::max(run, axes_.axisOf(pointers, fastDim).contiguity);
   }

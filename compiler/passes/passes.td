@@ -3,6 +3,10 @@
 
 include "mlir/Pass/PassBase.td"
 
+def KilnRelaxPrecision : Pass<"kiln-relax-precision", "func::FuncOp"> {
+  let summary = "Use fast approximations for values that are only stored in 16 bits or fewer";
+}
+
 def KilnFuseMultiplyAdd : Pass<"kiln-fuse-multiply-add", "func::FuncOp"> {
   let summary = "Turn a product that is only added or subtracted into an fma";
   let description = [{

@@ -118,6 +118,16 @@ class CudaTarget : public Target {
         emit.getF16Type());
   }
 
+  /// `cvt` saturates, and gives 0 for NaN unless one of its types has 64 bits.
+  std::optional<Expr> toInteger(Expr x, unsigned bits, bool isUnsigned,
+                                bool rounds) const override {
+    if (x.width() == 64 || bits == 64) return std::nullopt;
+    return instruction(Twine(rounds ? "cvt.rni." : "cvt.rzi.") + (isUnsigned ? "u" : "s") +
+                           Twine(bits) + ".f32",
+                       x.emitter().getI32Type(), x)
+        .resize(bits);
+  }
+
   std::optional<Expr> inlinePtx(Emitter& emit, StringRef text, Type type,
                                 ArrayRef<Expr> inputs) const override {
     InlinePtx ptx(emit);

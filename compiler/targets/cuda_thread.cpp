@@ -3,6 +3,7 @@
 #include "compiler/targets/dependent_launch.h"
 #include "compiler/targets/inline_ptx.h"
 #include "llvm/ADT/StringExtras.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::kiln {
 namespace {
@@ -34,6 +35,17 @@ std::string atomicName(const Atomic& atomic, unsigned capability) {
   if (kind > Kind::max) return name + ".b" + bits;
   if (isa<FloatType>(atomic.element)) return kind == Kind::add ? name + ".f" + bits : "";
   return name + (kind == Kind::add || atomic.isUnsigned ? ".u" : ".s") + bits;
+}
+
+/// A constant step is written into the operand, which leaves the assembler less to do.
+std::string addressOperand(InlinePtx& ptx, Value address) {
+  auto step = address.getDefiningOp<LLVM::GEPOp>();
+  APInt count;
+  if (!step || step.getDynamicIndices().size() != 1 ||
+      !matchPattern(step.getDynamicIndices()[0], m_ConstantInt(&count)) || !count.isIntN(20))
+    return "[" + ptx.operand(address) + "]";
+  const uint64_t bytes = count.getZExtValue() * step.getElemType().getIntOrFloatBitWidth() / 8;
+  return "[" + ptx.operand(step.getBase()) + "+" + std::to_string(bytes) + "]";
 }
 
 class CudaThread : public Thread {
@@ -117,7 +129,7 @@ class CudaThread : public Thread {
     const std::string guard = ptx.guard(predicate);
     Words words =
         ptx.emitOrdered(guard + "ld.global" + spell(cache, {"", ".cg", ".cs"}) + suffix(bytes) +
-                        " " + list(registers) + ", [" + ptx.operand(address) + "];");
+                        " " + list(registers) + ", " + addressOperand(ptx, address) + ";");
     words[0] = emit_(words[0]).resize(type.getWidth());
     return words;
   }
@@ -128,8 +140,8 @@ class CudaThread : public Thread {
     SmallVector<std::string> registers;
     for (const Value word : words) registers.push_back(ptx.operand(inRegister(word)));
     const std::string guard = ptx.guard(predicate);
-    ptx.emitOrdered(guard + "st.global" + spell(cache, {"", ".cg", ".cs"}) + suffix(bytes) + " [" +
-                    ptx.operand(address) + "], " + list(registers) + ";");
+    ptx.emitOrdered(guard + "st.global" + spell(cache, {"", ".cg", ".cs"}) + suffix(bytes) + " " +
+                    addressOperand(ptx, address) + ", " + list(registers) + ";");
   }
 
   void prefetch(Value address, Value predicate) override {
@@ -152,6 +164,28 @@ class CudaThread : public Thread {
     const std::string guard = ptx.guard(predicate);
     return emit_(ptx.emitOrdered(guard + "atom" + strength(atomic.form) + "." + name + " " +
                                  operands + ";")[0]);
+  }
+
+  bool canAddVectors(Type element) const override {
+    return capability_ >= 90 && (element.isF32() || element.isF16() || element.isBF16());
+  }
+
+  /// `red` gives no result, but cannot acquire.
+  void addVector(const dsl::AtomicForm& form, Type element, Value address, Value predicate,
+                 const Words& words) override {
+    const bool acquires =
+        form.order == dsl::MemoryOrder::acquire || form.order == dsl::MemoryOrder::acq_rel;
+    InlinePtx ptx(emit_);
+    SmallVector<std::string> old;
+    while (acquires && old.size() < words.size()) old.push_back(ptx.result(emit_.getI32Type()));
+    const std::string count = ".v" + std::to_string(words.size());
+    std::string text = (acquires ? "atom" : "red") + strength(form) + ".add";
+    text += element.isF32() ? count + ".f32 "
+                            : ".noftz" + count + (element.isF16() ? ".f16x2 " : ".bf16x2 ");
+    if (acquires) text += list(old) + ", ";
+    text += addressOperand(ptx, address) + ", ";
+    text += list(llvm::map_to_vector(words, [&](Value word) { return ptx.operand(word); }));
+    ptx.emitOrdered(ptx.guard(predicate) + text + ";");
   }
 
   SmallVector<Expr> loadMatrices(Expr offset, unsigned count, bool transposed) override {

@@ -13,11 +13,21 @@ constexpr size_t kMaxPrefetches = 6;
 /// costs time when the lines are in the cache already.
 constexpr unsigned kPrefetchBytes = 32 << 10;
 
+/// More than a GPU runs at once, several times over.
+constexpr unsigned kLastPrograms = 8192;
+
+Expr read(Emitter& emit, StringRef name) {
+  return callIntrinsic(emit, "nvvm.read.ptx.sreg." + name, emit.getI32Type());
+}
+
+/// A program that ends has let the next kernel start too, so the others need not say it.
+Expr isAmongLastPrograms(Emitter& emit) {
+  return read(emit, "nctaid.x") - read(emit, "ctaid.x") < kLastPrograms;
+}
+
 /// Whether the loads of the programs up to this one are within `kPrefetchBytes`.
 Expr isAmongFirstPrograms(Emitter& emit, ArrayRef<WideLoad> loads) {
-  const auto read = [&](StringRef name) {
-    return callIntrinsic(emit, "nvvm.read.ptx.sreg." + name, emit.getI32Type());
-  };
+  const auto read = [&](StringRef name) { return kiln::read(emit, name); };
   unsigned bytes = numWarpsOf(emit.getBlock()->getParentOp()) * kWarpSize;
   bytes *= llvm::sum_of(llvm::map_range(loads, std::mem_fn(&WideLoad::bytes)));
   // In 256ths, so that programs larger than the allowance have a share of it.
@@ -67,9 +77,10 @@ void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
   }
   InlinePtx(emit).emitOrdered("griddepcontrol.wait;");
   if (!triggers) return;
-  const Expr bytes = callIntrinsic(emit, "nvvm.read.ptx.sreg.dynamic_smem_size", emit.getI32Type());
+  const Expr bytes = read(emit, "dynamic_smem_size");
   InlinePtx trigger(emit);
-  trigger.emitOrdered(trigger.guard(equal(bytes & 1, 0)) + "griddepcontrol.launch_dependents;");
+  trigger.emitOrdered(trigger.guard(equal(bytes & 1, 0) & isAmongLastPrograms(emit)) +
+                      "griddepcontrol.launch_dependents;");
 }
 
 }  // namespace mlir::kiln

@@ -96,6 +96,10 @@ class Thread {
   /// Gives the old bits, or 0 where `predicate` is false. It is nothing if the target has no such
   /// instruction; every target has `cas`, `load` and `store`. What a `store` gives is 0.
   virtual std::optional<Expr> atomic(const Atomic& atomic, Expr predicate) = 0;
+  /// Adds 8 or 16 bytes of such floats to memory, each of them atomically.
+  virtual bool canAddVectors(Type /*element*/) const { return false; }
+  virtual void addVector(const dsl::AtomicForm&, Type /*element*/, Value /*address*/,
+                         Value /*predicate*/, const Words&) {}
 
   // For `Abilities::tensorCores`. An offset is an i32, in bytes of shared memory.
   /// `ldmatrix`, for 1, 2 or 4 words.
@@ -151,6 +155,12 @@ class Target {
   /// Convert two f32 to the bits of a narrower float and back, if there is an instruction for it.
   virtual std::optional<Pair> narrow(const Pair&, FloatType) const { return std::nullopt; }
   virtual std::optional<Pair> widen(const Pair&, FloatType) const { return std::nullopt; }
+
+  /// Kiln's `cast` of a float to an integer, perhaps after `round`, if that is one instruction.
+  virtual std::optional<Expr> toInteger(Expr, unsigned /*bits*/, bool /*isUnsigned*/,
+                                        bool /*rounds*/) const {
+    return std::nullopt;
+  }
 
   /// A user's PTX, if the target runs that.
   virtual std::optional<Expr> inlinePtx(Emitter&, StringRef, Type, ArrayRef<Expr>) const {

@@ -46,4 +46,6 @@ class Framework(NamedTuple):
     plain_types: tuple[type, ...] = ()
     thread_vetoes: tuple[Callable[[], object], ...] = ()
     records_gradients: Callable[[], bool] | None = None
+    # A still faster way for the current GPU, which takes a shape, strides and an array's `dtype`.
+    empty_on_gpu: Callable[[Sizes, Sizes, Any], object] | None = None
     plain_argument: Callable[..., Any] = _arguments.plain

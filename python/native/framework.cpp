@@ -9,7 +9,7 @@ Framework::Framework(const Object& fields)
       plain_argument(fields.attribute("plain_argument")),
       empty(fields.attribute("empty")),
       empty_like(fields.attribute("empty_like")),
-
+      empty_on_gpu(fields.attribute("empty_on_gpu")),
       mark_written(fields.attribute("mark_written")),
       records_gradients(fields.attribute("records_gradients")),
       plain_types(items_of(fields.attribute("plain_types"))),

@@ -17,7 +17,8 @@ struct Framework {
   bool vetoes(PyObject* array) const;
   bool needs_gradient(PyObject* array) const;
 
-  Object export_array, plain_argument, empty, empty_like, mark_written, records_gradients;
+  Object export_array, plain_argument, empty, empty_like, empty_on_gpu, mark_written,
+      records_gradients;
   std::vector<Object> plain_types, thread_vetoes;
 };
 

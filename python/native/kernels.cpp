@@ -31,7 +31,6 @@ struct BoundKernel {
     if (entry == Entry::layouts) return Object(PyLong_FromUnsignedLongLong(written));
     if (!arguments.will_write(written, parameters)) return {};
     LaunchOptions options;
-
     if (num_warps != Py_None) {
       options.num_warps =
           static_cast<int>(std::clamp<std::int64_t>(to_integer(num_warps), INT32_MIN, INT32_MAX));

@@ -8,6 +8,7 @@
 
 #include "dsl/format.h"
 #include "python/native/arguments.h"
+#include "runtime/cuda/gpus.h"
 
 namespace kiln::python {
 namespace {
@@ -41,6 +42,13 @@ class ArrayFactory : public TensorFactory {
  private:
   Object allocate(const Shape& shape, const Strides& strides, DType dtype) const {
     const Array& leader = *arguments_.leader();
+    if (!framework_.empty_on_gpu.is_none() && dtype == leader.tensor.dtype() &&
+        leader.tensor.device().is_gpu() && leader.tensor.device() == cuda::current_device()) {
+      static PyObject* const name = PyUnicode_InternFromString("dtype");
+      return framework_.empty_on_gpu(to_tuple(shape, from_integer).get(),
+                                     to_tuple(strides, from_integer).get(),
+                                     Object(PyObject_GetAttr(leader.object.get(), name)).get());
+    }
     if (!framework_.empty_like.is_none() && has_layout(leader.tensor, shape, strides, dtype) &&
         leader.tensor.is_contiguous() && shape.numel() != 0)
       return framework_.empty_like(leader.object.get());

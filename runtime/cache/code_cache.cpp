@@ -73,16 +73,29 @@ struct Slot {
 
 constinit OnceMap<std::string, std::unique_ptr<Slot>, 256> slots;
 
+Slot& slot_of(const EntryInfo& info) {
+  const std::string key = info.key();
+  return *slots.get(std::hash<std::string>()(key), key, std::make_unique<Slot>);
+}
+
 }  // namespace
 
 EntryInfo describe(const Recipe& recipe) {
   const Variant& variant = recipe.variant;
-  return {{recipe.definition.name, name_dtypes(recipe.definition, variant.bindings),
-           name_constants(recipe.definition, variant.bindings), variant.target, variant.alignment,
-           variant.num_warps.value_or(0), recipe.default_warps, variant.fuse_multiply_add,
-           variant.line_info},
-          digest(recipe.trace->to_string(variant.line_info)),
-          compiler_build_id};
+  EntryInfo info{{recipe.definition.name, name_dtypes(recipe.definition, variant.bindings),
+                  name_constants(recipe.definition, variant.bindings), variant.target,
+                  variant.alignment, variant.num_warps.value_or(0), recipe.default_warps,
+                  variant.fuse_multiply_add, variant.line_info},
+                 digest(recipe.trace->to_string(variant.line_info)),
+                 compiler_build_id};
+  info.indices = variant.indices.value_or(IndexForm::wide);
+  return info;
+}
+
+bool is_cached(const EntryInfo& info) {
+  Slot& slot = slot_of(info);
+  const std::scoped_lock lock(slot.mutex);
+  return slot.entry || find_on_disk(file_name(info)).contents;
 }
 
 Entry compile_entry(const Recipe& recipe) {
@@ -106,8 +119,7 @@ void refuse_to_compile(const NamedVariant& variant, std::string_view problem) {
 void with_code(const EntryInfo& info, const Recipe* recipe,
                const std::function<bool(Entry&)>& use) {
   if (recipe != nullptr) record_variant(info);
-  const std::string key = info.key();
-  Slot& slot = *slots.get(std::hash<std::string>()(key), key, std::make_unique<Slot>);
+  Slot& slot = slot_of(info);
   const std::scoped_lock lock(slot.mutex);
 
   if (slot.entry && recipe != nullptr) log_event("hit", 0, info.to_string(), "in memory");

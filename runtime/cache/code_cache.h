@@ -12,6 +12,9 @@ namespace kiln {
 /// All of the recipe's entry that is known before compiling, which includes its key.
 EntryInfo describe(const Recipe& recipe);
 
+/// Whether the entry is in memory or on disk.
+bool is_cached(const EntryInfo& info);
+
 /// Runs the compiler, whatever is cached.
 Entry compile_entry(const Recipe& recipe);
 

@@ -49,6 +49,7 @@ LaunchNeeds read_needs(const Json& json) {
 EntryInfo read_info(const Json& json) {
   EntryInfo info{read_variant(json), json.at("trace_hash"),   json.at("build_id"),
                  json.at("symbol"),  json.at("synchronises"), json.at("compile_ms")};
+  info.indices = parse_index_form(json.value("indices", "wide"));
   if (json.contains("launch")) info.needs = read_needs(json.at("launch"));
   if (json.contains("registers")) {
     info.resources = {json.at("registers"), json.at("shared_bytes"), json.at("local_bytes")};
@@ -106,6 +107,7 @@ Json to_json(const NamedVariant& variant) {
 
 Json to_json(const EntryInfo& info) {
   Json json = to_json(static_cast<const NamedVariant&>(info));
+  if (info.indices != IndexForm::wide) json["indices"] = to_string(info.indices);
   json["trace_hash"] = info.trace_hash;
   json["build_id"] = info.build_id;
   json["symbol"] = info.symbol;

@@ -27,9 +27,10 @@ std::string NamedVariant::to_string() const {
 }
 
 std::string EntryInfo::key() const {
-  return digest(fmt::format("{}\n{}\n{}\n{}\n{} {} {}\n{}", kernel, trace_hash, target,
+  // Entries from before there were index forms are wide, and keep their keys.
+  return digest(fmt::format("{}\n{}\n{}\n{}\n{} {} {}\n{}{}", kernel, trace_hash, target,
                             kiln::to_string(alignment), num_warps, fuse_multiply_add, line_info,
-                            build_id));
+                            build_id, indices == IndexForm::wide ? "" : kiln::to_string(indices)));
 }
 
 bool EntryInfo::is_stale() const { return build_id != compiler_build_id; }
@@ -42,6 +43,7 @@ std::vector<Difference> differences(const EntryInfo& first, const EntryInfo& sec
   const auto options = [](const EntryInfo& info) {
     return NamedValues{{"target", info.target},
                        {"alignment", std::string(to_string(info.alignment))},
+                       {"indices", std::string(to_string(info.indices))},
                        {"warps", std::to_string(info.num_warps)},
                        {"multiply-add fusion", info.fuse_multiply_add ? "on" : "off"},
                        {"compiler build", info.build_id}};

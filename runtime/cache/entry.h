@@ -47,6 +47,9 @@ struct EntryInfo : NamedVariant {
   /// Known if there is a cubin.
   std::optional<Resources> resources = std::nullopt;
 
+  /// A record leaves this out, as what is warmed from one must serve any size.
+  IndexForm indices = IndexForm::wide;
+
   /// Dtypes and constants count through the trace, so those that make equal traces share a key.
   std::string key() const;
   /// Whether another build of the compiler made it.

@@ -2,6 +2,7 @@
 
 #include "compiler/interface.h"
 #include "dsl/format.h"
+#include "dsl/launch/hoisting.h"
 #include "runtime/cuda/recent_launches.h"
 #include "runtime/cuda/tensor_map.h"
 #include "runtime/log.h"
@@ -32,7 +33,8 @@ class GpuExecutable : public Executable {
 
   void launch(const Launch& launch) const override {
     const ContextScope api(context_);
-    std::array<void*, max_parameters + LaunchNeeds::max_tensor_maps> parameters;
+    std::array<void*, max_parameters + Hoisting::max_words + LaunchNeeds::max_tensor_maps>
+        parameters;
     for (std::size_t i = 0; i < launch.words.size(); ++i) {
       parameters[i] = const_cast<std::uint64_t*>(&launch.words[i]);
     }

@@ -212,6 +212,7 @@ KernelDefinition define(const RandomProgram::Plan& plan) {
                     {{"n", Kind::index}, {"stride", Kind::index}, {"scalar", Kind::scalar}});
   return {"random_program", parameters,
           [&plan](std::span<const Binding>, std::span<const Value> values) {
+            const FastMath exact(false);
             Author(plan, values).write();
           }};
 }

@@ -6,11 +6,6 @@
 namespace kiln::test {
 namespace {
 
-std::uint64_t setting(const char* name, std::uint64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
 /// Empty if there is none.
 std::string first_difference(const RandomProgram& program) {
   const auto got = program.run(default_device());

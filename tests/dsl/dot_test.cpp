@@ -115,8 +115,8 @@ COMPILED_TEST("a pipelined loop is right for any number of rounds") {
 }
 
 COMPILED_TEST("dot is right in random blocks") {
-  const char* asked = std::getenv("KILN_TEST_PRODUCTS");
-  const int count = asked != nullptr ? std::stoi(asked) : default_device().is_gpu() ? 60 : 10;
+  const auto count =
+      static_cast<int>(setting("KILN_TEST_PRODUCTS", default_device().is_gpu() ? 60 : 10));
   for (int seed = 0; seed < count; ++seed) {
     std::mt19937 random(seed);
     const auto one_of = [&]<class T>(std::initializer_list<T> all) {

@@ -165,6 +165,11 @@ TEST_CASE("a trace's text has its meaning and not its lines") {
   CHECK(text(0.0, false) == elsewhere.to_string());
   CHECK(text(0.0, false) != text(-0.0, false));
   CHECK(text(0.0, false) != text(0.0, true));
+  const Trace rounded = traced([](const With& with) {
+    const FastMath exact(false);
+    store(with.x, exp(load(with.y)));
+  });
+  CHECK(rounded.to_string().find("exact exp") != std::string::npos);
   CHECK(elsewhere.to_string(true).find("trace_test.cpp") != std::string::npos);
 }
 

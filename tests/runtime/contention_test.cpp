@@ -138,6 +138,31 @@ KILN_KERNEL(tally, Ptr counts, Ptr highest) {
   atomic_max(highest + lanes % 32, program_id(0) % 128 + lanes / 32);
 }
 
+KILN_KERNEL(add_ones, Ptr sums, Index start, Index n, MemoryOrder ORDER) {
+  const Value lanes = arange(0, 1024);
+  const Value ones = load(sums + 2048 + lanes);
+  atomic_add(sums + start + lanes, ones, lanes < n, ORDER);
+}
+
+CONTENTION_TEST("atomic additions in vectors lose no update, and make none twice") {
+  // A bf16 counts exactly up to 256.
+  const int programs = std::min(Contention::programs(), 256);
+  for (const auto& [dtype, start, order] : {std::tuple(f32, 0, MemoryOrder::relaxed),
+                                            {f32, 1, MemoryOrder::acq_rel},
+                                            {bf16, 0, MemoryOrder::acq_rel},
+                                            {f16, 8, MemoryOrder::release}}) {
+    INFO(dtype.name(), " from ", start);
+    const Tensor buffer = Tensor::full({3072}, 1, dtype);
+    Values want(2048, 0.0);
+    std::fill_n(want.begin() + start, 1021, programs);
+    const Tensor sums = buffer.slice(0, 0, 2048);
+    Contention::check(sums, want, [&, start = start, order = order] {
+      sums.fill(0);
+      add_ones[programs].num_warps(2)(buffer, start, 1021, order);
+    });
+  }
+}
+
 CONTENTION_TEST("atomics lose no update") {
   const int programs = std::min(Contention::programs(), 128);
   for (const DType dtype : {i16, i32, u64, f16, bf16, f32, f64}) {

@@ -21,8 +21,7 @@ class Contention {
  public:
   /// On a GPU, KILN_TEST_LAUNCHES or 10,000. On the host a few check the test itself.
   static int launches() {
-    const char* asked = std::getenv("KILN_TEST_LAUNCHES");
-    return !default_device().is_gpu() ? 2 : asked != nullptr ? std::stoi(asked) : 10'000;
+    return default_device().is_gpu() ? static_cast<int>(setting("KILN_TEST_LAUNCHES", 10'000)) : 2;
   }
 
   /// Two for each multiprocessor, so that programs meet each other too.

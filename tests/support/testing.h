@@ -73,6 +73,12 @@ void run_on(Device device, void (*body)());
 Tensor apply(const std::function<Value(const std::vector<Value>&)>& function,
              const std::vector<Tensor>& inputs, DType result);
 
+/// The number in an environment variable, if that is set.
+inline std::uint64_t setting(const char* name, std::uint64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::stoull(text) : otherwise;
+}
+
 /// A file beside the test program, wherever that has been copied to.
 std::string beside_this_program(const std::string& name);
 

@@ -21,16 +21,14 @@ struct Options {
   std::string architecture = "sm_90";
   std::string stage = "ptx";
   std::string alignment = "full";
+  std::string indices = "regular";
   std::optional<int> num_warps;
   std::string output;
 };
 
 std::map<std::string, Stage> stages() {
-  return {{"trace", Stage::trace},
-          {"mlir", Stage::mlir},
-          {"llvm", Stage::llvm},
-          {"ptx", Stage::assembly},
-          {"asm", Stage::assembly}};
+  return {{"trace", Stage::trace},  {"mlir", Stage::mlir},    {"llvm", Stage::llvm},
+          {"ptx", Stage::assembly}, {"asm", Stage::assembly}, {"report", Stage::report}};
 }
 
 void compile(const Options& options) {
@@ -48,10 +46,10 @@ void compile(const Options& options) {
     fail("compile shows one variant, but the options name {}; give each parameter one value",
          combinations.size());
   }
-  const std::string text =
-      kernel.emit({combinations[0], targets[0], parse_alignment(options.alignment),
-                   options.num_warps, settings().fuse_multiply_add, settings().line_info},
-                  stages().at(options.stage));
+  const std::string text = kernel.emit(
+      {combinations[0], targets[0], parse_alignment(options.alignment), options.num_warps,
+       settings().fuse_multiply_add, settings().line_info, parse_index_form(options.indices)},
+      stages().at(options.stage));
   options.output.empty() ? fmt::print("{}", text) : write_output(options.output, text);
 }
 
@@ -84,6 +82,11 @@ void add_compile(CLI::App& app) {
                   "What is 16-byte aligned: full, pointers or none")
       ->capture_default_str()
       ->type_name("WHAT");
+  command
+      .add_option("--indices", options->indices,
+                  "What is known of the index arithmetic: regular, narrow or wide")
+      ->capture_default_str()
+      ->type_name("FORM");
   command.add_option("--num-warps", options->num_warps,
                      "Warps a program (default: as a launch chooses)");
   command.add_option("-o,--output", options->output, "Write to a file")->type_name("FILE");

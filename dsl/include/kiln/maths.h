@@ -7,11 +7,13 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 
 namespace kiln {
 
 /// In its scope, f32 maths functions, `/` and `sqrt` are traced as fast approximations that are
-/// accurate enough for a 16-bit result.
+/// accurate enough for a 16-bit result. `FastMath(false)` forbids them, even for a value that is
+/// only stored in 16 bits.
 class FastMath {
  public:
   explicit FastMath(bool enabled = true, Location at = Location::current());
@@ -20,8 +22,8 @@ class FastMath {
   FastMath& operator=(const FastMath&) = delete;
 
  private:
-  bool& setting_;
-  bool previous_;
+  std::optional<bool>& setting_;
+  std::optional<bool> previous_;
 };
 
 namespace detail {

@@ -47,9 +47,10 @@ struct Node {
   /// and optionally a mask; `atomic`, which an ordered load or store is too, takes pointers, a
   /// value, a mask and for `cas` what is expected.
   ///
-  /// `loop` takes a count and the first values of what it carries; its region is given the round's
-  /// number and those values, and ends by `yield`ing the next ones. `branch` is the same with a
-  /// condition for the count. So is `while_loop`, which also yields its next condition, last.
+  /// `loop` takes a count and the first values of what it carries; its region is given the
+  /// iteration's number and those values, and ends by `yield`ing the next ones. `branch` is the
+  /// same with a condition for the count. So is `while_loop`, which also yields its next condition,
+  /// last.
   ///
   /// `reduce` takes n tiles. Its region is given the n scalars of an earlier element and the n of a
   /// later one, and yields their combination. `inline_ptx` takes its equivalent and then its
@@ -65,9 +66,12 @@ struct Node {
   /// element's row-major index to find its source. It is 1 in the `maximum` and `minimum` of a
   /// `clamp`, whose gradient differs at a tie.
   std::int64_t immediate = 0;
-  /// Whether the fast approximation of a maths function may be used.
+  /// Whether the fast approximation of a maths function is asked for, or is forbidden. With
+  /// neither, the compiler takes it where the difference cannot be seen.
   bool fast = false;
-  /// For a load or a store, see `DisjointLanes`. For a loop, whether its rounds are independent.
+  bool exact = false;
+  /// For a load or a store, see `DisjointLanes`. For a loop, whether its iterations are
+  /// independent.
   bool disjoint = false;
   std::vector<Region> regions;
   /// A message, PTX, or the bytes of a table.

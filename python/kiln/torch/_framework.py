@@ -41,6 +41,8 @@ FOR_LAUNCHES = BELOW_DISPATCHER._replace(
         torch._C._is_tracing,
     ),
     records_gradients=torch.is_grad_enabled,
+    # Inductor's allocator, which also goes past the dispatcher.
+    empty_on_gpu=torch._C._dynamo.guards._empty_strided_cuda,
 )
 FOR_CALLS = FOR_LAUNCHES._replace(
     mark_written=count_versions,

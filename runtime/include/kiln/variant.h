@@ -12,13 +12,25 @@ namespace kiln {
 
 /// What compiled code may assume about addresses. A launch picks the most that is true.
 enum class Alignment : std::uint8_t {
-  full,      ///< Pointers are 16-byte aligned, and strides are multiples of 16.
+  full,      ///< Pointers are 16-byte aligned, and so are the steps from row to row.
   pointers,  ///< Only the pointers are.
   none,
 };
 
 std::string_view to_string(Alignment alignment);
 Alignment parse_alignment(std::string_view name);
+
+/// What compiled code may assume about its index arithmetic. A launch picks the most that is true.
+/// A kernel has a variant for one of these only if it gains from it.
+enum class IndexForm : std::uint8_t {
+  /// As `narrow`. Also, divisors and added offsets are whole vectors, and innermost strides are 1.
+  regular,
+  narrow,  ///< No `Index` in it is negative, and all of its values fit in 32 bits.
+  wide,
+};
+
+std::string_view to_string(IndexForm form);
+IndexForm parse_index_form(std::string_view name);
 
 /// All that decides one compiled form of a kernel.
 struct Variant {
@@ -31,6 +43,9 @@ struct Variant {
   std::optional<int> num_warps = std::nullopt;
   bool fuse_multiply_add = true;
   bool line_info = false;
+  /// Without it, `Kernel::compile` builds each form that the kernel has, and `emit` shows the
+  /// first.
+  std::optional<IndexForm> indices = std::nullopt;
 };
 
 /// The forms that a kernel takes on its way to a device.
@@ -39,6 +54,7 @@ enum class Stage : std::uint8_t {
   mlir,
   llvm,
   assembly,  ///< PTX for a GPU.
+  report,    ///< A line for each access, division and approximation, which says what became of it.
 };
 
 }  // namespace kiln

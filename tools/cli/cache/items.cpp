@@ -33,9 +33,11 @@ std::string remark_on(const Item& item) {
   if (const TuningResult* tuning = item.tuning()) return "tuned for " + tuning->bucket();
   const Entry* entry = item.entry();
   if (entry == nullptr) return std::string(to_string(item.state));
-  return fmt::format("{} warps, alignment {}{}", entry->info.num_warps,
-                     to_string(entry->info.alignment),
-                     item.state == Item::State::stale ? ", stale" : "");
+  const IndexForm indices = entry->info.indices;
+  return fmt::format(
+      "{} warps, alignment {}{}{}", entry->info.num_warps, to_string(entry->info.alignment),
+      indices == IndexForm::wide ? "" : fmt::format(", {} indices", to_string(indices)),
+      item.state == Item::State::stale ? ", stale" : "");
 }
 
 std::size_t count_of(std::span<const StoredFile> files, FileKind kind) {

@@ -52,6 +52,7 @@ std::vector<Row> rows_of(const Entry& entry) {
   const EntryInfo& info = entry.info;
   std::vector<Row> rows{
       {"alignment", std::string(to_string(info.alignment))},
+      {"indices", std::string(to_string(info.indices))},
       {"warps", std::to_string(info.num_warps)},
       {"multiply-add", info.fuse_multiply_add ? "may fuse" : "not fused"},
       {"line info", info.line_info ? "on" : "off"},

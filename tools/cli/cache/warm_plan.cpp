@@ -17,8 +17,8 @@ namespace kiln::cli {
 namespace {
 
 void add(WarmPlan& plan, const Kernel& kernel, const Variant& variant) {
-  const Recipe recipe = kernel.state().recipe(variant, kernel.definition().location);
-  plan.recipes.emplace(file_name(describe(recipe)), recipe);
+  for (const Recipe& recipe : kernel.state().recipes(variant, kernel.definition().location))
+    plan.recipes.emplace(file_name(describe(recipe)), recipe);
 }
 
 std::vector<NamedVariant> variants_in(const std::string& path) {

@@ -1,0 +1,66 @@
+// How a load or a store is cut into vectors, and which of their lanes are live.
+#pragma once
+
+#include "compiler/lowering/thread_values.h"
+
+namespace mlir::kiln {
+
+/// What is decided at compile time.
+struct VectorPlan {
+  /// `access` is a load, a store, a copy or an atomic.
+  VectorPlan(Operation* access, const AxisAnalysis& axes);
+
+  unsigned vectorBytes() const { return width * elementBytes; }
+
+  unsigned numElements;
+  unsigned elementBytes;
+  unsigned dim = 0;    ///< Along which vectors lie.
+  unsigned width = 1;  ///< Elements in a vector.
+  bool checksAlignment = false;
+  /// Whether it is a load in which all lanes of a vector have one address.
+  bool isBroadcast = false;
+
+ private:
+  void planBroadcast(LoadOp load, const AxisAnalysis& axes);
+};
+
+/// Builds the addresses and predicates of one access. In all of them, a null value means "no such
+/// condition".
+class VectorAccess : public VectorPlan {
+ public:
+  VectorAccess(Operation* access, Value mask, ThreadValues& values, const AxisAnalysis& axes)
+      : VectorPlan(access, axes),
+        pointers_(accessedPointers(access)),
+        mask_(mask),
+        values_(&values),
+        axes_(&axes) {}
+
+  Expr address(unsigned reg) const;
+  Value laneIsLive(unsigned reg) const;
+  /// These three are about the vector that starts at register `first`.
+  Value allAreLive(unsigned first) const;
+  /// It may be true when no lane is live, which only costs time.
+  Value anyIsLive(unsigned first) const;
+  /// Whether it can be one access. This updates `partial`.
+  Value isWhole(unsigned first, Value vectorAddress);
+
+  /// Whether this thread has a vector that it must access lane by lane. Null if none can be.
+  Value partial = nullptr;
+
+ private:
+  /// The lane that a question is about; or all lanes, or any.
+  enum class Lanes : uint8_t { One, All, Any };
+
+  Expr areLive(Lanes lanes, Value mask, unsigned reg) const;
+  std::optional<Expr> areLive(Lanes lanes, arith::CmpIOp compare, unsigned reg) const;
+
+  Value pointers_;
+  Value mask_;
+  ThreadValues* values_;
+  const AxisAnalysis* axes_;
+};
+
+Value both(Emitter& emit, Value a, Value b);
+Value either(Emitter& emit, Value a, Value b);
+
+}  // namespace mlir::kiln

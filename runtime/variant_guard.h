@@ -1,0 +1,52 @@
+#pragma once
+
+#include <kiln/variant.h>
+
+#include "dsl/launch/alignment.h"
+#include "dsl/launch/ranges.h"
+#include "runtime/uniform_values.h"
+
+namespace kiln {
+
+/// Tests at each launch what the variants of one trace assume; see dsl/launch/. The trace must
+/// outlive it.
+class VariantGuard {
+ public:
+  struct Choice {
+    Alignment alignment;
+    IndexForm indices;
+
+    friend bool operator==(const Choice&, const Choice&) = default;
+  };
+
+  explicit VariantGuard(const Trace& trace);
+
+  /// The variant that assumes the most that is true, and no better alignment than `best`.
+  Choice choose(std::span<const std::uint64_t> words, const Grid& grid, Alignment best) const;
+
+  /// One name for all choices that give this trace the same code.
+  Choice canonical(Choice choice) const;
+
+ private:
+  using Slots = std::span<const std::uint64_t>;
+
+  struct Multiple {
+    std::vector<std::size_t> factors;
+    std::uint64_t low_bits;
+  };
+
+  std::vector<Multiple> add(const ValueGraph& graph,
+                            const std::vector<AlignmentNeeds::Multiple>& multiples);
+  static bool hold(const std::vector<Multiple>& multiples, Slots slots);
+  bool is_narrow(Slots slots, const Grid& grid) const;
+
+  UniformValues uniform_;
+  std::vector<std::size_t> pointers_;
+  std::vector<Multiple> strides_;
+  std::vector<Multiple> regular_;
+  std::vector<std::size_t> unit_strides_;
+  /// A uniform step has its slot in `low`, and the bits that its dtype leaves unused in `high`.
+  std::vector<Ranges::Step> steps_;
+};
+
+}  // namespace kiln
