@@ -3,7 +3,6 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Analysis/DataFlow/SparseAnalysis.h"
 #include "mlir/Analysis/DataFlow/Utils.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::kiln {
@@ -377,6 +376,22 @@ unsigned AxisAnalysis::fastDim(Value pointers) const {
     if (axes[dim].contiguity > axes[fastest].contiguity) fastest = dim;
   }
   return fastest;
+}
+
+std::optional<Threshold> AxisAnalysis::thresholdOf(arith::CmpIOp compare, unsigned dim) const {
+  using enum arith::CmpIPredicate;
+  if (llvm::is_contained({eq, ne}, compare.getPredicate())) return std::nullopt;
+  const bool isLess = llvm::is_contained({slt, sle, ult, ule}, compare.getPredicate());
+  const bool isStrict = llvm::is_contained({slt, sgt, ult, ugt}, compare.getPredicate());
+  for (const unsigned side : {0, 1}) {
+    const Value counting = compare->getOperand(side);
+    const Value bound = compare->getOperand(1 - side);
+    const int64_t length =
+        min(axisOf(counting, dim).alignedRun(widthOf(counting)), axisOf(bound, dim).constancy);
+    const bool startsTrue = isLess == (side == 0);
+    if (length > 1) return Threshold{counting, bound, length, startsTrue, isStrict != startsTrue};
+  }
+  return std::nullopt;
 }
 
 unsigned AxisAnalysis::vectorWidth(Value pointers, unsigned dim) const {

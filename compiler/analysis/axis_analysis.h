@@ -19,6 +19,7 @@
 
 #include "compiler/dialect/dialect.h"
 #include "mlir/Analysis/DataFlowFramework.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace mlir::kiln {
 
@@ -57,6 +58,17 @@ struct AxisInfo {
   friend bool operator==(const AxisInfo&, const AxisInfo&) = default;
 };
 
+/// A comparison of integers that count up with a bound that stands still. Its result changes at
+/// most once in each aligned group of `length`.
+struct Threshold {
+  Value counting;
+  Value bound;
+  int64_t length;
+  bool startsTrue;
+  /// Whether the result changes only after the bound's own lane, as for `<=` and `>`.
+  bool includesBound;
+};
+
 class AxisAnalysis {
  public:
   explicit AxisAnalysis(Operation* root);
@@ -68,6 +80,7 @@ class AxisAnalysis {
   unsigned fastDim(Value pointers) const;
   /// How many elements along `dim` are proven to make one aligned vector.
   unsigned vectorWidth(Value pointers, unsigned dim) const;
+  std::optional<Threshold> thresholdOf(arith::CmpIOp compare, unsigned dim) const;
 
  private:
   DataFlowSolver solver_;

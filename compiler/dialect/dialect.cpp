@@ -175,9 +175,10 @@ unsigned numRegistersOf(Type type) {
 
 bool isFast(Operation* op) {
   if (auto sigmoid = dyn_cast<SigmoidOp>(op)) return sigmoid.getFast();
-  auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
-  return flags &&
-         bitEnumContainsAll(flags.getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn);
+  auto operation = dyn_cast<arith::ArithFastMathInterface>(op);
+  // A cast may have no flags.
+  const arith::FastMathFlagsAttr flags = operation ? operation.getFastMathFlagsAttr() : nullptr;
+  return flags && bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::afn);
 }
 
 Value withoutBroadcasts(Value value) {

@@ -87,6 +87,18 @@ unsigned LinearLayout::run(unsigned dim) const {
   return length;
 }
 
+std::pair<unsigned, std::int64_t> LinearLayout::firstInGroup(unsigned reg, unsigned dim,
+                                                             std::int64_t length) const {
+  std::int64_t offset = 0;
+  for (unsigned bit = 0; bit < registers.size(); ++bit) {
+    const std::int64_t step = registers[bit][dim];
+    if ((reg >> bit & 1) == 0 || step == 0 || step >= length) continue;
+    reg ^= 1U << bit;
+    offset += step;
+  }
+  return {reg, offset};
+}
+
 unsigned LinearLayout::redundantThreadBits() const {
   const Bases bases = threads();
   unsigned bits = 0;

@@ -18,6 +18,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace mlir::kiln {
@@ -48,6 +49,10 @@ struct LinearLayout {
 
   /// How many consecutive registers hold consecutive elements along `dim`.
   unsigned run(unsigned dim) const;
+  /// Cuts `dim` into aligned groups of `length`. Gives the thread's first register in the group of
+  /// `reg`, and how many elements further on `reg` is.
+  std::pair<unsigned, std::int64_t> firstInGroup(unsigned reg, unsigned dim,
+                                                 std::int64_t length) const;
   /// The bits of a thread's id that make no difference. Of the threads that hold one element, the
   /// one with these bits clear is its owner.
   unsigned redundantThreadBits() const;

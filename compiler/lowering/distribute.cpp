@@ -1,3 +1,4 @@
+#include "compiler/analysis/register_need.h"
 #include "compiler/analysis/skippable_work.h"
 #include "compiler/lowering/conversions.h"
 #include "compiler/lowering/dot.h"
@@ -174,13 +175,13 @@ class Distribution {
       return convertPairs(op, widen, op->getOperand(0), begin, end);
     SmallVector<unsigned> registers;
     for (unsigned reg = begin; reg < end; reg += values_.repeats(result)) registers.push_back(reg);
-    if (isa<arith::DivFOp>(op) && !isFast(op)) {
+    if (auto division = dyn_cast<arith::DivFOp>(op); division && !isFast(op)) {
       const auto operand = [&](unsigned index) {
         return llvm::map_to_vector(
             registers, [&](unsigned reg) { return values_.get(op->getOperand(index), reg); });
       };
       const SmallVector<Expr> dividends = operand(0);
-      if (const auto quotients = divideByReciprocals(dividends, operand(1))) {
+      if (const auto quotients = divideByReciprocals(division, dividends, operand(1))) {
         for (const auto [reg, quotient] : llvm::zip(registers, *quotients))
           values_.set(result, reg, quotient);
         return;
@@ -298,6 +299,9 @@ struct Distribute : impl::KilnDistributeBase<Distribute> {
                                          std::pair(kMaxRegistersAttr, roles.registersAtEntry)}) {
         if (number != 0) getOperation()->setAttr(name, builder.getI32IntegerAttr(number));
       }
+      if (const std::optional<unsigned> ample = ampleRegisters(program);
+          ample && !getOperation()->hasAttr(kMaxRegistersAttr))
+        getOperation()->setAttr(kMaxRegistersAttr, builder.getI32IntegerAttr(*ample));
       auto kernel =
           target->declareKernel(builder, program.getName(), arguments, allWarps * kWarpSize);
       if (failed(Distribution(program, kernel.addEntryBlock(builder), *target, allocation, roles)

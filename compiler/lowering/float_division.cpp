@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "llvm/ADT/MapVector.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::kiln {
@@ -14,52 +15,102 @@ constexpr size_t kLeastShare = 4;
 /// The dividends of one rare branch, which stay in registers until it.
 constexpr size_t kGroupSize = 8;
 
+/// Whether an infinite constant, such as the `other` of a load, reaches the value in a few steps.
+bool mayBeFilledWithInfinity(Value value, unsigned steps = 8) {
+  using namespace arith;
+  if (APFloat constant(0.0); matchPattern(value, m_ConstantFloat(&constant)))
+    return constant.isInfinity();
+  Operation* op = value.getDefiningOp();
+  return steps != 0 &&
+         isa_and_present<LoadOp, BroadcastOp, SelectOp, ExtFOp, AddFOp, SubFOp, MulFOp,
+                         math::FmaOp>(op) &&
+         llvm::any_of(op->getOperands(), [&](Value operand) {
+           return isa<FloatType>(getElementTypeOrSelf(operand)) &&
+                  mayBeFilledWithInfinity(operand, steps - 1);
+         });
+}
+
+/// Whether the value is only cast to an integer, so that all tiny values give the same.
+bool onlyBecomesInteger(Value value, unsigned steps = 4) {
+  using namespace arith;
+  return llvm::all_of(value.getUsers(), [&](Operation* user) {
+    return isa<ToIntegerOp>(user) ||
+           (steps != 0 &&
+            isa<math::RoundEvenOp, MaximumFOp, MinimumFOp, MaxNumFOp, MinNumFOp>(user) &&
+            onlyBecomesInteger(user->getResult(0), steps - 1));
+  });
+}
+
 class Divisor {
  public:
-  explicit Divisor(Expr value)
-      : value_(value), inverse_(value.emitter().make<arith::DivFOp>(value.constant(1), value)) {}
+  Divisor(Expr value, bool takesInfinities, bool ignoresTiny)
+      : value_(value),
+        inverse_(value.emitter().make<arith::DivFOp>(value.constant(1), value)),
+        takesInfinities_(takesInfinities),
+        ignoresTiny_(ignoresTiny) {}
 
-  Expr divide(Expr dividend) const {
-    Emitter& emit = dividend.emitter();
-    // From the largest finite estimate, the correction overflows if and only if the quotient does.
-    const double largest = value_.getType().isF32() ? FLT_MAX : DBL_MAX;
-    Expr estimate = dividend * inverse_;
-    estimate = emit.make<arith::MinNumFOp>(estimate, estimate.constant(largest));
-    estimate = emit.make<arith::MaxNumFOp>(estimate, estimate.constant(-largest));
-    return fma(-fma(value_, estimate, -dividend), inverse_, estimate);
+  SmallVector<Value> divide(ArrayRef<Expr> dividends) const {
+    Emitter& emit = value_.emitter();
+    Expr isRight = avoidsUnderflow(dividends);
+    SmallVector<Value> quotients;
+    for (const Expr dividend : dividends) {
+      const Expr first = estimate(dividend);
+      const Expr quotient = fma(-fma(value_, first, -dividend), inverse_, first);
+      // An infinite estimate gives NaN.
+      if (!takesInfinities_) isRight = isRight & ~isNan(quotient);
+      quotients.push_back(quotient);
+    }
+    const auto byInstruction = [&](Expr x) { return emit.make<arith::DivFOp>(x, value_); };
+    return emit.choose(
+        isRight, [&] { return quotients; },
+        [&] { return llvm::to_vector_of<Value>(llvm::map_range(dividends, byInstruction)); });
   }
 
-  /// Whether `divide` is right for all of them.
-  Expr serves(ArrayRef<Expr> dividends) const {
+ private:
+  Expr estimate(Expr dividend) const {
     Emitter& emit = value_.emitter();
+    const Expr product = dividend * inverse_;
+    if (!takesInfinities_) return product;
+    // From the largest finite estimate, the correction overflows if and only if the quotient does.
+    const double largest = value_.getType().isF32() ? FLT_MAX : DBL_MAX;
+    return emit.make<arith::MaxNumFOp>(
+        emit.make<arith::MinNumFOp>(product, product.constant(largest)),
+        product.constant(-largest));
+  }
+
+  /// Whether the reciprocal, and each residual and quotient, is a normal number or an exact zero.
+  Expr avoidsUnderflow(ArrayRef<Expr> dividends) const {
     const llvm::fltSemantics& format = cast<FloatType>(value_.getType()).getFloatSemantics();
     const double leastNormal = std::ldexp(1, APFloat::semanticsMinExponent(format));
     const double leastExact =
         std::ldexp(4 * leastNormal, static_cast<int>(APFloat::semanticsPrecision(format)));
     const Expr magnitude = abs(value_);
-    const Expr isUsual = (magnitude > leastNormal) & (magnitude < 1 / leastNormal);
+    // Over such a divisor, a dividend that is too small gives less than 1/4.
+    const Expr isUsual =
+        (magnitude > (ignoresTiny_ ? 8 * leastExact : leastNormal)) & (magnitude < 1 / leastNormal);
+    if (ignoresTiny_) return isUsual;
     const Expr scaled = magnitude * (4 * leastNormal);
     const Expr least = select(scaled > leastExact, scaled, leastExact);
 
     // Doubling drops the sign. Taking 1 away then makes a zero the largest, so that it passes. It
     // must not pass beside a negative divisor, where its quotient would get the wrong sign.
     const Expr passesZero = (value_ > 0).resize(value_.width());
-    std::optional<Expr> smallest;
-    for (const Expr dividend : dividends) {
-      const Expr key = (dividend.bits() << 1) - passesZero;
-      smallest = smallest ? emit.make<arith::MinUIOp>(*smallest, key) : key;
-    }
-    return isUsual & (*smallest > least.bits() << 1);
+    const auto key = [&](Expr dividend) { return (dividend.bits() << 1) - passesZero; };
+    Expr smallest = key(dividends[0]);
+    for (const Expr dividend : dividends.drop_front())
+      smallest = value_.emitter().make<arith::MinUIOp>(smallest, key(dividend));
+    return isUsual & (smallest > least.bits() << 1);
   }
 
- private:
   Expr value_;
   Expr inverse_;
+  bool takesInfinities_;
+  bool ignoresTiny_;
 };
 
 }  // namespace
 
-std::optional<SmallVector<Value>> divideByReciprocals(ArrayRef<Expr> dividends,
+std::optional<SmallVector<Value>> divideByReciprocals(arith::DivFOp op, ArrayRef<Expr> dividends,
                                                       ArrayRef<Expr> divisors) {
   llvm::MapVector<Value, SmallVector<size_t>> sharers;
   for (const auto [index, divisor] : llvm::enumerate(divisors)) sharers[divisor].push_back(index);
@@ -72,17 +123,13 @@ std::optional<SmallVector<Value>> divideByReciprocals(ArrayRef<Expr> dividends,
   Emitter& emit = dividends[0].emitter();
   SmallVector<Value> quotients(dividends.size());
   for (const auto& [value, indices] : sharers) {
-    const Divisor divisor(emit(value));
+    const Divisor divisor(emit(value), mayBeFilledWithInfinity(op.getLhs()),
+                          onlyBecomesInteger(op));
     for (size_t first = 0; first < indices.size(); first += kGroupSize) {
       const ArrayRef<size_t> group = ArrayRef(indices).drop_front(first).take_front(kGroupSize);
       const auto own = llvm::map_to_vector(group, [&](size_t index) { return dividends[index]; });
-      const auto forEach = [&](auto divide) {
-        return llvm::to_vector_of<Value>(llvm::map_range(own, divide));
-      };
-      const SmallVector<Value> results = emit.choose(
-          divisor.serves(own), [&] { return forEach([&](Expr x) { return divisor.divide(x); }); },
-          [&] { return forEach([&](Expr x) { return emit.make<arith::DivFOp>(x, value); }); });
-      for (const auto [index, result] : llvm::zip(group, results)) quotients[index] = result;
+      for (const auto [index, result] : llvm::zip(group, divisor.divide(own)))
+        quotients[index] = result;
     }
   }
   return quotients;

@@ -16,6 +16,7 @@ ThreadValues::ThreadValues(Operation* kernel, const AxisAnalysis& axes, Emitter&
       indexArithmetic_(kernel),
       threadId_(thread.threadId()) {
   if (emit.module()->hasAttr(kTeamsAttr)) threadId_ = threadId_ & (kWarpsPerGroup * kWarpSize - 1);
+  kernel->walk([&](DotOp) { hasDot_ = true; });
 }
 
 Type ThreadValues::scalarType(Type type) const {
@@ -102,6 +103,7 @@ Expr ThreadValues::build(Operation* op, unsigned reg) {
 /// An operation that means the same on scalars.
 Expr ThreadValues::elementwise(Operation* op, unsigned reg) {
   if (const std::optional<Expr> counted = countFromNeighbour(op, reg)) return *counted;
+  if (const std::optional<Expr> compared = compareByDistance(op, reg)) return *compared;
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value x) { return get(x, reg); });
   if (auto division = dyn_cast<DivideOp>(op)) return divideIntegers(division, operands, axes_);
 
@@ -126,6 +128,36 @@ std::optional<Expr> ThreadValues::countFromNeighbour(Operation* op, unsigned reg
     const unsigned step =
         reg % std::min<int64_t>(layout.run(dim), axes_.axisOf(result, dim).contiguity);
     if (step != 0) return get(result, reg - step) + step;
+  }
+  return std::nullopt;
+}
+
+/// For a mask such as `offsets < n` in 64 bits, a thread finds once how far its first lane is from
+/// the bound. Each further lane is then one comparison in 32 bits. Beside a `dot`, the registers
+/// that hold the distances cost more than that saves.
+std::optional<Expr> ThreadValues::compareByDistance(Operation* op, unsigned reg) {
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  if (reg == 0 || !compare || hasDot_ || !getElementTypeOrSelf(compare.getLhs()).isInteger(64) ||
+      worksIn32Bits(op, axes_))
+    return std::nullopt;
+  const LinearLayout& layout = layoutOf(compare.getType());
+  for (unsigned dim = 0; dim < layout.rank(); ++dim) {
+    // The ends of a few vectors, which the main path tests, are not worth that set-up.
+    const unsigned run = layout.run(dim);
+    const bool isInside = run >= 8 && (reg + 1) % run > 1;
+    const std::optional<Threshold> threshold = axes_.thresholdOf(compare, dim);
+    if (!threshold || (!isInside && layout.numRegisters() / run < 4)) continue;
+    const auto [first, offset] = layout.firstInGroup(reg, dim, threshold->length);
+    if (offset == 0) continue;
+
+    const Expr bound = get(threshold->bound, first);
+    const Expr distance = bound - get(threshold->counting, first);
+    const Expr capped =
+        select(distance < threshold->length, distance.resize(32), threshold->length);
+    const Expr atFirst = get(compare, first);
+    const Expr lanesBefore =
+        select(threshold->startsTrue ? atFirst : ~atFirst, capped + threshold->includesBound, 0);
+    return threshold->startsTrue ? lanesBefore > offset : lanesBefore < offset + 1;
   }
   return std::nullopt;
 }

@@ -60,6 +60,7 @@ class ThreadValues {
   Expr build(Operation* op, unsigned reg);
   Expr elementwise(Operation* op, unsigned reg);
   std::optional<Expr> countFromNeighbour(Operation* op, unsigned reg);
+  std::optional<Expr> compareByDistance(Operation* op, unsigned reg);
   Expr constant(arith::ConstantOp op);
   Expr arange(ArangeOp op, unsigned reg);
   Expr toInteger(ToIntegerOp op, Expr x);
@@ -75,6 +76,7 @@ class ThreadValues {
   Thread& thread_;
   IndexArithmetic indexArithmetic_;
   Expr threadId_;
+  bool hasDot_ = false;
   Table table_;
   Scope outermost_{*this};
 };

@@ -1,7 +1,5 @@
 #include "compiler/lowering/vector_access.h"
 
-#include "compiler/lowering/integers.h"
-
 namespace mlir::kiln {
 namespace {
 
@@ -56,16 +54,8 @@ void VectorPlan::planBroadcast(LoadOp load, const AxisAnalysis& axes) {
 /// Elements of one contiguous run share an address register and differ by a constant.
 Expr VectorAccess::address(unsigned reg) const {
   if (reg == 0 || isBroadcast) return values_->get(pointers_, reg);
-  const LinearLayout& layout = layoutOf(pointers_.getType());
-  const int64_t contiguity = axes_->axisOf(pointers_, dim).contiguity;
-  unsigned base = reg;
-  int64_t offset = 0;
-  for (const auto [bit, basis] : llvm::enumerate(layout.registers)) {
-    const int64_t step = basis[dim];
-    if ((reg >> bit & 1) == 0 || step == 0 || step >= contiguity) continue;
-    base ^= 1U << bit;
-    offset += step;
-  }
+  const auto [base, offset] = layoutOf(pointers_.getType())
+                                  .firstInGroup(reg, dim, axes_->axisOf(pointers_, dim).contiguity);
   const Expr start = values_->get(pointers_, base);
   if (offset == 0) return start;
   Emitter& emit = start.emitter();
@@ -73,7 +63,7 @@ Expr VectorAccess::address(unsigned reg) const {
 }
 
 Value VectorAccess::laneIsLive(unsigned reg) const {
-  return mask_ ? Value(areLive(Lanes::One, mask_, reg)) : Value();
+  return mask_ ? Value(values_->get(mask_, reg)) : Value();
 }
 
 Value VectorAccess::allAreLive(unsigned first) const {
@@ -84,54 +74,30 @@ Value VectorAccess::anyIsLive(unsigned first) const {
   return mask_ ? Value(areLive(Lanes::Any, mask_, first)) : Value();
 }
 
-/// Where one side of a comparison counts up and the other stands still, the result changes at most
-/// once in a vector. So the lane at one end tells whether all or any are true, and one small count
-/// tells it for each lane.
-std::optional<Expr> VectorAccess::areLive(Lanes lanes, arith::CmpIOp compare, unsigned reg) const {
-  using enum arith::CmpIPredicate;
-  if (llvm::is_contained({eq, ne}, compare.getPredicate())) return std::nullopt;
-  const unsigned bits = getElementTypeOrSelf(compare.getLhs()).getIntOrFloatBitWidth();
-  const auto countsUpAgainst = [&](Value counting, Value bound) {
-    return axes_->axisOf(counting, dim).alignedRun(bits) >= width &&
-           axes_->axisOf(bound, dim).constancy >= width;
-  };
-  const bool leftCounts = countsUpAgainst(compare.getLhs(), compare.getRhs());
-  if (!leftCounts && !countsUpAgainst(compare.getRhs(), compare.getLhs())) return std::nullopt;
-  const bool isLess = llvm::is_contained({slt, sle, ult, ule}, compare.getPredicate());
-  const bool startsTrue = isLess == leftCounts;
-  if (lanes != Lanes::One)
-    return values_->get(compare, reg + (startsTrue == (lanes == Lanes::All) ? width - 1 : 0));
-  if (bits != 64 || worksIn32Bits(compare, *axes_)) return std::nullopt;
-
-  const unsigned lane = reg % width;
-  const Expr atFirst = values_->get(compare, reg - lane);
-  const Expr distance = values_->get(compare->getOperand(leftCounts ? 1 : 0), reg - lane) -
-                        values_->get(compare->getOperand(leftCounts ? 0 : 1), reg - lane);
-  const bool isStrict = llvm::is_contained({slt, sgt, ult, ugt}, compare.getPredicate());
-  const Expr capped = select(distance < width, distance.resize(32), width);
-  // How many lanes come before the change. The bound's own lane does for `<=` and for `>`.
-  const Expr before =
-      select(startsTrue ? atFirst : ~atFirst, capped + (isStrict == startsTrue ? 0 : 1), 0);
-  return startsTrue ? before > lane : before < lane + 1;
+/// The lane at one end of a vector tells whether all or any are true.
+std::optional<unsigned> VectorAccess::decidingLane(Lanes lanes, arith::CmpIOp compare) const {
+  const std::optional<Threshold> threshold = axes_->thresholdOf(compare, dim);
+  if (!threshold || threshold->length < width) return std::nullopt;
+  return threshold->startsTrue == (lanes == Lanes::All) ? width - 1 : 0;
 }
 
-Expr VectorAccess::areLive(Lanes lanes, Value mask, unsigned reg) const {
-  if (axes_->axisOf(mask, dim).constancy >= width) return values_->get(mask, reg);
+Expr VectorAccess::areLive(Lanes lanes, Value mask, unsigned first) const {
+  if (axes_->axisOf(mask, dim).constancy >= width) return values_->get(mask, first);
   // It varies along the vector, so the source has that vector too, in neighbouring registers.
   if (auto broadcast = mask.getDefiningOp<BroadcastOp>())
-    return areLive(lanes, broadcast.getSource(), values_->sourceRegister(broadcast, reg));
+    return areLive(lanes, broadcast.getSource(), values_->sourceRegister(broadcast, first));
   if (auto conjunction = mask.getDefiningOp<arith::AndIOp>();
       conjunction &&
       (values_->isLazy(conjunction) || conjunction.getRhs().getDefiningOp<arith::CmpIOp>())) {
-    const Expr left = areLive(lanes, conjunction.getLhs(), reg);
-    return left & areLive(lanes, conjunction.getRhs(), reg);
+    const Expr left = areLive(lanes, conjunction.getLhs(), first);
+    return left & areLive(lanes, conjunction.getRhs(), first);
   }
   if (auto compare = mask.getDefiningOp<arith::CmpIOp>()) {
-    if (const std::optional<Expr> result = areLive(lanes, compare, reg)) return *result;
+    if (const auto lane = decidingLane(lanes, compare)) return values_->get(mask, first + *lane);
   }
-  Expr result = values_->get(mask, reg);
-  for (unsigned lane = 1; lanes != Lanes::One && lane < width; ++lane) {
-    const Expr live = values_->get(mask, reg + lane);
+  Expr result = values_->get(mask, first);
+  for (unsigned lane = 1; lane < width; ++lane) {
+    const Expr live = values_->get(mask, first + lane);
     result = lanes == Lanes::All ? result & live : result | live;
   }
   return result;

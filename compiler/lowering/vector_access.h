@@ -48,11 +48,10 @@ class VectorAccess : public VectorPlan {
   Value partial = nullptr;
 
  private:
-  /// The lane that a question is about; or all lanes, or any.
-  enum class Lanes : uint8_t { One, All, Any };
+  enum class Lanes : uint8_t { All, Any };
 
-  Expr areLive(Lanes lanes, Value mask, unsigned reg) const;
-  std::optional<Expr> areLive(Lanes lanes, arith::CmpIOp compare, unsigned reg) const;
+  Expr areLive(Lanes lanes, Value mask, unsigned first) const;
+  std::optional<unsigned> decidingLane(Lanes lanes, arith::CmpIOp compare) const;
 
   Value pointers_;
   Value mask_;

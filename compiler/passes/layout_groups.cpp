@@ -205,6 +205,13 @@ LayoutAttr LayoutGroups::bestFor(ArrayRef<Operation*> accesses, ArrayRef<int64_t
     if (!isa<AtomicOp>(op)) run = std::max<int64_t>(run, axes_.vectorWidth(pointers, fastDim));
     if (isa<CopyAsyncOp>(op)) run = std::max(run, axes_.axisOf(pointers, fastDim).contiguity);
   }
+  // Misaligned stores would be scattered by the vectors that an aligned load asks for.
+  unsigned widestStore = 0;
+  for (Operation* op : accesses) {
+    if (isa<StoreOp>(op) && axes_.axisOf(accessedPointers(op), fastDim).contiguity >= run)
+      widestStore = std::max(widestStore, axes_.vectorWidth(accessedPointers(op), fastDim));
+  }
+  if (widestStore == 1) run = 1;
   return LayoutAttr::get(
       context_, LinearLayout::blocked(shape, fastDim, std::min(run, longestRun), numWarps_));
 }

@@ -37,15 +37,16 @@ std::string atomicName(const Atomic& atomic, unsigned capability) {
   return name + (kind == Kind::add || atomic.isUnsigned ? ".u" : ".s") + bits;
 }
 
-/// A constant step is written into the operand, which leaves the assembler less to do.
-std::string addressOperand(InlinePtx& ptx, Value address) {
+/// Single elements come in long series. With their constant steps in the operand, the assembler has
+/// less to do.
+std::string addressOperand(InlinePtx& ptx, Value address, unsigned bytes) {
   auto step = address.getDefiningOp<LLVM::GEPOp>();
   APInt count;
-  if (!step || step.getDynamicIndices().size() != 1 ||
+  if (bytes > 4 || !step || step.getDynamicIndices().size() != 1 ||
       !matchPattern(step.getDynamicIndices()[0], m_ConstantInt(&count)) || !count.isIntN(20))
     return "[" + ptx.operand(address) + "]";
-  const uint64_t bytes = count.getZExtValue() * step.getElemType().getIntOrFloatBitWidth() / 8;
-  return "[" + ptx.operand(step.getBase()) + "+" + std::to_string(bytes) + "]";
+  const uint64_t offset = count.getZExtValue() * step.getElemType().getIntOrFloatBitWidth() / 8;
+  return "[" + ptx.operand(step.getBase()) + "+" + std::to_string(offset) + "]";
 }
 
 class CudaThread : public Thread {
@@ -118,7 +119,9 @@ class CudaThread : public Thread {
 
   Words load(Value address, unsigned bytes, Value predicate, const Words& fallback,
              dsl::Cache cache) override {
-    if (bytes >= 8 && emit_.getBlock() == entry_) wideLoads_.push_back({address, predicate, bytes});
+    if (bytes >= 8 && emit_.getBlock() == entry_)
+      traffic_.wideLoads.push_back({address, predicate, bytes});
+    if (emit_.getBlock() == entry_) traffic_.add(bytes);
     const auto [type, count] = wordsOf(emit_, bytes);
     InlinePtx ptx(emit_);
     SmallVector<std::string> registers;
@@ -129,19 +132,20 @@ class CudaThread : public Thread {
     const std::string guard = ptx.guard(predicate);
     Words words =
         ptx.emitOrdered(guard + "ld.global" + spell(cache, {"", ".cg", ".cs"}) + suffix(bytes) +
-                        " " + list(registers) + ", " + addressOperand(ptx, address) + ";");
+                        " " + list(registers) + ", " + addressOperand(ptx, address, bytes) + ";");
     words[0] = emit_(words[0]).resize(type.getWidth());
     return words;
   }
 
   void store(Value address, unsigned bytes, Value predicate, const Words& words,
              dsl::Cache cache) override {
+    if (emit_.getBlock() == entry_) traffic_.add(bytes);
     InlinePtx ptx(emit_);
     SmallVector<std::string> registers;
     for (const Value word : words) registers.push_back(ptx.operand(inRegister(word)));
     const std::string guard = ptx.guard(predicate);
     ptx.emitOrdered(guard + "st.global" + spell(cache, {"", ".cg", ".cs"}) + suffix(bytes) + " " +
-                    addressOperand(ptx, address) + ", " + list(registers) + ";");
+                    addressOperand(ptx, address, bytes) + ", " + list(registers) + ";");
   }
 
   void prefetch(Value address, Value predicate) override {
@@ -183,7 +187,7 @@ class CudaThread : public Thread {
     text += element.isF32() ? count + ".f32 "
                             : ".noftz" + count + (element.isF16() ? ".f16x2 " : ".bf16x2 ");
     if (acquires) text += list(old) + ", ";
-    text += addressOperand(ptx, address) + ", ";
+    text += "[" + ptx.operand(address) + "], ";
     text += list(llvm::map_to_vector(words, [&](Value word) { return ptx.operand(word); }));
     ptx.emitOrdered(ptx.guard(predicate) + text + ";");
   }
@@ -260,7 +264,7 @@ class CudaThread : public Thread {
   void finish() override {
     // A launch without PDL needs room for one more byte.
     if (capability_ >= 90)
-      insertDependentLaunch(emit_, *entry_, endOfSetUp_, wideLoads_, sharedBytes_ < sharedLimit_);
+      insertDependentLaunch(emit_, *entry_, endOfSetUp_, traffic_, sharedBytes_ < sharedLimit_);
     if (sharedBytes_ < kStaticSharedBytes) return;
     emit_.module()->setAttr(kDynamicSharedAttr, emit_.getI32IntegerAttr(sharedBytes_));
     shared_.setGlobalType(LLVM::LLVMArrayType::get(emit_.getI8Type(), 0));
@@ -325,7 +329,7 @@ class CudaThread : public Thread {
   Block* entry_;
   unsigned capability_;
   unsigned sharedLimit_;
-  SmallVector<WideLoad> wideLoads_;
+  Traffic traffic_;
   LLVM::GlobalOp shared_;
   unsigned sharedBytes_ = 0;
   Value printBuffer_;

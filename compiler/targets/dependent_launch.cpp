@@ -13,27 +13,39 @@ constexpr size_t kMaxPrefetches = 6;
 /// costs time when the lines are in the cache already.
 constexpr unsigned kPrefetchBytes = 32 << 10;
 
-/// More than a GPU runs at once, several times over.
-constexpr unsigned kLastPrograms = 8192;
+/// An H200 takes 1.25 ns to note that a program lets the next kernel start, and moves about 5 KiB
+/// in that time. Shorter programs say it only in the last wave, as one that ends has said it too.
+constexpr unsigned kShortProgramBytes = 6 << 10;
+constexpr unsigned kLastPrograms = 2048;
 
 Expr read(Emitter& emit, StringRef name) {
   return callIntrinsic(emit, "nvvm.read.ptx.sreg." + name, emit.getI32Type());
 }
 
-/// A program that ends has let the next kernel start too, so the others need not say it.
+Expr positionInPlane(Emitter& emit) {
+  const Expr x = read(emit, "ctaid.x");
+  const Expr y = read(emit, "ctaid.y");
+  return x + y * read(emit, "nctaid.x");
+}
+
 Expr isAmongLastPrograms(Emitter& emit) {
-  return read(emit, "nctaid.x") - read(emit, "ctaid.x") < kLastPrograms;
+  const Expr width = read(emit, "nctaid.x");
+  const Expr count = width * read(emit, "nctaid.y");
+  return count - positionInPlane(emit) < kLastPrograms + 1;
+}
+
+unsigned numThreadsOf(Emitter& emit) {
+  return numWarpsOf(emit.getBlock()->getParentOp()) * kWarpSize;
 }
 
 /// Whether the loads of the programs up to this one are within `kPrefetchBytes`.
 Expr isAmongFirstPrograms(Emitter& emit, ArrayRef<WideLoad> loads) {
-  const auto read = [&](StringRef name) { return kiln::read(emit, name); };
-  unsigned bytes = numWarpsOf(emit.getBlock()->getParentOp()) * kWarpSize;
-  bytes *= llvm::sum_of(llvm::map_range(loads, std::mem_fn(&WideLoad::bytes)));
+  const unsigned bytes =
+      numThreadsOf(emit) * llvm::sum_of(llvm::map_range(loads, std::mem_fn(&WideLoad::bytes)));
   // In 256ths, so that programs larger than the allowance have a share of it.
-  const Expr programs = (read("nsmid") * (256 * kPrefetchBytes / bytes)) >> 8;
-  return (read("ctaid.x") + read("ctaid.y") * read("nctaid.x") < programs) &
-         equal(read("ctaid.z"), 0);
+  const Expr programs = (read(emit, "nsmid") * (256 * kPrefetchBytes / bytes)) >> 8;
+  const Expr isEarly = positionInPlane(emit) < programs;
+  return isEarly & equal(read(emit, "ctaid.z"), 0);
 }
 
 bool mayTouchMemory(Operation& op) {
@@ -58,7 +70,8 @@ bool hoist(Value value, Operation* point, unsigned& budget) {
 }  // namespace
 
 void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
-                           ArrayRef<WideLoad> loads, bool triggers) {
+                           const Traffic& traffic, bool triggers) {
+  const ArrayRef<WideLoad> loads = traffic.wideLoads;
   const OpBuilder::InsertionGuard guard(emit);
   const Block::iterator firstAccess =
       std::find_if(endOfSetUp != nullptr ? std::next(endOfSetUp->getIterator()) : entry.begin(),
@@ -78,9 +91,11 @@ void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
   InlinePtx(emit).emitOrdered("griddepcontrol.wait;");
   if (!triggers) return;
   const Expr bytes = read(emit, "dynamic_smem_size");
+  Expr says = equal(bytes & 1, 0);
+  if (traffic.bytes() != 0 && traffic.bytes() * numThreadsOf(emit) < kShortProgramBytes)
+    says = says & isAmongLastPrograms(emit);
   InlinePtx trigger(emit);
-  trigger.emitOrdered(trigger.guard(equal(bytes & 1, 0) & isAmongLastPrograms(emit)) +
-                      "griddepcontrol.launch_dependents;");
+  trigger.emitOrdered(trigger.guard(says) + "griddepcontrol.launch_dependents;");
 }
 
 }  // namespace mlir::kiln

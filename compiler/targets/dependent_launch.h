@@ -21,10 +21,21 @@ struct WideLoad {
   unsigned bytes;
 };
 
-/// `loads` are the wide loads of the kernel's entry block, which may be prefetched. What stands up
-/// to `endOfSetUp`, if there is one, need not wait. Without `triggers`, the next kernel never
-/// starts early.
+/// What a thread accesses in the kernel's entry block.
+struct Traffic {
+  /// These may be prefetched.
+  SmallVector<WideLoad> wideLoads;
+  unsigned wideBytes = 0;
+  unsigned narrowBytes = 0;
+
+  void add(unsigned bytes) { (bytes >= 8 ? wideBytes : narrowBytes) += bytes; }
+  /// Single elements beside vectors are a gather, which the cache serves.
+  unsigned bytes() const { return std::max(wideBytes, narrowBytes); }
+};
+
+/// What stands up to `endOfSetUp`, if there is one, need not wait. Without `triggers`, the next
+/// kernel never starts early.
 void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
-                           ArrayRef<WideLoad> loads, bool triggers);
+                           const Traffic& traffic, bool triggers);
 
 }  // namespace mlir::kiln

@@ -9,6 +9,7 @@ namespace {
 using Vertex = ValueGraph::Vertex;
 
 bool is_costly(const ValueGraph& graph, const Vertex& vertex) {
+  if (vertex.node->fast) return false;
   return info(vertex.node->op).rule == TypeRule::real ||
          (vertex.divides() && !graph.operand(vertex, 1).constant);
 }

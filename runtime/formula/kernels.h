@@ -8,7 +8,7 @@
 // sizes, so short or odd rows idle no thread. A tensor that lies in that order is accessed as in
 // the dense kernel. For the others, each vector's number is taken apart into coordinates.
 //
-//   name.strided(inputs..., outputs..., n, step, sizes..., strides...,
+//   name.strided(inputs..., outputs..., n, step, (size, multiplier, shift)..., strides...,
 //                scalars and constants..., RANK, VECTOR, WIDE, FAST, INVARIANT, ACCESS...)
 //
 // The tiled kernel gives each program a tile of two dimensions, "across" and "down". It serves

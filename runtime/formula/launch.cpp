@@ -87,8 +87,12 @@ class StridedLaunch {
           wide || (tensor != nullptr && tensor->span_bytes() / tensor->dtype().size() > INT32_MAX);
     }
     arguments.insert(arguments.end(), {n_, step_ / 16});
-    for (int dim = 0; dim < max_rank - 1; ++dim)
-      arguments.emplace_back(dim >= rank - 1 ? 1 : walk_[dim].size / (dim == 0 ? vector_ : 1));
+    for (int dim = 0; dim < max_rank - 1; ++dim) {
+      const auto size = static_cast<std::uint64_t>(
+          dim >= rank - 1 ? 1 : walk_[dim].size / (dim == 0 ? vector_ : 1));
+      const int shift = wide ? 0 : 31 + static_cast<int>(std::bit_width(size - 1));
+      arguments.insert(arguments.end(), {size, cdiv(int64_t{1} << shift, size), shift});
+    }
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       const int unit = access_[i] == Access::run ? vector_ : 1;
       for (int dim = 0; dim < max_rank; ++dim)

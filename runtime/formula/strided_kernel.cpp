@@ -26,9 +26,10 @@ class StridedKernel {
         num_inputs_(formula.inputs.size()),
         n_(arguments_.index()),
         step_(arguments_.index()),
-        sizes_(max_strided_rank(formula) - 1),
+        divisors_(max_strided_rank(formula) - 1),
         strides_(num_tensors(formula), std::vector<Value>(max_strided_rank(formula))) {
-    for (Value& size : sizes_) size = arguments_.index();
+    for (Divisor& divisor : divisors_)
+      divisor = {arguments_.index(), arguments_.index(), arguments_.index()};
     for (std::vector<Value>& strides : strides_) {
       for (Value& stride : strides) stride = arguments_.index();
     }
@@ -54,6 +55,13 @@ class StridedKernel {
   }
 
  private:
+  /// Below 2^31, `x / size` is `x * multiplier >> shift`.
+  struct Divisor {
+    Value size;
+    Value multiplier;
+    Value shift;
+  };
+
   /// Innermost first.
   using Coordinates = std::vector<Value>;
 
@@ -120,7 +128,7 @@ class StridedKernel {
 
     const Value first = sixteens * 16 + lanes_ / broken_run_length * broken_run_length;
     const Value within = cast(lanes_ % broken_run_length, index_type_);
-    const Value size = cast(rank_ == 1 ? n_ : sizes_[0], index_type_);
+    const Value size = cast(rank_ == 1 ? n_ : divisors_[0].size, index_type_);
     const Coordinates start = take_apart(cast(first, index_type_));
     const Value room = size - start[0];
     const Coordinates next = take_apart(cast(first, index_type_) + room);
@@ -131,8 +139,11 @@ class StridedKernel {
 
   Coordinates take_apart(Value rest) const {
     Coordinates coordinates;
-    for (const Value& size : std::span(sizes_).first(rank_ - 1)) {
-      const Value quotient = rest / cast(size, index_type_);
+    for (const auto& [size, multiplier, shift] : std::span(divisors_).first(rank_ - 1)) {
+      const Value quotient =
+          index_type_ == i64
+              ? rest / size
+              : cast(cast(rest, u64) * cast(cast(multiplier, u32), u64) >> (shift & 63), u32);
       coordinates.push_back(rest - quotient * cast(size, index_type_));
       rest = quotient;
     }
@@ -163,7 +174,7 @@ class StridedKernel {
       case Access::broken_run: {
         const auto& [first, first_mask] = tile.parts[0];
         const auto& [next, next_mask] = tile.parts[1];
-        const Value size = rank_ == 1 ? n_ : sizes_[0];
+        const Value size = rank_ == 1 ? n_ : divisors_[0].size;
         const Value lane = lanes_ % broken_run_length;
         return {{base + (offset(first[0], first) + lane), first_mask},
                 {base + (offset(first[0], next) - size + lane), next_mask}};
@@ -227,7 +238,7 @@ class StridedKernel {
   std::size_t num_inputs_;
   Value n_;
   Value step_;
-  std::vector<Value> sizes_;
+  std::vector<Divisor> divisors_;
   std::vector<std::vector<Value>> strides_;
   std::int64_t rank_;
   std::int64_t vector_;
@@ -244,7 +255,7 @@ int max_strided_rank(const Formula::State& formula) {
   // More than five dimensions that do not merge are rare, and every parameter costs launch time.
   const auto fixed = static_cast<int>(num_tensors(formula) + formula.others.size() + 7 +
                                       num_digit_constants(formula));
-  return std::min((max_parameters - fixed + 1) / static_cast<int>(num_tensors(formula) + 1), 5);
+  return std::min((max_parameters - fixed + 3) / static_cast<int>(num_tensors(formula) + 3), 5);
 }
 
 KernelDefinition define_strided_kernel(const Formula::State& formula) {
@@ -257,7 +268,10 @@ KernelDefinition define_strided_kernel(const Formula::State& formula) {
   }
   KernelSignature signature(formula);
   for (const char* name : {"n", "step"}) signature.add(name, Kind::index);
-  for (int dim = 0; dim < rank - 1; ++dim) signature.add(fmt::format("size{}", dim), Kind::index);
+  for (int dim = 0; dim < rank - 1; ++dim) {
+    for (const char* name : {"size", "multiplier", "shift"})
+      signature.add(fmt::format("{}{}", name, dim), Kind::index);
+  }
   signature.add_strides(rank);
   signature.add_others();
   for (const char* name : {"RANK", "VECTOR"}) signature.add(name, Kind::integer);
