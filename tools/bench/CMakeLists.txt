@@ -13,6 +13,7 @@ add_library(kiln_bench_kernels OBJECT EXCLUDE_FROM_ALL
   gate.cpp
   large_kernels.cpp
   twins/gathers.cpp
+  twins/held_out.cpp
   twins/indexing.cpp
   twins/maths.cpp
   twins/quantisation.cpp

@@ -13,6 +13,7 @@ GROUPS = (
     "row_kernels",
     "tiles",
     "maths",
+    "held_out",
 )
 # The report keeps this group apart, because the compiler is not tuned on it.
 HELD_OUT = "held_out"
