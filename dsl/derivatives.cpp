@@ -58,7 +58,10 @@ Derivative of_extreme(const Node& node, std::span<const Value> x, std::size_t in
 std::optional<Derivative> derivative_of(const Node& node, std::span<const Value> operands,
                                         const Value& result, std::size_t index) {
   std::optional<FastMath> as_the_node;
-  if (node.fast || node.exact) as_the_node.emplace(node.fast);
+  if (node.op == Op::divide || info(node.op).rule == TypeRule::real) {
+    as_the_node.emplace(node.fast);
+    if (!node.fast && !node.exact) Tracer::current(node.location).fast_math.reset();
+  }
   const std::span<const Value> x = operands;
   const bool first = index == 0;
   switch (node.op) {

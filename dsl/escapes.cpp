@@ -26,7 +26,7 @@ Value::Value(const Value& other) : Value() {
 }
 
 Value& Value::operator=(const Value& other) {
-  if (trace_ == other.trace_ && id_ == other.id_) return *this;
+  if (this == &other || (trace_ == other.trace_ && id_ == other.id_)) return *this;
   if (Tracer* tracer = Tracer::current_; tracer != nullptr && tracer->loop_depth() != 0)
     tracer->note_assignment(*this, other);
   trace_ = other.trace_;

@@ -40,7 +40,6 @@ class Comparison {
   bool are_alike(const Node& a, const Node& b) {
     return a.op == b.op && a.immediate == b.immediate && a.fast == b.fast && a.exact == b.exact &&
            a.disjoint == b.disjoint && a.text == b.text && pair_up(a.results, b.results);
-    pair_up(a.results, b.results);
   }
 
   /// False unless the values have the same types.

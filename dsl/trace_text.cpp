@@ -2,10 +2,9 @@
 #include <kiln/number.h>
 #include <kiln/trace.h>
 
+#include <algorithm>
 #include <cmath>
 #include <iterator>
-
-#include <algorithm>
 
 #include "dsl/format.h"
 

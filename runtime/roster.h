@@ -20,7 +20,7 @@ class Roster {
     std::erase(instance().members_, member);
   }
   template <class Predicate>
-  static void remove_if(Predicate leaves) {
+  static void remove_if(const Predicate& leaves) {
     const std::scoped_lock lock(instance().mutex_);
     std::erase_if(instance().members_, leaves);
   }

@@ -57,6 +57,9 @@ VariantGuard::VariantGuard(const Trace& trace) {
   for (const ValueId id : needs.pointers) pointers_.push_back(graph[id].argument);
   for (const ValueId id : needs.unit_strides) unit_strides_.push_back(graph[id].argument);
   strides_ = add(graph, needs.strides);
+  for (const AlignmentNeeds::Multiple& stride : needs.strides) {
+    for (const ValueId id : stride.factors) tests_computed_strides_ |= graph[id].argument < 0;
+  }
   regular_ = add(graph, needs.regular);
   steps_ = Ranges(graph).steps;
   for (Ranges::Step& step : steps_) {

@@ -27,6 +27,9 @@ class VariantGuard {
   /// One name for all choices that give this trace the same code.
   Choice canonical(Choice choice) const;
 
+  /// Whether `Alignment::full` tests a stride that the kernel computes, such as `width + 1`.
+  bool tests_computed_strides() const { return tests_computed_strides_; }
+
  private:
   using Slots = std::span<const std::uint64_t>;
 
@@ -43,6 +46,7 @@ class VariantGuard {
   UniformValues uniform_;
   std::vector<std::size_t> pointers_;
   std::vector<Multiple> strides_;
+  bool tests_computed_strides_ = false;
   std::vector<Multiple> regular_;
   std::vector<std::size_t> unit_strides_;
   /// A uniform step has its slot in `low`, and the bits that its dtype leaves unused in `high`.

@@ -18,7 +18,8 @@ namespace {
 using Bearable = unsigned;
 /// `/` and `sqrt`, to 2 ULP. Their accurate forms are often exact, which a difference would show.
 constexpr Bearable kQuotients = 1;
-/// Functions whose approximations are nearly as good as their accurate forms.
+/// Functions whose approximations, like their accurate forms, are off by some f32 ULP. So they do
+/// not change by much what a sum loses when its terms cancel.
 constexpr Bearable kExponentials = 2;
 /// All others, to 2^-14.
 constexpr Bearable kCoarse = 4;
@@ -37,18 +38,19 @@ Bearable kindOf(Operation* op) {
 Bearable throughOperation(Operation* op, Bearable result) {
   using namespace arith;
   using namespace math;
+  // After rounding midway, a small error can be a whole step of the narrow type.
+  if (isa<ExtFOp>(op) && !getElementTypeOrSelf(op->getOperand(0)).isF32())
+    return result & kExponentials;
   if (isa<MulFOp, DivFOp, NegFOp, AbsFOp, SqrtOp, RsqrtOp, MaximumFOp, MinimumFOp, MaxNumFOp,
           MinNumFOp, SelectOp, ExtFOp, TruncFOp, BroadcastOp, ReshapeOp, PermuteOp, ExchangeOp,
-          GatherOp, LoadOp>(op))
+          GatherOp, LoadOp, NarrowOp>(op))
     return result;
-  // A sum may cancel, as `x / y - 1` does to exactly 0, and a logarithm does the same near 1.
+  // A sum may cancel, as `1 - cos(x)` does, and a logarithm does the same near 1.
   if (isa<AddFOp, SubFOp, FmaOp, DotOp, LogOp, Log2Op, Log1pOp>(op))
-    return result == kAll ? kExponentials | kCoarse : result;
+    return result == kAll ? kExponentials : result;
   // These multiply a relative error by up to 200, and round anyway.
   if (isa<ExpOp, Exp2Op, ExpM1Op, SigmoidOp, ErfcOp>(op)) return kQuotients | kExponentials;
   if (isa<TanhOp, ErfOp, AtanOp>(op)) return result | kQuotients;
-  // Rounding midway can turn a small error into a whole step of the narrow type.
-  if (isa<NarrowOp>(op)) return result == kAll ? kAll : result & kExponentials;
   return 0;
 }
 

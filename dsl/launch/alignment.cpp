@@ -21,9 +21,16 @@ std::int64_t without(std::int64_t multiple, std::int64_t known) {
 class AlignmentAnalysis {
  public:
   AlignmentAnalysis(const ValueGraph& graph, AlignmentNeeds& needs)
-      : graph_(graph), needs_(needs), counts_(graph.size()), is_extent_(graph.size()) {
-    for (ValueId id = 0; id < graph.size(); ++id)
-      counts_[id] = graph[id].id == id && counts(graph[id]);
+      : graph_(graph),
+        needs_(needs),
+        counts_(graph.size()),
+        innermost_(graph.size()),
+        is_extent_(graph.size()) {
+    for (ValueId id = 0; id < graph.size(); ++id) {
+      if (graph[id].id != id) continue;
+      counts_[id] = counts(graph[id]);
+      innermost_[id] = innermost_factors(graph[id]);
+    }
     std::vector<ValueId> accesses;
     for (const Node* node : graph.nodes()) {
       const bool is_access =
@@ -106,24 +113,26 @@ class AlignmentAnalysis {
     need(pointers, stride ? vector_ : 1, needs_.regular);
   }
 
-  /// The `Index` that scales the tile's last dimension, if there is just one and it is only a
-  /// stride.
-  std::optional<ValueId> innermost_stride(const Vertex& pointers) const {
-    if (graph_.has_descriptor()) return std::nullopt;
+  /// The arguments that scale the last dimension in a sum; but no more than two.
+  std::set<ValueId> innermost_factors(const Vertex& sum) const {
     std::set<ValueId> found;
-    std::set<ValueId> seen;
-    for (std::vector pending{pointers.id}; !pending.empty();) {
-      const Vertex& term = graph_[pending.back()];
-      pending.pop_back();
-      if (!seen.insert(term.id).second) continue;
-      std::ranges::copy(terms_of(term), std::back_inserter(pending));
-      for (std::size_t i = 0; term.is(Op::multiply) && spans_last_dimension(term) && i < 2; ++i) {
-        const Vertex& factor = graph_.operand(term, i);
-        if (factor.argument >= 0 && counts_[graph_.operand(term, 1 - i).id])
-          found.insert(factor.id);
+    for (std::size_t i = 0; sum.is(Op::multiply) && spans_last_dimension(sum) && i < 2; ++i) {
+      const Vertex& factor = graph_.operand(sum, i);
+      if (factor.argument >= 0 && counts_[graph_.operand(sum, 1 - i).id]) found.insert(factor.id);
+    }
+    for (const ValueId term : terms_of(sum)) {
+      for (const ValueId factor : innermost_[graph_[term].id]) {
+        if (found.size() < 2) found.insert(factor);
       }
     }
-    if (found.size() != 1 || is_extent_[*found.begin()] || find(needs_.strides, *found.begin()))
+    return found;
+  }
+
+  /// The `Index` that scales the last dimension, if there is just one and it is only a stride.
+  std::optional<ValueId> innermost_stride(const Vertex& pointers) const {
+    const std::set<ValueId>& found = innermost_[pointers.id];
+    if (graph_.has_descriptor() || found.size() != 1 || is_extent_[*found.begin()] ||
+        find(needs_.strides, *found.begin()) != nullptr)
       return std::nullopt;
     return *found.begin();
   }
@@ -215,6 +224,7 @@ class AlignmentAnalysis {
   const ValueGraph& graph_;
   AlignmentNeeds& needs_;
   std::vector<bool> counts_;
+  std::vector<std::set<ValueId>> innermost_;
   /// Whether a vertex is compared or divided by.
   std::vector<bool> is_extent_;
   std::set<std::pair<ValueId, std::int64_t>> visited_;

@@ -16,7 +16,7 @@ struct ErrorClasses {
 
 /// Adds `kiln.<name>` to the module. `field` is an attribute that is None unless it is set.
 PyObject* add_class(PyObject* module, const char* name, const char* doc,
-                    std::vector<PyObject*> bases, const char* field = nullptr) {
+                    const std::vector<PyObject*>& bases, const char* field = nullptr) {
   const Object attributes(field != nullptr ? Py_BuildValue("{sO}", field, Py_None) : PyDict_New());
   Object made(PyErr_NewExceptionWithDoc((std::string("kiln.") + name).c_str(), doc,
                                         to_tuple(bases, Object::borrow).get(), attributes.get()));

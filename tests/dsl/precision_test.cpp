@@ -34,6 +34,13 @@ COMPILED_TEST("a value that is only stored in 16 bits is within 1 ULP of the acc
       [](const Value& x) { return sin(exp(x)); },
       [](const Value& x) { return log(x * x / 9); },
       [](const Value& x) { return x * x / 9 - 1; },
+      [](const Value& x) { return 1 - cos(x); },
+      [](const Value& x) { return log(cos(x)); },
+      [](const Value& x) { return pow(x, 2.0) - x * x; },
+      [](const Value& x) { return log(x + 1) - log(x); },
+      [](const Value& x) { return x * (1 + erf(x)); },
+      [](const Value& x) { return cast(cast(erf(x), bf16), f32) * 3; },
+      [](const Value& x) { return cast(cast(x * 3 / 0.3, f8e4m3), f32) * 0.3; },
   };
   for (const DType dtype : {f16, bf16}) {
     const Tensor x = every_number(dtype);

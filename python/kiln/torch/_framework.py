@@ -42,7 +42,7 @@ FOR_LAUNCHES = BELOW_DISPATCHER._replace(
     ),
     records_gradients=torch.is_grad_enabled,
     # Inductor's allocator, which also goes past the dispatcher.
-    empty_on_gpu=torch._C._dynamo.guards._empty_strided_cuda,
+    empty_on_gpu=torch._C._dynamo.guards._empty_strided_cuda,  # type: ignore[attr-defined]
 )
 FOR_CALLS = FOR_LAUNCHES._replace(
     mark_written=count_versions,

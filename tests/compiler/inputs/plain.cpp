@@ -32,3 +32,7 @@ KILN_KERNEL(accumulate, Ptr x, Ptr sums, MemoryOrder ORDER) {
   auto columns = arange(0, 1024);
   atomic_add(sums + columns, load(x + program_id(0) * 1024 + columns), true, ORDER);
 }
+
+KILN_KERNEL(clear_padded, Ptr x, Index width) {
+  store(x + program_id(0) * (width + 1) + arange(0, 512), 0);
+}

@@ -73,3 +73,20 @@ func.func @through_a_loop(%n: i64) {
   }
   return
 }
+
+// A quotient stands still between multiples of its divisor, if neither operand is negative.
+// CHECK-LABEL: @divisions
+func.func @divisions(%natural: i64 {kiln.divisibility = 8 : i32, kiln.narrow = true},
+                     %signed: i64 {kiln.divisibility = 8 : i32, kiln.narrow = false}) {
+  %lanes = kiln.arange 0 : !index
+  %naturals = kiln.broadcast %natural : i64 -> !index
+  %signeds = kiln.broadcast %signed : i64 -> !index
+  // CHECK: kiln.divide {{.*}} constancy 8"
+  %quotient = kiln.divide %lanes, %naturals : !index
+  // CHECK: kiln.divide {{.*}} by {{.*}}"contiguity 8, divisibility 8, constancy 1"
+  %remainder = kiln.divide %lanes, %naturals by %signeds, %signeds {isRemainder} : !index
+  %shifted = arith.addi %lanes, %signeds : !index
+  // CHECK: kiln.divide {{.*}} constancy 1"
+  %toward_zero = kiln.divide %shifted, %naturals : !index
+  return
+}

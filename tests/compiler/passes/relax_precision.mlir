@@ -28,17 +28,30 @@ func.func @seen(%x: f32, %y: !kiln.ptr<bf16>, %z: !kiln.ptr<f32>) {
   return
 }
 
-// A difference shows whether a quotient is exact, and a sine shows any error of a large angle.
+// A difference shows the error of a quotient and of a sine, and a sine shows that of a large angle.
 // CHECK-LABEL: @amplified
 // CHECK: arith.divf %arg0, %arg1 : f32
 // CHECK: math.exp %arg0 : f32
-// CHECK: math.sin {{.*}}afn
+// CHECK: math.sin %{{[0-9]+}} : f32
+// CHECK-NOT: afn
 func.func @amplified(%x: f32, %s: f32, %y: !kiln.ptr<f16>) {
   %q = arith.divf %x, %s : f32
   %angle = math.exp %x : f32
   %sine = math.sin %angle : f32
   %d = arith.subf %q, %sine : f32
   %n = kiln.narrow %d : f32 to f16
+  kiln.store %y, %n : !kiln.ptr<f16>
+  return
+}
+
+// CHECK-LABEL: @rounded_midway
+// CHECK-NOT: afn
+func.func @rounded_midway(%x: f32, %s: f32, %y: !kiln.ptr<f16>) {
+  %q = arith.divf %x, %s : f32
+  %small = kiln.narrow %q : f32 to f8E4M3FN
+  %back = arith.extf %small : f8E4M3FN to f32
+  %scaled = arith.mulf %back, %s : f32
+  %n = kiln.narrow %scaled : f32 to f16
   kiln.store %y, %n : !kiln.ptr<f16>
   return
 }

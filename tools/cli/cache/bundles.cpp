@@ -41,6 +41,22 @@ void report(const CacheOptions& options, const std::vector<Item>& items, Json js
       counted(stale, "entry is", "entries are"), options.bundle, stale == 1 ? "it" : "them");
 }
 
+/// A run compiles only the index forms that its own sizes take.
+void warn_of_missing_forms(const std::vector<Item>& items, const std::string& bundle) {
+  std::map<std::string, bool> serves_all;
+  for (const Item& item : items) {
+    if (const Entry* entry = item.entry())
+      serves_all[entry->info.to_string()] |= entry->info.indices == IndexForm::wide;
+  }
+  const auto partial =
+      std::ranges::find(serves_all, false, &decltype(serves_all)::value_type::second);
+  if (partial == serves_all.end()) return;
+  fmt::print(stderr,
+             "kiln: warning: {} serves only sizes like those that it ran with. For all sizes, run "
+             "`kiln cache warm --from` on {} and export again\n",
+             partial->first, bundle);
+}
+
 }  // namespace
 
 void cache_export(const CacheOptions& options) {
@@ -68,6 +84,7 @@ void cache_export(const CacheOptions& options) {
                                              has_filters(options) ? " that matches" : ""));
   }
   write_output(options.bundle, Bundle::pack(std::move(files), options.bundle));
+  warn_of_missing_forms(items, options.bundle);
   const std::vector<StoredFile> exported(items.begin(), items.end());
   report(options, items, count_files(exported),
          fmt::format("Exported {} to {}.", summarize(exported), options.bundle));

@@ -50,10 +50,19 @@ void plan_recorded(WarmPlan& plan, const NamedVariant& recorded,
   }
   const Kernel& kernel = find_kernel(recorded.kernel);
   for (const std::string& target : targets.empty() ? std::vector{recorded.target} : targets) {
-    add(plan, kernel,
-        {bindings_of(kernel.definition(), recorded), target, recorded.alignment,
-         recorded.default_warps ? std::nullopt : std::optional(recorded.num_warps),
-         recorded.fuse_multiply_add, recorded.line_info});
+    Variant variant{bindings_of(kernel.definition(), recorded),
+                    target,
+                    recorded.alignment,
+                    recorded.default_warps ? std::nullopt : std::optional(recorded.num_warps),
+                    recorded.fuse_multiply_add,
+                    recorded.line_info};
+    add(plan, kernel, variant);
+    // The first release tested only the arguments, so what it calls `full` may be `pointers` now.
+    if (variant.alignment == Alignment::full &&
+        kernel.state().specialize(variant.bindings).guard.tests_computed_strides()) {
+      variant.alignment = Alignment::pointers;
+      add(plan, kernel, variant);
+    }
   }
 } catch (const Error& error) {
   plan.failures.insert(error.what());
