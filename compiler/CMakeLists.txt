@@ -28,7 +28,6 @@ target_link_libraries(kiln_layout PRIVATE kiln_build_options)
 add_library(kiln_compiler_core STATIC
   analysis/axis_analysis.cpp
   analysis/index_arithmetic.cpp
-  analysis/register_need.cpp
   analysis/shared_allocation.cpp
   analysis/skippable_work.cpp
   analysis/slice.cpp

@@ -1,4 +1,3 @@
-#include "compiler/analysis/register_need.h"
 #include "compiler/analysis/skippable_work.h"
 #include "compiler/lowering/conversions.h"
 #include "compiler/lowering/dot.h"
@@ -299,9 +298,6 @@ struct Distribute : impl::KilnDistributeBase<Distribute> {
                                          std::pair(kMaxRegistersAttr, roles.registersAtEntry)}) {
         if (number != 0) getOperation()->setAttr(name, builder.getI32IntegerAttr(number));
       }
-      if (const std::optional<unsigned> ample = ampleRegisters(program);
-          ample && !getOperation()->hasAttr(kMaxRegistersAttr))
-        getOperation()->setAttr(kMaxRegistersAttr, builder.getI32IntegerAttr(*ample));
       auto kernel =
           target->declareKernel(builder, program.getName(), arguments, allWarps * kWarpSize);
       if (failed(Distribution(program, kernel.addEntryBlock(builder), *target, allocation, roles)
