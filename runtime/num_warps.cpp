@@ -37,12 +37,15 @@ struct Work {
   int loaded_bytes = 0;
   bool loops = false;
   bool reduces = false;
+  /// Sorts and scans do much for each element, which more threads share.
+  bool exchanges = false;
   /// The elements of the largest result of a `dot`.
   std::int64_t product = 0;
 
   void add(const Trace& trace, const Region& region, std::int64_t tile) {
     for (const Node& node : region.nodes) {
       loops = loops || node.op == Op::loop || node.op == Op::while_loop;
+      exchanges = exchanges || node.op == Op::exchange;
       for (const Region& nested : node.regions) add(trace, nested, tile);
       if (node.op == Op::dot)
         product = std::max(product, trace.types[node.results[0]].shape.numel());
@@ -81,7 +84,7 @@ int choose_num_warps(const Trace& trace) {
   // With fewer warps, what a thread loads would take more than about 32 registers.
   const auto least = static_cast<int>(std::clamp<std::uint64_t>(
       std::bit_floor<std::uint64_t>(tile * work.loaded_bytes / 128 / 32), 1, 16));
-  if (work.reduces) {
+  if (work.reduces && !work.exchanges) {
     const int wanted = warps_for(work.loops || tile <= 1024 ? 16 : 32, 1);
     return std::max({std::min(wanted, 4), least, warps_for(64, 1)});
   }
@@ -91,8 +94,9 @@ int choose_num_warps(const Trace& trace) {
   const bool computes_much = work.instructions >= 2 * work.bytes && bytes <= 64;
   if (!work.loops && (bytes < 32 || computes_much)) elements *= 2;
   // A large tile is often partly masked off, and 16 warps would then start for little work.
-  return tile > 2048 ? std::min(warps_for(elements, 4), std::max(least, warps_for(32, 8)))
-                     : warps_for(elements, 4);
+  return tile > 2048 && !work.exchanges
+             ? std::min(warps_for(elements, 4), std::max(least, warps_for(32, 8)))
+             : warps_for(elements, 4);
 }
 
 }  // namespace kiln
