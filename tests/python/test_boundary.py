@@ -311,6 +311,7 @@ def test_a_child_can_load_whenever_it_was_forked():
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
 def test_a_launch_that_a_tracer_would_drop_is_refused(mine):
     def function(x):
         y = torch.zeros_like(x)
