@@ -160,7 +160,6 @@ std::vector<ValueId> Tracer::replace_survivors(const Node& body, std::uint32_t n
     if (varies) left.push_back(object->id_);
   }
   return left;
-  return left;
 }
 
 void Tracer::compare_passes(const FirstPass& first, const Node& second) const {

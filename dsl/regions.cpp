@@ -132,7 +132,6 @@ bool Tracer::close_region(std::optional<ValueId> next_condition) {
   open_region(done.node.op, done.node.operands[0], at);
   scope().first_pass = std::move(done);
   return false;
-  return false;
 }
 
 std::vector<Value> Tracer::emit_reduce(

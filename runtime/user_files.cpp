@@ -63,7 +63,6 @@ bool is_source_file(const std::string& path) {
            "{} is neither a C++ file nor a library: Kiln takes a shared library or a .cpp file",
            path);
   return true;
-  return true;
 }
 
 void open_user_library(const std::string& path, const std::string& shown_as) {

@@ -122,9 +122,10 @@ std::optional<SmallVector<Value>> divideByReciprocals(arith::DivFOp op, ArrayRef
 
   Emitter& emit = dividends[0].emitter();
   SmallVector<Value> quotients(dividends.size());
+  const bool takesInfinities = mayBeFilledWithInfinity(op.getLhs());
+  const bool ignoresTiny = onlyBecomesInteger(op);
   for (const auto& [value, indices] : sharers) {
-    const Divisor divisor(emit(value), mayBeFilledWithInfinity(op.getLhs()),
-                          onlyBecomesInteger(op));
+    const Divisor divisor(emit(value), takesInfinities, ignoresTiny);
     for (size_t first = 0; first < indices.size(); first += kGroupSize) {
       const ArrayRef<size_t> group = ArrayRef(indices).drop_front(first).take_front(kGroupSize);
       const auto own = llvm::map_to_vector(group, [&](size_t index) { return dividends[index]; });

@@ -119,9 +119,10 @@ class CudaThread : public Thread {
 
   Words load(Value address, unsigned bytes, Value predicate, const Words& fallback,
              dsl::Cache cache) override {
-    if (bytes >= 8 && emit_.getBlock() == entry_)
-      traffic_.wideLoads.push_back({address, predicate, bytes});
-    if (emit_.getBlock() == entry_) traffic_.add(bytes);
+    if (emit_.getBlock() == entry_) {
+      traffic_.add(bytes);
+      if (bytes >= 8) traffic_.wideLoads.push_back({address, predicate, bytes});
+    }
     const auto [type, count] = wordsOf(emit_, bytes);
     InlinePtx ptx(emit_);
     SmallVector<std::string> registers;

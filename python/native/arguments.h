@@ -39,9 +39,8 @@ class Arguments {
   /// The array that decides the device: the first on a GPU, or else the first. Null if there is
   /// none.
   const Array* leader() const;
-  /// Gives `work` the stream that the leader's library works on, if it is on a GPU. What `work`
-  /// does
-  /// there is put in order with the streams of all the other arrays, both before and after it.
+  /// Gives `work` the stream that the leader's library works on, if it is on a GPU. Its work there
+  /// is put in order with the streams of all the other arrays, both before and after it.
   template <class Work>
   void in_order(Work work) const {
     const std::optional<Stream> own = stream();

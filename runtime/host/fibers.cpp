@@ -63,8 +63,7 @@ constinit Once<pthread_key_t> key;
 class Scheduler {
  public:
   /// A `thread_local` object would be destroyed before the static destructors that may still
-  /// launch.
-  /// A key's destructor runs only when a thread ends on its own.
+  /// launch. A key's destructor runs only when a thread ends on its own.
   static Scheduler& of_this_thread() {
     thread_local Scheduler* scheduler = nullptr;
     if (scheduler != nullptr) return *scheduler;
