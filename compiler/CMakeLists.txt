@@ -47,7 +47,6 @@ add_library(kiln_compiler_core STATIC
   lowering/lower_maths.cpp
   lowering/memory.cpp
   lowering/movement.cpp
-  lowering/queues.cpp
   lowering/reduction.cpp
   lowering/shared_matrix.cpp
   lowering/short_forms.cpp
@@ -61,21 +60,23 @@ add_library(kiln_compiler_core STATIC
   passes/pipeline_loads.cpp
   passes/plan_dots.cpp
   passes/print_axes.cpp
-  passes/producer.cpp
   passes/relax_precision.cpp
-  passes/teams.cpp
   passes/thread_copies.cpp
   pipeline.cpp
   report.cpp
   targets/code_generation.cpp
-  targets/cpu_target.cpp
-  targets/cuda_target.cpp
-  targets/cuda_thread.cpp
-  targets/dependent_launch.cpp
-  targets/hopper.cpp
-  targets/host_loader.cpp
-  targets/inline_ptx.cpp
-  targets/libdevice.cpp
+  targets/cuda/cuda_target.cpp
+  targets/cuda/cuda_thread.cpp
+  targets/cuda/dependent_launch.cpp
+  targets/cuda/hopper/instructions.cpp
+  targets/cuda/hopper/producer.cpp
+  targets/cuda/hopper/queues.cpp
+  targets/cuda/hopper/teams.cpp
+  targets/cuda/hopper/wgmma.cpp
+  targets/cuda/inline_ptx.cpp
+  targets/cuda/libdevice.cpp
+  targets/emulator/cpu_target.cpp
+  targets/emulator/host_loader.cpp
   targets/target.cpp)
 add_dependencies(kiln_compiler_core kiln_tablegen)
 target_include_directories(kiln_compiler_core SYSTEM PUBLIC
@@ -88,7 +89,7 @@ target_precompile_headers(kiln_compiler_core PRIVATE
   <mlir/Dialect/Math/IR/Math.h>
   <mlir/Dialect/SCF/IR/SCF.h>
   <mlir/Pass/Pass.h>)
-set_source_files_properties(targets/libdevice.cpp PROPERTIES
+set_source_files_properties(targets/cuda/libdevice.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_LIBDEVICE="${KILN_LIBDEVICE}"
   OBJECT_DEPENDS ${KILN_LIBDEVICE}
   SKIP_PRECOMPILE_HEADERS ON)

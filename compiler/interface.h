@@ -12,7 +12,7 @@
 
 namespace kiln {
 
-/// What the launch has tested. The analyses in dsl/launch/ say which values each is about.
+/// What the launch has tested. The analyses in dsl/trace/launch/ say which values each is about.
 struct Assumptions {
   bool aligned_pointers;
   bool aligned_strides;

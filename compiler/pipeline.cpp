@@ -3,10 +3,10 @@
 #include <atomic>
 
 #include "compiler/import/import.h"
-#include "compiler/lowering/queues.h"
 #include "compiler/passes/passes.h"
 #include "compiler/report.h"
 #include "compiler/targets/code_generation.h"
+#include "compiler/targets/cuda/hopper/queues.h"
 #include "compiler/targets/target.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"

@@ -1,8 +1,7 @@
 add_library(kiln_runtime OBJECT
-  allocator.cpp
-  architecture.cpp
   cache/bundle.cpp
   cache/code_cache.cpp
+  cache/compiler_library.cpp
   cache/descriptions.cpp
   cache/directory.cpp
   cache/disk_cache.cpp
@@ -17,74 +16,56 @@ add_library(kiln_runtime OBJECT
   cache/source.cpp
   cache/tar.cpp
   cache/tuning_result.cpp
-  compiler_library.cpp
-  config.cpp
-  counters.cpp
-  cuda/driver.cpp
-  cuda/gpu_backend.cpp
-  cuda/gpu_executable.cpp
-  cuda/gpus.cpp
-  cuda/pool_allocator.cpp
-  cuda/recent_launches.cpp
-  cuda/tensor_map.cpp
-  device.cpp
-  environment.cpp
-  formula/as_operator.cpp
-  formula/assign.cpp
-  formula/call.cpp
-  formula/dense_kernel.cpp
-  formula/formula.cpp
-  formula/fusion.cpp
-  formula/launch.cpp
-  formula/overlap.cpp
-  formula/sample_arguments.cpp
-  formula/strided_kernel.cpp
-  formula/sums.cpp
-  formula/tiled_kernel.cpp
-  formula/tiling.cpp
-  formula/tracing.cpp
-  formula/walk.cpp
-  graph.cpp
-  hoisted_arguments.cpp
-  host/cpu_backend.cpp
-  host/fibers.cpp
-  host/host_backend.cpp
-  host/thread_pool.cpp
-  host/warp_instructions.cpp
-  interpreter/arithmetic.cpp
-  interpreter/dot.cpp
-  interpreter/interpreter.cpp
-  interpreter/memory.cpp
-  interpreter/movement.cpp
-  interpreter/nan_tracker.cpp
-  kernel.cpp
-  launch.cpp
-  log.cpp
-  meta_backend.cpp
-  num_warps.cpp
-  operator.cpp
-  process.cpp
-  registry.cpp
-  replay.cpp
-  scratch.cpp
-  settings.cpp
-  stream.cpp
-  tensor.cpp
-  tensor_list.cpp
-  tensor_transfer.cpp
-  testing/check.cpp
-  testing/compare.cpp
-  testing/layouts.cpp
-  testing/subject.cpp
-  testing/values.cpp
+  devices/architecture.cpp
+  devices/cuda/driver.cpp
+  devices/cuda/gpu_backend.cpp
+  devices/cuda/gpu_executable.cpp
+  devices/cuda/gpus.cpp
+  devices/cuda/pool_allocator.cpp
+  devices/cuda/recent_launches.cpp
+  devices/cuda/tensor_map.cpp
+  devices/device.cpp
+  devices/host/cpu_backend.cpp
+  devices/host/fibers.cpp
+  devices/host/host_backend.cpp
+  devices/host/thread_pool.cpp
+  devices/host/warp_instructions.cpp
+  devices/interpreter/arithmetic.cpp
+  devices/interpreter/dot.cpp
+  devices/interpreter/interpreter.cpp
+  devices/interpreter/memory.cpp
+  devices/interpreter/movement.cpp
+  devices/interpreter/nan_tracker.cpp
+  devices/meta/meta_backend.cpp
+  devices/stream.cpp
+  launch/config.cpp
+  launch/graph.cpp
+  launch/hoisted_arguments.cpp
+  launch/kernel.cpp
+  launch/launch.cpp
+  launch/num_warps.cpp
+  launch/registry.cpp
+  launch/replay.cpp
+  launch/uniform_values.cpp
+  launch/variant.cpp
+  launch/variant_guard.cpp
+  support/counters.cpp
+  support/environment.cpp
+  support/log.cpp
+  support/process.cpp
+  support/settings.cpp
+  support/tolerance.cpp
+  support/units.cpp
+  support/user_files.cpp
+  tensor/allocator.cpp
+  tensor/overlap.cpp
+  tensor/scratch.cpp
+  tensor/tensor.cpp
+  tensor/tensor_list.cpp
+  tensor/tensor_transfer.cpp
   tuning/autotuned.cpp
   tuning/trials.cpp
-  tuning/tuner.cpp
-  uniform_values.cpp
-  units.cpp
-  variant_guard.cpp
-  user_files.cpp
-  variant.cpp)
+  tuning/tuner.cpp)
 file(GLOB kiln_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/kiln/*.h)
 list(FILTER kiln_headers INCLUDE REGEX "/(dsl|runtime|kernels)/include/kiln/[^/]*$")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kiln_headers})
@@ -104,12 +85,13 @@ target_link_libraries(kiln_runtime
           Boost::context kiln_archive Threads::Threads ${CMAKE_DL_LIBS})
 # Tiles are plain loops, which are worth vectorising.
 set_source_files_properties(
-  host/warp_instructions.cpp interpreter/arithmetic.cpp interpreter/dot.cpp interpreter/interpreter.cpp
+  devices/host/warp_instructions.cpp devices/interpreter/arithmetic.cpp devices/interpreter/dot.cpp
+  devices/interpreter/interpreter.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
 if(KILN_SANITIZE)
   # Their frames stay open across fibers, which sanitizers cannot follow.
-  set_property(SOURCE host/fibers.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=address,thread)
-  set_property(SOURCE host/warp_instructions.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
+  set_property(SOURCE devices/host/fibers.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=address,thread)
+  set_property(SOURCE devices/host/warp_instructions.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
   # That check reads the bytes before a function, which compiled kernels do not have.
-  set_property(SOURCE host/cpu_backend.cpp host/fibers.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
+  set_property(SOURCE devices/host/cpu_backend.cpp devices/host/fibers.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
 endif()

@@ -16,43 +16,43 @@ add_executable(kiln-tests
   compiler/random_program.cpp
   compiler/random_program_test.cpp
   compiler/random_tiles.cpp
-  dsl/autodiff_test.cpp
-  dsl/cpp_state_test.cpp
-  dsl/descriptor_test.cpp
-  dsl/division_test.cpp
-  dsl/dot_test.cpp
-  dsl/effects_test.cpp
-  dsl/flags_test.cpp
-  dsl/loop_test.cpp
-  dsl/maths_test.cpp
+  dsl/formula/autodiff_test.cpp
   dsl/number_test.cpp
-  dsl/precision_test.cpp
-  dsl/promotion_test.cpp
-  dsl/semantics_test.cpp
-  dsl/tiles_test.cpp
-  dsl/trace_test.cpp
-  kernels/block_style_test.cpp
-  kernels/matmul_test.cpp
-  kernels/operators_test.cpp
-  kernels/references_test.cpp
-  kernels/rows_test.cpp
-  runtime/autotune_test.cpp
+  dsl/trace/cpp_state_test.cpp
+  dsl/trace/trace_test.cpp
+  kernels/formula/call_test.cpp
+  kernels/formula/operator_test.cpp
+  kernels/ops/matmul_test.cpp
+  kernels/ops/operators_test.cpp
+  kernels/ops/references_test.cpp
+  kernels/ops/rows_test.cpp
+  kernels/schedules/strides_test.cpp
+  kernels/testing/testing_test.cpp
+  language/block_style_test.cpp
+  language/descriptor_test.cpp
+  language/division_test.cpp
+  language/dot_test.cpp
+  language/effects_test.cpp
+  language/flags_test.cpp
+  language/loop_test.cpp
+  language/maths_test.cpp
+  language/precision_test.cpp
+  language/promotion_test.cpp
+  language/semantics_test.cpp
+  language/tiles_test.cpp
   runtime/cache/deploy_test.cpp
   runtime/cache/faults_test.cpp
-  runtime/contention_test.cpp
-  runtime/errors_test.cpp
-  runtime/formula/call_test.cpp
-  runtime/formula/strides_test.cpp
-  runtime/index_forms_test.cpp
-  runtime/interop_test.cpp
-  runtime/launch_test.cpp
-  runtime/memory_test.cpp
-  runtime/operator_test.cpp
-  runtime/process_test.cpp
-  runtime/stream_test.cpp
+  runtime/devices/contention_test.cpp
+  runtime/devices/stream_test.cpp
+  runtime/launch/errors_test.cpp
+  runtime/launch/index_forms_test.cpp
+  runtime/launch/launch_test.cpp
   runtime/stress_test.cpp
-  runtime/tensor_test.cpp
-  runtime/testing_test.cpp)
+  runtime/support/process_test.cpp
+  runtime/tensor/interop_test.cpp
+  runtime/tensor/memory_test.cpp
+  runtime/tensor/tensor_test.cpp
+  runtime/tuning/autotune_test.cpp)
 target_link_libraries(kiln-tests PRIVATE kiln_test_support kiln_layout)
 target_precompile_headers(kiln-tests PRIVATE support/testing.h)
 target_compile_options(kiln-tests PRIVATE -O1)

@@ -1,7 +1,7 @@
 #include "compiler/import/launch_facts.h"
 
-#include "dsl/launch/alignment.h"
-#include "dsl/launch/ranges.h"
+#include "dsl/trace/launch/alignment.h"
+#include "dsl/trace/launch/ranges.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::kiln {

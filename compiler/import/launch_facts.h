@@ -2,11 +2,11 @@
 
 #include "compiler/dialect/expr.h"
 #include "compiler/interface.h"
-#include "dsl/launch/hoisting.h"
+#include "dsl/trace/launch/hoisting.h"
 
 namespace mlir::kiln {
 
-/// Tells the IR what the launch has tested and computed; see dsl/launch/.
+/// Tells the IR what the launch has tested and computed; see dsl/trace/launch/.
 class LaunchFacts {
  public:
   LaunchFacts(const dsl::Trace& trace, const dsl::Assumptions& assumptions);

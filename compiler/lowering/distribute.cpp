@@ -5,11 +5,12 @@
 #include "compiler/lowering/float_division.h"
 #include "compiler/lowering/memory.h"
 #include "compiler/lowering/movement.h"
-#include "compiler/lowering/queues.h"
 #include "compiler/lowering/reduction.h"
 #include "compiler/lowering/shared_matrix.h"
 #include "compiler/passes/passes.h"
-#include "compiler/targets/hopper.h"
+#include "compiler/targets/cuda/hopper/instructions.h"
+#include "compiler/targets/cuda/hopper/queues.h"
+#include "compiler/targets/cuda/hopper/wgmma.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::kiln {
@@ -101,7 +102,7 @@ class Distribution {
   void lowerMatrixOperation(Operation* op) {
     llvm::TypeSwitch<Operation*>(op)
         .Case([&](DotOp dot) { set(dot, lowerDot(threads_, target_, dot)); })
-        .Case([&](AwaitDotOp wait) { set(wait, lowerAwaitDot(threads_, wait)); })
+        .Case([&](AwaitDotOp wait) { set(wait, hopper::lowerAwaitDot(threads_, wait)); })
         .Case([&](RingOp) { place(op); })
         .Case([&](ShareOp share) { lowerShare(share); })
         .Case([&](ReadSharedOp read) {

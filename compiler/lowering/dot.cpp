@@ -2,7 +2,7 @@
 
 #include "compiler/lowering/conversions.h"
 #include "compiler/lowering/shared_matrix.h"
-#include "compiler/targets/hopper.h"
+#include "compiler/targets/cuda/hopper/wgmma.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::kiln {
@@ -10,8 +10,6 @@ namespace {
 
 /// Multiply-adds take this much of K at a time, so that it is read in vectors.
 constexpr unsigned kMultiplyAddDepth = 4;
-/// A fragment of A, and one of the result, has this many words.
-constexpr unsigned kFragmentWords = 4;
 
 class Product {
  public:
@@ -78,46 +76,8 @@ class Product {
     return std::move(sums_);
   }
 
-  Registers byWgmma() && {
-    const size_t numSums = sums_.size();
-    if (!a_) llvm::append_range(sums_, packWords(program_.registersOf(op_.getA())));
-    hopper::fenceRegisters(sums_);
-    const MutableArrayRef<Expr> sums = MutableArrayRef(sums_).take_front(numSums);
-    const ArrayRef<Expr> words = ArrayRef(sums_).drop_front(numSums);
-
-    const size_t inRows = 2U << llvm::popcount(layout_.registerOf(shape_.n - 1));
-    const size_t atOnce = std::min<size_t>(inRows, kMaxWgmmaColumns / 2);
-    for (unsigned k = 0; k < shape_.k; k += step()) {
-      for (size_t first = 0; first < numSums; first += atOnce) {
-        const unsigned index = layout_.indexOf(first);
-        const size_t fragment = (k / step() * numSums + first) / inRows;
-        hopper::multiply(element_,
-                         a_ ? std::optional(part(*a_, &DotShape::inA, index, k)) : std::nullopt,
-                         a_ ? words : words.slice(fragment * kFragmentWords, kFragmentWords),
-                         part(b_, &DotShape::inB, index, k * shape_.n), sums.slice(first, atOnce));
-      }
-    }
-    hopper::commitProducts(program_.emit);
-    // A change of layout may have come between the product and its loop.
-    const bool inFlight = op_.getInFlight() && onlyAccumulates(op_);
-    hopper::awaitProducts(program_.emit, inFlight ? 1 : 0,
-                          inFlight ? MutableArrayRef<Expr>() : sums);
-    return Registers(sums);
-  }
-
  private:
   unsigned step() const { return kStepBytes / shape_.elementBytes; }
-
-  /// What this group of warps multiplies for the result from `index` on.
-  hopper::Matrix part(const SharedMatrix& matrix, unsigned (DotShape::*project)(unsigned) const,
-                      unsigned index, unsigned alongK) const {
-    SmallVector<unsigned> warps(llvm::Log2_32(kWarpsPerGroup));
-    for (const unsigned basis : ArrayRef(layout_.threads).drop_front(kLaneBits + warps.size()))
-      warps.push_back((shape_.*project)(basis));
-    const Expr offset = matrix.linearOffsetOf(warps, (shape_.*project)(index) + alongK);
-    return {program_.thread.sharedAddress(offset), matrix.layout(),
-            matrix.layout().transposed == (project == &DotShape::inB)};
-  }
 
   Registers widened(Registers elements) const {
     for (Expr& element : elements) {
@@ -145,15 +105,9 @@ class Product {
 }  // namespace
 
 Registers lowerDot(Communication& program, const Target& target, DotOp op) {
+  if (op.getUnit() == kWgmma) return hopper::lowerWgmma(program, op);
   Product product(program, target, op);
-  if (op.getUnit() == kWgmma) return std::move(product).byWgmma();
   return op.getUnit() == kMma ? std::move(product).byMma() : std::move(product).byMultiplyAdds();
-}
-
-Registers lowerAwaitDot(Communication& program, AwaitDotOp op) {
-  Registers sums = program.registersOf(op.getSource());
-  hopper::awaitProducts(program.emit, 0, sums);
-  return sums;
 }
 
 }  // namespace mlir::kiln

@@ -7,6 +7,5 @@
 namespace mlir::kiln {
 
 Registers lowerDot(Communication& program, const Target& target, DotOp op);
-Registers lowerAwaitDot(Communication& program, AwaitDotOp op);
 
 }  // namespace mlir::kiln

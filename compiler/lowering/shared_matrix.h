@@ -5,6 +5,9 @@
 
 namespace mlir::kiln {
 
+/// A fragment of A, and one of the result, has this many words.
+inline constexpr unsigned kFragmentWords = 4;
+
 class SharedMatrix {
  public:
   SharedMatrix(Communication& program, Value matrix);

@@ -47,7 +47,7 @@ struct Abilities {
   unsigned sharedBytes;
   /// `mma` as sm_80 has it, `ldmatrix` and `cp.async`.
   bool tensorCores;
-  /// See hopper.h.
+  /// See cuda/hopper/instructions.h.
   bool hopper;
   /// How many of a `dot` to unroll. More let reads run ahead, but crowd the instruction cache and
   /// take longer to compile. It is a power of two.

@@ -8,8 +8,8 @@
 
 #include "dsl/format.h"
 #include "python/native/catalogue.h"
-#include "runtime/cuda/gpus.h"
-#include "runtime/stream_access.h"
+#include "runtime/devices/cuda/gpus.h"
+#include "runtime/devices/stream_access.h"
 
 namespace kiln::python {
 namespace {

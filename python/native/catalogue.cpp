@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "kernels/formula/state.h"
 #include "python/native/kernels.h"
 #include "python/native/operators.h"
-#include "runtime/kernel_state.h"
-#include "runtime/user_files.h"
+#include "runtime/support/user_files.h"
 
 namespace kiln::python {
 namespace {
@@ -51,7 +51,7 @@ Object describe_since(const Definitions& before) {
   std::vector<const Kernel*> kernels;
   for (const Kernel* kernel : now.kernels) {
     if (std::ranges::count(before.kernels, kernel) != 0) continue;
-    const Formula* formula = kernel->state().formula;
+    const Formula* formula = formula_of(kernel);
     formula != nullptr ? operators.push_back({as_operator(*formula), formula})
                        : kernels.push_back(kernel);
   }

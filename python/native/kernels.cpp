@@ -1,7 +1,7 @@
 #include "python/native/kernels.h"
 
 #include "python/native/arguments.h"
-#include "runtime/kernel_state.h"
+#include "runtime/launch/kernel_state.h"
 
 namespace kiln::python {
 namespace {

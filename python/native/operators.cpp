@@ -8,7 +8,7 @@
 
 #include "dsl/format.h"
 #include "python/native/arguments.h"
-#include "runtime/cuda/gpus.h"
+#include "runtime/devices/cuda/gpus.h"
 
 namespace kiln::python {
 namespace {

@@ -7,7 +7,7 @@
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/files.h"
 #include "runtime/cache/tar.h"
-#include "runtime/units.h"
+#include "runtime/support/units.h"
 
 namespace kiln {
 namespace {

@@ -7,14 +7,14 @@
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
+#include "runtime/cache/compiler_library.h"
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/disk_cache.h"
 #include "runtime/cache/files.h"
 #include "runtime/cache/record.h"
-#include "runtime/compiler_library.h"
-#include "runtime/counters.h"
-#include "runtime/log.h"
-#include "runtime/process.h"
+#include "runtime/support/counters.h"
+#include "runtime/support/log.h"
+#include "runtime/support/process.h"
 
 namespace kiln {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <functional>
 
-#include "runtime/backend.h"
 #include "runtime/cache/entry.h"
-#include "runtime/once_map.h"
+#include "runtime/devices/backend.h"
+#include "runtime/support/once_map.h"
 
 namespace kiln {
 

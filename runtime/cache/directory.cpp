@@ -9,8 +9,8 @@
 #include "dsl/format.h"
 #include "runtime/cache/files.h"
 #include "runtime/cache/ledger.h"
-#include "runtime/host/thread_pool.h"
-#include "runtime/units.h"
+#include "runtime/devices/host/thread_pool.h"
+#include "runtime/support/units.h"
 
 namespace kiln {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "dsl/format.h"
 #include "runtime/cache/directory.h"
-#include "runtime/log.h"
-#include "runtime/once_map.h"
+#include "runtime/support/log.h"
+#include "runtime/support/once_map.h"
 
 namespace kiln {
 namespace {

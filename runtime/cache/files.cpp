@@ -9,7 +9,7 @@
 #include <random>
 
 #include "dsl/format.h"
-#include "runtime/units.h"
+#include "runtime/support/units.h"
 
 namespace kiln {
 namespace {

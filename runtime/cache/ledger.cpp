@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "dsl/format.h"
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 
 namespace kiln {
 

@@ -7,7 +7,7 @@
 #include "dsl/format.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/cache/disk_cache.h"
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 
 namespace kiln::cache {
 

@@ -10,8 +10,8 @@
 #include "dsl/text.h"
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/files.h"
-#include "runtime/log.h"
-#include "runtime/process.h"
+#include "runtime/support/log.h"
+#include "runtime/support/process.h"
 
 namespace kiln {
 namespace {

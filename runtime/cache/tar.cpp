@@ -7,7 +7,7 @@
 
 #include "dsl/format.h"
 #include "dsl/text.h"
-#include "runtime/units.h"
+#include "runtime/support/units.h"
 
 namespace kiln::tar {
 namespace {

@@ -6,7 +6,7 @@
 #include <boost/container/static_vector.hpp>
 
 #include "dsl/format.h"
-#include "runtime/kernel_state.h"
+#include "runtime/launch/kernel_state.h"
 #include "runtime/tuning/tuner.h"
 
 namespace kiln {

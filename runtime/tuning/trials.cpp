@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
-#include "runtime/device_failure.h"
-#include "runtime/kernel_state.h"
-#include "runtime/log.h"
-#include "runtime/scratch.h"
+#include "runtime/devices/device_failure.h"
+#include "runtime/launch/kernel_state.h"
+#include "runtime/support/log.h"
+#include "runtime/tensor/scratch.h"
 
 namespace kiln {
 namespace {

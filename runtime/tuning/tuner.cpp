@@ -6,11 +6,11 @@
 
 #include "dsl/format.h"
 #include "runtime/cache/disk_cache.h"
-#include "runtime/counters.h"
-#include "runtime/device_failure.h"
-#include "runtime/host/thread_pool.h"
-#include "runtime/kernel_state.h"
-#include "runtime/log.h"
+#include "runtime/devices/device_failure.h"
+#include "runtime/devices/host/thread_pool.h"
+#include "runtime/launch/kernel_state.h"
+#include "runtime/support/counters.h"
+#include "runtime/support/log.h"
 
 namespace kiln {
 

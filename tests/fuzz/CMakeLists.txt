@@ -1,8 +1,8 @@
 # A libFuzzer program for each kind of input that Kiln parses. Only the parsers report coverage.
 foreach(source
-    dsl/definition.cpp dsl/dtype.cpp runtime/cache/bundle.cpp runtime/cache/descriptions.cpp
-    runtime/cache/formats.cpp runtime/cache/tar.cpp runtime/architecture.cpp runtime/device.cpp runtime/environment.cpp
-    runtime/units.cpp tools/cli/variant_options.cpp)
+    dsl/trace/definition.cpp dsl/dtype.cpp runtime/cache/bundle.cpp runtime/cache/descriptions.cpp
+    runtime/cache/formats.cpp runtime/cache/tar.cpp runtime/devices/architecture.cpp runtime/devices/device.cpp runtime/support/environment.cpp
+    runtime/support/units.cpp tools/cli/variant_options.cpp)
   string(REGEX MATCH "^[a-z]+" folder ${source})
   set_property(SOURCE ${PROJECT_SOURCE_DIR}/${source} DIRECTORY ${PROJECT_SOURCE_DIR}/${folder}
     APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)

@@ -1,8 +1,8 @@
 // The input is the value of every variable in turn.
 #include <kiln/settings.h>
 
-#include "runtime/environment.h"
-#include "runtime/units.h"
+#include "runtime/support/environment.h"
+#include "runtime/support/units.h"
 #include "tests/fuzz/fuzz.h"
 
 void kiln::fuzz::parse(const std::string& input) {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "runtime/compiler_library.h"
+#include "runtime/cache/compiler_library.h"
 #include "tests/support/testing.h"
 #include "tools/cli/process.h"
 

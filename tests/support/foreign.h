@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-#include "runtime/cuda/driver.h"
+#include "runtime/devices/cuda/driver.h"
 #include "tests/support/testing.h"
 
 #define DRIVER(name, ...)                                                                    \

@@ -8,8 +8,8 @@
 
 #include "runtime/cache/code_cache.h"
 #include "runtime/cache/disk_cache.h"
-#include "runtime/kernel_state.h"
-#include "runtime/log.h"
+#include "runtime/launch/kernel_state.h"
+#include "runtime/support/log.h"
 
 using namespace kiln;
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "examples/block_kernels.h"
-#include "runtime/formula/sample_arguments.h"
+#include "kernels/formula/sample_arguments.h"
 
 using namespace kiln;
 

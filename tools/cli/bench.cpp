@@ -5,9 +5,9 @@
 #include <random>
 
 #include "dsl/format.h"
-#include "runtime/formula/sample_arguments.h"
-#include "runtime/formula/state.h"
-#include "runtime/log.h"
+#include "kernels/formula/sample_arguments.h"
+#include "kernels/formula/state.h"
+#include "runtime/support/log.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/formula_options.h"
 #include "tools/cli/table.h"

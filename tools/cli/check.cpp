@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "dsl/format.h"
-#include "runtime/host/thread_pool.h"
+#include "runtime/devices/host/thread_pool.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/formula_options.h"
 

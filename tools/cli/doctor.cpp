@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include "dsl/format.h"
+#include "runtime/cache/compiler_library.h"
 #include "runtime/cache/directory.h"
 #include "runtime/cache/disk_cache.h"
-#include "runtime/compiler_library.h"
-#include "runtime/cuda/gpus.h"
+#include "runtime/devices/cuda/gpus.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/process.h"
 #include "tools/cli/user_library.h"

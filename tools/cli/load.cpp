@@ -4,7 +4,7 @@
 
 #include "dsl/format.h"
 #include "runtime/cache/files.h"
-#include "runtime/user_files.h"
+#include "runtime/support/user_files.h"
 #include "tools/cli/output.h"
 #include "tools/cli/process.h"
 #include "tools/cli/user_library.h"

@@ -9,12 +9,12 @@
 #include <sstream>
 
 #include "dsl/format.h"
+#include "runtime/cache/compiler_library.h"
 #include "runtime/cache/directory.h"
 #include "runtime/cache/files.h"
 #include "runtime/cache/hash.h"
-#include "runtime/compiler_library.h"
-#include "runtime/log.h"
-#include "runtime/user_files.h"
+#include "runtime/support/log.h"
+#include "runtime/support/user_files.h"
 #include "tools/cli/output.h"
 #include "tools/cli/process.h"
 

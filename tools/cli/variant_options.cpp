@@ -5,7 +5,7 @@
 
 #include "dsl/format.h"
 #include "dsl/text.h"
-#include "runtime/architecture.h"
+#include "runtime/devices/architecture.h"
 #include "tools/cli/failure.h"
 
 namespace kiln::cli {

@@ -1,20 +1,18 @@
 """Autograd: an operator saves its tensors, and its backward is an operator in turn."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from kiln import _arguments, _native
 from kiln._catalogue import ALL_OUTPUTS
 from kiln._framework import Entry
+from kiln.torch._form import Form
 from kiln.torch._framework import in_forward_mode
 
-if TYPE_CHECKING:
-    from kiln.torch._op import Op
 
-
-def dispatch(op: "Op", keys: Any, *given: Any) -> Any:
+def dispatch(op: Form, keys: Any, *given: Any) -> Any:
     """The dispatcher's kernel."""
     if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*given)) and not _has_tangents(
         given
@@ -31,7 +29,7 @@ def dispatch(op: "Op", keys: Any, *given: Any) -> Any:
     return _function_for(op).apply(keys, *given)
 
 
-def differentiate(op: "Op", *arguments: Any) -> Any:
+def differentiate(op: Form, *arguments: Any) -> Any:
     """The same for plain tensors, to which the dispatcher would add several times this cost."""
     return _function_for(op).apply_directly(None, *arguments)
 
@@ -44,12 +42,12 @@ def _has_tangents(given: tuple[Any, ...]) -> bool:
     )
 
 
-def _redispatch(op: "Op", keys: Any, given: tuple[Any, ...]) -> Any:
+def _redispatch(op: Form, keys: Any, given: tuple[Any, ...]) -> Any:
     with torch._C._AutoDispatchBelowAutograd():
         return op.overload.redispatch(keys & torch._C._after_autograd_keyset, *given)
 
 
-def _forward(op: "Op", context: Any, keys: Any, *given: Any) -> Any:
+def _forward(op: Form, context: Any, keys: Any, *given: Any) -> Any:
     arguments, wanted = (given, ALL_OUTPUTS) if keys is None else op.split(given)
     others = list(arguments)
     context.save_for_backward(*[arguments[position] for position in op.signature.tensors])
@@ -69,7 +67,7 @@ def _forward(op: "Op", context: Any, keys: Any, *given: Any) -> Any:
     return _redispatch(op, keys, given)
 
 
-def _backward(op: "Op", context: Any, *arriving: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+def _backward(op: Form, context: Any, *arriving: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
     others, were_wanted = context.call
     arguments = list(others)
     saved = context.saved_tensors
@@ -105,12 +103,12 @@ def _backward(op: "Op", context: Any, *arriving: torch.Tensor) -> tuple[torch.Te
     return tuple(gradients)
 
 
-def _refuse_tangents(op: "Op", context: Any, *tangents: Any) -> None:
+def _refuse_tangents(op: Form, context: Any, *tangents: Any) -> None:
     raise NotImplementedError(f"{op.overload} has no forward-mode derivative")
 
 
 @functools.cache
-def _function_for(op: "Op") -> Any:
+def _function_for(op: Form) -> Any:
     """A class for each operator, so that `grad_fn` and profiles have its name."""
     methods: dict[str, Any] = {
         "forward": functools.partial(_forward, op),

@@ -5,17 +5,15 @@ errors, and each output's dtype and order in memory. Its subscripts then give th
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from kiln import _arguments
 from kiln._framework import Entry, Sizes
 from kiln.torch import _subscripts
+from kiln.torch._form import Form
 from kiln.torch._framework import DTYPES
-
-if TYPE_CHECKING:
-    from kiln.torch._op import Op
 
 # Stands for a size that depends on data. It is neither 0 nor 1, and can be halved.
 _UNKNOWN_SIZE = 64
@@ -39,7 +37,7 @@ def layout_of(shape: Sequence[Any], strides: Sequence[Any], dtype: torch.dtype) 
     return tuple(map(_example, shape)), tuple(map(_example, strides)), dtype
 
 
-def plan(op: "Op", layouts: Sequence[Any], wanted: int) -> tuple[_subscripts.Subscripts, Any]:
+def plan(op: Form, layouts: Sequence[Any], wanted: int) -> tuple[_subscripts.Subscripts, Any]:
     """Takes the call's arguments with `layout_of` each tensor."""
     text, results = op.native(Entry.LAYOUTS, wanted)(*map(_example, layouts))
     declared = op.operator.parameters
@@ -50,7 +48,7 @@ def plan(op: "Op", layouts: Sequence[Any], wanted: int) -> tuple[_subscripts.Sub
     return _subscripts.read(text, kinds, op.order), results
 
 
-def _check_devices(op: "Op", arguments: tuple[Any, ...]) -> Any:
+def _check_devices(op: Form, arguments: tuple[Any, ...]) -> Any:
     named = zip(op.signature.names, arguments, strict=True)
     (first_name, first), *rest = [pair for pair in named if isinstance(pair[1], torch.Tensor)]
     for name, tensor in rest:
@@ -69,7 +67,7 @@ def _strides_in_order(shape: Sequence[Any], example: Sizes) -> list[Any]:
     return strides
 
 
-def outputs(op: "Op", arguments: tuple[Any, ...], wanted: int) -> list[torch.Tensor]:
+def outputs(op: Form, arguments: tuple[Any, ...], wanted: int) -> list[torch.Tensor]:
     like = _check_devices(op, arguments)
     layouts = [
         layout_of(a.shape, a.stride(), a.dtype) if isinstance(a, torch.Tensor) else a

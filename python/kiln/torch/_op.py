@@ -11,17 +11,12 @@ from kiln._catalogue import ALL_OUTPUTS, Binding, Operator
 from kiln._foreign_writes import count_versions
 from kiln._framework import Entry
 from kiln.torch import _autograd, _fake, _sharding
+from kiln.torch._form import Form
 from kiln.torch._framework import BELOW_DISPATCHER, FOR_CALLS, REGISTRY
 from kiln.torch._signature import Signature
 
 
-class Op:
-    """An operator, its in-place form, or one of its backwards.
-
-    A backward's last argument has a bit for each output that is wanted. The others come out empty,
-    as a schema has a fixed number of them.
-    """
-
+class Op(Form):
     def __init__(
         self,
         operator: Operator,
@@ -77,12 +72,6 @@ class Op:
                     order=self.order + 1,
                 )
             return self._backward
-
-    def split(self, arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]:
-        """A kernel's arguments as the signature has them, and the outputs that are wanted."""
-        if self.order == 0:
-            return self.signature.complete(arguments), ALL_OUTPUTS
-        return arguments[:-1], arguments[-1]
 
     def pack(self, results: Any, wanted: int, like: torch.Tensor) -> Any:
         """A backward's wanted results, as its schema has them."""

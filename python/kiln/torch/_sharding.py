@@ -2,17 +2,15 @@
 
 import functools
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kiln.torch import _fake
+from kiln.torch._form import Form
 
-if TYPE_CHECKING:
-    from kiln.torch._op import Op
-
-_registered: set["Op"] = set()
+_registered: set[Form] = set()
 
 
-def register(op: "Op") -> None:
+def register(op: Form) -> None:
     """Does nothing until the program has imported DTensor."""
     if op in _registered or not hasattr(sys.modules.get("torch.distributed.tensor"), "DTensor"):
         return
@@ -31,7 +29,7 @@ def register(op: "Op") -> None:
     _registered.add(op)
 
 
-def _placements(op: "Op", *given: Any) -> list[tuple[list[Any], list[Any]]]:
+def _placements(op: Form, *given: Any) -> list[tuple[list[Any], list[Any]]]:
     """The ways to run on one dimension of a mesh: whole, or split along one letter."""
     from torch.distributed.tensor import Partial, Replicate, Shard
 

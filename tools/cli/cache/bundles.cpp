@@ -7,7 +7,7 @@
 #include "dsl/format.h"
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/files.h"
-#include "runtime/units.h"
+#include "runtime/support/units.h"
 #include "tools/cli/cache/items.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
-#include "runtime/units.h"
+#include "runtime/support/units.h"
 #include "tools/cli/cache/items.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/table.h"

@@ -4,9 +4,9 @@
 
 #include "dsl/format.h"
 #include "runtime/cache/code_cache.h"
-#include "runtime/host/thread_pool.h"
-#include "runtime/log.h"
-#include "runtime/units.h"
+#include "runtime/devices/host/thread_pool.h"
+#include "runtime/support/log.h"
+#include "runtime/support/units.h"
 #include "tools/cli/cache/items.h"
 #include "tools/cli/cache/ptxas.h"
 #include "tools/cli/cache/warm_plan.h"

@@ -8,7 +8,7 @@
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/files.h"
 #include "runtime/cache/record.h"
-#include "runtime/kernel_state.h"
+#include "runtime/launch/kernel_state.h"
 #include "tools/cli/cache/items.h"
 #include "tools/cli/load.h"
 #include "tools/cli/variant_options.h"

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "runtime/backend.h"
+#include "runtime/devices/backend.h"
 #include "tools/cli/cache/options.h"
 
 namespace kiln::cli {

@@ -1,0 +1,74 @@
+#include "compiler/targets/emulator/host_loader.h"
+
+#include <mutex>
+
+#include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
+#include "llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h"
+#include "llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h"
+
+namespace mlir::kiln {
+namespace {
+
+namespace orc = llvm::orc;
+
+/// ORC's linker alone: the objects are compiled already, and call nothing but libm and libc.
+class Loader {
+ public:
+  static llvm::Expected<std::unique_ptr<Loader>> create() {
+    auto process = orc::SelfExecutorProcessControl::Create();
+    if (!process) return process.takeError();
+    auto libm = orc::DynamicLibrarySearchGenerator::Load("libm.so.6", /*GlobalPrefix=*/'\0');
+    if (!libm) return libm.takeError();
+    return std::make_unique<Loader>(std::move(*process), std::move(*libm));
+  }
+
+  Loader(std::unique_ptr<orc::ExecutorProcessControl> process,
+         std::unique_ptr<orc::DefinitionGenerator> libm)
+      : session_(std::move(process)),
+        linker_(session_),
+        libm_(session_.createBareJITDylib("libm")) {
+    libm_.addGenerator(std::move(libm));
+  }
+
+  llvm::Expected<::kiln::HostKernel> load(llvm::StringRef object, llvm::StringRef symbol) {
+    // A library each, because the variants of a kernel share its symbol.
+    orc::JITDylib& library = session_.createBareJITDylib(std::to_string(count_++));
+    library.addToLinkOrder(libm_);
+    if (llvm::Error error = linker_.add(library, llvm::MemoryBuffer::getMemBufferCopy(object))) {
+      return error;
+    }
+    auto found = session_.lookup({&library}, symbol);
+    if (!found) return found.takeError();
+    return found->getAddress().toPtr<::kiln::HostKernel>();
+  }
+
+ private:
+  orc::ExecutionSession session_;
+  orc::ObjectLinkingLayer linker_;
+  orc::JITDylib& libm_;
+  size_t count_ = 0;
+};
+
+llvm::Expected<::kiln::HostKernel> load(llvm::StringRef object, llvm::StringRef symbol) {
+  static std::mutex mutex;
+  static Loader* loader = nullptr;  // Never destroyed: kernels may run while the process exits.
+  const std::scoped_lock lock(mutex);
+  if (loader == nullptr) {
+    auto created = Loader::create();
+    if (!created) return created.takeError();
+    loader = created->release();
+  }
+  return loader->load(object, symbol);
+}
+
+}  // namespace
+
+::kiln::HostKernel loadHostCode(std::string_view object, const std::string& symbol,
+                                std::string& error) noexcept {
+  auto kernel = load(object, symbol);
+  if (kernel) return *kernel;
+  error = llvm::toString(kernel.takeError());
+  return nullptr;
+}
+
+}  // namespace mlir::kiln

@@ -1,0 +1,120 @@
+// A formula from the inside. formula.cpp makes it and its derivatives, tracing.cpp traces it,
+// a schedule wraps it in loads and stores, and call.cpp takes a call to its launch.
+#pragma once
+
+#include <kiln/formula.h>
+#include <kiln/fusion.h>
+
+#include <boost/container/small_vector.hpp>
+#include <mutex>
+
+#include "dsl/format.h"
+#include "runtime/support/once_map.h"
+
+namespace kiln {
+
+struct Schedule;
+
+/// A list that seldom allocates.
+template <class T>
+using Few = boost::container::small_vector<T, 8>;
+using ArgumentList = boost::container::small_vector<Argument, max_parameters>;
+
+template <class List>
+auto span_of(const List& list) {
+  return std::span(list.data(), list.size());
+}
+
+class Formula::State {
+ public:
+  explicit State(FormulaDefinition given);
+
+  /// Traces the body on one binding and value a parameter, in the dtype that it computes in.
+  std::vector<Value> apply(std::span<const Binding> bindings, std::span<const Value> given) const;
+  /// Takes `Binding::value()` of each parameter.
+  const std::vector<DType>& output_dtypes(std::span<const std::int64_t> bindings);
+
+  /// The kernel or formula named `<this formula's name>.<suffix>`; null if there is none.
+  const Kernel* find_part(std::string_view suffix);
+  const Kernel& kernel(const Schedule& schedule);
+  const AnyFormula& derivative(bool from_output);
+  /// The same formula with a tensor for each `Scalar`. Their gradients are 0.
+  const AnyFormula& with_tensor_scalars();
+
+  /// Throws unless `count` arguments and the defaults are enough.
+  void check_count(std::size_t count) const;
+  const std::string& input_name(std::size_t input) const {
+    return definition.parameters[inputs[input]].name;
+  }
+
+  /// Whether an input is one value for all channels. It then adds no dimension to the result.
+  bool is_one_channel(std::size_t input, const Shape& shape) const {
+    return per_channel[input] && shape == Shape{1};
+  }
+
+  /// Throws the `KernelError` for a mistake in the definition.
+  template <class... Arguments>
+  [[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments&&... arguments) const {
+    throw KernelError(
+        definition.name,
+        definition.name + ": " + fmt::format(message, std::forward<Arguments>(arguments)...));
+  }
+
+  /// Throws the `ArgumentError` for a mistake in a call.
+  template <class... Arguments>
+  [[noreturn]] void refuse(std::string_view argument, fmt::format_string<Arguments...> message,
+                           Arguments&&... arguments) const {
+    kiln::refuse(argument, "{}: {}", definition.name,
+                 fmt::format(message, std::forward<Arguments>(arguments)...));
+  }
+
+  /// The same with a message that starts at an input's name. `rest` is as in
+  /// `ArgumentError::naming`.
+  [[noreturn]] void refuse_input(std::size_t input, std::vector<std::string> rest) const {
+    rest.insert(rest.begin(), {definition.name + ": ", input_name(input)});
+    throw ArgumentError::naming(std::move(rest));
+  }
+
+  const FormulaDefinition definition;
+  /// The same parameters, for what reads a kernel's.
+  const KernelDefinition as_kernel;
+  /// Positions in the parameter list: of the tensors, and of the rest.
+  std::vector<int> inputs;
+  std::vector<int> others;
+  Annotations annotations;
+  /// A derivative's first inputs are gradients, and each further input has an output of its shape.
+  /// 0 if this is no derivative.
+  std::size_t num_gradients = 0;
+  /// The inputs that line up with dimension 1 if they have one dimension.
+  std::vector<bool> per_channel;
+  std::optional<Kernel> dense_kernel;
+  /// By `Fusion::suffix`.
+  OnceMap<std::string, std::unique_ptr<Fusion::Fused>, 1> fused;
+
+ private:
+  std::unique_ptr<AnyFormula> make_derivative(bool from_output) const;
+
+  OnceMap<std::vector<std::int64_t>, std::vector<DType>, 8> output_dtypes_;
+  OnceMap<const Schedule*, std::unique_ptr<Kernel>, 1> kernels_;
+  OnceMap<bool, std::unique_ptr<AnyFormula>, 1> derivatives_;
+  Once<std::unique_ptr<AnyFormula>> with_tensor_scalars_;
+};
+
+/// The formula whose `kernel()` this is; null if there is none.
+const Formula* formula_of(const Kernel* kernel);
+
+/// Null if there is none.
+const Fusion* find_fusion(std::string_view suffix);
+
+/// `name`, with underscores added until no parameter has it.
+std::string unused_name(std::string name, std::span<const Parameter> parameters);
+
+/// Throws unless a backward that the author wrote has the parameters that it needs.
+void check_supplied(const Formula::State& primal, const FormulaDefinition& backward);
+
+/// The body of a formula's derivative. It refers to `primal`.
+FormulaDefinition::Body derivative_body(const Formula::State& primal, bool from_output);
+/// The body of `primal.with_tensor_scalars()`.
+FormulaDefinition::Body tensor_scalars_body(const Formula::State& primal);
+
+}  // namespace kiln

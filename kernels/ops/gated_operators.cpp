@@ -1,0 +1,35 @@
+// The operators that take gate and up from one tensor, as frameworks see them.
+#include "kernels/ops/pairs.h"
+
+namespace kiln::ops {
+namespace {
+
+std::string subscripts(std::span<const Argument> arguments) {
+  const Shape shape = arguments[0].tensor->shape();
+  std::string rows = broadcast_subscripts({&shape, 1})[0];
+  rows.pop_back();
+  return rows + "2Z->" + rows + "Z";
+}
+
+Operator describe(const char* name, const Gated& gated) {
+  Operator described = as_operator(gated.formula);
+  described.parameters[0].name = "x";
+  described.parameters[1] = detail::parameter_of<Split>();
+  described.parameters[1].name = "split";
+  described.defaults.insert(described.defaults.begin(), Split::halves);
+  return {.name = name,
+          .parameters = described.parameters,
+          .defaults = described.defaults,
+          .run = PairedFormula{name, &gated.formula, {true}, false},
+          .subscripts = subscripts};
+}
+
+const RegisteredOperator silu_operator([] { return describe("silu_and_mul", silu_and_mul); });
+const RegisteredOperator gelu_operator([] { return describe("gelu_and_mul", gelu_and_mul); });
+const RegisteredOperator relu_operator([] { return describe("relu_and_mul", relu_and_mul); });
+const RegisteredOperator clamped_operator([] {
+  return describe("clamped_swiglu_and_mul", clamped_swiglu_and_mul);
+});
+
+}  // namespace
+}  // namespace kiln::ops

@@ -1,0 +1,63 @@
+#include "kernels/ops/pairs.h"
+
+namespace kiln::ops {
+namespace {
+
+Results trace_rotate(Value x, Value x_pair, Value cos, Value sin) {
+  return {x * cos - x_pair * sin, x * sin + x_pair * cos};
+}
+
+const FormulaOf<2> rotate(define_formula("kiln.rotary_embedding",
+                                         "Value x, Value x_pair, Value cos, Value sin", 2,
+                                         &trace_rotate));
+
+std::vector<Tensor> run(const OperatorCall& call) {
+  const Expect expect{"rotary_embedding"};
+  const auto own = call.arguments.last(4);
+  const Tensor& x = tensor_of(own[0]);
+  expect.floats("x", x);
+  for (const auto& [role, table] : {std::pair{"cos", own[1].tensor}, {"sin", own[2].tensor}}) {
+    bool fits = table->rank() <= x.rank();
+    for (int dim = -table->rank(); fits && dim < 0; ++dim)
+      fits = table->size(dim) == 1 || table->size(dim) == x.size(dim) / (dim == -1 ? 2 : 1);
+    if (!fits)
+      expect.fail(role, "has the shape " + table->shape().to_string() +
+                            ", which does not broadcast to a value for each pair in " +
+                            x.shape().to_string());
+  }
+  return PairedFormula{"rotary_embedding", &rotate, {true, false, false}, true}(call);
+}
+
+std::string subscripts(std::span<const Argument> arguments) {
+  const std::array shapes{tensor_of(arguments[0]).shape(), tensor_of(arguments[1]).shape(),
+                          tensor_of(arguments[2]).shape()};
+  std::vector<std::string> letters = broadcast_subscripts(shapes);
+  for (std::string& own : letters) {
+    if (!own.empty() && own.back() != '.') own.back() = 'Z';
+  }
+  letters[0].insert(letters[0].size() - 1, "2");
+  return letters[0] + "," + letters[1] + "," + letters[2] + "->" + letters[0];
+}
+
+const RegisteredOperator rotary_operator([] {
+  return Operator{
+      .name = "rotary_embedding",
+      .parameters = parameters_of<Ptr, Ptr, Ptr, Split>("Ptr x, Ptr cos, Ptr sin, Split split"),
+      .defaults = {Split::halves},
+      .run = run,
+      .subscripts = subscripts};
+});
+
+}  // namespace
+
+Tensor rotary_embedding(const Tensor& x, const Tensor& cos, const Tensor& sin, Split split) {
+  return run({std::array<Argument, 4>{x, cos, sin, split}})[0];
+}
+
+// The gradient of `x` does not depend on `x`, so `grad` stands in for it.
+Tensor rotary_embedding_backward(const Tensor& grad, const Tensor& cos, const Tensor& sin,
+                                 Split split) {
+  return run({std::array<Argument, 5>{grad, grad, cos, sin, split}, /*order=*/1, /*wanted=*/1})[0];
+}
+
+}  // namespace kiln::ops

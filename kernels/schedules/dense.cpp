@@ -1,0 +1,91 @@
+// The schedule for tensors that all lie in one order with no gaps.
+#include <kiln/maths.h>
+
+#include <algorithm>
+#include <list>
+
+#include "kernels/schedules/parameters.h"
+#include "runtime/tensor/tensor_access.h"
+
+namespace kiln {
+namespace {
+
+using std::int64_t;
+
+template <class Side>
+struct DenseBlock {
+  Side::Index start{};
+  Side::Index n{};
+  int64_t block_size = formula_block_size;
+
+  void describe(auto& field, const Formula::State&) {
+    field.index({"start"}, start);
+    field.index({"n"}, n);
+    field.others();
+    field.constant("BLOCK_SIZE", block_size);
+  }
+};
+
+void trace_dense(const KernelArguments& arguments, const DenseBlock<InTrace>& block) {
+  const Formula::State& formula = arguments.formula;
+  const Value lanes = arange(0, block.block_size, formula.definition.location);
+  const Value offsets = program_id(0) * block.block_size + lanes;
+  const Value mask = (offsets >= block.start) & (offsets < block.n);
+  std::vector<Value> inputs;
+  std::vector<DType> dtypes;
+  for (std::size_t i = 0; i < num_tensors(formula); ++i) {
+    const Ptr tensor = arguments.tensor(i);
+    if (i < formula.inputs.size()) {
+      inputs.push_back(load(tensor + offsets, mask));
+    } else if (tensor.present()) {
+      dtypes.push_back(tensor.dtype());
+    }
+  }
+  const FastMath fast(allows_fast_math(dtypes));
+  for (std::size_t i = inputs.size(); const Value& output : arguments.evaluate(inputs)) {
+    if (const Ptr tensor = arguments.tensor(i++); tensor.present())
+      store(tensor + offsets, output, mask);
+  }
+}
+
+bool is_dense(const FormulaLaunch& launch) {
+  bool dense = launch.walk.size() == 1 && launch.step == 0;
+  for (std::size_t i = 0; i < launch.tensors.size(); ++i)
+    dense = dense && (launch.tensors[i] == nullptr || launch.walk[0].strides[i] == 1);
+  return dense;
+}
+
+/// How many elements after an aligned address the tensors start, if they all agree; otherwise 0.
+int64_t common_misalignment(std::span<const Tensor* const> tensors) {
+  const int size = tensors[0]->dtype().size();
+  const std::uintptr_t bytes = address_of(*tensors[0]) % 16;
+  const auto agrees = [&](const Tensor* tensor) {
+    return tensor == nullptr ||
+           (tensor->dtype().size() == size && address_of(*tensor) % 16 == bytes);
+  };
+  return std::ranges::all_of(tensors, agrees) ? static_cast<int64_t>(bytes) / size : 0;
+}
+
+void launch_dense(const FormulaLaunch& launch) {
+  // Starting at the aligned address before the tensors, with those lanes masked, keeps the vectors.
+  const int64_t start = common_misalignment(span_of(launch.tensors));
+  DenseBlock<OnHost> block{start, start + launch.walk[0].size};
+  std::list<Tensor> views;
+  Few<const Tensor*> tensors = launch.tensors;
+  for (const Tensor*& tensor : tensors) {
+    if (tensor != nullptr && start != 0)
+      tensor = &views.emplace_back(TensorAccess::view(*tensor, -start, {block.n}, {1}));
+  }
+  launch_scheduled(launch, dense_schedule, span_of(tensors), block,
+                   cdiv(block.n, formula_block_size));
+}
+
+KernelDefinition define_dense(const Formula::State& formula) {
+  return define_scheduled(formula, dense_schedule, &trace_dense);
+}
+
+}  // namespace
+
+constinit const Schedule dense_schedule{"", &is_dense, &define_dense, &launch_dense};
+
+}  // namespace kiln

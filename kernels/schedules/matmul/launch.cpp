@@ -1,0 +1,282 @@
+// From views of any strides to the kernel's arguments, and the candidates that are tuned.
+#include "kernels/schedules/matmul/launch.h"
+
+#include "kernels/schedules/walk.h"
+
+namespace kiln::ops {
+namespace {
+
+struct Tiles {
+  int m, n, k_bytes, stages, num_warps;
+  /// Programs for each multiprocessor, which then loop over the tiles; 0 for one for each tile.
+  int resident;
+  /// See `LoopOptions::independent`.
+  bool overlaps = false;
+};
+
+/// The first of each list is its default.
+constexpr std::array hopper_tiles{
+    Tiles{128, 128, 128, 6, 4, 1, true}, Tiles{128, 256, 128, 4, 8, 1},
+    Tiles{256, 128, 128, 4, 8, 1},       Tiles{128, 128, 128, 6, 8, 1},
+    Tiles{128, 64, 128, 8, 4, 1, true},  Tiles{64, 128, 256, 4, 4, 1},
+    Tiles{64, 64, 128, 6, 4, 2},         Tiles{64, 32, 256, 4, 4, 2}};
+constexpr std::array ampere_tiles{Tiles{128, 128, 64, 4, 4, 0},  Tiles{128, 256, 128, 3, 8, 0},
+                                  Tiles{128, 128, 128, 3, 4, 0}, Tiles{64, 128, 128, 3, 4, 0},
+                                  Tiles{64, 64, 128, 4, 4, 0},   Tiles{16, 64, 256, 4, 4, 0}};
+/// For multiply-adds, and for operands that pass through registers.
+constexpr std::array plain_tiles{Tiles{64, 64, 64, 3, 4, 0}, Tiles{128, 128, 64, 3, 8, 0},
+                                 Tiles{128, 64, 64, 4, 4, 0}, Tiles{32, 32, 128, 3, 4, 0}};
+
+/// What the fields of `Tiles` are called among the kernel's parameters.
+struct TileNames {
+  explicit TileNames(const Formula& formula)
+      : m(name_beside(formula, "BLOCK_M")),
+        n(name_beside(formula, "BLOCK_N")),
+        k_bytes(name_beside(formula, "K_BYTES")),
+        stages(name_beside(formula, "STAGES")),
+        overlaps(name_beside(formula, "OVERLAP")),
+        resident(name_beside(formula, "RESIDENT")) {}
+
+  std::vector<Config> configs_of(std::span<const Tiles> all) const {
+    std::vector<Config> configs;
+    for (const Tiles& tiles : all) {
+      configs.push_back({{m, tiles.m},
+                         {n, tiles.n},
+                         {k_bytes, tiles.k_bytes},
+                         {stages, tiles.stages},
+                         {overlaps, tiles.overlaps},
+                         {resident, tiles.resident},
+                         {"num_warps", tiles.num_warps}});
+    }
+    return configs;
+  }
+
+  std::string m, n, k_bytes, stages, overlaps, resident;
+};
+
+struct Matmul : Fusion::Fused {
+  explicit Matmul(const Formula& formula)
+      : Fused(define_matmul_kernel(formula)),
+        names(formula),
+        sizes{name_beside(formula, "M"), name_beside(formula, "N"), name_beside(formula, "K"),
+              name_beside(formula, "batches"), name_beside(formula, "inner_batches")},
+        hopper(kernel, names.configs_of(hopper_tiles), sizes),
+        ampere(kernel, names.configs_of(ampere_tiles), sizes),
+        plain(kernel, names.configs_of(plain_tiles), sizes) {}
+
+  TileNames names;
+  std::vector<std::string> sizes;
+  Autotuned hopper;
+  Autotuned ampere;
+  Autotuned plain;
+};
+
+const Fusion fusion("matmul",
+                    [](const Formula& formula) { return std::make_unique<Matmul>(formula); });
+
+/// 0 along a dimension that the tensor lacks or that has one element; `dim` counts from the end.
+std::int64_t stride_of(const Tensor& tensor, int dim) {
+  return dim < -tensor.rank() || tensor.size(dim) == 1 ? 0 : tensor.stride(dim);
+}
+
+bool is_contiguous_along(const Tensor& tensor, int dim) {
+  return tensor.size(dim) <= 1 || tensor.stride(dim) == 1;
+}
+
+/// Whether every line along `dim` starts at a multiple of 16 bytes.
+bool is_aligned_along(const Tensor& tensor, int dim) {
+  auto bytes = reinterpret_cast<std::intptr_t>(tensor.data());
+  for (int other = -tensor.rank(); other < 0; ++other)
+    bytes |= other == dim ? 0 : stride_of(tensor, other) * tensor.dtype().size();
+  return bytes % 16 == 0;
+}
+
+bool takes_tensor_cores(const Tensor& a, const Tensor& b, Precision precision) {
+  const DType dtype = a.dtype();
+  return dtype == b.dtype() && (dtype == f16 || dtype == bf16 || dtype == i8 ||
+                                (dtype == f32 && precision == Precision::tf32));
+}
+
+/// The operand, or a copy of it that can be loaded in vectors. `k_dim` is -1 or -2.
+Tensor loadable(const Tensor& operand, int k_dim, bool only_along_k) {
+  const int other = -3 - k_dim;
+  const auto suits = [&](int dim) {
+    return is_contiguous_along(operand, dim) && is_aligned_along(operand, dim);
+  };
+  if (suits(k_dim) || (!only_along_k && suits(other))) return operand;
+  const int dim = only_along_k || !is_contiguous_along(operand, other) ? k_dim : other;
+  const Tensor rows = operand.transpose(dim, -1);
+  const std::int64_t vector = 16 / rows.dtype().size();
+  const Tensor padded = Tensor::empty(
+      with_extent(rows.shape(), rows.rank() - 1, cdiv(rows.size(-1), vector) * vector),
+      rows.dtype(), rows.device());
+  return padded.slice(-1, 0, rows.size(-1)).assign(rows).transpose(dim, -1);
+}
+
+/// One launch, once the batch dimensions are no more than two.
+class Launch {
+ public:
+  explicit Launch(const MatmulLaunch& product) : product_(product), m_(product.a.size(-2)) {
+    const auto add = [&](const Tensor& tensor) {
+      tensors_.push_back({&tensor, {0, 0, stride_of(tensor, -2), stride_of(tensor, -1)}});
+    };
+    add(product.a);
+    add(product.b);
+    for (const Tensor& tensor : product.rest) add(tensor);
+  }
+
+  /// False if they do not merge into that few.
+  bool place_batches() {
+    const Tensor& output = product_.rest.back();
+    for (int dim = -3; dim >= -output.rank(); --dim) {
+      const std::int64_t size = output.size(dim);
+      if (size == 1 || (batch_dims_ == 0 && merge_into_rows(dim, size))) continue;
+      const auto continues = [&](const Strided& view) {
+        return stride_of(*view.tensor, dim) ==
+               view.strides[2 - batch_dims_] * batches_[2 - batch_dims_];
+      };
+      if (batch_dims_ == 0 || !std::ranges::all_of(tensors_, continues)) {
+        if (++batch_dims_ > 2) return false;
+        for (Strided& view : tensors_) view.strides[2 - batch_dims_] = stride_of(*view.tensor, dim);
+      }
+      batches_[2 - batch_dims_] *= size;
+    }
+    return true;
+  }
+
+  void run() const {
+    const auto& fused = static_cast<const Matmul&>(fusion.with(product_.epilogue));
+    std::vector<Argument> arguments = gather_arguments();
+    const Device device = product_.a.device();
+    const auto grid = [&](std::int64_t block_m, std::int64_t block_n, std::int64_t resident) {
+      const std::int64_t tiles = cdiv(m_, block_m) * cdiv(n(), block_n) * batches_[0] * batches_[1];
+      if (tiles > INT32_MAX)
+        throw ArgumentError("", "matmul: the result has too many tiles for a grid");
+      return Grid(resident == 0 ? tiles : std::min(tiles, resident * device.num_processors()));
+    };
+    if (!device.is_gpu()) {
+      // Timing an emulation would choose nothing of use.
+      const Tiles tiles = plain_tiles[0];
+      arguments.insert(arguments.end(), {tiles.m, tiles.n, tiles.k_bytes, tiles.stages, false, 0});
+      return fused.kernel.launch(grid(tiles.m, tiles.n, 0), arguments);
+    }
+    const std::string target = device.target();
+    const bool is_fast = takes_tensor_cores(product_.a, product_.b, product_.precision) &&
+                         target != "sm_75" && access_of(0) >= MatrixAccess::aligned_rows &&
+                         access_of(1) >= MatrixAccess::aligned_rows;
+    const auto grid_of = [&](const Config& config) {
+      return grid(config[fused.names.m], config[fused.names.n], config[fused.names.resident]);
+    };
+    (!is_fast            ? fused.plain
+     : target == "sm_90" ? fused.hopper
+                         : fused.ampere)
+        .launch(grid_of, arguments);
+  }
+
+ private:
+  /// A tensor as the kernel sees it.
+  struct Strided {
+    const Tensor* tensor;
+    std::array<std::int64_t, matmul_rank> strides;
+  };
+
+  std::int64_t n() const { return product_.b.size(-1); }
+
+  /// A batch that shares `b` is more rows, if they follow each other evenly in every tensor.
+  bool merge_into_rows(int dim, std::int64_t size) {
+    const auto continues = [&](const Strided& view) {
+      const std::int64_t stride = stride_of(*view.tensor, dim);
+      return view.tensor == &product_.b ? stride == 0 : m_ == 1 || stride == view.strides[2] * m_;
+    };
+    if (!std::ranges::all_of(tensors_, continues)) return false;
+    for (Strided& view : tensors_) {
+      if (m_ == 1 && view.tensor != &product_.b) view.strides[2] = stride_of(*view.tensor, dim);
+    }
+    m_ *= size;
+    return true;
+  }
+
+  MatrixAccess access_of(std::size_t index) const {
+    const Strided& view = tensors_[index];
+    const bool is_operand = index < 2;
+    const bool is_input = !is_operand && std::ssize(tensors_) - std::ptrdiff_t(index) >
+                                             product_.epilogue.definition().num_outputs;
+    const bool has_rows = is_contiguous_along(*view.tensor, -1);
+    if (is_input && view.strides[3] == 0) return MatrixAccess::one_column;
+    if (has_rows && is_aligned_along(*view.tensor, -1))
+      return is_input && view.strides[2] == 0 ? MatrixAccess::one_row : MatrixAccess::aligned_rows;
+    const std::int64_t rows = index == 0 ? m_ : view.tensor->size(-2);
+    if (is_operand && (view.strides[2] == 1 || rows == 1) && is_aligned_along(*view.tensor, -2))
+      return MatrixAccess::aligned_columns;
+    return has_rows ? MatrixAccess::rows : MatrixAccess::strided;
+  }
+
+  std::vector<Argument> gather_arguments() const {
+    std::vector<Argument> all;
+    all.reserve(max_parameters);
+    std::int64_t digits = 0;
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      all.emplace_back(*tensors_[i].tensor);
+      digits = 10 * digits + static_cast<int>(access_of(i));
+    }
+    for (const Strided& view : tensors_)
+      all.insert(all.end(), view.strides.begin(), view.strides.end());
+    const std::int64_t k = product_.a.size(-1);
+    all.insert(all.end(), {m_, n(), k, batches_[0], batches_[1]});
+    std::ranges::copy_if(product_.arguments, std::back_inserter(all), [](const Argument& argument) {
+      return argument.kind != Parameter::Kind::pointer;
+    });
+    const std::int64_t sizes = n() | k | (access_of(0) == MatrixAccess::aligned_columns ? m_ : 0);
+    all.insert(all.end(),
+               {batch_dims_, sizes % even_multiple(product_.a.dtype(), product_.b.dtype()) == 0,
+                product_.precision, digits});
+    return all;
+  }
+
+  const MatmulLaunch& product_;
+  std::vector<Strided> tensors_;
+  std::int64_t m_;
+  /// The outer and the inner one.
+  std::array<std::int64_t, 2> batches_{1, 1};
+  int batch_dims_ = 0;
+};
+
+/// Batch dimensions that the kernel has no room for are a loop of launches.
+void launch_batches(const MatmulLaunch& product) {
+  if (Launch launch(product); launch.place_batches()) return launch.run();
+  const Tensor& output = product.rest.back();
+  int dim = -output.rank();
+  while (output.size(dim) == 1) ++dim;
+  for (std::int64_t i = 0; i < output.size(dim); ++i) {
+    MatmulLaunch part = product;
+    const auto cut = [&](Tensor& tensor) {
+      if (dim >= -tensor.rank() && tensor.size(dim) != 1) tensor = tensor.slice(dim, i, i + 1);
+    };
+    cut(part.a);
+    cut(part.b);
+    std::ranges::for_each(part.rest, cut);
+    launch_batches(part);
+  }
+}
+
+}  // namespace
+
+void MatmulLaunch::run() && {
+  const Tensor& output = rest.back();
+  if (output.numel() == 0) return;
+  if (!is_contiguous_along(output, -1) && is_contiguous_along(output, -2)) {
+    std::swap(a, b);
+    for (Tensor* operand : {&a, &b}) *operand = operand->transpose(-1, -2);
+    for (Tensor& tensor : rest) tensor = tensor.transpose(-1, -2);
+  }
+  // An operand that is not aligned cannot be pipelined, which soon costs more than a copy of it.
+  const std::int64_t k = a.size(-1);
+  if (k > 128 || k * output.numel() >= std::int64_t{1} << 24) {
+    const bool only_along_k = takes_tensor_cores(a, b, precision) && a.dtype().size() != 2;
+    a = loadable(a, -1, only_along_k);
+    b = loadable(b, -2, only_along_k);
+  }
+  launch_batches(*this);
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,63 @@
+#include "kernels/schedules/parameters.h"
+
+#include "dsl/trace/tracer.h"
+
+namespace kiln {
+namespace {
+
+std::string output_name(const Formula::State& formula, int output) {
+  if (formula.num_gradients != 0)
+    return "grad_" + formula.input_name(formula.num_gradients + output);
+  return formula.definition.num_outputs == 1 ? "out" : fmt::format("out{}", output);
+}
+
+}  // namespace
+
+KernelSignature::KernelSignature(const Formula::State& formula)
+    : formula_(formula), taken_(formula.definition.parameters) {
+  for (const int position : formula.inputs) parameters.push_back(taken_[position]);
+  for (int i = 0; i < formula.definition.num_outputs; ++i)
+    add(output_name(formula, i), detail::parameter_of<Ptr>());
+}
+
+void KernelSignature::add(const std::string& name, Parameter parameter) {
+  parameter.name = unused_name(name, taken_);
+  parameters.push_back(taken_.emplace_back(std::move(parameter)));
+}
+
+void KernelSignature::index(const IndexName& name, std::int64_t, Specialise) {
+  add((name.tensor ? parameters[*name.tensor].name + "_" : "") + name.text +
+          (name.number ? std::to_string(*name.number) : ""),
+      detail::parameter_of<Index>());
+}
+
+void KernelSignature::others() {
+  for (const int position : formula_.others) parameters.push_back(taken_[position]);
+}
+
+void KernelArguments::index(const IndexName&, Value& value, Specialise specialise) {
+  // The analysis of alignment takes the result of a bitcast for no size.
+  value = specialise == Specialise::yes ? values_[next_] : bitcast(values_[next_], i64);
+  ++next_;
+}
+
+std::vector<Value> KernelArguments::evaluate(std::span<const Value> inputs) const {
+  std::vector<Binding> bindings(formula.definition.parameters.size());
+  std::vector<Value> values(bindings.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) values[formula.inputs[i]] = inputs[i];
+  for (std::size_t i = 0; i < formula.others.size(); ++i) {
+    bindings[formula.others[i]] = bindings_[others_ + i];
+    values[formula.others[i]] = values_[others_ + i];
+  }
+  std::vector<Value> outputs = formula.apply(bindings, values);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    // The store would round a second time to no effect.
+    const Ptr output = tensor(inputs.size() + i);
+    const Tracer::Storage* storage = Tracer::current(Location::current()).storage(outputs[i]);
+    if (storage != nullptr && output.present() && storage->dtype == output.dtype())
+      outputs[i] = storage->unrounded;
+  }
+  return outputs;
+}
+
+}  // namespace kiln

@@ -1,0 +1,181 @@
+// The parameters of a schedule's kernel: the formula's inputs and outputs, and then a block.
+//
+// A block is a template of `OnHost` or `InTrace`. Its `describe` lists each field once, and from
+// that list come the kernel's signature, the arguments of a launch and the values in a trace.
+//
+//     template <class Side>
+//     struct Block {
+//       Side::Index n;
+//       std::int64_t block_size;
+//
+//       void describe(auto& field, const Formula::State&) {
+//         field.index({"n"}, n);
+//         field.others();  // The formula's scalars and constants.
+//         field.constant("BLOCK_SIZE", block_size);
+//       }
+//     };
+#pragma once
+
+#include <kiln/language.h>
+
+#include "kernels/schedules/schedule.h"
+
+namespace kiln {
+
+struct OnHost {
+  using Index = std::int64_t;
+};
+struct InTrace {
+  using Index = Value;
+};
+
+/// Whether a launch may choose a variant by what an index is a multiple of.
+enum class Specialise : std::uint8_t { no, yes };
+
+/// `{"stride", 2, tensor}` stands for "x_stride2". It is spelt only when a kernel is defined.
+struct IndexName {
+  const char* text;
+  std::optional<std::size_t> number = std::nullopt;
+  std::optional<std::size_t> tensor = std::nullopt;
+};
+
+inline std::size_t num_tensors(const Formula::State& formula) {
+  return formula.inputs.size() + formula.definition.num_outputs;
+}
+
+/// A kernel has room for few parameters, so one constant holds an enumerator, from 1 to 9, for each
+/// of several tensors. Records and bundles store it as those decimal digits.
+inline constexpr std::size_t tensors_per_constant = 18;
+
+inline std::size_t num_constants_per_tensor(const Formula::State& formula) {
+  return (num_tensors(formula) - 1) / tensors_per_constant + 1;
+}
+
+/// Collects a kernel's parameters. Those that are Kiln's own give way to the formula's names.
+class KernelSignature {
+ public:
+  explicit KernelSignature(const Formula::State& formula);
+
+  void index(const IndexName& name, std::int64_t, Specialise = Specialise::no);
+  void others();
+  template <class T>
+  void constant(const char* name, const T&) {
+    add(name, detail::parameter_of<T>());
+  }
+  template <class Enum>
+  void per_tensor(const char* name, const Few<Enum>&) {
+    for (std::size_t i = 0; i < num_constants_per_tensor(formula_); ++i)
+      constant(name, std::int64_t{});
+  }
+
+  std::vector<Parameter> parameters;
+
+ private:
+  void add(const std::string& name, Parameter parameter);
+
+  const Formula::State& formula_;
+  std::vector<Parameter> taken_;
+};
+
+class LaunchArguments {
+ public:
+  LaunchArguments(const FormulaLaunch& launch, std::span<const Tensor* const> tensors)
+      : launch_(launch) {
+    for (const Tensor* tensor : tensors)
+      arguments.push_back(tensor != nullptr ? Argument(*tensor) : nullptr);
+  }
+
+  void index(const IndexName&, std::int64_t value, Specialise = Specialise::no) {
+    arguments.emplace_back(value);
+  }
+  void others() {
+    for (const int position : launch_.formula.others)
+      arguments.push_back(launch_.arguments[position]);
+  }
+  template <class T>
+  void constant(const char*, const T& value) {
+    arguments.emplace_back(value);
+  }
+  template <class Enum>
+  void per_tensor(const char*, const Few<Enum>& values) {
+    std::int64_t digits = 0;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      digits = 10 * digits + static_cast<int>(values[i]);
+      if ((i + 1) % tensors_per_constant == 0 || i + 1 == values.size())
+        arguments.emplace_back(std::exchange(digits, 0));
+    }
+  }
+
+  ArgumentList arguments;
+
+ private:
+  const FormulaLaunch& launch_;
+};
+
+/// A kernel's arguments while it is traced.
+class KernelArguments {
+ public:
+  KernelArguments(const Formula::State& formula, std::span<const Binding> bindings,
+                  std::span<const Value> values)
+      : formula(formula), bindings_(bindings), values_(values), next_(num_tensors(formula)) {}
+
+  void index(const IndexName&, Value& value, Specialise specialise = Specialise::no);
+  void others() { others_ = std::exchange(next_, next_ + formula.others.size()); }
+  template <class T>
+  void constant(const char*, T& value) {
+    value = static_cast<T>(bindings_[next_++].value());
+  }
+  template <class Enum>
+  void per_tensor(const char* name, Few<Enum>& values) {
+    for (std::size_t i = 0; i < num_constants_per_tensor(formula); ++i) {
+      for (const char digit : std::to_string(bindings_[next_++].value()))
+        values.push_back(static_cast<Enum>(digit - '0'));
+    }
+    require(values.size() == num_tensors(formula),
+            fmt::format("{} is not one that a call makes", name));
+  }
+
+  Ptr tensor(std::size_t index) const { return values_[index]; }
+  /// The formula's outputs, as they are stored.
+  std::vector<Value> evaluate(std::span<const Value> inputs) const;
+
+  const Formula::State& formula;
+
+ private:
+  std::span<const Binding> bindings_;
+  std::span<const Value> values_;
+  std::size_t next_;
+  std::size_t others_ = 0;
+};
+
+template <template <class> class Block>
+KernelDefinition define_scheduled(const Formula::State& formula, const Schedule& schedule,
+                                  void (*trace)(const KernelArguments&, const Block<InTrace>&)) {
+  KernelSignature signature(formula);
+  Block<OnHost>().describe(signature, formula);
+  const auto body = [&formula, trace](std::span<const Binding> bindings,
+                                      std::span<const Value> values) {
+    KernelArguments arguments(formula, bindings, values);
+    Block<InTrace> block;
+    block.describe(arguments, formula);
+    trace(arguments, block);
+  };
+  return {fmt::format("{}{}{}", formula.definition.name, schedule.suffix.empty() ? "" : ".",
+                      schedule.suffix),
+          signature.parameters, body, formula.definition.location};
+}
+
+/// `tensors` take the places of the launch's own.
+template <class Block>
+void launch_scheduled(const FormulaLaunch& launch, const Schedule& schedule,
+                      std::span<const Tensor* const> tensors, Block& block, std::int64_t programs,
+                      std::optional<int> num_warps = std::nullopt) {
+  LaunchArguments packed(launch, tensors);
+  block.describe(packed, launch.formula);
+  LaunchOptions options;
+  options.num_warps = num_warps;
+  launch.formula.kernel(schedule).launch(Grid(programs, 1, 1, launch.formula.definition.location),
+                                         span_of(packed.arguments), options);
+}
+
+}  // namespace kiln

@@ -1,0 +1,49 @@
+// The order in which a call visits its elements.
+#pragma once
+
+#include "kernels/formula/state.h"
+
+namespace kiln {
+
+/// A tensor seen in the shape of a call.
+struct Placed {
+  /// Null for an output that is not wanted.
+  const Tensor* tensor = nullptr;
+  /// The dimension of the call that its first one lines up with.
+  int first_dim = 0;
+
+  /// 0 where it is broadcast.
+  std::int64_t stride(int dim) const;
+};
+
+/// The dimensions of a shape, innermost first.
+using Order = Few<int>;
+
+/// Follows the memory of `leader`; row-major if that is null.
+Order order_of(const Shape& shape, const Placed& leader);
+/// Whether the elements fill their span, in some order of the dimensions.
+bool is_dense(const Tensor& tensor);
+/// Strides with no gaps, for a tensor of `shape` that lines up with `first_dim`.
+Strides dense_strides(const Shape& shape, int first_dim, const Order& order);
+
+/// `shape` with another extent at `axis`; or without that dimension.
+Shape with_extent(const Shape& shape, int axis, std::optional<std::int64_t> extent);
+
+struct Dimension {
+  std::int64_t size;
+  /// One for each tensor.
+  Few<std::int64_t> strides;
+};
+
+/// More dimensions that do not merge are rare, and every parameter of a kernel costs launch time.
+inline constexpr int max_walk_rank = 5;
+
+/// Innermost first, and at least one.
+using Walk = boost::container::small_vector<Dimension, 4>;
+
+std::int64_t count_elements(std::span<const Dimension> dims);
+
+/// Drops the dimensions of size 1, and merges neighbours that are one in every tensor.
+Walk plan_walk(const Shape& shape, const Order& order, std::span<const Placed> tensors);
+
+}  // namespace kiln

@@ -1,0 +1,81 @@
+// What the tests of `check` share: the thing that they test, and its inputs.
+#pragma once
+
+#include <kiln/testing.h>
+
+#include <cmath>
+#include <limits>
+#include <random>
+
+namespace kiln::testing {
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// A list of numbers for each input, or for each output. All have one length.
+using Columns = std::vector<std::vector<double>>;
+using Evaluate = std::function<Columns(const Columns&)>;
+
+/// A kernel, or a formula's forward or backward, in one dtype.
+struct Subject {
+  struct Part {
+    std::string name;
+    DType dtype;
+  };
+
+  /// The dtype that is being checked.
+  DType dtype = f32;
+  /// Goes before the names of its tests.
+  std::string prefix;
+  std::vector<Part> inputs;
+  std::vector<Part> outputs;
+  /// How many of the first inputs are the gradients that a backward is given.
+  std::size_t num_gradients = 0;
+  bool takes_strides = false;
+  Launch launch;
+  Evaluate reference;
+
+  /// Launches it on contiguous tensors.
+  Columns run(const Columns& columns, Device device) const;
+  /// For example "x=1.5, bias=-2".
+  std::string describe(const Columns& columns, std::size_t row) const;
+};
+
+/// Seeded inputs that are exact in their dtypes, and within the options' range.
+class Sampler {
+ public:
+  Sampler(const Subject& subject, const CheckOptions& options)
+      : subject_(subject), options_(options) {}
+
+  /// Of ordinary size: a magnitude from 1/4 to `limit`, and at most 1 for a gradient.
+  std::vector<double> ordinary_column(std::size_t input, std::size_t count, double limit = 2);
+  Columns ordinary(std::size_t count, double limit = 2);
+  /// Each input in turn takes every value of its dtype, or as many from all of its range, while the
+  /// others are ordinary. Then the special values meet each other.
+  Columns thorough();
+
+ private:
+  std::vector<double> whole_range(DType dtype);
+  bool allows(double value) const {
+    return std::isnan(value) || (value >= options_.min && value <= options_.max);
+  }
+
+  const Subject& subject_;
+  const CheckOptions& options_;
+  std::mt19937_64 random_{1};
+};
+
+double rounded(double value, DType dtype);
+std::string show(double value, DType dtype);
+
+/// Against the reference, on thorough inputs.
+Finding test_values(const Subject& subject, const CheckOptions& options);
+/// That sizes, offsets and strides change no bit, and nothing around an output is written.
+Finding test_layouts(const Subject& subject, const CheckOptions& options);
+/// That a backward's last input, if it is broadcast, gets the sum of its gradients.
+Finding test_sums(const Subject& backward, const CheckOptions& options);
+/// A backward's reference against finite differences of the forward's. With `from_output`, the
+/// backward is given the first output in place of the first input.
+Finding test_derivative(const Subject& forward, const Subject& backward, bool from_output,
+                        const CheckOptions& options);
+
+}  // namespace kiln::testing

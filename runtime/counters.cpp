@@ -1,9 +1,0 @@
-#include "runtime/counters.h"
-
-#include <kiln/settings.h>
-
-namespace kiln {
-
-Stats stats() { return {counters.traces, counters.compiles, counters.disk_hits, counters.tunings}; }
-
-}  // namespace kiln

@@ -1,0 +1,51 @@
+#include "runtime/devices/meta/meta_backend.h"
+
+#include <atomic>
+
+#include "dsl/format.h"
+
+namespace kiln {
+namespace {
+
+/// Gives addresses that are never used, but that lie apart, as the checks for overlap expect.
+class AddressAllocator : public Allocator {
+ public:
+  void* allocate(std::size_t bytes, const Stream&) override {
+    static std::atomic<std::uintptr_t> used = 0;
+    constexpr std::uintptr_t base = std::uintptr_t{1} << 62;
+    return std::bit_cast<void*>(base + used.fetch_add((bytes + 15) / 16 * 16) % base);
+  }
+  void deallocate(void*, std::size_t, const Stream&) noexcept override {}
+};
+
+class Nothing : public Executable {
+ public:
+  void launch(const Launch&) const override {}
+};
+
+class MetaBackend : public Backend {
+ public:
+  std::string description() const override { return "shapes and dtypes, with no elements"; }
+  std::string target() const override { return ""; }
+  std::shared_ptr<const Executable> load(const Recipe&) override {
+    return std::make_shared<Nothing>();
+  }
+
+  std::shared_ptr<Allocator> default_allocator() override {
+    return std::make_shared<AddressAllocator>();
+  }
+  bool reaches(const Tensor&) override { return false; }
+  void copy(void*, const void*, std::size_t, bool on_device, CUstream_st*) override {
+    if (!on_device) fail("a tensor on the meta device has no elements to copy");
+  }
+  void fill(void*, std::uint64_t, int, std::size_t, CUstream_st*) override {}
+};
+
+}  // namespace
+
+Backend& meta_backend() {
+  static constinit MetaBackend backend;
+  return backend;
+}
+
+}  // namespace kiln

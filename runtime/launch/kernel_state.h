@@ -1,0 +1,68 @@
+// A kernel's memory cache, in two levels: dtypes and constants give a trace, and the trace says
+// what to test in the other arguments; that, the device and the options then give the code.
+#pragma once
+
+#include <kiln/kernel.h>
+#include <kiln/trace.h>
+
+#include "runtime/devices/backend.h"
+#include "runtime/launch/call.h"
+#include "runtime/launch/variant_guard.h"
+#include "runtime/support/once_map.h"
+#include "runtime/support/process.h"
+
+namespace kiln {
+
+/// What tells the executables of one trace apart.
+struct ExecutableKey {
+  Device device;
+  int num_warps;
+  VariantGuard::Choice choice;
+  bool fuse_multiply_add;
+  bool line_info;
+
+  friend bool operator==(const ExecutableKey&, const ExecutableKey&) = default;
+};
+
+struct Specialization {
+  explicit Specialization(Trace traced);
+
+  std::shared_ptr<const Trace> trace;
+  VariantGuard guard;
+  ParameterSet written;
+  Trace::Described described;
+  int default_num_warps;
+  OnceMap<ExecutableKey, std::shared_ptr<const Executable>, 1> executables;
+};
+
+class Kernel::State {
+ public:
+  explicit State(KernelDefinition definition) : definition(std::move(definition)) {}
+
+  /// Takes `Binding::value()` of each parameter.
+  Specialization& specialize(std::span<const std::int64_t> bindings);
+  Specialization& specialize(std::span<const Binding> bindings);
+
+  /// Checks the variant, and fills in what it leaves open.
+  Recipe recipe(Variant variant, Location at);
+  /// The same for each index form that the variant leaves open.
+  std::vector<Recipe> recipes(Variant variant, Location at);
+
+  /// The code for a launch, which is loaded or compiled if this is the first such.
+  const std::shared_ptr<const Executable>& executable(const Call& call, Device device,
+                                                      const LaunchOptions& options);
+
+  /// Throws unless each item is "num_warps" or a constant, with a value that it can take.
+  void check(const Config& config, Location at) const;
+
+  const KernelDefinition definition;
+  Mutex presets_mutex;
+  std::vector<Config> presets;
+
+ private:
+  std::shared_ptr<const Executable> load(const Variant& variant, Device device, Location at);
+
+  OnceMap<std::vector<std::int64_t>, std::unique_ptr<Specialization>, 64> specializations_;
+};
+
+}  // namespace kiln

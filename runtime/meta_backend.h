@@ -1,9 +1,0 @@
-#pragma once
-
-#include "runtime/backend.h"
-
-namespace kiln {
-
-Backend& meta_backend();
-
-}  // namespace kiln

@@ -1,0 +1,71 @@
+#include <kiln/kernel.h>
+#include <kiln/language.h>
+#include <kiln/tensor_list.h>
+
+#include "dsl/format.h"
+#include "runtime/tensor/tensor_access.h"
+
+namespace kiln {
+namespace {
+
+constexpr int words_a_launch = max_parameters - 2;
+
+/// Unlike a copy from the host, a launch neither waits nor breaks the capture of a graph.
+KernelDefinition define_fill_table() {
+  std::vector<Parameter> parameters{{"table", Parameter::Kind::pointer},
+                                    {"count", Parameter::Kind::index}};
+  for (int i = 0; i < words_a_launch; ++i)
+    parameters.push_back({fmt::format("word{}", i), Parameter::Kind::index});
+  return {"kiln.fill_table", parameters,
+          [](std::span<const Binding>, std::span<const Value> values) {
+            for (int i = 0; i < words_a_launch; ++i)
+              store(values[0] + i, values[2 + i], i < values[1]);
+          }};
+}
+
+const Kernel fill_table(define_fill_table());
+
+Tensor make_table(const std::shared_ptr<const std::vector<Tensor>>& tensors) {
+  if (tensors->empty()) refuse("tensors", "TensorList: it needs a tensor");
+  const Tensor& first = tensors->front();
+  std::vector<std::int64_t> words{std::ssize(*tensors)};
+  bool aligned = true;
+  for (const Tensor& tensor : *tensors) {
+    const std::size_t index = words.size() / 2;
+    if (tensor.dtype() != first.dtype() || tensor.device() != first.device()) {
+      refuse("tensors", "TensorList: tensor {} is {} on {}, but the first is {} on {}", index,
+             tensor.dtype(), tensor.device().to_string(), first.dtype(),
+             first.device().to_string());
+    }
+    if (!tensor.is_contiguous())
+      refuse("tensors", "TensorList: tensor {} is not contiguous", index);
+    words.insert(words.end(), {static_cast<std::int64_t>(address_of(tensor)), tensor.numel()});
+    aligned = aligned && address_of(tensor) % 16 == 0;
+  }
+
+  // The table is 16-byte aligned only if every tensor is, so a launch picks its variant as usual.
+  const Tensor memory = Tensor::empty({words.size() + 1}, i64, first.device());
+  const std::int64_t start = aligned == (address_of(memory) % 16 == 0) ? 0 : 1;
+  for (std::int64_t done = 0; done < std::ssize(words); done += words_a_launch) {
+    const Tensor rest = memory.slice(0, start + done, memory.numel());
+    std::vector<Argument> arguments{rest, std::ssize(words) - done};
+    for (std::int64_t i = done; i < done + words_a_launch; ++i)
+      arguments.emplace_back(i < std::ssize(words) ? words[i] : 0);
+    LaunchOptions options;
+    options.num_warps = 1;
+    fill_table.launch(1, arguments, options);
+  }
+  const Tensor table =
+      Tensor::borrow(memory.slice(0, start, memory.numel()).data(),
+                     {8 * words.size() / first.dtype().size()}, first.dtype(), first.device());
+  return TensorAccess::owned_by(
+      table, std::make_shared<std::pair<Tensor, std::shared_ptr<const void>>>(memory, tensors));
+}
+
+}  // namespace
+
+TensorList::TensorList(std::vector<Tensor> tensors)
+    : tensors_(std::make_shared<const std::vector<Tensor>>(std::move(tensors))),
+      table_(make_table(tensors_)) {}
+
+}  // namespace kiln
