@@ -33,5 +33,11 @@ endif()
 
 check_linker_flag(CXX -fuse-ld=lld KILN_HAS_LLD)
 if(KILN_HAS_LLD)
-  target_link_options(kiln_build_options INTERFACE -fuse-ld=lld)
+  target_link_options(kiln_build_options INTERFACE -fuse-ld=lld LINKER:--icf=safe)
 endif()
+
+# A server ships libkiln alone, so the code that no cached launch runs is made small, not fast.
+function(kiln_optimise_for_size)
+  file(GLOB sources ${ARGN})
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endfunction()

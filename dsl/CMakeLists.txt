@@ -4,6 +4,10 @@ add_library(kiln_dsl OBJECT
   error.cpp
   formula/autodiff.cpp
   formula/derivatives.cpp
+  formula/evaluator.cpp
+  formula/graph.cpp
+  formula/reducer.cpp
+  formula/rows.cpp
   number.cpp
   ops/composite.cpp
   ops/descriptor.cpp
@@ -38,3 +42,4 @@ add_library(kiln_dsl OBJECT
 target_include_directories(kiln_dsl PUBLIC include)
 target_link_libraries(kiln_dsl PRIVATE kiln_build_options fmt::fmt-header-only)
 set_source_files_properties(error.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+kiln_optimise_for_size(formula/*.cpp ops/*.cpp)

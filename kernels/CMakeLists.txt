@@ -1,39 +1,43 @@
 add_library(kiln_kernels OBJECT
   formula/as_operator.cpp
   formula/call.cpp
+  formula/call_shape.cpp
   formula/formula.cpp
   formula/fusion.cpp
   formula/operator.cpp
   formula/registry.cpp
   formula/sample_arguments.cpp
   formula/tracing.cpp
+  ops/adapter.cpp
   ops/assign.cpp
-  ops/axis_reductions.cpp
-  ops/cross_entropy.cpp
   ops/dropout.cpp
   ops/epilogues.cpp
   ops/gated.cpp
   ops/gated_operators.cpp
   ops/in_place.cpp
+  ops/losses.cpp
   ops/matmul/gradients.cpp
+  ops/matmul/higher_gradients.cpp
   ops/matmul/operators.cpp
   ops/matmul/product.cpp
   ops/norm_operators.cpp
   ops/norms.cpp
-  ops/pairs.cpp
   ops/piecewise_activations.cpp
+  ops/quantisation.cpp
+  ops/retired.cpp
   ops/rotary.cpp
-  ops/row_kernel.cpp
-  ops/row_plan.cpp
-  ops/rows.cpp
   ops/smooth_activations.cpp
   ops/softmax.cpp
+  ops/statistics.cpp
   ops/support.cpp
-  ops/tape.cpp
   schedules/dense.cpp
   schedules/matmul/kernel.cpp
   schedules/matmul/launch.cpp
   schedules/parameters.cpp
+  schedules/reducing/kernel.cpp
+  schedules/reducing/launch.cpp
+  schedules/reducing/plan.cpp
+  schedules/reducing/tiles.cpp
   schedules/schedule.cpp
   schedules/strided.cpp
   schedules/strided_kernel.cpp
@@ -44,7 +48,11 @@ add_library(kiln_kernels OBJECT
   testing/check.cpp
   testing/compare.cpp
   testing/layouts.cpp
+  testing/rows.cpp
   testing/subject.cpp
   testing/values.cpp)
 target_include_directories(kiln_kernels PUBLIC include)
 target_link_libraries(kiln_kernels PRIVATE kiln_runtime kiln_build_options fmt::fmt-header-only Boost::headers)
+kiln_optimise_for_size(formula/sample_arguments.cpp formula/tracing.cpp ops/*_activations.cpp
+  ops/matmul/higher_gradients.cpp ops/norms.cpp ops/quantisation.cpp ops/retired.cpp
+  schedules/*kernel.cpp schedules/*/kernel.cpp testing/*.cpp)

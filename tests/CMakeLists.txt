@@ -22,6 +22,8 @@ add_executable(kiln-tests
   dsl/trace/trace_test.cpp
   kernels/formula/call_test.cpp
   kernels/formula/operator_test.cpp
+  kernels/formula/random_formula_test.cpp
+  kernels/formula/reductions_test.cpp
   kernels/ops/matmul_test.cpp
   kernels/ops/operators_test.cpp
   kernels/ops/references_test.cpp

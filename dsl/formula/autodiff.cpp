@@ -1,12 +1,14 @@
 #include "dsl/formula/autodiff.h"
 
 #include <kiln/language.h>
+#include <kiln/maths.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "dsl/formula/derivatives.h"
-#include "dsl/trace/checker.h"
+#include "dsl/formula/rows.h"
 
 namespace kiln {
 namespace {
@@ -20,54 +22,64 @@ struct Branch {
 
 /// A part of a value's gradient, which means nothing outside its branch.
 struct Term {
-  /// The gradient is their product. They are in the order in which the sweep met them.
-  std::vector<Value> factors;
+  Value gradient;
+  /// It is counted once for each `span` elements.
+  std::int64_t span;
   std::size_t branch = 0;
+  /// A last factor, if it is defined. It waits for the bounded slopes that follow it.
+  Value factor = {};
 };
-
-bool defined(const Value& value) { return Tracer::is_defined(value); }
 
 class Sweep {
  public:
   Sweep(std::size_t begin, std::span<const Value> inputs, Location at)
       : tracer_(Tracer::current(at)), at_(at) {
-    for (const Value& input : inputs) activate(Tracer::id_of(input));
-    // A supplied backward may see through what has no gradient, such as a cast to an integer.
-    for (const Tracer::Call& call : tracer_.scope().calls) {
-      if (!call.backward || call.begin < begin) continue;
-      for (const Value& output : call.outputs) activate(Tracer::id_of(output));
+    for (const Value& input : inputs) {
+      if (input.defined()) activate(Tracer::id_of(input));
     }
-    for (const Node& node : std::span(nodes()).subspan(begin)) {
-      if (!depends_on_inputs(node)) continue;
-      for (const ValueId id : node.results) activate(id);
+    for (std::size_t i = begin; i < nodes().size(); ++i) {
+      const Node& node = nodes()[i];
+      if (is_small_constant(node)) small_constants_.insert(node.results[0]);
+      if (is_control_flow(node.op) || std::ranges::any_of(node.operands, is_active())) {
+        for (const ValueId id : node.results) activate(id);
+      }
+      // A supplied backward may see through what has no gradient, such as a cast to an integer.
+      const Tracer::Call* call = call_that_ends(i + 1);
+      if (call == nullptr || std::ranges::none_of(call->inputs, [&](const Value& input) {
+            return input.defined() && is_active()(Tracer::id_of(input));
+          }))
+        continue;
+      for (const Value& output : call->outputs) activate(Tracer::id_of(output));
     }
   }
 
+  /// Without rows, nothing is summed.
+  std::int64_t span_of(const Value& value) const {
+    return tracer_.has_rows ? std::min(tracer_.span(value), row_span) : 1;
+  }
+
   void add(const Value& value, const Term& term) {
-    if (active_.contains(Tracer::id_of(value))) terms_[Tracer::id_of(value)].push_back(term);
+    if (value.defined() && active_.contains(Tracer::id_of(value)) &&
+        !tracer_.is_absent(term.gradient))
+      terms_[Tracer::id_of(value)].push_back(term);
   }
 
   void run(std::size_t begin, std::size_t end) {
     while (end > begin) {
-      std::vector<Tracer::Call>& calls = tracer_.scope().calls;
-      const auto found = std::ranges::find(calls, end, &Tracer::Call::end);
-      if (found == calls.end()) {
+      if (const Tracer::Call* call = call_that_ends(end)) {
+        end = call->begin;
+        pass_supplied(Tracer::Call(*call));
+      } else {
         pass(Node(nodes()[--end]));
-        continue;
       }
-      const Tracer::Call call(found->backward ? *found : std::move(*found));
-      // The derived gradient uses the call's inner values, so to a later sweep it is no unit.
-      if (!call.backward) calls.erase(found);
-      call.backward ? pass_supplied(call) : pass_derived(call);
-      end = call.begin;
     }
   }
 
-  /// The gradient of a value, with 0 wherever it has none.
+  /// The gradient of a value, with 0 outside its branch.
   Value finish(const Value& value) {
     std::optional<Term> term = take(value);
-    if (!term) return zeros(value.shape(), compute_dtype(value.dtype()), at_);
-    Value gradient = product(*term, value);
+    if (!term) return tracer_.make_absent({compute_dtype(value.dtype()), value.shape()}, at_);
+    Value gradient = product(*term);
     for (std::size_t i = term->branch; i != 0; i = branches_[i].parent)
       gradient = choose(branches_[i], gradient, 0);
     return gradient;
@@ -76,13 +88,24 @@ class Sweep {
  private:
   std::vector<Node>& nodes() { return tracer_.scope().region.nodes; }
 
+  const Tracer::Call* call_that_ends(std::size_t end) const {
+    const std::vector<Tracer::Call>& calls = tracer_.scope().calls;
+    const auto found = std::ranges::lower_bound(calls, end, {}, &Tracer::Call::end);
+    return found != calls.end() && found->end == end ? &*found : nullptr;
+  }
+
   void activate(ValueId id) {
     if (tracer_.value_of(id).dtype(at_).is_float()) active_.insert(id);
   }
+  std::function<bool(ValueId)> is_active() const {
+    return [this](ValueId id) { return active_.contains(id); };
+  }
 
-  bool depends_on_inputs(const Node& node) const {
-    const auto is_active = [&](ValueId id) { return active_.contains(id); };
-    return is_control_flow(node.op) || std::ranges::any_of(node.operands, is_active);
+  bool is_small_constant(const Node& node) const {
+    if (node.op == Op::broadcast) return small_constants_.contains(node.operands[0]);
+    return node.op == Op::constant &&
+           std::abs(Number::decode(node.immediate, tracer_.value_of(node.results[0]).dtype(at_))
+                        .to_double()) <= 1;
   }
 
   void pass(const Node& node) {
@@ -92,40 +115,35 @@ class Sweep {
     for (const ValueId id : node.results) {
       const Value result = tracer_.value_of(id);
       std::optional<Term> term = take(result);
+      if (!term) continue;
+      const std::size_t first = nodes().size();
       // Where the sweep forks, both ways share one product.
-      const auto is_active = [&](ValueId operand) { return active_.contains(operand); };
-      if (term && term->factors.size() > 1 &&
-          (term->factors.size() > max_factors ||
-           std::ranges::count_if(node.operands, is_active) > 1))
-        term->factors = {product(*term, result)};
-      for (std::size_t i = 0; term && i < operands.size(); ++i) {
+      if (is_row_reduction(node.op) || std::ranges::count_if(node.operands, is_active()) > 1)
+        term = {product(*term), term->span, term->branch};
+      if (is_row_reduction(node.op)) term->span = 1;
+
+      std::optional<FastMath> as_the_node;
+      if (node.fast || node.exact) as_the_node.emplace(node.fast, at_);
+      for (std::size_t i = 0; i < operands.size(); ++i) {
         if (!active_.contains(node.operands[i]) && !is_control_flow(node.op)) continue;
-        const std::size_t first = nodes().size();
-        if (const std::optional<Derivative> by = derivative_of(node, operands, result, i)) {
-          Term passed{term->factors, branch({term->branch, by->condition, by->taken})};
-          if (defined(by->factor)) passed.factors.push_back(by->factor);
-          add(operands[i], passed);
-        }
-        for (Node& added : std::span(nodes()).subspan(first)) added.location = node.location;
+        if (const std::optional<Derivative> by = derivative_of(node, operands, result, i))
+          add(operands[i], apply(*term, *by));
       }
+      for (Node& added : std::span(nodes()).subspan(first)) added.location = node.location;
     }
   }
 
-  void pass_derived(const Tracer::Call& call) {
-    if (call.outputs.size() != 1) return run(call.begin, call.end);
-    const std::optional<Term> outer = take(call.outputs[0]);
-    if (!outer) return;
-    add(call.outputs[0], {{}, outer->branch});
-    run(call.begin, call.end);
-    for (const Value& input : call.inputs) {
-      std::optional<Term> inner = take(input);
-      if (!inner) continue;
-      inner->factors.insert(inner->factors.begin(), outer->factors.begin(), outer->factors.end());
-      add(input, *inner);
-    }
+  Term apply(Term term, const Derivative& by) {
+    term.branch = branch({term.branch, by.condition, by.taken});
+    if (by.divisor.defined()) term = {product(term) / by.divisor, term.span, term.branch};
+    if (!by.factor.defined()) return term;
+    const bool joins = term.factor.defined() &&
+                       (by.is_bounded || small_constants_.contains(Tracer::id_of(by.factor)));
+    return joins ? Term{term.gradient, term.span, term.branch, term.factor * by.factor}
+                 : Term{product(term), term.span, term.branch, by.factor};
   }
 
-  /// Output by output, as each may have its gradient in another branch.
+  /// Branch by branch, as each output may have its gradient in another.
   void pass_supplied(const Tracer::Call& call) {
     std::map<std::size_t, std::vector<Value>> by_branch;
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
@@ -133,20 +151,54 @@ class Sweep {
       if (!term) continue;
       std::vector<Value>& gradients = by_branch[term->branch];
       while (gradients.size() < call.outputs.size())
-        gradients.push_back(zeros_like(call.outputs[gradients.size()], at_));
-      gradients[i] = product(*term, call.outputs[i]);
+        gradients.push_back(
+            tracer_.make_absent(tracer_.type_of(call.outputs[gradients.size()], at_), at_));
+      gradients[i] = Checker("backward", at_).copy(product(*term));
+      tracer_.set_span(gradients[i], term->span);
     }
     for (const auto& [within, gradients] : by_branch) {
       const std::vector<Value> results = call.backward(gradients);
-      for (std::size_t i = 0; i < results.size(); ++i) add(call.inputs[i], {{results[i]}, within});
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if (call.inputs[i].defined())
+          add(call.inputs[i],
+              {results[i], std::min(span_of(results[i]), span_of(call.inputs[i])), within});
+      }
     }
   }
 
-  /// Joins a value's terms, from the innermost branch outward, until one is left.
+  /// All of a value's gradient as one term, which has the value's span.
   std::optional<Term> take(const Value& value) {
     const auto found = terms_.extract(Tracer::id_of(value));
     if (!found) return std::nullopt;
-    if (found.mapped().size() == 1) return found.mapped()[0];
+    const std::int64_t span = span_of(value);
+    std::map<std::int64_t, std::vector<Term>> by_span;
+    for (const Term& term : found.mapped()) by_span[std::min(term.span, span)].push_back(term);
+    std::vector<Term> parts;
+    for (const auto& [own, terms] : by_span)
+      parts.push_back(own == span ? join(terms, span) : sum_over(join(terms, own), span));
+    return join(parts, span);
+  }
+
+  /// The conditions that vary within the sum are applied to its terms, and the rest stay open.
+  Term sum_over(const Term& term, std::int64_t span) {
+    Value terms = product(term);
+    std::vector<Branch> open;
+    for (std::size_t i = term.branch; i != 0; i = branches_[i].parent) {
+      if (span_of(branches_[i].condition) < span) {
+        terms = choose(branches_[i], terms, 0);
+      } else {
+        open.insert(open.begin(), branches_[i]);
+      }
+    }
+    std::size_t within = 0;
+    for (const Branch& side : open) within = branch({within, side.condition, side.taken});
+    const Value total = reduce_span(Op::row_sum, {terms, at_}, span);
+    return {term.span == 1 ? total : total / static_cast<double>(term.span), span, within};
+  }
+
+  /// Joins terms, from the innermost branch outward, until one is left.
+  Term join(std::span<const Term> terms, std::int64_t span) {
+    if (terms.size() == 1) return {terms[0].gradient, span, terms[0].branch, terms[0].factor};
 
     /// The sum of the terms in a branch. It is 0 outside `live`, if that is defined.
     struct Sum {
@@ -159,31 +211,31 @@ class Sweep {
       if (is_new) return;
       Sum& sum = place->second;
       sum = {sum.gradient + part.gradient,
-             defined(sum.live) && defined(part.live) ? sum.live | part.live : Value()};
+             sum.live.defined() && part.live.defined() ? sum.live | part.live : Value()};
     };
-    for (const Term& term : found.mapped()) include(term.branch, {product(term, value)});
+    for (const Term& term : terms) include(term.branch, {product(term)});
 
     const auto liveness = [](const Sum& sum) {
-      return defined(sum.live) ? Operand(sum.live) : true;
+      return sum.live.defined() ? Operand(sum.live) : true;
     };
     while (sums.size() > 1) {
       const auto inner = sums.extract(std::prev(sums.end()));
       const Branch side = branches_[inner.key()];
       const auto other = sums.extract(branch({side.parent, side.condition, !side.taken}));
       const Sum& own = inner.mapped();
-      const bool everywhere = other && !defined(own.live) && !defined(other.mapped().live);
+      const bool everywhere = other && !own.live.defined() && !other.mapped().live.defined();
       include(side.parent,
               {choose(side, own.gradient, other ? Operand(other.mapped().gradient) : 0),
                everywhere ? Value()
                           : choose(side, liveness(own), other ? liveness(other.mapped()) : false)});
     }
     const auto& [within, sum] = *sums.begin();
-    return Term{{sum.gradient}, branch({within, sum.live})};
+    return {sum.gradient, span, branch({within, sum.live})};
   }
 
   /// A branch's number, which is above its parent's.
   std::size_t branch(const Branch& side) {
-    if (!defined(side.condition)) return side.parent;
+    if (!side.condition.defined()) return side.parent;
     const auto [place, is_new] = numbers_.try_emplace(
         {side.parent, Tracer::id_of(side.condition), side.taken}, branches_.size());
     if (is_new) branches_.push_back(side);
@@ -195,21 +247,18 @@ class Sweep {
                       : where(side.condition, outside, inside, at_);
   }
 
-  Value product(const Term& term, const Value& like) const {
-    if (term.factors.empty()) return full(like.shape(), 1, like.dtype() == f64 ? f64 : f32, at_);
-    Value result = term.factors.back();
-    for (std::size_t i = term.factors.size() - 1; i-- > 0;)
-      result = detail::elementwise(Op::multiply, {result, term.factors[i]}, at_);
-    return result;
+  Value product(const Term& term) const {
+    return term.factor.defined()
+               ? detail::elementwise(Op::multiply, {term.gradient, term.factor}, at_)
+               : term.gradient;
   }
-
-  /// Keeps the copying of a long chain's factors linear.
-  static constexpr std::size_t max_factors = 16;
 
   Tracer& tracer_;
   Location at_;
   /// The floats that depend on an input.
   std::unordered_set<ValueId> active_;
+  /// The literals from -1 to 1.
+  std::unordered_set<ValueId> small_constants_;
   std::unordered_map<ValueId, std::vector<Term>> terms_;
   std::vector<Branch> branches_{1};
   std::map<std::tuple<std::size_t, ValueId, bool>, std::size_t> numbers_;
@@ -222,11 +271,13 @@ std::vector<Value> trace_gradients(std::size_t begin, std::span<const Value> inp
                                    std::span<const Value> output_gradients, Location at) {
   const std::size_t end = Tracer::current(at).scope().region.nodes.size();
   Sweep sweep(begin, inputs, at);
-  for (std::size_t i = 0; i < outputs.size(); ++i) sweep.add(outputs[i], {{output_gradients[i]}});
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    sweep.add(outputs[i], {output_gradients[i], sweep.span_of(outputs[i])});
   sweep.run(begin, end);
   std::vector<Value> gradients;
   gradients.reserve(inputs.size());
-  for (const Value& input : inputs) gradients.push_back(sweep.finish(input));
+  for (const Value& input : inputs)
+    gradients.push_back(input.defined() ? sweep.finish(input) : Value());
   return gradients;
 }
 

@@ -11,6 +11,12 @@ bool is_always_true(const Operand& mask) {
   return mask.is_literal && mask.literal.dtype() == boolean && mask.literal.to_double() != 0;
 }
 
+/// Whether a reduction with these arguments is that of a formula's row.
+bool takes_row(std::optional<int> axis, const Operand& mask, Location at) {
+  const Tracer& tracer = Tracer::current(at);
+  return (tracer.has_rows || tracer.formula_reduces) && !axis && is_always_true(mask);
+}
+
 /// With no axis, the tiles are flattened first.
 Tiles reduce_along(const Checker& check, const Tiles& tiles, std::optional<int> axis,
                    const CombineTiles& combine) {
@@ -32,14 +38,6 @@ Value fold(const Checker& check, Op op, const Value& x, std::optional<int> axis,
     return Tiles{check(op, {a[0], b[0]})};
   };
   return reduce_along(check, {terms}, axis, combine)[0];
-}
-
-/// The value that loses every `maximum`, or with `highest` every `minimum`.
-Number limit_of(DType dtype, bool highest) {
-  if (dtype.is_float()) return (highest ? 1 : -1) * std::numeric_limits<double>::infinity();
-  if (dtype == boolean) return highest;
-  const std::uint64_t sign = dtype.is_signed_integer() ? std::uint64_t{1} << (dtype.bits() - 1) : 0;
-  return Number::decode(((highest ? ~std::uint64_t{0} : 0) >> (64 - dtype.bits())) ^ sign, dtype);
 }
 
 Value comparable(const Checker& check, const Value& x) {
@@ -111,6 +109,13 @@ CombineTiles on_one_tile(const Combine& combine) {
   return [&combine](const Tiles& a, const Tiles& b) { return Tiles{combine(a[0], b[0])}; };
 }
 
+Number limit_of(DType dtype, bool highest) {
+  if (dtype.is_float()) return (highest ? 1 : -1) * std::numeric_limits<double>::infinity();
+  if (dtype == boolean) return highest;
+  const std::uint64_t sign = dtype.is_signed_integer() ? std::uint64_t{1} << (dtype.bits() - 1) : 0;
+  return Number::decode(((highest ? ~std::uint64_t{0} : 0) >> (64 - dtype.bits())) ^ sign, dtype);
+}
+
 DType accumulator_of(const Checker& check, const Value& x) {
   const DType dtype = check.number(x).dtype;
   if (dtype.is_fp8()) check.fail("{} is for storage only; cast it to a wider float", dtype);
@@ -128,23 +133,28 @@ Tiles reduce_in_pairs(const Checker& check, const Tiles& tiles, int axis,
 }
 
 Value sum(const Value& x, std::optional<int> axis, const Operand& mask, Location at) {
+  if (takes_row(axis, mask, at)) return detail::reduce_row(Op::row_sum, {x, at}, std::nullopt);
   const Checker check("sum", at);
   return fold(check, Op::add, check.convert(x, accumulator_of(check, x)), axis, mask, 0);
 }
 
 Value max(const Value& x, std::optional<int> axis, const Operand& mask, Location at) {
+  if (takes_row(axis, mask, at)) return detail::reduce_row(Op::row_max, {x, at}, std::nullopt);
   return extreme({"max", at}, Op::maximum, x, axis, mask);
 }
 
 Value min(const Value& x, std::optional<int> axis, const Operand& mask, Location at) {
+  if (takes_row(axis, mask, at)) return detail::reduce_row(Op::row_min, {x, at}, std::nullopt);
   return extreme({"min", at}, Op::minimum, x, axis, mask);
 }
 
 Value argmax(const Value& x, std::optional<int> axis, const Operand& mask, Location at) {
+  if (takes_row(axis, mask, at)) return detail::reduce_row(Op::row_argmax, {x, at}, std::nullopt);
   return index_of_extreme({"argmax", at}, Op::greater, x, axis, mask);
 }
 
 Value argmin(const Value& x, std::optional<int> axis, const Operand& mask, Location at) {
+  if (takes_row(axis, mask, at)) return detail::reduce_row(Op::row_argmin, {x, at}, std::nullopt);
   return index_of_extreme({"argmin", at}, Op::less, x, axis, mask);
 }
 

@@ -31,6 +31,8 @@ Tiles to_one_shape(const Checker& check, const Tiles& tiles);
 Tiles combine_checked(const Checker& check, const CombineTiles& combine, const Tiles& a,
                       const Tiles& b);
 CombineTiles on_one_tile(const Combine& combine);
+/// The value that loses every `maximum`, or with `highest` every `minimum`.
+Number limit_of(DType dtype, bool highest);
 /// The dtype of a sum of `x`.
 DType accumulator_of(const Checker& check, const Value& x);
 

@@ -38,6 +38,7 @@ Node& Tracer::pop_scope(std::vector<ValueId> operands) {
   Scope inner = std::move(scope());
   scopes_.pop_back();
   ended_[inner.number] = inner.location;
+  scope().span = std::min(scope().span, inner.span);
   Node& node = add_node(inner.op, std::move(operands), inner.location);
   node.regions.push_back(std::move(inner.region));
   return node;
@@ -63,6 +64,7 @@ void Tracer::open_region(Op op, ValueId count, Location at) {
   for (Value* variable : variables_) {
     if (!is_visible(*variable)) continue;
     const ValueId before = std::exchange(variable->id_, take_alias(variable->id_));
+    spans_[variable->id_] = spans_[before];
     scope().carried.push_back({variable, before, variable->id_});
     off_the_stack += is_off_the_stack(variable);
   }
@@ -113,9 +115,12 @@ bool Tracer::close_region(std::optional<ValueId> next_condition) {
   const std::uint32_t number = scope().number;
   const std::vector<Carried> changed = std::move(scope().carried);
   const std::optional<FirstPass> first_pass = std::move(scope().first_pass);
+  const std::int64_t span = std::min(scope().span, least_span(operands));
   Node& node = pop_scope(std::move(operands));
-  for (const auto& [variable, before, inside] : changed)
+  for (const auto& [variable, before, inside] : changed) {
     variable->id_ = node.results.emplace_back(add_id(ValueType(trace_.types[before])));
+    if (trace_.types[before].shape.rank() != 0) spans_[variable->id_] = span;
+  }
   if (first_pass) compare_passes(*first_pass, node);
   // Within a second pass nothing is repeated, so that nesting does not double the work.
   const auto is_second_pass = [](const Scope& outer) { return outer.first_pass.has_value(); };
@@ -132,6 +137,33 @@ bool Tracer::close_region(std::optional<ValueId> next_condition) {
   open_region(done.node.op, done.node.operands[0], at);
   scope().first_pass = std::move(done);
   return false;
+}
+
+void Tracer::copy_node(const Trace& from, const Node& node,
+                       std::unordered_map<ValueId, ValueId>& ids, const Shape& tile) {
+  std::vector<ValueId> operands(node.operands.size());
+  std::ranges::transform(node.operands, operands.begin(), [&](ValueId id) { return ids.at(id); });
+  if (node.op == Op::broadcast && tile.rank() == 0) {
+    ids[node.results[0]] = operands[0];
+    return;
+  }
+  const auto define = [&](ValueId id) {
+    return ids[id] =
+               add_id({from.types[id].dtype, from.types[id].shape.rank() == 0 ? Shape{} : tile});
+  };
+  for (const Region& region : node.regions) {
+    push_scope(node.op, node.location);
+    for (const ValueId id : region.arguments) scope().region.arguments.push_back(define(id));
+    for (const Node& inner : region.nodes) copy_node(from, inner, ids, tile);
+  }
+  Node& copy = node.regions.empty() ? add_node(node.op, std::move(operands), node.location)
+                                    : pop_scope(std::move(operands));
+  copy.immediate = node.immediate;
+  copy.text = node.text;
+  copy.exact = node.exact;
+  copy.fast = node.fast || (fast_math.value_or(false) && !node.exact && !node.results.empty() &&
+                            has_approximation(node.op, from.types[node.results[0]].dtype));
+  for (const ValueId id : node.results) copy.results.push_back(define(id));
 }
 
 std::vector<Value> Tracer::emit_reduce(

@@ -14,10 +14,6 @@ std::atomic<std::uint32_t> next_serial = 1;
 /// Stops a C++ loop that never ends before it has used up the memory.
 constexpr std::size_t max_trace_nodes = 200'000;
 
-bool has_approximation(Op op, DType dtype) {
-  return dtype == f32 && (op == Op::divide || info(op).rule == TypeRule::real);
-}
-
 /// The lowest address of this thread's stack.
 std::uintptr_t end_of_stack() {
   pthread_attr_t attributes;
@@ -30,6 +26,10 @@ std::uintptr_t end_of_stack() {
 }
 
 }  // namespace
+
+bool has_approximation(Op op, DType dtype) {
+  return dtype == f32 && (op == Op::divide || info(op).rule == TypeRule::real);
+}
 
 thread_local Tracer* Tracer::current_ = nullptr;
 
@@ -104,6 +104,7 @@ ValueId Tracer::add_id(const ValueType& type) {
   trace_.types.push_back(type);
   scope_of_.push_back(scope().number);
   last_use_.push_back(0);
+  spans_.push_back(constant_span);
   return static_cast<ValueId>(trace_.types.size() - 1);
 }
 
@@ -148,12 +149,44 @@ Node& Tracer::add_node(Op op, std::vector<ValueId> operands, Location at) {
   }
   check_stack(at);
   for (const ValueId operand : operands) last_use_[operand] = num_nodes_;
+  scope().span = std::min(scope().span, least_span(operands));
   Node& node = scope().region.nodes.emplace_back();
   node.op = op;
   node.location = at;
   node.disjoint = disjoint_lanes && (op == Op::load || op == Op::store);
   node.operands = std::move(operands);
   return node;
+}
+
+std::int64_t Tracer::least_span(std::span<const ValueId> ids) const {
+  std::int64_t least = constant_span;
+  for (const ValueId id : ids) least = std::min(least, spans_[id]);
+  return least;
+}
+
+Value Tracer::make_absent(const ValueType& type, Location at) {
+  Value zero = emit(Op::constant, {}, {type.dtype}, at);
+  if (type.shape.rank() != 0) zero = emit(Op::broadcast, {zero}, type, at);
+  absent_.insert(zero.id_);
+  return zero;
+}
+
+bool Tracer::gives_absent(Op op, std::span<const Value> operands) const {
+  const auto absent = [&](const Value& value) { return is_absent(value); };
+  switch (op) {
+    case Op::multiply: return std::ranges::any_of(operands, absent);
+    case Op::fma: return absent(operands[2]) && gives_absent(Op::multiply, operands.first(2));
+    case Op::where: return std::ranges::all_of(operands.subspan(1), absent);
+    case Op::add:
+    case Op::subtract: return std::ranges::all_of(operands, absent);
+    case Op::divide:
+    case Op::negate:
+    case Op::cast:
+    case Op::broadcast:
+    case Op::row_sum:
+    case Op::row_mean: return absent(operands[0]);
+    default: return false;
+  }
 }
 
 std::vector<ValueId> Tracer::ids_of(std::span<const Value> values) {
@@ -168,11 +201,17 @@ Node& Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
 
 Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& result, Location at,
                    std::int64_t immediate) {
+  if (!absent_.empty()) {
+    if (gives_absent(op, operands)) return make_absent(result, at);
+    if (op == Op::fma && gives_absent(Op::multiply, operands.first(2)))
+      return emit(Op::cast, operands.last(1), result, at);
+  }
   emit_effect(op, operands, at);
   const Value value = add_value(result);
   Node& node = scope().region.nodes.back();
   node.results = {value.id_};
   node.immediate = immediate;
+  spans_[value.id_] = least_span(node.operands);
   if (fast_math && has_approximation(op, result.dtype))
     (*fast_math ? node.fast : node.exact) = true;
   return value;

@@ -18,6 +18,17 @@ namespace kiln {
 
 class Tracer;
 
+/// In a formula that reduces, a value's span is how many neighbours in a row share it: 1, the size
+/// of a group, or one of these.
+inline constexpr std::int64_t row_span = INT64_MAX - 1;
+inline constexpr std::int64_t constant_span = INT64_MAX;
+
+/// The shape in which a formula is traced by itself. It stands for a tile of any shape.
+inline constexpr Shape formula_tile{2};
+
+/// Whether `FastMath` makes a difference to it.
+bool has_approximation(Op op, DType dtype);
+
 /// What loops and branches have done to one C++ `Value`. See escapes.cpp.
 struct detail::Watch {
   Tracer* tracer;
@@ -56,14 +67,15 @@ class Tracer {
     Value unrounded = {};
   };
 
-  /// The nodes that one call of a formula has left in a region.
+  /// The nodes of a region that have a backward of their own, in place of the derived one.
   struct Call {
     std::size_t begin;
     std::size_t end;
-    /// Nothing outside the call uses its inputs, nor any of its values but the outputs.
+    /// Nothing outside the call uses its inputs, nor any of its values but the outputs. An absent
+    /// input is undefined.
     std::vector<Value> inputs;
     std::vector<Value> outputs;
-    /// The author's way from the outputs' gradients to the inputs'; null if it is derived.
+    /// From the outputs' gradients to the inputs'.
     std::function<std::vector<Value>(std::span<const Value>)> backward;
   };
 
@@ -98,6 +110,8 @@ class Tracer {
     Location location = {};
     /// How many nodes the trace had before it.
     std::size_t first_node = 0;
+    /// The least span of the values that it has used.
+    std::int64_t span = constant_span;
   };
 
   struct Options {
@@ -134,7 +148,11 @@ class Tracer {
   /// Emits a node that has no result.
   Node& emit_effect(Op op, std::span<const Value> operands, Location at);
 
-  static bool is_defined(const Value& value) { return value.defined(); }
+  /// Emits a node of another trace, with its regions. `ids` has this trace's id for each value that
+  /// the node uses, and gets those that it defines. Its tiles take the shape `tile`.
+  void copy_node(const Trace& from, const Node& node, std::unordered_map<ValueId, ValueId>& ids,
+                 const Shape& tile);
+
   /// Whether the value is of this trace, and not of a region that has ended.
   bool is_visible(const Value& value) const;
   static ValueId id_of(const Value& value) { return value.id_; }
@@ -162,6 +180,15 @@ class Tracer {
     unwatch(storage_.insert_or_assign(value.id_, storage).first->second.unrounded);
   }
   const Storage* storage(const Value& value) const;
+
+  std::int64_t span(const Value& value) const { return spans_[value.id_]; }
+  /// A value may be taken to vary more often than it does, but not less.
+  void set_span(const Value& value, std::int64_t span) { spans_[value.id_] = span; }
+
+  /// A gradient that does not exist. It reads as 0, but a product with it is absent too, even if
+  /// the other factor is infinite.
+  Value make_absent(const ValueType& type, Location at);
+  bool is_absent(const Value& value) const { return absent_.contains(value.id_); }
 
   bool is_weak(const Value& value) const { return weak_.contains(value.id_); }
   void make_weak(const Value& value) { weak_.insert(value.id_); }
@@ -191,8 +218,12 @@ class Tracer {
     DType stored;
   };
   std::optional<Floats> formula_floats;
-  /// The name of the innermost formula.
+  /// The name of the innermost formula, and whether it is a `KILN_FORMULA`.
   std::string_view formula;
+  bool formula_reduces = false;
+  /// Whether this is the trace of a `KILN_FORMULA` by itself, the only kind that has rows.
+  bool has_rows = false;
+  bool has_used_rows = false;
   /// See `DisjointLanes`.
   bool disjoint_lanes = false;
   /// Makes every explicit cast to a float one to f64, so that finite differences see no steps.
@@ -222,6 +253,8 @@ class Tracer {
   /// Has the scope's nodes use the variables that it left alone as they were before it.
   void drop_unchanged(Scope& scope);
   void check_stack(Location at);
+  bool gives_absent(Op op, std::span<const Value> operands) const;
+  std::int64_t least_span(std::span<const ValueId> ids) const;
   Node& add_node(Op op, std::vector<ValueId> operands, Location at);
 
   [[noreturn]] void report(Location at, const std::string& message) const;
@@ -248,6 +281,7 @@ class Tracer {
   std::vector<std::optional<Location>> ended_{1};
   /// For each value, how many nodes the trace had once the last to use it was added.
   std::vector<std::size_t> last_use_;
+  std::vector<std::int64_t> spans_;
   std::vector<Value*> variables_;
   /// Ids that `drop_unchanged` has freed.
   std::vector<ValueId> spare_aliases_;
@@ -258,6 +292,7 @@ class Tracer {
   std::uintptr_t stack_start_ = 0;
   std::uintptr_t stack_end_ = 0;
   std::unordered_map<ValueId, Storage> storage_;
+  std::unordered_set<ValueId> absent_;
   std::unordered_set<ValueId> weak_;
   std::unordered_set<ValueId> unasked_;
   std::unordered_map<ValueId, WeakChoice> weak_choices_;

@@ -2,35 +2,87 @@
 #include <kiln/operator.h>
 
 #include <algorithm>
+#include <cctype>
 
-#include "kernels/formula/state.h"
+#include "kernels/formula/arguments.h"
+#include "kernels/formula/call.h"
 
 namespace kiln {
 namespace {
 
 using Kind = Parameter::Kind;
 
-std::vector<Tensor> run(const Formula& primal, const OperatorCall& call, FormulaOptions options) {
-  const Formula* formula = &primal;
-  for (int order = 0; order < call.order; ++order) formula = &formula->derivative();
-  const Formula::State& state = formula->state();
-  const auto outputs = static_cast<std::size_t>(state.definition.num_outputs);
-  if (std::cmp_less(std::countr_one(call.wanted), outputs)) {
-    options.only.emplace();
-    for (std::size_t i = 0; i < outputs; ++i) {
-      if (call.wants(i)) options.only->push_back(state.input_name(state.num_gradients + i));
+/// An operator's arguments as the formula takes them: `dim` has become an option.
+struct FormulaArguments {
+  FormulaArguments(const Formula& formula, std::span<const Argument> given) : arguments(given) {
+    if (!formula.definition().reduces) return;
+    arguments = given.first(given.size() - 1);
+    const std::int64_t dims = integer_of(given.back());
+    if (dims < several_dimensions) {
+      options.over = dims;
+      return;
     }
+    std::vector<std::int64_t> listed;
+    for (int bit = 0; bit < 2 * Shape::max_rank; ++bit) {
+      if ((dims >> bit & 1) != 0) listed.push_back(bit - Shape::max_rank);
+    }
+    options.over = listed;
   }
+
+  std::span<const Argument> arguments;
+  FormulaOptions options;
+};
+
+std::vector<Tensor> run(const Formula& primal, const OperatorCall& call,
+                        std::optional<DType> dtype = std::nullopt) {
+  auto [arguments, options] = FormulaArguments(primal, call.arguments);
+  options.dtype = dtype;
   if (call.in_place && call.arguments[0].tensor != nullptr)
     options.into = {*call.arguments[0].tensor};
-  return formula->call(call.arguments, options);
+  return call_for(derivative_of_order(primal, call.order), arguments, options, call.wanted);
 }
 
-std::string subscripts(const Formula::State& formula, std::span<const Argument> arguments) {
+/// A reduced dimension counts the largest groups, and cannot be split.
+std::string reducing_subscripts(const Formula& formula, const FormulaArguments& given) {
+  const auto [call, output_spans] = shape_of_call(formula, given.arguments, given.options);
+  const std::vector<std::int64_t>& groups = summary_of(formula, given.arguments).groups;
+  const Shape units = call.shape_of(groups.empty() ? 1 : groups.back());
+  const auto spell = [&](const Shape& own, int first_dim, std::int64_t span) {
+    std::string letters;
+    for (int dim = first_dim; dim < first_dim + own.rank(); ++dim) {
+      const std::int64_t extent = own[dim - first_dim];
+      const bool is_reduced = call.is_reduced(dim);
+      const bool is_one_group =
+          is_reduced && span != row_span && call.shape[dim] != 1 && call.shape_of(span)[dim] == 1;
+      if (extent == 1 && !is_one_group) {
+        letters += '.';
+        continue;
+      }
+      const std::int64_t multiple = units[dim] != 0 ? extent / units[dim] : 1;
+      letters += (multiple == 1 ? "" : std::to_string(multiple)) +
+                 static_cast<char>((is_reduced ? 'A' : 'a') + dim);
+    }
+    return letters;
+  };
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  for (const auto& [tensor, first_dim] : call.inputs)
+    inputs.push_back(
+        tensor == nullptr ? "" : spell(tensor->shape(), first_dim, call.spans[inputs.size()]));
+  for (const std::int64_t span : output_spans)
+    outputs.push_back(spell(call.shape_of(span), 0, span));
+  return fmt::format("{}->{}", fmt::join(inputs, ","), fmt::join(outputs, ","));
+}
+
+std::string elementwise_subscripts(const Formula::State& formula,
+                                   std::span<const Argument> arguments) {
   std::vector<Shape> shapes;
   int rank = 0;
-  for (const int position : formula.inputs)
-    rank = std::max(rank, shapes.emplace_back(arguments[position].tensor->shape()).rank());
+  for (const int position : formula.inputs) {
+    const Tensor* tensor = arguments[position].tensor;
+    rank =
+        std::max(rank, shapes.emplace_back(tensor != nullptr ? tensor->shape() : Shape{}).rank());
+  }
   std::vector<std::size_t> channels;
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     if (!formula.per_channel[i] || shapes[i].rank() != 1) continue;
@@ -46,23 +98,46 @@ std::string subscripts(const Formula::State& formula, std::span<const Argument> 
   return fmt::format("{}->{}", fmt::join(inputs, ","), fmt::join(outputs, ","));
 }
 
+/// The arguments of a call with tensors for scalars, as they would be with numbers.
+ArgumentList with_numbers_for_scalars(const Formula& formula, std::span<const Argument> given) {
+  ArgumentList arguments(given.begin(), given.end());
+  for (std::size_t i = 0; const Parameter& parameter : formula.definition().parameters) {
+    if (parameter.kind == Kind::scalar && arguments[i].kind == Kind::pointer) arguments[i] = 0.0;
+    ++i;
+  }
+  return arguments;
+}
+
+std::string subscripts(const Formula& formula, std::span<const Argument> arguments) {
+  if (!formula.definition().reduces) return elementwise_subscripts(formula.state(), arguments);
+  const ArgumentList plain = with_numbers_for_scalars(formula, arguments);
+  const FormulaArguments given(formula, span_of(plain));
+  return summary_of(formula, given.arguments).reduces
+             ? reducing_subscripts(formula, given)
+             : elementwise_subscripts(formula.state(), arguments);
+}
+
 /// The result has the dtype that it would have with numbers, whatever the dtypes of the scalars.
 std::vector<Tensor> run_with_tensor_scalars(const Formula& formula, const OperatorCall& call) {
-  FormulaOptions options;
+  std::optional<DType> dtype;
   if (call.order == 0 && !call.in_place) {
-    Few<std::int64_t> bindings;
-    for (std::size_t i = 0; i < call.arguments.size(); ++i) {
-      const Argument& argument = call.arguments[i];
-      const Parameter& parameter = formula.definition().parameters[i];
-      const Binding binding = parameter.kind == Kind::pointer ? Binding(argument.tensor->dtype())
-                              : parameter.is_constant()
-                                  ? Binding(static_cast<std::int64_t>(argument.number.encode(i64)))
-                                  : Binding();
-      bindings.push_back(binding.value());
-    }
-    options.dtype = formula.state().output_dtypes(span_of(bindings))[0];
+    const ArgumentList plain = with_numbers_for_scalars(formula, call.arguments);
+    dtype =
+        summary_of(formula, FormulaArguments(formula, span_of(plain)).arguments).output_dtypes[0];
   }
-  return run(formula.state().with_tensor_scalars(), call, options);
+  return run(formula.state().with_tensor_scalars(), call, dtype);
+}
+
+const Formula::State::Summary& summary_of_call(const Formula& primal, const OperatorCall& call) {
+  const std::span<const Argument> arguments = FormulaArguments(primal, call.arguments).arguments;
+  const std::vector<Parameter>& own = primal.definition().parameters;
+  const auto takes_as_declared = [](const Parameter& parameter, const Argument& argument) {
+    return parameter.kind != Kind::scalar || argument.kind != Kind::pointer;
+  };
+  const Formula& formula = std::ranges::equal(own, arguments.last(own.size()), takes_as_declared)
+                               ? primal
+                               : primal.state().with_tensor_scalars();
+  return summary_of(derivative_of_order(formula, call.order), arguments);
 }
 
 }  // namespace
@@ -77,11 +152,22 @@ Operator as_operator(const Formula& formula) {
       .parameters = definition.parameters,
       .defaults = formula.state().annotations.defaults,
       .num_outputs = definition.num_outputs,
-      .run = [&formula](const OperatorCall& call) { return run(formula, call, {}); },
-      .subscripts = [&formula](auto arguments) { return subscripts(formula.state(), arguments); },
-      .has_in_place = definition.num_outputs == 1 && has(Kind::pointer) &&
+      .run = [&formula](const OperatorCall& call) { return run(formula, call); },
+      .subscripts = [&formula](auto arguments) { return subscripts(formula, arguments); },
+      .has_in_place = !definition.reduces && definition.num_outputs == 1 && has(Kind::pointer) &&
                       definition.parameters[0].kind == Kind::pointer && !has(Kind::dtype),
-      .autocast = formula.state().annotations.autocast};
+      .autocast = formula.state().annotations.autocast,
+      .reached =
+          [&formula](const OperatorCall& call) { return summary_of_call(formula, call).reached; }};
+  if (definition.reduces) {
+    const std::string name = unused_name("dim", definition.parameters);
+    described.parameters.push_back({name, Kind::integer});
+    described.defaults.emplace_back(-1);
+    described.copies = [&formula](const OperatorCall& call) {
+      return summary_of_call(formula, call).copies;
+    };
+    described.roles.emplace_back(name, Operator::Role::dimensions);
+  }
   if (has(Kind::scalar) && definition.num_outputs == 1)
     described.run_with_tensor_scalars =
         std::bind_front(run_with_tensor_scalars, std::cref(formula));

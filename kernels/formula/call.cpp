@@ -1,183 +1,251 @@
-// A call on tensors: its shape, its outputs, and all that can be wrong with them.
-#include "runtime/launch/call.h"
+// A call on tensors: its outputs, and all that can be wrong with them.
+#include "kernels/formula/call.h"
 
 #include <algorithm>
 #include <cctype>
 #include <sstream>
 
 #include "kernels/schedules/sums.h"
+#include "runtime/launch/call.h"
 #include "runtime/tensor/overlap.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
 namespace {
 
+using Kind = Parameter::Kind;
+
+constexpr std::uint64_t all_outputs = ~std::uint64_t{0};
+
+ArgumentList with_defaults(const Formula::State& formula, std::span<const Argument> given) {
+  formula.check_count(given.size());
+  const std::vector<Argument>& defaults = formula.annotations.defaults;
+  ArgumentList arguments(given.begin(), given.end());
+  arguments.insert(arguments.end(),
+                   defaults.end() - (std::ssize(formula.definition.parameters) - std::ssize(given)),
+                   defaults.end());
+  return arguments;
+}
+
+/// A check gives only a sentence, which is taken to blame the first parameter that it mentions.
+std::string first_name_in(const Formula::State& formula, std::string sentence) {
+  std::ranges::replace_if(
+      sentence, [](unsigned char c) { return c != '_' && std::ispunct(c) != 0; }, ' ');
+  std::istringstream words(sentence);
+  for (std::string word; words >> word;) {
+    if (std::ranges::count(formula.definition.parameters, word, &Parameter::name) != 0) return word;
+  }
+  return "";
+}
+
+void run_check(const Formula::State& formula, std::span<const Argument> arguments) {
+  if (!formula.annotations.check) return;
+  const std::string problem = formula.annotations.check(arguments);
+  if (!problem.empty()) formula.refuse(first_name_in(formula, problem), "{}", problem);
+}
+
+/// Gives the device of the tensors.
+Device check_arguments(const Formula::State& formula, std::span<const Argument> arguments) {
+  std::optional<std::size_t> first;
+  const auto tensor = [&](std::size_t input) { return arguments[formula.inputs[input]].tensor; };
+  for (std::size_t i = 0; i < formula.inputs.size(); ++i) {
+    if (tensor(i) == nullptr) {
+      if (formula.definition.parameters[formula.inputs[i]].is_optional) continue;
+      formula.refuse_input(i, {" takes a tensor, and cannot be absent"});
+    }
+    if (!first) first = i;
+    if (tensor(i)->device() != tensor(*first)->device()) {
+      formula.refuse_input(
+          i, {fmt::format(" is on {}, but ", tensor(i)->device().to_string()),
+              formula.input_name(*first), " is on " + tensor(*first)->device().to_string()});
+    }
+  }
+  if (!first) formula.refuse_input(0, {" takes a tensor, as a call needs at least one"});
+  run_check(formula, arguments);
+  return tensor(*first)->device();
+}
+
 class TensorCall {
  public:
   TensorCall(Formula::State& formula, std::span<const Argument> given,
-             const FormulaOptions& options)
-      : formula_(formula), options_(options), arguments_(given.begin(), given.end()) {
-    formula.check_count(given.size());
-    const std::vector<Argument>& defaults = formula.annotations.defaults;
-    arguments_.insert(
-        arguments_.end(),
-        defaults.end() - (std::ssize(formula.definition.parameters) - std::ssize(given)),
-        defaults.end());
-    const Grid blamed(1, 1, 1, formula.definition.location);
-    const Call checked(formula.as_kernel, blamed, span_of(arguments_));
-    place_inputs();
-    if (formula.annotations.check) {
-      const std::string problem = formula.annotations.check(span_of(arguments_));
-      if (!problem.empty()) formula.refuse(first_name_in(problem), "{}", problem);
-    }
-    dtypes_ = &formula.output_dtypes(checked.bindings());
-    choose_outputs();
+             const FormulaOptions& options, std::uint64_t wanted = all_outputs)
+      : formula_(formula),
+        options_(options),
+        arguments_(with_defaults(formula, given)),
+        blamed_(1, 1, 1, formula.definition.location),
+        checked_(formula.as_kernel, blamed_, span_of(arguments_)),
+        device_(check_arguments(formula, span_of(arguments_))),
+        summary_(formula.summary(checked_.bindings())),
+        call_(formula, span_of(arguments_), options.over, summary_),
+        placed_(call_.inputs) {
+    choose_outputs(wanted);
   }
 
   std::vector<Tensor> run() && {
     const Placed leader = choose_leader();
-    const Order order = order_of(shape_, leader);
+    const Order order = order_of(call_.shape, leader);
     std::vector<Tensor> results = options_.into;
     results.reserve(wanted_.size());
     for (std::size_t i = results.size(); i < wanted_.size(); ++i)
       results.push_back(allocate(wanted_[i], leader, order));
-    place_outputs(results);
-    Few<DType> dtypes;
-    Few<bool> summed(placed_.size(), false);
-    for (std::size_t i = 0; i < wanted_.size(); ++i) {
-      summed[num_inputs() + wanted_[i]] = results[i].numel() != shape_.numel();
-      dtypes.push_back(results[i].dtype());
-    }
+    const bool in_place = place_outputs(results);
 
-    if (shape_.numel() == 0) {
-      for (const Tensor& result : results) {
-        if (result.numel() != 0) result.assign(Tensor::zeros({}, f32, result.device()));
+    FormulaLaunch launch{formula_, span_of(arguments_), {}, {}};
+    launch.summed.resize(placed_.size(), false);
+    std::uint64_t computed = 0;
+    for (std::size_t i = 0; i < wanted_.size(); ++i) {
+      const std::size_t tensor = num_inputs() + wanted_[i];
+      const std::int64_t terms = call_.shape_of(span_of_output(wanted_[i])).numel();
+      if (terms != 0) {
+        computed |= std::uint64_t{1} << wanted_[i];
+        launch.summed[tensor] = results[i].numel() != terms;
+        continue;
       }
-    } else if (!results.empty()) {
-      FormulaLaunch launch{formula_,
-                           span_of(arguments_),
-                           {},
-                           plan_walk(shape_, order, span_of(placed_)),
-                           allows_fast_math(span_of(dtypes)),
-                           0,
-                           summed};
-      for (const Placed& placed : placed_) launch.tensors.push_back(placed.tensor);
-      std::ranges::count(summed, true) != 0 ? run_with_sums(std::move(launch)) : launch.run();
+      placed_[tensor] = {};
+      if (results[i].numel() != 0) results[i].assign(Tensor::zeros({}, f32, device_));
+    }
+    if (computed == 0) return results;
+
+    for (const Placed& placed : placed_) launch.tensors.push_back(placed.tensor);
+    launch.fast_math =
+        std::all_of(placed_.begin() + num_inputs(), placed_.end(), [](const Placed& output) {
+          return output.tensor == nullptr || is_narrow_float(output.tensor->dtype());
+        });
+    if (summary_.reduces) {
+      plan_reduction(launch, order, computed, in_place);
+      launch.run();
+    } else {
+      launch.walk = plan_walk(call_.shape, order, span_of(placed_));
+      std::ranges::count(launch.summed, true) != 0 ? run_with_sums(std::move(launch))
+                                                   : launch.run();
     }
     return results;
   }
 
   FormulaPlan plan() && {
+    if (summary_.reduces)
+      formula_.refuse("epilogue",
+                      "it reduces rows, so it cannot be the epilogue of another kernel");
     FormulaPlan plan{{arguments_.begin(), arguments_.end()}, {}, {}};
     for (std::size_t i = 0; i < num_inputs(); ++i) {
-      Strides strides = shape_;
-      for (int dim = 0; dim < shape_.rank(); ++dim) strides[dim] = placed_[i].stride(dim);
-      plan.inputs.push_back(TensorAccess::view(input(i), 0, shape_, strides));
+      if (placed_[i].tensor == nullptr)
+        formula_.refuse_input(i, {" is absent, but an epilogue needs all of its tensors"});
+      Strides strides = call_.shape;
+      for (int dim = 0; dim < strides.rank(); ++dim) strides[dim] = placed_[i].stride(dim);
+      plan.inputs.push_back(TensorAccess::view(*placed_[i].tensor, 0, call_.shape, strides));
     }
-    for (const std::size_t output : wanted_)
-      plan.output_dtypes.push_back(options_.dtype.value_or((*dtypes_)[output]));
+    for (const std::size_t output : wanted_) plan.output_dtypes.push_back(dtype_of(output));
     if (!options_.into.empty()) place_outputs(options_.into);
     return plan;
   }
 
+  std::pair<CallShape, Few<std::int64_t>> shapes() && {
+    Few<std::int64_t> spans;
+    for (std::size_t i = 0; i < num_outputs(); ++i) spans.push_back(span_of_output(i));
+    return {call_, spans};
+  }
+
  private:
-  void place_outputs(const std::vector<Tensor>& results) {
-    placed_.resize(num_inputs() + dtypes_->size());
+  /// Gives whether one of them is an input.
+  bool place_outputs(const std::vector<Tensor>& results) {
+    placed_.resize(num_inputs() + num_outputs());
     for (std::size_t i = 0; i < wanted_.size(); ++i)
       placed_[num_inputs() + wanted_[i]] = {&results[i], first_dim_of(wanted_[i])};
-    if (!options_.into.empty()) check_overlaps();
+    return !options_.into.empty() && check_overlaps();
+  }
+
+  void plan_reduction(FormulaLaunch& launch, const Order& order, std::uint64_t computed,
+                      bool in_place) const {
+    const FormulaGraph& graph =
+        computed == wanted_bits_
+            ? *graph_
+            : formula_.graph(checked_.bindings(), span_of(call_.spans), computed);
+    if (call_.shape.numel() == 0 && graph.needs_elements != nullptr) {
+      formula_.refuse("", "in the shape {} the rows are empty, so they have no {}",
+                      call_.shape.to_string(), info(graph.needs_elements->op).spelling);
+    }
+    FormulaLaunch::Reduced& reduced = launch.reduced.emplace();
+    reduced.graph = &graph;
+    reduced.spans = call_.spans;
+    for (std::size_t i = 0; i < num_outputs(); ++i) reduced.spans.push_back(span_of_output(i));
+    reduced.in_place = in_place;
+    reduced.approximation = launch.fast_math ? Approximation::all : choose_approximation(launch);
+    call_.plan_rows(graph, order, span_of(placed_), span_of(reduced.spans), launch.walk,
+                    reduced.columns);
+  }
+
+  /// A result that sums up many elements of 16 bits, such as a scale or a loss, may be wider than
+  /// they are. It does not need each of them to more than a few ULP of f32.
+  Approximation choose_approximation(const FormulaLaunch& launch) const {
+    Approximation allowed = Approximation::none;
+    for (std::size_t i = 0; i < placed_.size(); ++i) {
+      if (placed_[i].tensor == nullptr) continue;
+      const DType dtype = placed_[i].tensor->dtype();
+      const bool is_whole = launch.reduced->spans[i] == 1 && !launch.summed[i] &&
+                            placed_[i].tensor->numel() == call_.shape.numel();
+      if (i < num_inputs()) {
+        if (is_whole && is_narrow_float(dtype)) allowed = Approximation::quotients;
+      } else if (is_whole && dtype.size() > 2) {
+        return Approximation::none;
+      } else if (!dtype.is_float()) {
+        // Rounding to an integer shows whether a quotient is exact.
+        allowed = std::min(allowed, Approximation::exponentials);
+      }
+    }
+    return allowed;
   }
 
   std::size_t num_inputs() const { return formula_.inputs.size(); }
-
-  /// A check gives only a sentence, which is taken to blame the first parameter that it mentions.
-  std::string first_name_in(std::string sentence) const {
-    std::ranges::replace_if(
-        sentence, [](unsigned char c) { return c != '_' && std::ispunct(c) != 0; }, ' ');
-    std::istringstream words(sentence);
-    for (std::string word; words >> word;) {
-      if (std::ranges::count(formula_.definition.parameters, word, &Parameter::name) != 0)
-        return word;
-    }
-    return "";
-  }
-  const Tensor& input(std::size_t index) const { return *placed_[index].tensor; }
+  std::size_t num_outputs() const { return summary_.output_dtypes.size(); }
   bool is_derivative() const { return formula_.num_gradients != 0; }
+  /// For a derivative, the input whose gradient an output is.
+  const Placed& source_of(std::size_t output) const {
+    return placed_[formula_.num_gradients + output];
+  }
 
-  const Shape& shape_of(std::size_t output) const {
-    return is_derivative() ? input(formula_.num_gradients + output).shape() : shape_;
+  std::int64_t span_of_output(std::size_t output) const {
+    return graph_ != nullptr ? graph_->traced.outputs[output].span : 1;
+  }
+  Shape shape_of(std::size_t output) const {
+    return is_derivative() ? source_of(output).tensor->shape()
+                           : call_.shape_of(span_of_output(output));
+  }
+  DType dtype_of(std::size_t output) const {
+    return options_.dtype.value_or(summary_.output_dtypes[output]);
   }
   int first_dim_of(std::size_t output) const {
-    return is_derivative() ? placed_[formula_.num_gradients + output].first_dim : 0;
+    return is_derivative() ? source_of(output).first_dim : 0;
   }
   std::string name_of(std::size_t output) const {
     if (is_derivative())
       return fmt::format("the gradient of '{}'",
                          formula_.input_name(formula_.num_gradients + output));
-    return dtypes_->size() == 1 ? "the output" : fmt::format("output {}", output);
+    return num_outputs() == 1 ? "the output" : fmt::format("output {}", output);
   }
 
-  void place_inputs() {
-    int rank = 0;
-    for (std::size_t i = 0; i < num_inputs(); ++i) {
-      const Tensor* tensor =
-          placed_.emplace_back(Placed{arguments_[formula_.inputs[i]].tensor}).tensor;
-      if (tensor == nullptr) formula_.refuse_input(i, {" takes a tensor, and cannot be absent"});
-      if (tensor->device() != input(0).device()) {
-        formula_.refuse_input(i,
-                              {fmt::format(" is on {}, but ", tensor->device().to_string()),
-                               formula_.input_name(0), " is on " + input(0).device().to_string()});
-      }
-      if (i >= formula_.num_gradients && !formula_.is_one_channel(i, tensor->shape()))
-        rank = std::max(rank, tensor->rank());
-    }
-    std::array<std::int64_t, Shape::max_rank> ones;
-    ones.fill(1);
-    shape_ = std::span<const std::int64_t>(ones.data(), rank);
-    // The gradients come last, as they have to fit the shape that the rest make.
-    for (std::size_t i = formula_.num_gradients; i < num_inputs(); ++i) place(i);
-    for (std::size_t i = 0; i < formula_.num_gradients; ++i) place(i);
-  }
-
-  void place(std::size_t index) {
-    const Shape& own = input(index).shape();
-    if (formula_.is_one_channel(index, own)) return;
-    const bool is_gradient = index < formula_.num_gradients;
-    const bool per_channel = formula_.per_channel[index] && own.rank() == 1 && shape_.rank() > 1;
-    const int first = placed_[index].first_dim = per_channel ? 1 : shape_.rank() - own.rank();
-    bool fits = first >= 0;
-    Shape merged = shape_;
-    for (int dim = 0; fits && dim < own.rank(); ++dim) {
-      if (merged[first + dim] == 1 && !is_gradient && !per_channel) merged[first + dim] = own[dim];
-      fits = own[dim] == 1 || own[dim] == merged[first + dim];
-    }
-    if (!fits) {
-      formula_.refuse_input(
-          index, {fmt::format(" has the shape {}, which does not broadcast {} {}", own.to_string(),
-                              is_gradient   ? "to the output's"
-                              : per_channel ? "along dimension 1 of"
-                                            : "with",
-                              shape_.to_string())});
-    }
-    shape_ = merged;
-  }
-
-  void choose_outputs() {
+  void choose_outputs(std::uint64_t wanted) {
     if (options_.only && !is_derivative())
       formula_.refuse("only", "only() chooses the gradients of a backward");
-    for (std::size_t i = 0; !options_.only && i < dtypes_->size(); ++i) wanted_.push_back(i);
+    for (std::size_t i = 0; !options_.only && i < num_outputs(); ++i) {
+      if ((wanted >> i & 1) != 0 && (!is_derivative() || source_of(i).tensor != nullptr))
+        wanted_.push_back(i);
+    }
     for (const std::string& name :
          options_.only ? std::span(*options_.only) : std::span<const std::string>()) {
       std::size_t output = 0;
-      while (output < dtypes_->size() &&
-             formula_.input_name(formula_.num_gradients + output) != name)
+      while (output < num_outputs() && formula_.input_name(formula_.num_gradients + output) != name)
         ++output;
-      if (output == dtypes_->size())
+      if (output == num_outputs())
         formula_.refuse("only", "only: there is no tensor parameter '{}'", name);
       if (std::ranges::count(wanted_, output) != 0)
         formula_.refuse("only", "only: '{}' is named twice", name);
+      if (source_of(output).tensor == nullptr)
+        formula_.refuse("only", "only: '{}' is given no tensor, so it has no gradient", name);
       wanted_.push_back(output);
     }
+    for (const std::size_t output : wanted_) wanted_bits_ |= std::uint64_t{1} << output;
+    if (summary_.reduces)
+      graph_ = &formula_.graph(checked_.bindings(), span_of(call_.spans), wanted_bits_);
     if (!options_.into.empty() && options_.into.size() != wanted_.size())
       formula_.refuse("into", "into: there are {} results, but {} tensors", wanted_.size(),
                       options_.into.size());
@@ -190,11 +258,10 @@ class TensorCall {
       formula_.refuse("into", "{0} {1} {2}, but the tensor to write it into {1} {3}",
                       name_of(output), verb, own, other);
     };
-    const DType dtype = options_.dtype.value_or((*dtypes_)[output]);
+    const DType dtype = dtype_of(output);
     if (given.shape() != shape_of(output))
       refuse("has the shape", shape_of(output).to_string(), given.shape().to_string());
-    if (given.device() != input(0).device())
-      refuse("is on", input(0).device().to_string(), given.device().to_string());
+    if (given.device() != device_) refuse("is on", device_.to_string(), given.device().to_string());
     // As in PyTorch, a result may be rounded, but a float does not silently become an integer.
     const bool loses_kind =
         (dtype.is_float() && !given.dtype().is_float()) || given.dtype() == boolean;
@@ -212,7 +279,7 @@ class TensorCall {
   /// input, or else the first that is not broadcast.
   Placed choose_leader() const {
     const auto is_whole = [&](const Tensor& tensor) {
-      return tensor.numel() == shape_.numel() && tensor.rank() == shape_.rank();
+      return tensor.numel() == call_.shape.numel() && tensor.rank() == call_.shape.rank();
     };
     if (const auto given = std::ranges::find_if(options_.into, is_whole);
         given != options_.into.end())
@@ -220,7 +287,7 @@ class TensorCall {
     Placed leader;
     for (std::size_t i = 0; i < num_inputs(); ++i) {
       const Placed& placed = placed_[(formula_.num_gradients + i) % num_inputs()];
-      if (!is_whole(*placed.tensor)) continue;
+      if (placed.tensor == nullptr || !is_whole(*placed.tensor)) continue;
       if (is_dense(*placed.tensor)) return placed;
       if (leader.tensor == nullptr && !may_overlap_itself(*placed.tensor)) leader = placed;
     }
@@ -228,61 +295,118 @@ class TensorCall {
   }
 
   Tensor allocate(std::size_t output, const Placed& leader, const Order& order) const {
-    const Shape& shape = shape_of(output);
+    const Shape shape = shape_of(output);
     const bool copies_layout =
         leader.tensor != nullptr && leader.tensor->shape() == shape && is_dense(*leader.tensor);
     return Tensor::empty_strided(shape,
                                  copies_layout ? leader.tensor->strides()
                                                : dense_strides(shape, first_dim_of(output), order),
-                                 options_.dtype.value_or((*dtypes_)[output]), input(0).device());
+                                 dtype_of(output), device_);
   }
 
   /// Whether each element of one has the address of the same element of the other.
   bool coincide(const Placed& a, const Placed& b) const {
     bool same = a.tensor->data() == b.tensor->data() &&
                 a.tensor->dtype().size() == b.tensor->dtype().size();
-    for (int dim = 0; same && dim < shape_.rank(); ++dim) same = a.stride(dim) == b.stride(dim);
+    for (int dim = 0; same && dim < call_.shape.rank(); ++dim)
+      same = a.stride(dim) == b.stride(dim);
     return same;
   }
 
-  void check_overlaps() const {
+  /// Gives whether an output is an input. Only one that varies per element may be, as other threads
+  /// could still have to read an entry for a row or a group.
+  bool check_overlaps() const {
+    bool in_place = false;
     for (const std::size_t output : wanted_) {
       const Placed& written = placed_[num_inputs() + output];
       for (std::size_t i = 0; i < num_inputs() + output; ++i) {
-        const bool is_input = i < num_inputs();
-        if (placed_[i].tensor == nullptr || (is_input && coincide(written, placed_[i])) ||
-            !may_overlap(*written.tensor, *placed_[i].tensor))
+        if (placed_[i].tensor == nullptr) continue;
+        const bool is_same = i < num_inputs() && coincide(written, placed_[i]);
+        if (is_same && (span_of_output(output) == 1 || shape_of(output) == call_.shape)) {
+          in_place = true;
           continue;
-        if (!is_input)
+        }
+        if (!may_overlap(*written.tensor, *placed_[i].tensor)) continue;
+        if (i >= num_inputs())
           formula_.refuse("into", "{} overlaps {}", name_of(output), name_of(i - num_inputs()));
         throw ArgumentError::naming(
-            {fmt::format("{}: {} overlaps ", formula_.definition.name, name_of(output)),
-             formula_.input_name(i), " in part; it may be that very tensor, or apart from it"});
+            {fmt::format("{}: {} overlaps ", formula_.shown_name, name_of(output)),
+             formula_.input_name(i),
+             span_of_output(output) == 1 ? " in part; it may be that very tensor, or apart from it"
+                                         : ", but a reduced output must be apart from the inputs"});
       }
     }
+    return in_place;
   }
 
   Formula::State& formula_;
   const FormulaOptions& options_;
   ArgumentList arguments_;
-  const std::vector<DType>* dtypes_ = nullptr;
-  Shape shape_;
+  Grid blamed_;
+  Call checked_;
+  Device device_;
+  const Formula::State::Summary& summary_;
+  CallShape call_;
   /// The inputs and then, once there are any, the outputs.
   Few<Placed> placed_;
   /// The output that each result is.
   Few<std::size_t> wanted_;
+  std::uint64_t wanted_bits_ = 0;
+  /// Null unless the call reduces.
+  const FormulaGraph* graph_ = nullptr;
 };
 
 }  // namespace
 
+std::vector<Tensor> call_for(const Formula& formula, std::span<const Argument> arguments,
+                             const FormulaOptions& options, std::uint64_t wanted) {
+  Formula::State& state = formula.state();
+  std::uint64_t numbers = 0;
+  for (std::size_t i = 0; i < state.inputs.size(); ++i) {
+    if (state.inputs[i] < std::ssize(arguments) && arguments[state.inputs[i]].kind == Kind::scalar)
+      numbers |= std::uint64_t{1} << i;
+  }
+  if (numbers == 0) return TensorCall(state, arguments, options, wanted).run();
+
+  ArgumentList moved = with_defaults(state, arguments);
+  ArgumentList checked = moved;
+  // A check of the arguments expects a tensor for each tensor parameter.
+  static const Tensor stand_in = Tensor::empty({}, f64, Device::meta());
+  for (std::size_t i = 0; i < state.inputs.size(); ++i) {
+    if ((numbers >> i & 1) == 0) continue;
+    moved.push_back(std::exchange(moved[state.inputs[i]], nullptr));
+    checked[state.inputs[i]] = stand_in;
+  }
+  const Grid blamed(1, 1, 1, state.definition.location);
+  [[maybe_unused]] const Call kinds(state.as_kernel, blamed, span_of(checked));
+  run_check(state, span_of(checked));
+  return TensorCall(state.with_numbers(numbers).state(), span_of(moved), options, wanted).run();
+}
+
 std::vector<Tensor> Formula::call(std::span<const Argument> arguments,
                                   const FormulaOptions& options) const {
-  return TensorCall(state(), arguments, options).run();
+  return call_for(*this, arguments, options, all_outputs);
 }
 
 FormulaPlan plan_call(const Formula& formula, std::span<const Argument> arguments,
                       const FormulaOptions& options) {
   return TensorCall(formula.state(), arguments, options).plan();
+}
+
+const Formula::State::Summary& summary_of(const Formula& formula,
+                                          std::span<const Argument> arguments) {
+  const Grid blamed(1, 1, 1, formula.definition().location);
+  return formula.state().summary(Call(formula.state().as_kernel, blamed, arguments).bindings());
+}
+
+std::pair<CallShape, Few<std::int64_t>> shape_of_call(const Formula& formula,
+                                                      std::span<const Argument> arguments,
+                                                      const FormulaOptions& options) {
+  return TensorCall(formula.state(), arguments, options).shapes();
+}
+
+const Formula& derivative_of_order(const Formula& formula, int order) {
+  return order == 0 ? formula : derivative_of_order(formula.derivative(), order - 1);
 }
 
 }  // namespace kiln

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 
 #include "kernels/formula/state.h"
 #include "kernels/schedules/schedule.h"
@@ -9,11 +10,41 @@ namespace kiln {
 
 using Kind = Parameter::Kind;
 
+namespace {
+
+std::vector<std::pair<int, int>> find_copies(TracedFormula backward, std::size_t num_gradients) {
+  const FormulaGraph graph(std::move(backward), /*wanted=*/0);
+  std::vector<std::pair<int, int>> copies;
+  std::vector<ValueId> earlier;
+  for (const TracedFormula::Output& output : graph.traced.outputs) {
+    const FormulaGraph::Vertex& value = graph[output.unrounded];
+    const bool is_widened = value.node != nullptr && value.node->op == Op::cast;
+    const std::optional<std::size_t> input = (is_widened ? graph[value.operands[0]] : value).input;
+    const auto same =
+        static_cast<std::size_t>(std::ranges::find(earlier, value.source) - earlier.begin());
+    if (input && *input < num_gradients) {
+      copies.emplace_back(earlier.size(), *input);
+    } else if (same < earlier.size() && !output.is_absent) {
+      copies.emplace_back(earlier.size(), num_gradients + same);
+    }
+    earlier.push_back(value.source);
+  }
+  return copies;
+}
+
+}  // namespace
+
 std::string FormulaDefinition::signature() const {
   std::string text = KernelDefinition{name, parameters, nullptr}.signature();
   for (const std::string start : {"(", ", "}) {
     for (std::size_t at = 0; (at = text.find(start + "Ptr ", at)) != std::string::npos;)
       text.replace(at + start.size(), 3, "Value");
+  }
+  for (std::size_t at = 0; const Parameter& parameter : parameters) {
+    if (parameter.kind != Kind::pointer) continue;
+    at = text.find("Value " + parameter.name, at);
+    if (parameter.is_optional) text.replace(at, 5, "std::optional<Value>");
+    at = text.find(',', at);
   }
   return text;
 }
@@ -25,6 +56,7 @@ std::string unused_name(std::string name, std::span<const Parameter> parameters)
 
 Formula::State::State(FormulaDefinition given)
     : definition(std::move(given)),
+      shown_name(definition.name),
       as_kernel{definition.name, definition.parameters, nullptr, definition.location} {
   for (int i = 0; i < std::ssize(definition.parameters); ++i)
     (definition.parameters[i].kind == Kind::pointer ? inputs : others).push_back(i);
@@ -34,7 +66,12 @@ Formula::State::State(FormulaDefinition given)
 void Formula::State::check_count(std::size_t count) const {
   const std::size_t all = definition.parameters.size();
   const std::size_t defaults = annotations.defaults.size();
-  if (defaults > others.size()) fail("{} has too many defaults", definition.signature());
+  const auto needs_tensor = [](const Parameter& parameter) {
+    return parameter.kind == Kind::pointer && !parameter.is_optional;
+  };
+  if (defaults > all ||
+      std::ranges::any_of(std::span(definition.parameters).last(defaults), needs_tensor))
+    fail("{} has too many defaults", definition.signature());
   if (inputs.empty()) fail("a formula needs a Value parameter");
   if (count > all || count + defaults < all) {
     kiln::refuse("", "{} takes {}{} arguments, not {}", definition.signature(),
@@ -54,13 +91,19 @@ std::unique_ptr<AnyFormula> Formula::State::make_derivative(bool from_output) co
   std::vector<Parameter> parameters = definition.parameters;
   for (int i = 0; i < definition.num_outputs; ++i) {
     const std::string name = definition.num_outputs == 1 ? "grad" : fmt::format("grad{}", i);
-    parameters.insert(parameters.begin() + i, {unused_name(name, parameters), Kind::pointer});
+    parameters.insert(
+        parameters.begin() + i,
+        {.name = unused_name(name, parameters), .kind = Kind::pointer, .is_optional = true});
   }
   const std::optional<FormulaDefinition>& supplied =
       from_output ? annotations.backward_from_output : annotations.backward;
   FormulaDefinition backward{
-      definition.name + (from_output ? ".backward_from_output" : ".backward"), parameters,
-      static_cast<int>(inputs.size()), derivative_body(*this, from_output), definition.location};
+      definition.name + (from_output ? ".backward_from_output" : ".backward"),
+      parameters,
+      static_cast<int>(inputs.size()),
+      derivative_body(*this, from_output),
+      definition.location,
+      definition.reduces};
   if (supplied) check_supplied(*this, *supplied);
 
   auto formula = std::make_unique<AnyFormula>(std::move(backward), definition.num_outputs);
@@ -75,6 +118,7 @@ std::unique_ptr<AnyFormula> Formula::State::make_derivative(bool from_output) co
                                         : annotations.check;
   formula->annotate([&](Annotations& inherited) {
     inherited.defaults = annotations.defaults;
+    inherited.positions = annotations.positions;
     if (!check) return;
     inherited.check = [check, skipped = definition.num_outputs](std::span<const Argument> all) {
       return check(all.subspan(skipped));
@@ -101,7 +145,61 @@ const AnyFormula& Formula::State::with_tensor_scalars() {
   });
 }
 
+const AnyFormula& Formula::State::with_numbers(std::uint64_t numbers) {
+  return *with_numbers_.get(0, numbers, [&] {
+    FormulaDefinition changed = definition;
+    changed.name += fmt::format(".numbers{}", numbers);
+    changed.body = numbers_body(*this, numbers);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if ((numbers >> i & 1) == 0) continue;
+      changed.parameters[inputs[i]].is_optional = true;
+      changed.parameters.push_back({unused_name(input_name(i), changed.parameters), Kind::scalar});
+    }
+    auto formula = std::make_unique<AnyFormula>(std::move(changed), num_gradients);
+    formula->state().per_channel = per_channel;
+    formula->state().shown_name = shown_name;
+    return formula;
+  });
+}
+
+const Formula::State::Summary& Formula::State::summary(std::span<const std::int64_t> bindings) {
+  const IntegersView key{bindings};
+  return summaries_.get(key.hash(), key, [&] {
+    TracedFormula traced = trace_alone(*this, bindings, std::vector(inputs.size(), row_span));
+    Summary summary;
+    for (const TracedFormula::Output& output : traced.outputs) {
+      if (!output.is_absent) summary.reached |= std::uint64_t{1} << summary.output_dtypes.size();
+      summary.output_dtypes.push_back(output.dtype);
+    }
+    summary.reduces = traced.reduces;
+    summary.groups = traced.groups;
+    if (summary.reduces && num_gradients != 0)
+      summary.copies = find_copies(std::move(traced), num_gradients);
+    return summary;
+  });
+}
+
+const FormulaGraph& Formula::State::graph(std::span<const std::int64_t> bindings,
+                                          std::span<const std::int64_t> spans,
+                                          std::uint64_t wanted) {
+  boost::container::small_vector<std::int64_t, 32> all(bindings.begin(), bindings.end());
+  all.insert(all.end(), spans.begin(), spans.end());
+  all.push_back(static_cast<std::int64_t>(wanted));
+  const IntegersView key{span_of(all)};
+  return *graphs_.get(key.hash(), key, [&] {
+    return std::make_unique<FormulaGraph>(trace_alone(*this, bindings, spans), wanted);
+  });
+}
+
 const Kernel* Formula::State::find_part(std::string_view suffix) {
+  if (constexpr std::string_view stem = "numbers"; suffix.starts_with(stem)) {
+    std::uint64_t numbers = 0;
+    const bool is_whole =
+        std::from_chars(suffix.begin() + stem.size(), suffix.end(), numbers).ptr == suffix.end();
+    return is_whole && numbers != 0 && numbers >> inputs.size() == 0
+               ? &with_numbers(numbers).kernel()
+               : nullptr;
+  }
   if (suffix == "tensor_scalars") return &with_tensor_scalars().kernel();
   for (const Schedule* schedule : schedules) {
     if (!suffix.empty() && suffix == schedule->suffix) return &kernel(*schedule);
@@ -148,6 +246,10 @@ bool Formula::has_derivative_from_output() const {
 // This runs before `main`, where nothing can be caught. So mistakes are found at the first call.
 bool Formula::annotate(const std::function<void(Annotations&)>& change) const {
   change(state().annotations);
+  for (auto* supplied :
+       {&state().annotations.backward, &state().annotations.backward_from_output}) {
+    if (*supplied) (*supplied)->reduces = definition().reduces;
+  }
   for (std::size_t i = 0; i < state().inputs.size(); ++i) {
     if (state().input_name(i) == state().annotations.per_channel) state().per_channel[i] = true;
   }

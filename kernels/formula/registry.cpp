@@ -52,8 +52,7 @@ std::vector<const Formula*> all_formulas() {
 
 const Formula& find_formula(std::string_view name) {
   const Formula* formula = formula_of(&find_kernel(name));
-  if (formula == nullptr)
-    refuse("name", "'{}' is a block-style kernel, not a KILN_ELEMENTWISE formula", name);
+  if (formula == nullptr) refuse("name", "'{}' is a block-style kernel, not a formula", name);
   return *formula;
 }
 

@@ -1,8 +1,10 @@
 #include "kernels/formula/sample_arguments.h"
 
+#include <kiln/maths.h>
+
 #include <algorithm>
 
-#include "kernels/formula/state.h"
+#include "kernels/formula/call.h"
 
 namespace kiln {
 namespace {
@@ -46,6 +48,26 @@ SampleArguments::SampleArguments(const Formula& formula, const Config& given, DT
 }
 
 std::vector<Argument> SampleArguments::with(const std::vector<Tensor>& tensors) const {
+  return with_arguments({tensors.begin(), tensors.end()});
+}
+
+std::vector<Argument> SampleArguments::with(
+    const std::vector<std::optional<Tensor>>& tensors) const {
+  return with_arguments({tensors.begin(), tensors.end()});
+}
+
+const Formula::State::Summary& SampleArguments::summary(std::span<const DType> dtypes) const {
+  std::vector<Tensor> tensors;
+  for (const DType dtype : dtypes) tensors.push_back(Tensor::empty({}, dtype, Device::meta()));
+  return summary_of(formula_, with(tensors));
+}
+
+std::int64_t SampleArguments::row_length(std::span<const DType> dtypes, std::int64_t length) const {
+  const std::vector<std::int64_t>& groups = summary(dtypes).groups;
+  return groups.empty() ? length : cdiv(length, groups.back()) * groups.back();
+}
+
+std::vector<Argument> SampleArguments::with_arguments(std::vector<Argument> tensors) const {
   const std::vector<int>& inputs = formula_.state().inputs;
   auto next = tensors.end() - std::ssize(inputs);
   std::vector<Argument> all = arguments_;
@@ -57,6 +79,9 @@ std::vector<Argument> SampleArguments::with(const std::vector<Tensor>& tensors) 
 std::vector<DType> input_dtypes(const Formula& formula, const Config& named, DType common) {
   const Formula::State& state = formula.state();
   std::vector<DType> dtypes(state.inputs.size(), common);
+  for (std::size_t input = 0; input < dtypes.size(); ++input) {
+    if (holds_positions(formula, input)) dtypes[input] = i64;
+  }
   for (const Config::Item& item : named.items()) {
     std::size_t input = 0;
     while (input < dtypes.size() && state.input_name(input) != item.name) ++input;

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <kiln/config.h>
-#include <kiln/formula.h>
+
+#include "kernels/formula/state.h"
 
 namespace kiln {
 
@@ -14,15 +15,29 @@ class SampleArguments {
 
   /// All arguments of the formula; or, with a gradient for each output first, of its derivative.
   std::vector<Argument> with(const std::vector<Tensor>& tensors) const;
+  std::vector<Argument> with(const std::vector<std::optional<Tensor>>& tensors) const;
+  /// Whether a call on tensors of these dtypes has rows.
+  bool reduces(std::span<const DType> dtypes) const { return summary(dtypes).reduces; }
+  /// The least multiple of the formula's groups that is at least `length`.
+  std::int64_t row_length(std::span<const DType> dtypes, std::int64_t length) const;
   /// For example "elu(alpha=1)".
   std::string to_string() const;
 
  private:
+  const Formula::State::Summary& summary(std::span<const DType> dtypes) const;
+  std::vector<Argument> with_arguments(std::vector<Argument> tensors) const;
+
   const Formula& formula_;
   std::vector<Argument> arguments_;
 };
 
-/// The dtype of each of a formula's tensors: the one that `named` gives it, or else `common`.
+/// The dtype of each of a formula's tensors: the one that `named` gives it, or else `common`, but
+/// i64 for positions.
 std::vector<DType> input_dtypes(const Formula& formula, const Config& named, DType common);
+
+/// Whether an input holds a position for each row; see `Formula::Annotations`.
+inline bool holds_positions(const Formula& formula, std::size_t input) {
+  return formula.state().input_name(input) == formula.state().annotations.positions;
+}
 
 }  // namespace kiln

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "dsl/format.h"
+#include "dsl/formula/graph.h"
 #include "runtime/support/once_map.h"
 
 namespace kiln {
@@ -31,8 +32,23 @@ class Formula::State {
 
   /// Traces the body on one binding and value a parameter, in the dtype that it computes in.
   std::vector<Value> apply(std::span<const Binding> bindings, std::span<const Value> given) const;
-  /// Takes `Binding::value()` of each parameter.
-  const std::vector<DType>& output_dtypes(std::span<const std::int64_t> bindings);
+
+  /// What holds for all calls with the same dtypes and constants.
+  struct Summary {
+    std::vector<DType> output_dtypes;
+    /// A bit for each output that is not an absent gradient.
+    std::uint64_t reached = 0;
+    /// Whether the body has asked anything of a row. If not, it is scheduled as elementwise.
+    bool reduces = false;
+    std::vector<std::int64_t> groups;
+    /// For a backward that reduces; see `Operator::copies`.
+    std::vector<std::pair<int, int>> copies;
+  };
+  /// Both take `Binding::value()` of each parameter.
+  const Summary& summary(std::span<const std::int64_t> bindings);
+  /// `spans` has one for each input, and `wanted` a bit for each output.
+  const FormulaGraph& graph(std::span<const std::int64_t> bindings,
+                            std::span<const std::int64_t> spans, std::uint64_t wanted);
 
   /// The kernel or formula named `<this formula's name>.<suffix>`; null if there is none.
   const Kernel* find_part(std::string_view suffix);
@@ -40,6 +56,9 @@ class Formula::State {
   const AnyFormula& derivative(bool from_output);
   /// The same formula with a tensor for each `Scalar`. Their gradients are 0.
   const AnyFormula& with_tensor_scalars();
+  /// The same formula for calls that give a number for the inputs whose bits are set. Those are
+  /// absent, and the numbers follow as further `Scalar`s.
+  const AnyFormula& with_numbers(std::uint64_t numbers);
 
   /// Throws unless `count` arguments and the defaults are enough.
   void check_count(std::size_t count) const;
@@ -64,18 +83,20 @@ class Formula::State {
   template <class... Arguments>
   [[noreturn]] void refuse(std::string_view argument, fmt::format_string<Arguments...> message,
                            Arguments&&... arguments) const {
-    kiln::refuse(argument, "{}: {}", definition.name,
+    kiln::refuse(argument, "{}: {}", shown_name,
                  fmt::format(message, std::forward<Arguments>(arguments)...));
   }
 
   /// The same with a message that starts at an input's name. `rest` is as in
   /// `ArgumentError::naming`.
   [[noreturn]] void refuse_input(std::size_t input, std::vector<std::string> rest) const {
-    rest.insert(rest.begin(), {definition.name + ": ", input_name(input)});
+    rest.insert(rest.begin(), {shown_name + ": ", input_name(input)});
     throw ArgumentError::naming(std::move(rest));
   }
 
   const FormulaDefinition definition;
+  /// The name that the caller knows it by.
+  std::string shown_name;
   /// The same parameters, for what reads a kernel's.
   const KernelDefinition as_kernel;
   /// Positions in the parameter list: of the tensors, and of the rest.
@@ -94,7 +115,9 @@ class Formula::State {
  private:
   std::unique_ptr<AnyFormula> make_derivative(bool from_output) const;
 
-  OnceMap<std::vector<std::int64_t>, std::vector<DType>, 8> output_dtypes_;
+  OnceMap<std::vector<std::int64_t>, Summary, 8> summaries_;
+  OnceMap<std::vector<std::int64_t>, std::unique_ptr<FormulaGraph>, 8> graphs_;
+  OnceMap<std::uint64_t, std::unique_ptr<AnyFormula>, 1> with_numbers_;
   OnceMap<const Schedule*, std::unique_ptr<Kernel>, 1> kernels_;
   OnceMap<bool, std::unique_ptr<AnyFormula>, 1> derivatives_;
   Once<std::unique_ptr<AnyFormula>> with_tensor_scalars_;
@@ -112,9 +135,15 @@ std::string unused_name(std::string name, std::span<const Parameter> parameters)
 /// Throws unless a backward that the author wrote has the parameters that it needs.
 void check_supplied(const Formula::State& primal, const FormulaDefinition& backward);
 
+/// Traces a formula by itself. Throws if it uses an operation that a formula cannot have.
+TracedFormula trace_alone(const Formula::State& formula, std::span<const std::int64_t> bindings,
+                          std::span<const std::int64_t> spans);
+
 /// The body of a formula's derivative. It refers to `primal`.
 FormulaDefinition::Body derivative_body(const Formula::State& primal, bool from_output);
 /// The body of `primal.with_tensor_scalars()`.
 FormulaDefinition::Body tensor_scalars_body(const Formula::State& primal);
+/// The body of `primal.with_numbers(numbers)`.
+FormulaDefinition::Body numbers_body(const Formula::State& primal, std::uint64_t numbers);
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include <kiln/language.h>
 
 #include <algorithm>
+#include <set>
 
 #include "dsl/formula/autodiff.h"
 #include "dsl/trace/checker.h"
@@ -34,14 +35,15 @@ Working working_type(const Checker& check, const FormulaDefinition& definition,
   std::optional<DType> stored;
   std::vector<Operand> tensors;
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (definition.parameters[i].kind != Kind::pointer) continue;
+    if (definition.parameters[i].kind != Kind::pointer || !values[i].defined()) continue;
     tensors.emplace_back(values[i]);
     if (!check.number(values[i]).dtype.is_float() || check.is_weak(values[i])) continue;
     if (values[i].dtype() == f64) working.dtype = f64;
     const DType dtype = storage_dtype(values[i]);
     if (dtype.is_float() && !dtype.is_fp8()) stored = promote(stored.value_or(dtype), dtype);
   }
-  working.shape = check.common_shape(tensors);
+  working.shape =
+      definition.reduces && check.tracer().has_rows ? formula_tile : check.common_shape(tensors);
   working.stored = stored.value_or(f32);
   if (stored || working.dtype == f64) return working;
   // With no floats of its own, it computes as its caller does.
@@ -52,13 +54,20 @@ Working working_type(const Checker& check, const FormulaDefinition& definition,
 
 /// Traces a body on copies of its tensors' values, and copies what it returns.
 Tracer::Call trace_body(const FormulaDefinition& definition, std::size_t num_outputs,
-                        std::span<const Binding> bindings, std::vector<Value>& values) {
+                        std::span<const Binding> bindings, std::vector<Value>& values,
+                        bool gives_gradients) {
   const Checker check(definition.name, definition.location);
   Tracer& tracer = check.tracer();
   const Working working = working_type(check, definition, values);
   Tracer::Call call{};
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (definition.parameters[i].kind != Kind::pointer) continue;
+    if (!values[i].defined()) {
+      if (!definition.parameters[i].is_optional)
+        check.fail("'{}' is absent, but is not optional", definition.parameters[i].name);
+      call.inputs.emplace_back();
+      continue;
+    }
     const DType stored = check.is_weak(values[i]) ? working.stored : storage_dtype(values[i]);
     values[i] = call.inputs.emplace_back(working.adapt(check, values[i], /*widens=*/true));
     tracer.set_storage(values[i], {stored});
@@ -68,18 +77,24 @@ Tracer::Call trace_body(const FormulaDefinition& definition, std::size_t num_out
   const auto outer =
       std::exchange(tracer.formula_floats, Tracer::Floats{working.dtype, working.stored});
   const std::string_view caller = std::exchange(tracer.formula, definition.name);
+  const bool caller_reduces = std::exchange(tracer.formula_reduces, definition.reduces);
   const Results results = definition.body(bindings, values);
+  tracer.formula_reduces = caller_reduces;
   tracer.formula = caller;
   tracer.formula_floats = outer;
   if (results.size() != num_outputs)
     check.fail("the body returns {} values, but must return {}", results.size(), num_outputs);
   for (const Value& result : results) {
+    if (gives_gradients && !result.defined()) {
+      call.outputs.push_back(tracer.make_absent({working.dtype, working.shape}, check.location()));
+      continue;
+    }
     const Shape shape = check.number(result).shape;
     if (shape != working.shape && shape.rank() != 0)
       check.fail("a formula works on single elements, but its result is a tile of another shape");
     const Value output = call.outputs.emplace_back(working.adapt(check, result, /*widens=*/false));
     const Tracer::Storage* storage = tracer.storage(result);
-    if (storage != nullptr && Tracer::is_defined(storage->unrounded))
+    if (storage != nullptr && storage->unrounded.defined())
       tracer.set_storage(output, Tracer::Storage(*storage));
   }
   call.end = tracer.scope().region.nodes.size();
@@ -93,23 +108,63 @@ std::vector<Value> trace_supplied(const Formula::State& primal, const FormulaDef
   check_supplied(primal, backward);
   bindings.insert(bindings.begin(), gradients.size(), Binding());
   values.insert(values.begin(), gradients.begin(), gradients.end());
-  return trace_body(backward, primal.inputs.size(), bindings, values).outputs;
+  return trace_body(backward, primal.inputs.size(), bindings, values, /*gives_gradients=*/true)
+      .outputs;
 }
 
-void check_is_elementwise(const Formula::State& formula, const Region& region) {
+/// `asserts` is for a formula that reduces, whose kernel knows which lanes are past the end.
+void check_operations(const FormulaDefinition& formula, const Region& region, bool asserts) {
   for (const Node& node : region.nodes) {
-    // Printing and asserting would also see the lanes past the end.
-    constexpr std::array refused{Op::program_id,  Op::num_programs, Op::arange,    Op::reshape,
-                                 Op::permute,     Op::exchange,     Op::gather,    Op::reduce,
-                                 Op::histogram,   Op::print,        Op::assertion, Op::assume,
-                                 Op::multiple_of, Op::dot};
-    if (std::ranges::count(refused, node.op) != 0) {
-      fail_in_kernel(
-          formula.definition.name, node.location,
-          fmt::format("a formula works on single elements, and cannot use {}; write a KILN_KERNEL",
-                      info(node.op).spelling));
+    const auto fail = [&](const std::string& message) {
+      fail_in_kernel(formula.name, node.location, message);
+    };
+    if (node.op == Op::reduce) {
+      fail(formula.reduces ? "in a formula, a reduction takes no axis, mask or combiner; .over() "
+                             "chooses the dimensions of a call, and where() leaves elements out"
+                           : "a KILN_ELEMENTWISE formula works on single elements, and cannot use "
+                             "a reduction; write a KILN_FORMULA");
     }
-    for (const Region& nested : node.regions) check_is_elementwise(formula, nested);
+    constexpr std::array refused{Op::program_id, Op::num_programs, Op::arange,      Op::reshape,
+                                 Op::permute,    Op::exchange,     Op::gather,      Op::histogram,
+                                 Op::print,      Op::assume,       Op::multiple_of, Op::dot};
+    if (std::ranges::count(refused, node.op) != 0 || (node.op == Op::assertion && !asserts))
+      fail(fmt::format("a formula works on single elements, and cannot use {}; write a KILN_KERNEL",
+                       info(node.op).spelling));
+    for (const Region& nested : node.regions) check_operations(formula, nested, false);
+  }
+}
+
+std::vector<std::int64_t> groups_of(const Trace& trace) {
+  // A kernel has one digit for a tensor's span.
+  constexpr std::size_t max_sizes = 7;
+  std::set<std::int64_t> sizes;
+  for (const Node& node : trace.body.nodes) {
+    if (!is_row_reduction(node.op) || node.immediate == row_span) continue;
+    for (const std::int64_t other : sizes) {
+      if (std::max(other, node.immediate) % std::min(other, node.immediate) != 0)
+        fail_in_kernel(trace.name, node.location,
+                       fmt::format("groups of {} and of {} overlap in part; in one formula, the "
+                                   "smaller size must divide the larger",
+                                   other, node.immediate));
+    }
+    sizes.insert(node.immediate);
+    if (sizes.size() > max_sizes)
+      fail_in_kernel(trace.name, node.location,
+                     fmt::format("a formula has at most {} sizes of Groups", max_sizes));
+  }
+  return {sizes.begin(), sizes.end()};
+}
+
+/// Throws if a gradient has more entries than its output.
+void check_spans(const Formula::State& primal, std::span<const Value> gradients,
+                 std::span<const Value> outputs) {
+  const Tracer& tracer = Tracer::current(primal.definition.location);
+  for (std::size_t i = 0; tracer.has_rows && i < outputs.size(); ++i) {
+    const std::int64_t span = std::min(tracer.span(outputs[i]), row_span);
+    if (tracer.span(gradients[i]) >= span || tracer.is_absent(outputs[i])) continue;
+    const std::string name = outputs.size() == 1 ? "grad" : fmt::format("grad{}", i);
+    primal.refuse(name, "'{}' has more entries than its output, which has one for each {}", name,
+                  span == row_span ? "row" : fmt::format("group of {}", span));
   }
 }
 
@@ -119,8 +174,10 @@ void check_supplied(const Formula::State& primal, const FormulaDefinition& backw
   std::vector<Parameter> wanted(primal.definition.num_outputs, {"grad", Kind::pointer});
   wanted.insert(wanted.end(), primal.definition.parameters.begin(),
                 primal.definition.parameters.end());
-  if (std::ranges::equal(wanted, backward.parameters, {}, &Parameter::kind, &Parameter::kind))
-    return;
+  const auto suits = [](const Parameter& want, const Parameter& own) {
+    return want.kind == own.kind && (own.is_optional || !want.is_optional);
+  };
+  if (std::ranges::equal(wanted, backward.parameters, suits)) return;
   fail_in_kernel(primal.definition.name, backward.location,
                  fmt::format("its backward must be as {}, but is {}",
                              FormulaDefinition{backward.name, wanted, 0, nullptr}.signature(),
@@ -130,14 +187,39 @@ void check_supplied(const Formula::State& primal, const FormulaDefinition& backw
 std::vector<Value> Formula::State::apply(std::span<const Binding> bindings,
                                          std::span<const Value> given) const {
   std::vector<Value> values(given.begin(), given.end());
-  Tracer::Call call = trace_body(definition, definition.num_outputs, bindings, values);
-  if (annotations.backward) {
-    call.backward = [this, bindings = std::vector(bindings.begin(), bindings.end()),
-                     values](std::span<const Value> gradients) {
-      return trace_supplied(*this, *annotations.backward, gradients, bindings, values);
-    };
+  Tracer& tracer = Tracer::current(definition.location);
+  std::int64_t span = constant_span;
+  for (const int position : inputs) {
+    if (values[position].defined()) span = std::min(span, tracer.span(values[position]));
   }
-  return Tracer::current(definition.location).scope().calls.emplace_back(std::move(call)).outputs;
+  if (annotations.backward && definition.reduces && tracer.has_rows && span != 1) {
+    // Its backward takes a row to have an entry for each element, at least in its finest tensor.
+    for (const int position : inputs) {
+      Value& input = values[position];
+      if (!input.defined() || tracer.span(input) != span || tracer.is_weak(input)) continue;
+      const Tracer::Storage stored{storage_dtype(input)};
+      input = Checker(definition.name, definition.location).copy(input);
+      tracer.set_storage(input, stored);
+      tracer.set_span(input, 1);
+    }
+  }
+  Tracer::Call call =
+      trace_body(definition, definition.num_outputs, bindings, values, num_gradients != 0);
+  if (!annotations.backward) return call.outputs;
+
+  // An elementwise backward takes all of its values to vary alike.
+  for (const Value& output : definition.reduces ? std::span<const Value>() : call.outputs)
+    tracer.set_span(output, std::min(span, tracer.span(output)));
+  call.backward = [this, bindings = std::vector(bindings.begin(), bindings.end()),
+                   values](std::span<const Value> gradients) {
+    return trace_supplied(*this, *annotations.backward, gradients, bindings, values);
+  };
+  return tracer.scope().calls.emplace_back(std::move(call)).outputs;
+}
+
+void detail::fail_over_in_trace(const Formula& formula) {
+  formula.state().refuse(
+      "over", "over() is for a call on tensors; in another formula it reduces that call's rows");
 }
 
 std::vector<Value> Formula::trace(std::span<const Operand> arguments) const {
@@ -148,7 +230,11 @@ std::vector<Value> Formula::trace(std::span<const Operand> arguments) const {
   std::vector<Value> values(parameters.size());
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     Operand argument = i < arguments.size() ? arguments[i] : 0;
-    if (i >= arguments.size()) argument.literal = defaults().last(parameters.size() - i)[0].number;
+    if (i >= arguments.size()) {
+      const Argument& fallback = defaults().last(parameters.size() - i)[0];
+      if (fallback.kind == Kind::pointer) continue;
+      argument.literal = fallback.number;
+    }
     const Parameter& parameter = parameters[i];
     if (parameter.is_constant()) {
       const auto value = static_cast<std::int64_t>(argument.literal.encode(i64));
@@ -167,29 +253,59 @@ std::vector<Value> Formula::trace(std::span<const Operand> arguments) const {
   return state().apply(bindings, values);
 }
 
-const std::vector<DType>& Formula::State::output_dtypes(std::span<const std::int64_t> bindings) {
-  const IntegersView key{bindings};
-  return output_dtypes_.get(key.hash(), key, [&] {
-    std::vector<DType> dtypes;
-    KernelDefinition probe = as_kernel;
-    probe.body = [&](std::span<const Binding> typed, std::span<const Value> arguments) {
-      std::vector<Value> values(arguments.begin(), arguments.end());
-      for (const int position : inputs) values[position] = zeros({2}, typed[position].dtype());
-      const DType floats =
-          working_type(Checker(definition.name, definition.location), definition, values).stored;
-      dtypes.clear();
-      for (const Value& output : apply(typed, values)) {
-        const Tracer::Storage* chosen = Tracer::current(definition.location).storage(output);
-        const DType computed = output.dtype();
-        dtypes.push_back(chosen != nullptr                   ? chosen->dtype
-                         : computed == compute_dtype(floats) ? floats
-                                                             : computed);
-      }
-    };
-    check_is_elementwise(
-        *this, trace_kernel(probe, std::vector<Binding>(bindings.begin(), bindings.end())).body);
-    return dtypes;
-  });
+TracedFormula trace_alone(const Formula::State& formula, std::span<const std::int64_t> bindings,
+                          std::span<const std::int64_t> spans) {
+  const FormulaDefinition& definition = formula.definition;
+  TracedFormula traced;
+  KernelDefinition alone = formula.as_kernel;
+  alone.body = [&](std::span<const Binding> typed, std::span<const Value> arguments) {
+    const Checker check(definition.name, definition.location);
+    Tracer& tracer = check.tracer();
+    tracer.has_rows = definition.reduces;
+    TracedFormula found;
+    std::vector<Value> values(arguments.begin(), arguments.end());
+    for (const int position : formula.inputs) {
+      TracedFormula::Input& input =
+          found.inputs.emplace_back(std::nullopt, spans[found.inputs.size()]);
+      if (!values[position].defined()) continue;
+      values[position] = zeros(formula_tile, typed[position].dtype());
+      tracer.set_span(values[position], input.span);
+      input.value = Tracer::id_of(values[position]);
+    }
+    const DType floats = working_type(check, definition, values).stored;
+    for (const Value& output : formula.apply(typed, values)) {
+      const Tracer::Storage* chosen = tracer.storage(output);
+      const DType computed = output.dtype();
+      const std::int64_t span = formula.num_gradients != 0
+                                    ? spans[formula.num_gradients + found.outputs.size()]
+                                    : std::min(tracer.span(output), row_span);
+      found.outputs.push_back({Tracer::id_of(output),
+                               Tracer::id_of(chosen != nullptr ? chosen->unrounded : output),
+                               chosen != nullptr                   ? chosen->dtype
+                               : computed == compute_dtype(floats) ? floats
+                                                                   : computed,
+                               span, tracer.is_absent(output)});
+    }
+    found.reduces = tracer.has_used_rows;
+    // A trace with repeated loops is only compared with the first, and then dropped.
+    if (!tracer.options().repeats) traced = std::move(found);
+  };
+  traced.trace = trace_kernel(alone, std::vector<Binding>(bindings.begin(), bindings.end()));
+  check_operations(definition, traced.trace.body, traced.reduces);
+  traced.groups = groups_of(traced.trace);
+  return traced;
+}
+
+FormulaDefinition::Body numbers_body(const Formula::State& primal, std::uint64_t numbers) {
+  return [&primal, numbers](std::span<const Binding> bindings,
+                            std::span<const Value> given) -> Results {
+    const std::size_t count = primal.definition.parameters.size();
+    std::vector<Value> values(given.begin(), given.begin() + static_cast<std::ptrdiff_t>(count));
+    for (std::size_t i = 0, next = count; i < primal.inputs.size(); ++i) {
+      if ((numbers >> i & 1) != 0) values[primal.inputs[i]] = given[next++];
+    }
+    return primal.apply(bindings.first(count), values);
+  };
 }
 
 FormulaDefinition::Body tensor_scalars_body(const Formula::State& primal) {
@@ -197,8 +313,7 @@ FormulaDefinition::Body tensor_scalars_body(const Formula::State& primal) {
     std::vector<Value> values(given.begin(), given.end());
     for (const int position : primal.others) {
       if (primal.definition.parameters[position].kind != Kind::scalar) continue;
-      // No gradient passes through an integer.
-      values[position] = bitcast(bitcast(cast(values[position], f64), i64), f64);
+      values[position] = detach(cast(values[position], f64));
       Tracer::current(primal.definition.location).make_weak(values[position]);
     }
     return primal.apply(bindings, values);
@@ -208,24 +323,36 @@ FormulaDefinition::Body tensor_scalars_body(const Formula::State& primal) {
 FormulaDefinition::Body derivative_body(const Formula::State& primal, bool from_output) {
   return [&primal, from_output](std::span<const Binding> bindings,
                                 std::span<const Value> values) -> Results {
-    const Location at = primal.definition.location;
-    const std::span<const Value> arriving = values.first(primal.definition.num_outputs);
-    bindings = bindings.subspan(arriving.size());
-    values = values.subspan(arriving.size());
+    const Checker check(primal.definition.name, primal.definition.location);
+    Tracer& tracer = check.tracer();
+    const auto num_outputs = static_cast<std::size_t>(primal.definition.num_outputs);
+    std::vector<Value> arriving;
+    for (const Value& given : values.first(num_outputs)) {
+      arriving.push_back(
+          given.defined() ? given : tracer.make_absent({tracer.default_float()}, check.location()));
+    }
+    bindings = bindings.subspan(num_outputs);
+    values = values.subspan(num_outputs);
     std::vector<Value> inputs;
     inputs.reserve(primal.inputs.size());
     for (const int position : primal.inputs) inputs.push_back(values[position]);
 
-    const std::size_t begin = Tracer::current(at).scope().region.nodes.size();
-    std::vector<Value> gradients =
-        from_output
-            ? trace_supplied(primal, *primal.annotations.backward_from_output, arriving,
-                             {bindings.begin(), bindings.end()}, {values.begin(), values.end()})
-            : trace_gradients(begin, inputs, primal.apply(bindings, values), arriving, at);
-    const Checker check(primal.definition.name, at);
+    std::vector<Value> gradients;
+    if (from_output) {
+      gradients =
+          trace_supplied(primal, *primal.annotations.backward_from_output, arriving,
+                         {bindings.begin(), bindings.end()}, {values.begin(), values.end()});
+    } else {
+      const std::size_t begin = tracer.scope().region.nodes.size();
+      const std::vector<Value> outputs = primal.apply(bindings, values);
+      check_spans(primal, arriving, outputs);
+      gradients = trace_gradients(begin, inputs, outputs, arriving, check.location());
+    }
     for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].defined()) continue;
       gradients[i] = check.copy(gradients[i]);
-      check.tracer().set_storage(gradients[i], {storage_dtype(inputs[i]), gradients[i]});
+      tracer.set_span(gradients[i], std::min(tracer.span(gradients[i]), tracer.span(inputs[i])));
+      tracer.set_storage(gradients[i], {storage_dtype(inputs[i]), gradients[i]});
     }
     return gradients;
   };

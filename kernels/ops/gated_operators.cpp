@@ -1,5 +1,5 @@
 // The operators that take gate and up from one tensor, as frameworks see them.
-#include "kernels/ops/pairs.h"
+#include "kernels/ops/adapter.h"
 
 namespace kiln::ops {
 namespace {
@@ -17,11 +17,17 @@ Operator describe(const char* name, const Gated& gated) {
   described.parameters[1] = detail::parameter_of<Split>();
   described.parameters[1].name = "split";
   described.defaults.insert(described.defaults.begin(), Split::halves);
-  return {.name = name,
-          .parameters = described.parameters,
-          .defaults = described.defaults,
-          .run = PairedFormula{name, &gated.formula, {true}, false},
-          .subscripts = subscripts};
+  const auto adapt = [name, &gated](std::span<const Argument> own) {
+    return Adapter{.expect = {name},
+                   .formula = gated.formula,
+                   .inputs = {pairs_in({name}, tensor_of(own[0]), own[1])},
+                   .further = {own.begin() + 2, own.end()}};
+  };
+  return adapted({.name = name,
+                  .parameters = described.parameters,
+                  .defaults = described.defaults,
+                  .subscripts = subscripts},
+                 adapt);
 }
 
 const RegisteredOperator silu_operator([] { return describe("silu_and_mul", silu_and_mul); });

@@ -1,4 +1,4 @@
-#include "kernels/ops/pairs.h"
+#include "kernels/ops/adapter.h"
 
 namespace kiln::ops {
 namespace {
@@ -11,9 +11,8 @@ const FormulaOf<2> rotate(define_formula("kiln.rotary_embedding",
                                          "Value x, Value x_pair, Value cos, Value sin", 2,
                                          &trace_rotate));
 
-std::vector<Tensor> run(const OperatorCall& call) {
+Adapter adapt(std::span<const Argument> own) {
   const Expect expect{"rotary_embedding"};
-  const auto own = call.arguments.last(4);
   const Tensor& x = tensor_of(own[0]);
   expect.floats("x", x);
   for (const auto& [role, table] : {std::pair{"cos", own[1].tensor}, {"sin", own[2].tensor}}) {
@@ -25,7 +24,17 @@ std::vector<Tensor> run(const OperatorCall& call) {
                             ", which does not broadcast to a value for each pair in " +
                             x.shape().to_string());
   }
-  return PairedFormula{"rotary_embedding", &rotate, {true, false, false}, true}(call);
+  const View pairs = pairs_in(expect, x, own[3]);
+  return {.expect = expect,
+          .formula = rotate,
+          .inputs = {pairs, View{}, View{}},
+          .outputs = {pairs},
+          .result_shape = x.shape(),
+          .keeps_layout = true};
+}
+
+std::vector<Tensor> run(const OperatorCall& call) {
+  return adapt(call.arguments.last(4)).run(call);
 }
 
 std::string subscripts(std::span<const Argument> arguments) {
@@ -40,12 +49,12 @@ std::string subscripts(std::span<const Argument> arguments) {
 }
 
 const RegisteredOperator rotary_operator([] {
-  return Operator{
-      .name = "rotary_embedding",
-      .parameters = parameters_of<Ptr, Ptr, Ptr, Split>("Ptr x, Ptr cos, Ptr sin, Split split"),
-      .defaults = {Split::halves},
-      .run = run,
-      .subscripts = subscripts};
+  return adapted(
+      {.name = "rotary_embedding",
+       .parameters = parameters_of<Ptr, Ptr, Ptr, Split>("Ptr x, Ptr cos, Ptr sin, Split split"),
+       .defaults = {Split::halves},
+       .subscripts = subscripts},
+      adapt);
 });
 
 }  // namespace

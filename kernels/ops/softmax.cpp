@@ -1,88 +1,85 @@
-#include "kernels/ops/rows.h"
-#include "kernels/ops/tape.h"
+#include "kernels/ops/adapter.h"
 
 namespace kiln::ops {
-namespace {
 
-KILN_ROW_KERNEL(softmax_rows, Ptr x, Ptr y, bool LOG) {
-  const auto [highest, total] = rows.exponential_sum(x);
-  const Value factor = LOG ? log(total) : 1 / total;
-  rows.write({y}, [&](const Rows::Chunk& chunk) {
-    const Value shifted = chunk.load(x, -infinity) - highest;
-    return Tiles{LOG ? shifted - factor : kiln::exp(shifted) * factor};
-  });
+using math::Real;
+
+namespace formulas {
+
+KILN_FORMULA(softmax, Real x) {
+  auto e = kiln::exp(x - kiln::max(x));
+  return e * (1 / kiln::sum(e));
+}
+KILN_BACKWARD(softmax, Value grad, Real x) {
+  auto e = kiln::exp(x - detach(kiln::max(x)));
+  auto share = 1 / kiln::sum(e);
+  return e * share * (grad - kiln::sum(grad * e) * share);
 }
 
-KILN_ROW_KERNEL(softmax_backward_rows, Ptr x, Ptr grad, Ptr grad_x, bool LOG) {
-  const auto [highest, total] = rows.exponential_sum(x);
-  const Value factor = 1 / total;
-  const auto share = [&](const Rows::Chunk& chunk) {
-    return kiln::exp(chunk.load(x, -infinity) - highest) * factor;
-  };
-  const Value pull = rows.sum([&](const Rows::Chunk& chunk) {
-    return LOG ? chunk.load(grad) : chunk.load(grad) * share(chunk);
-  });
-  rows.write({grad_x}, [&](const Rows::Chunk& chunk) {
-    return Tiles{LOG ? chunk.load(grad) - share(chunk) * pull
-                     : share(chunk) * (chunk.load(grad) - pull)};
-  });
+KILN_FORMULA(log_softmax, Real x) {
+  auto shifted = x - detach(kiln::max(x));
+  return shifted - log(kiln::sum(kiln::exp(shifted)));
+}
+KILN_BACKWARD(log_softmax, Value grad, Real x) { return grad - softmax(x) * kiln::sum(grad); }
+
+}  // namespace formulas
+
+KILN_FORMULA(masked_softmax, Real x, std::optional<Value> mask, Scalar scale) {
+  require(!mask || !mask->dtype().is_integer(),
+          "the mask must hold booleans, or floats that are added");
+  Value logits = x * scale;
+  if (mask) logits = mask->dtype() == boolean ? where(*mask, logits, -HUGE_VAL) : logits + *mask;
+  return round_to(formulas::softmax(logits), storage_dtype(x));
+}
+KILN_DEFAULTS(masked_softmax, nullptr, 1.0);
+
+namespace {
+
+Adapter adapt(const Formula& formula, std::span<const Argument> own) {
+  const Expect expect{formula.name().c_str()};
+  const Tensor& x = tensor_of(own[0]);
+  expect.floats("x", x);
+  return {.expect = expect,
+          .formula = formula,
+          .over = expect.axis(x, static_cast<int>(integer_of(own[1]))),
+          .result_shape = x.shape()};
 }
 
 /// With `grad`, the backward.
-Tensor run(bool logarithm, const Tensor* grad, const Tensor& x, int axis) {
-  const Expect expect{logarithm ? "log_softmax" : "softmax"};
-  expect.floats("x", x);
-  axis = expect.axis(x, axis);
-  if (grad != nullptr) expect.beside(x, "grad", *grad, x.shape());
-  return along_axis(x, axis, [&](const Tensor& result, std::int64_t rows, std::int64_t length) {
-    if (grad == nullptr)
-      return softmax_rows.launch(RowPlan::Work::holds_one, rows, length,
-                                 {as_rows(x, axis), result, logarithm});
-    softmax_backward_rows.launch(RowPlan::Work::holds_two, rows, length,
-                                 {as_rows(x, axis), as_rows(*grad, axis), result, logarithm});
-  });
+Tensor run(const Formula& formula, const Tensor* grad, const Tensor& x, int axis) {
+  const std::array<Argument, 3> all{grad != nullptr ? *grad : x, x, axis};
+  const int order = grad != nullptr ? 1 : 0;
+  return adapt(formula, std::span(all).last(2)).run({std::span(all).last(2 + order), order})[0];
 }
 
-Operator describe(const char* name, bool logarithm) {
-  const auto run_any = [=](const OperatorCall& call) -> std::vector<Tensor> {
-    const auto own = call.arguments.last(2);
-    const auto axis = static_cast<int>(integer_of(own[1]));
-    if (call.order < 2)
-      return {run(logarithm, call.order == 1 ? call.arguments[0].tensor : nullptr,
-                  tensor_of(own[0]), axis)};
-    const auto composed = [&](auto tensors) {
-      const Taped logs = taped::log_softmax(*tensors[0], axis);
-      return std::vector{logarithm ? logs : taped::exp(logs)};
-    };
-    return differentiate(composed, {}, call);
-  };
-  const auto subscripts = [=](std::span<const Argument> arguments) {
-    const int axis =
-        Expect{name}.axis(tensor_of(arguments[0]), static_cast<int>(integer_of(arguments[1])));
-    const std::string letters =
-        subscripts_with_whole(tensor_of(arguments[0]).shape(), axis, axis + 1);
+Operator describe(const Formula& formula) {
+  const auto subscripts = [&formula](std::span<const Argument> own) {
+    const auto axis = static_cast<int>((*adapt(formula, own).over)[0]);
+    const std::string letters = subscripts_with_whole(tensor_of(own[0]).shape(), axis, axis + 1);
     return letters + "->" + letters;
   };
-  return {.name = name,
-          .parameters = parameters_of<Ptr, int>("Ptr x, int dim"),
-          .defaults = {-1},
-          .run = run_any,
-          .subscripts = subscripts,
-          .autocast = Autocast::widen_on_gpu};
+  return adapted({.name = formula.name(),
+                  .parameters = parameters_of<Ptr, int>("Ptr x, int dim"),
+                  .defaults = {-1},
+                  .subscripts = subscripts,
+                  .autocast = Autocast::widen_on_gpu},
+                 std::bind_front(adapt, std::cref(formula)));
 }
 
-const RegisteredOperator softmax_operator([] { return describe("softmax", false); });
-const RegisteredOperator log_softmax_operator([] { return describe("log_softmax", true); });
+const RegisteredOperator softmax_operator([] { return describe(formulas::softmax); });
+const RegisteredOperator log_softmax_operator([] { return describe(formulas::log_softmax); });
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, int axis) { return run(false, nullptr, x, axis); }
-Tensor log_softmax(const Tensor& x, int axis) { return run(true, nullptr, x, axis); }
+Tensor softmax(const Tensor& x, int axis) { return run(formulas::softmax, nullptr, x, axis); }
+Tensor log_softmax(const Tensor& x, int axis) {
+  return run(formulas::log_softmax, nullptr, x, axis);
+}
 Tensor softmax_backward(const Tensor& grad, const Tensor& x, int axis) {
-  return run(false, &grad, x, axis);
+  return run(formulas::softmax, &grad, x, axis);
 }
 Tensor log_softmax_backward(const Tensor& grad, const Tensor& x, int axis) {
-  return run(true, &grad, x, axis);
+  return run(formulas::log_softmax, &grad, x, axis);
 }
 
 }  // namespace kiln::ops

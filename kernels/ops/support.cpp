@@ -32,6 +32,14 @@ int Expect::axis(const Tensor& x, int axis) const {
   return axis < 0 ? axis + rank : axis;
 }
 
+Tensor empty_in_layout(const Tensor& like) {
+  const Shape& shape = like.shape();
+  return like.is_contiguous()
+             ? Tensor::empty_like(like)
+             : Tensor::empty_strided(shape, dense_strides(shape, 0, order_of(shape, {&like})),
+                                     like.dtype(), like.device());
+}
+
 Tensor contiguous(const Tensor& tensor) {
   return tensor.is_contiguous() ? tensor : Tensor::empty_like(tensor).assign(tensor);
 }

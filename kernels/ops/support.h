@@ -43,8 +43,8 @@ struct Expect {
 
 constexpr DType working_dtype(DType dtype) { return dtype == f64 ? f64 : f32; }
 
-/// `sum`, into a contiguous tensor of any dtype.
-void sum_into(const Tensor& result, const Tensor& x, int axis);
+/// Uninitialised, with no gaps, and with its dimensions in the order in which they lie in `like`.
+Tensor empty_in_layout(const Tensor& like);
 /// The tensor itself if it is so already.
 Tensor contiguous(const Tensor& tensor);
 

@@ -28,6 +28,15 @@ struct DenseBlock {
 
 void trace_dense(const KernelArguments& arguments, const DenseBlock<InTrace>& block) {
   const Formula::State& formula = arguments.formula;
+  if (formula.definition.reduces) {
+    require(
+        !arguments.formula.summary(arguments.own_bindings()).reduces,
+        fmt::format(
+            "'{}' is an operator that reduces, whose calls choose their kernels; KILN_RECORD=FILE "
+            "records those of a run, and `kiln cache warm --from FILE` compiles them",
+            formula.definition.name),
+        formula.definition.location);
+  }
   const Value lanes = arange(0, block.block_size, formula.definition.location);
   const Value offsets = program_id(0) * block.block_size + lanes;
   const Value mask = (offsets >= block.start) & (offsets < block.n);
@@ -36,12 +45,12 @@ void trace_dense(const KernelArguments& arguments, const DenseBlock<InTrace>& bl
   for (std::size_t i = 0; i < num_tensors(formula); ++i) {
     const Ptr tensor = arguments.tensor(i);
     if (i < formula.inputs.size()) {
-      inputs.push_back(load(tensor + offsets, mask));
+      inputs.push_back(tensor.present() ? load(tensor + offsets, mask) : Value());
     } else if (tensor.present()) {
       dtypes.push_back(tensor.dtype());
     }
   }
-  const FastMath fast(allows_fast_math(dtypes));
+  const FastMath fast(std::ranges::all_of(dtypes, is_narrow_float));
   for (std::size_t i = inputs.size(); const Value& output : arguments.evaluate(inputs)) {
     if (const Ptr tensor = arguments.tensor(i++); tensor.present())
       store(tensor + offsets, output, mask);
@@ -57,8 +66,9 @@ bool is_dense(const FormulaLaunch& launch) {
 
 /// How many elements after an aligned address the tensors start, if they all agree; otherwise 0.
 int64_t common_misalignment(std::span<const Tensor* const> tensors) {
-  const int size = tensors[0]->dtype().size();
-  const std::uintptr_t bytes = address_of(*tensors[0]) % 16;
+  const Tensor& first = **std::ranges::find_if(tensors, std::identity());
+  const int size = first.dtype().size();
+  const std::uintptr_t bytes = address_of(first) % 16;
   const auto agrees = [&](const Tensor* tensor) {
     return tensor == nullptr ||
            (tensor->dtype().size() == size && address_of(*tensor) % 16 == bytes);
@@ -80,7 +90,7 @@ void launch_dense(const FormulaLaunch& launch) {
                    cdiv(block.n, formula_block_size));
 }
 
-KernelDefinition define_dense(const Formula::State& formula) {
+KernelDefinition define_dense(Formula::State& formula) {
   return define_scheduled(formula, dense_schedule, &trace_dense);
 }
 

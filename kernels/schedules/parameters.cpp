@@ -41,14 +41,28 @@ void KernelArguments::index(const IndexName&, Value& value, Specialise specialis
   ++next_;
 }
 
-std::vector<Value> KernelArguments::evaluate(std::span<const Value> inputs) const {
+std::pair<std::vector<Binding>, std::vector<Value>> KernelArguments::own() const {
   std::vector<Binding> bindings(formula.definition.parameters.size());
   std::vector<Value> values(bindings.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) values[formula.inputs[i]] = inputs[i];
-  for (std::size_t i = 0; i < formula.others.size(); ++i) {
-    bindings[formula.others[i]] = bindings_[others_ + i];
-    values[formula.others[i]] = values_[others_ + i];
+  for (const auto& [positions, first] :
+       {std::pair(&formula.inputs, std::size_t{0}), {&formula.others, others_}}) {
+    for (std::size_t next = first; const int position : *positions) {
+      bindings[position] = bindings_[next];
+      values[position] = values_[next++];
+    }
   }
+  return {bindings, values};
+}
+
+std::vector<std::int64_t> KernelArguments::own_bindings() const {
+  std::vector<std::int64_t> values(formula.definition.parameters.size());
+  std::ranges::transform(own().first, values.begin(), &Binding::value);
+  return values;
+}
+
+std::vector<Value> KernelArguments::evaluate(std::span<const Value> inputs) const {
+  auto [bindings, values] = own();
+  for (std::size_t i = 0; i < inputs.size(); ++i) values[formula.inputs[i]] = inputs[i];
   std::vector<Value> outputs = formula.apply(bindings, values);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     // The store would round a second time to no effect.

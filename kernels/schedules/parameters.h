@@ -24,9 +24,11 @@ namespace kiln {
 
 struct OnHost {
   using Index = std::int64_t;
+  using Pointer = const Tensor*;
 };
 struct InTrace {
   using Index = Value;
+  using Pointer = Value;
 };
 
 /// Whether a launch may choose a variant by what an index is a multiple of.
@@ -57,6 +59,7 @@ class KernelSignature {
   explicit KernelSignature(const Formula::State& formula);
 
   void index(const IndexName& name, std::int64_t, Specialise = Specialise::no);
+  void pointer(const char* name, const Tensor*) { add(name, detail::parameter_of<Ptr>()); }
   void others();
   template <class T>
   void constant(const char* name, const T&) {
@@ -81,12 +84,14 @@ class LaunchArguments {
  public:
   LaunchArguments(const FormulaLaunch& launch, std::span<const Tensor* const> tensors)
       : launch_(launch) {
-    for (const Tensor* tensor : tensors)
-      arguments.push_back(tensor != nullptr ? Argument(*tensor) : nullptr);
+    for (const Tensor* tensor : tensors) pointer("", tensor);
   }
 
   void index(const IndexName&, std::int64_t value, Specialise = Specialise::no) {
     arguments.emplace_back(value);
+  }
+  void pointer(const char*, const Tensor* tensor) {
+    arguments.push_back(tensor != nullptr ? Argument(*tensor) : nullptr);
   }
   void others() {
     for (const int position : launch_.formula.others)
@@ -115,11 +120,12 @@ class LaunchArguments {
 /// A kernel's arguments while it is traced.
 class KernelArguments {
  public:
-  KernelArguments(const Formula::State& formula, std::span<const Binding> bindings,
+  KernelArguments(Formula::State& formula, std::span<const Binding> bindings,
                   std::span<const Value> values)
       : formula(formula), bindings_(bindings), values_(values), next_(num_tensors(formula)) {}
 
   void index(const IndexName&, Value& value, Specialise specialise = Specialise::no);
+  void pointer(const char*, Value& value) { value = values_[next_++]; }
   void others() { others_ = std::exchange(next_, next_ + formula.others.size()); }
   template <class T>
   void constant(const char*, T& value) {
@@ -136,10 +142,14 @@ class KernelArguments {
   }
 
   Ptr tensor(std::size_t index) const { return values_[index]; }
+  /// One for each of the formula's own parameters. The values of its tensors are pointers.
+  std::pair<std::vector<Binding>, std::vector<Value>> own() const;
+  /// `Binding::value()` of each.
+  std::vector<std::int64_t> own_bindings() const;
   /// The formula's outputs, as they are stored.
   std::vector<Value> evaluate(std::span<const Value> inputs) const;
 
-  const Formula::State& formula;
+  Formula::State& formula;
 
  private:
   std::span<const Binding> bindings_;
@@ -149,7 +159,7 @@ class KernelArguments {
 };
 
 template <template <class> class Block>
-KernelDefinition define_scheduled(const Formula::State& formula, const Schedule& schedule,
+KernelDefinition define_scheduled(Formula::State& formula, const Schedule& schedule,
                                   void (*trace)(const KernelArguments&, const Block<InTrace>&)) {
   KernelSignature signature(formula);
   Block<OnHost>().describe(signature, formula);

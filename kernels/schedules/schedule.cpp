@@ -9,9 +9,4 @@ void FormulaLaunch::run() const {
   (*std::ranges::find_if(schedules, applies))->launch(*this);
 }
 
-bool allows_fast_math(std::span<const DType> outputs) {
-  return std::ranges::all_of(outputs,
-                             [](DType dtype) { return dtype.is_float() && dtype.size() <= 2; });
-}
-
 }  // namespace kiln

@@ -1,6 +1,7 @@
 // A schedule turns a formula and a walk over its tensors into launches.
 #pragma once
 
+#include "dsl/formula/evaluator.h"
 #include "kernels/schedules/walk.h"
 
 namespace kiln {
@@ -13,16 +14,29 @@ struct FormulaLaunch {
   Formula::State& formula;
   /// One for each of the formula's parameters.
   std::span<const Argument> arguments;
-  /// The inputs and then the outputs, as the walk's strides have them. An output that is null is
-  /// not computed.
+  /// The inputs and then the outputs, as the walk's strides have them. An input that is null is
+  /// absent, and an output that is null is not computed.
   Few<const Tensor*> tensors;
   Walk walk;
-  bool fast_math;
+  bool fast_math = false;
 
   /// If it is not 0, a multiple of 16: elements that far apart are added up in the outputs that
   /// are `summed`, which have that many elements.
   std::int64_t step = 0;
   Few<bool> summed = {};
+
+  /// For a call that reduces. Its `walk` then has only the dimensions that count rows.
+  struct Reduced {
+    const FormulaGraph* graph;
+    /// The dimensions within a row. None of them crosses the end of a group.
+    Walk columns;
+    /// One for each tensor.
+    Few<std::int64_t> spans;
+    Approximation approximation;
+    /// Whether an output is also an input.
+    bool in_place;
+  };
+  std::optional<Reduced> reduced = std::nullopt;
 
   /// Hands it to the first schedule that applies.
   void run() const;
@@ -32,17 +46,20 @@ struct Schedule {
   /// Its kernel is named `<formula>.<suffix>`, or with no suffix just as the formula is.
   std::string_view suffix;
   bool (*applies)(const FormulaLaunch& launch);
-  KernelDefinition (*define)(const Formula::State& formula);
+  KernelDefinition (*define)(Formula::State& formula);
   void (*launch)(const FormulaLaunch& launch);
 };
 
+extern const Schedule columns_schedule;
+extern const Schedule rows_schedule;
 extern const Schedule dense_schedule;
 extern const Schedule tiled_schedule;
 extern const Schedule strided_schedule;
 
-inline constexpr std::array schedules{&dense_schedule, &tiled_schedule, &strided_schedule};
+inline constexpr std::array schedules{&columns_schedule, &rows_schedule, &dense_schedule,
+                                      &tiled_schedule, &strided_schedule};
 
-/// Whether maths needs to be no better than the fast approximations, for outputs of these dtypes.
-bool allows_fast_math(std::span<const DType> outputs);
+/// Outputs of these dtypes need maths that is no better than the fast approximations.
+inline bool is_narrow_float(DType dtype) { return dtype.is_float() && dtype.size() <= 2; }
 
 }  // namespace kiln

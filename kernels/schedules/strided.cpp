@@ -101,7 +101,7 @@ class StridedLaunch {
   int64_t invariant_inputs() const {
     int64_t bits = 0;
     for (std::size_t i = 0; step_ != 0 && i < launch_.formula.inputs.size(); ++i) {
-      if (step_ % period_of(i) == 0) bits |= int64_t{1} << i;
+      if (tensors_[i] != nullptr && step_ % period_of(i) == 0) bits |= int64_t{1} << i;
     }
     return bits;
   }
@@ -178,7 +178,7 @@ void launch_slices(const FormulaLaunch& launch) {
   }
 }
 
-KernelDefinition define_strided(const Formula::State& formula) {
+KernelDefinition define_strided(Formula::State& formula) {
   if (max_strided_rank(formula) < 1) {
     formula.fail(
         "its {} inputs and outputs are too many for strides or broadcasting; make them contiguous "

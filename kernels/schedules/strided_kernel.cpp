@@ -171,6 +171,10 @@ class StridedKernel {
     std::vector<Value> inputs;
     while (inputs.size() < num_inputs_) {
       const std::size_t i = inputs.size();
+      if (!arguments_.tensor(i).present()) {
+        inputs.emplace_back();
+        continue;
+      }
       const DType dtype = arguments_.tensor(i).dtype();
       if (!first_round.empty() && (block_.invariant >> i & 1) != 0) {
         inputs.push_back(first_round[i]);

@@ -1,12 +1,12 @@
 #include "kernels/schedules/sums.h"
 
 #include <kiln/language.h>
-#include <kiln/loop.h>
 #include <kiln/maths.h>
 
 #include <algorithm>
 #include <list>
 #include <numeric>
+#include <ranges>
 
 #include "kernels/schedules/strided.h"
 #include "kernels/schedules/tiled.h"
@@ -17,106 +17,9 @@ namespace {
 
 using std::int64_t;
 
-constexpr int column_block_size = 128;
-constexpr int column_chunk = 32;
-constexpr int row_block_size = 1024;
-constexpr int row_chunk = 16 * row_block_size;
-
-/// Sums chunks of the middle dimension: from [any, length, inner] to [any, chunks, inner].
-void trace_sum_columns(Ptr x, Ptr y, Index n, Index length, Index inner, Index chunks) {
-  auto offsets = program_id(0) * column_block_size + arange(0, column_block_size);
-  auto row = offsets / inner;
-  auto first = row % chunks * column_chunk;
-  auto pointers = x + (row / chunks * length + first) * inner + offsets % inner;
-  std::vector<Value> terms;
-  terms.reserve(column_chunk);
-  for (int i = 0; i < column_chunk; ++i)
-    terms.push_back(load(pointers + i * inner, (offsets < n) & (first + i < length)));
-  for (int half = column_chunk / 2; half != 0; half /= 2) {
-    for (int i = 0; i < half; ++i) terms[i] += terms[i + half];
-  }
-  store(y + offsets, terms[0], offsets < n);
-}
-
-/// The same where `inner` is 1, with a program for each chunk.
-void trace_sum_rows(Ptr x, Ptr y, Index length, Index chunks) {
-  auto first = program_id(0) % chunks * row_chunk;
-  auto row = x + program_id(0) / chunks * length;
-  Var total = zeros({row_block_size}, x.dtype());
-  for (const Value start : range(first, minimum(first + row_chunk, length), 4 * row_block_size)) {
-    std::array<Value, 4> terms;
-    for (int i = 0; i < 4; ++i) {
-      auto columns = start + i * row_block_size + arange(0, row_block_size);
-      terms[i] = load(row + columns, columns < length);
-    }
-    total += (terms[0] + terms[1]) + (terms[2] + terms[3]);
-  }
-  store(y + program_id(0), sum(total, 0));
-}
-
-// The dot keeps these out of lists of kernels.
-const KernelOf sum_columns("kiln.sum_columns",
-                           "Ptr x, Ptr y, Index n, Index length, Index inner, Index chunks",
-                           &trace_sum_columns);
-const KernelOf sum_rows("kiln.sum_rows", "Ptr x, Ptr y, Index length, Index chunks",
-                        &trace_sum_rows);
-
-/// A dimension of the partial sums, which are dense. Its stride is that of the gradient.
-struct Extent {
-  int64_t size;
-  int64_t stride;
-
-  bool is_summed() const { return stride == 0 && size > 1; }
-};
-
-/// Drops what has become 1, and merges neighbours that are both summed.
-void simplify(std::vector<Extent>& extents) {
-  std::erase_if(extents, [](const Extent& extent) { return extent.size == 1; });
-  for (std::size_t i = extents.size(); i-- > 1;) {
-    if (!extents[i].is_summed() || !extents[i - 1].is_summed()) continue;
-    extents[i - 1].size *= extents[i].size;
-    extents.erase(extents.begin() + static_cast<std::ptrdiff_t>(i));
-  }
-}
-
-bool has_dense_strides(std::span<const Extent> extents) {
-  int64_t expected = 1;
-  return std::ranges::all_of(extents, [&](const Extent& extent) {
-    return extent.stride == std::exchange(expected, expected * extent.size);
-  });
-}
-
-/// `extents` are innermost first.
-void finish_sums(Tensor partial, std::vector<Extent> extents, const Tensor& gradient) {
-  for (simplify(extents); std::ranges::any_of(extents, &Extent::is_summed);) {
-    int64_t inner = 1;
-    auto summed = extents.begin();
-    for (; !summed->is_summed(); ++summed) inner *= summed->size;
-    const int64_t length = summed->size;
-    const bool by_rows = inner == 1 && length > 4 * column_chunk;
-    const int64_t chunks = summed->size = cdiv(length, by_rows ? row_chunk : column_chunk);
-    const int64_t n = partial.numel() / length * chunks;
-    simplify(extents);
-
-    const bool is_last = has_dense_strides(extents);
-    const Tensor next = is_last ? gradient : Tensor::empty({n}, partial.dtype(), partial.device());
-    if (by_rows) {
-      sum_rows[n](partial, next, length, chunks);
-    } else {
-      sum_columns[cdiv(n, column_block_size)](partial, next, n, length, inner, chunks);
-    }
-    if (is_last) return;
-    partial = next;
-  }
-
-  std::vector<int64_t> shape;
-  std::vector<int64_t> strides;
-  for (const Extent& extent : extents) {
-    shape.insert(shape.begin(), extent.size);
-    strides.insert(strides.begin(), extent.stride);
-  }
-  TensorAccess::view(gradient, 0, shape, strides).assign(partial.reshape(shape));
-}
+// The dot keeps it out of lists of formulas.
+const FormulaOf<1> sum_of_partials(detail::reducing(
+    define_formula("kiln.sum", "Value x", 1, +[](Value x) -> Results { return sum(x); })));
 
 /// How many of the `rows`, each of `period` elements, the kernel works on side by side. Three
 /// programs for each of 128 multiprocessors fill a large GPU in one wave, and leave 3 MB of partial
@@ -126,10 +29,6 @@ int64_t choose_parallel_rows(int64_t rows, int64_t period) {
   const int64_t multiple = 16 / std::gcd<int64_t>(period, 16);
   const int64_t parallel = std::max<int64_t>(lanes / period / multiple, 1) * multiple;
   return parallel <= rows / 2 ? parallel : rows;
-}
-
-Tensor make_partial_sums(std::int64_t count, const Tensor& gradient) {
-  return Tensor::empty({count}, gradient.dtype() == f64 ? f64 : f32, gradient.device());
 }
 
 /// Each tile adds up what it can, and leaves one partial sum for it.
@@ -156,6 +55,32 @@ void run_in_tiles(FormulaLaunch launch, const Tiling& tiling) {
 }
 
 }  // namespace
+
+Tensor make_partial_sums(std::int64_t count, const Tensor& gradient) {
+  return Tensor::empty({count}, gradient.dtype() == f64 ? f64 : f32, gradient.device());
+}
+
+void finish_sums(const Tensor& partial, std::span<const Extent> extents, const Tensor& gradient) {
+  // Outermost first, after a dimension that is there in case nothing else is to be summed.
+  std::vector<int64_t> shape{1};
+  std::vector<int64_t> kept{1};
+  std::vector<int64_t> strides{0};
+  std::vector<int64_t> summed{0};
+  for (const auto [size, stride] : extents | std::views::reverse) {
+    if (size == 1) continue;
+    if (stride == 0 && strides.back() == 0) {
+      shape.back() *= size;
+      continue;
+    }
+    if (stride == 0) summed.push_back(std::ssize(shape));
+    shape.push_back(size);
+    kept.push_back(stride == 0 ? 1 : size);
+    strides.push_back(stride);
+  }
+  sum_of_partials.over(summed)
+      .dtype(gradient.dtype())
+      .into(TensorAccess::view(gradient, 0, kept, strides))(partial.reshape(shape));
+}
 
 void run_with_sums(FormulaLaunch launch) {
   const Few<const Tensor*> gradients = launch.tensors;

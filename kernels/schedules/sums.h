@@ -1,15 +1,25 @@
 // The gradients of broadcast inputs, which are sums. They are added in f32 (f64 for f64), without
 // atomics, and in an order that is the same on every run.
 //
-// The formula's own kernel adds up along the outermost dimensions in a loop, or along any two
-// within its tiles, and leaves a small tensor of partial sums. Two plain kernels finish them.
+// The formula's own kernel adds up what it can, in a loop or within its tiles, and leaves a tensor
+// of partial sums. The formula `kiln.sum` finishes them.
 #pragma once
 
 #include "kernels/schedules/schedule.h"
 
 namespace kiln {
 
-/// Runs a launch in which the outputs that are `summed` have strides of 0.
+/// Runs an elementwise launch in which the outputs that are `summed` have strides of 0.
 void run_with_sums(FormulaLaunch launch);
+
+/// A dimension of the partial sums, which are dense. Its stride is that of the gradient.
+struct Extent {
+  std::int64_t size;
+  std::int64_t stride;
+};
+
+Tensor make_partial_sums(std::int64_t count, const Tensor& gradient);
+/// `extents` are innermost first.
+void finish_sums(const Tensor& partial, std::span<const Extent> extents, const Tensor& gradient);
 
 }  // namespace kiln

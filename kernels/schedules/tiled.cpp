@@ -36,7 +36,7 @@ std::optional<Tiling> fit(const FormulaLaunch& launch, std::size_t down_dim,
   return programs <= INT32_MAX ? std::optional(tiling) : std::nullopt;
 }
 
-KernelDefinition define_tiled(const Formula::State& formula) {
+KernelDefinition define_tiled(Formula::State& formula) {
   if (max_tiled_rank(formula) < 2)
     formula.fail("its {} inputs and outputs are too many for tiles", num_tensors(formula));
   return define_scheduled(formula, tiled_schedule, &trace_tiled);

@@ -18,8 +18,10 @@ class TiledKernel {
     locate();
     std::vector<Value> inputs;
     for (std::size_t i = 0; i < num_inputs_; ++i) {
+      Value& input = inputs.emplace_back();
+      if (!arguments_.tensor(i).present()) continue;
       const auto [pointers, mask] = reach(i);
-      inputs.push_back(load(pointers, mask));
+      input = load(pointers, mask);
     }
     const std::vector<Value> outputs = arguments_.evaluate(inputs);
     for (std::size_t i = num_inputs_; i < block_.steps.size(); ++i) {

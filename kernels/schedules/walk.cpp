@@ -59,20 +59,24 @@ std::int64_t count_elements(std::span<const Dimension> dims) {
   return count;
 }
 
+void append(Walk& walk, Dimension outer, bool may_merge) {
+  bool merges = may_merge && !walk.empty();
+  for (std::size_t i = 0; merges && i < outer.strides.size(); ++i)
+    merges = outer.strides[i] == walk.back().strides[i] * walk.back().size;
+  if (merges) {
+    walk.back().size *= outer.size;
+  } else {
+    walk.push_back(std::move(outer));
+  }
+}
+
 Walk plan_walk(const Shape& shape, const Order& order, std::span<const Placed> tensors) {
   Walk walk;
   for (const int dim : order) {
     if (shape[dim] == 1) continue;
-    bool merges = !walk.empty();
-    for (std::size_t i = 0; merges && i < tensors.size(); ++i)
-      merges = tensors[i].stride(dim) == walk.back().strides[i] * walk.back().size;
-    if (merges) {
-      walk.back().size *= shape[dim];
-      continue;
-    }
-    Dimension& added = walk.emplace_back();
-    added.size = shape[dim];
-    for (const Placed& placed : tensors) added.strides.push_back(placed.stride(dim));
+    Dimension next{shape[dim], {}};
+    for (const Placed& placed : tensors) next.strides.push_back(placed.stride(dim));
+    append(walk, std::move(next));
   }
   if (walk.empty()) walk.push_back({1, Few<std::int64_t>(tensors.size(), 1)});
   return walk;

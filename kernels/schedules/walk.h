@@ -7,7 +7,7 @@ namespace kiln {
 
 /// A tensor seen in the shape of a call.
 struct Placed {
-  /// Null for an output that is not wanted.
+  /// Null for an absent input, and for an output that is not wanted.
   const Tensor* tensor = nullptr;
   /// The dimension of the call that its first one lines up with.
   int first_dim = 0;
@@ -42,6 +42,9 @@ inline constexpr int max_walk_rank = 5;
 using Walk = boost::container::small_vector<Dimension, 4>;
 
 std::int64_t count_elements(std::span<const Dimension> dims);
+
+/// Adds an outer dimension, or merges it with the last if they are one in every tensor.
+void append(Walk& walk, Dimension outer, bool may_merge = true);
 
 /// Drops the dimensions of size 1, and merges neighbours that are one in every tensor.
 Walk plan_walk(const Shape& shape, const Order& order, std::span<const Placed> tensors);

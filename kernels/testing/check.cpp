@@ -11,25 +11,12 @@
 namespace kiln::testing {
 namespace {
 
-/// A formula in f64 on the interpreter, whose inputs believe that they are stored in the subject's
-/// dtypes. If it is `smooth`, it does not round midway either.
 Evaluate evaluate_in_f64(const Formula& formula, const Subject& subject,
                          const SampleArguments& arguments, bool smooth) {
-  FormulaDefinition wide = formula.definition();
-  wide.name += ".in_f64";
-  wide.body = [&state = formula.state(), parts = subject.inputs, smooth](
-                  std::span<const Binding> bindings, std::span<const Value> values) {
-    Tracer& tracer = Tracer::current(state.definition.location);
-    tracer.ignores_rounding = smooth;
-    for (std::size_t i = 0; i < parts.size(); ++i)
-      tracer.set_storage(values[state.inputs[i]], {parts[i].dtype});
-    Results results = state.apply(bindings, values);
-    for (Value& result : results) {
-      if (const Tracer::Storage* storage = tracer.storage(result)) result = storage->unrounded;
-    }
-    return results;
-  };
-  return [wide = std::make_shared<const Formula>(std::move(wide)), arguments,
+  std::vector<DType> dtypes;
+  dtypes.reserve(subject.inputs.size());
+  for (const Subject::Part& part : subject.inputs) dtypes.push_back(part.dtype);
+  return [wide = in_f64(formula, dtypes, smooth), arguments,
           parts = subject.inputs](const Columns& columns) {
     std::vector<Tensor> inputs;
     inputs.reserve(parts.size());
@@ -120,6 +107,16 @@ Report check_formula(const Formula& formula, const Reference* reference,
                   SampleArguments(formula, options.arguments, options.dtypes[0]).to_string(),
                   options.device.to_string()),
       {}};
+  if (SampleArguments(formula, options.arguments, options.dtypes[0])
+          .reduces(input_dtypes(formula, options.input_dtypes, options.dtypes[0]))) {
+    if (reference != nullptr)
+      refuse("reference",
+             "check: {} reduces rows, but a reference takes single elements; compare it with "
+             "assert_close",
+             formula.name());
+    report.findings = test_rows(formula, options);
+    return report;
+  }
   bool has_gradients = false;
   for (const DType dtype : options.dtypes) {
     const SampleArguments arguments(formula, options.arguments, dtype);
@@ -158,6 +155,27 @@ Report check_formula(const Formula& formula, const Reference* reference,
 }
 
 }  // namespace
+
+std::shared_ptr<const Formula> in_f64(const Formula& formula, std::vector<DType> dtypes,
+                                      bool smooth) {
+  FormulaDefinition wide = formula.definition();
+  wide.name += ".in_f64";
+  wide.body = [&state = formula.state(), dtypes = std::move(dtypes), smooth](
+                  std::span<const Binding> bindings, std::span<const Value> values) {
+    Tracer& tracer = Tracer::current(state.definition.location);
+    tracer.ignores_rounding = smooth;
+    for (std::size_t i = 0; i < dtypes.size(); ++i) {
+      if (const Value& input = values[state.inputs[i]]; input.defined())
+        tracer.set_storage(input, {dtypes[i]});
+    }
+    Results results = state.apply(bindings, values);
+    for (Value& result : results) {
+      if (const Tracer::Storage* storage = tracer.storage(result)) result = storage->unrounded;
+    }
+    return results;
+  };
+  return std::make_shared<const Formula>(std::move(wide), formula.state().num_gradients);
+}
 
 Report check(const Formula& formula, const CheckOptions& options) {
   return check_formula(formula, nullptr, options);

@@ -11,6 +11,9 @@ namespace kiln::testing {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
+inline constexpr const char* nowhere_smooth =
+    "the formula is nowhere finite and smooth among the inputs tried; give their range";
+
 /// A list of numbers for each input, or for each output. All have one length.
 using Columns = std::vector<std::vector<double>>;
 using Evaluate = std::function<Columns(const Columns&)>;
@@ -43,8 +46,8 @@ struct Subject {
 /// Seeded inputs that are exact in their dtypes, and within the options' range.
 class Sampler {
  public:
-  Sampler(const Subject& subject, const CheckOptions& options)
-      : subject_(subject), options_(options) {}
+  Sampler(const Subject& subject, const CheckOptions& options, std::uint64_t seed = 1)
+      : subject_(subject), options_(options), random_(seed) {}
 
   /// Of ordinary size: a magnitude from 1/4 to `limit`, and at most 1 for a gradient.
   std::vector<double> ordinary_column(std::size_t input, std::size_t count, double limit = 2);
@@ -61,12 +64,28 @@ class Sampler {
 
   const Subject& subject_;
   const CheckOptions& options_;
-  std::mt19937_64 random_{1};
+  std::mt19937_64 random_;
 };
 
 double rounded(double value, DType dtype);
 std::string show(double value, DType dtype);
 
+/// A formula for inputs in f64, which believe that they are stored in `dtypes`. It does not round
+/// its results; and if it is `smooth`, it does not round midway either.
+std::shared_ptr<const Formula> in_f64(const Formula& formula, std::vector<DType> dtypes,
+                                      bool smooth);
+
+/// Keeps the worst of a test's comparisons. A failure is worse than any pass.
+template <class Describe>
+void note(Finding& finding, bool passed, double ulps, double& worst, const Describe& describe) {
+  if (!passed && finding.failed++ == 0) worst = -1;
+  if (ulps <= worst || (passed && finding.failed != 0)) return;
+  worst = ulps;
+  finding.worst = describe();
+}
+
+/// All the tests of a formula that reduces.
+std::vector<Finding> test_rows(const Formula& formula, const CheckOptions& options);
 /// Against the reference, on thorough inputs.
 Finding test_values(const Subject& subject, const CheckOptions& options);
 /// That sizes, offsets and strides change no bit, and nothing around an output is written.

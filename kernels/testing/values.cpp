@@ -8,15 +8,6 @@
 namespace kiln::testing {
 namespace {
 
-/// Keeps the worst of a test's comparisons. A failure is worse than any pass.
-template <class Describe>
-void note(Finding& finding, bool passed, double ulps, double& worst, const Describe& describe) {
-  if (!passed && finding.failed++ == 0) worst = -1;
-  if (ulps <= worst || (passed && finding.failed != 0)) return;
-  worst = ulps;
-  finding.worst = describe();
-}
-
 Columns rows_of(const Columns& columns, std::span<const std::size_t> rows) {
   Columns chosen(columns.size());
   for (std::size_t i = 0; i < columns.size(); ++i) {
@@ -183,8 +174,7 @@ Finding test_derivative(const Subject& forward, const Subject& backward, bool fr
   }
   if (finding.compared == 0) {
     finding.failed = 1;
-    finding.worst =
-        "the formula is nowhere finite and smooth among the inputs tried; give their range";
+    finding.worst = nowhere_smooth;
   }
   return finding;
 }

@@ -11,7 +11,7 @@ REQUIRED: Any = object()
 ALL_OUTPUTS = -1
 
 # The words that PyTorch's layers do not simply capitalise.
-_SPELLINGS = "ReLU ReLU6 PReLU ELU SELU CELU GELU SiLU SwiGLU LogSigmoid RMS FP8"
+_SPELLINGS = "ReLU ReLU6 PReLU ELU SELU CELU GELU SiLU SwiGLU LogSigmoid RMS FP8 KL JS"
 
 
 class Parameter(NamedTuple):
@@ -22,6 +22,8 @@ class Parameter(NamedTuple):
     choices: tuple[tuple[int, str], ...] = ()
     # A dtype is given by Kiln's name for it.
     default: Any = REQUIRED
+    # Whether a tensor may be None, even with no such default.
+    is_optional: bool = False
 
     @property
     def described(self) -> tuple[str, str, Any]:
@@ -58,6 +60,10 @@ class Operator(NamedTuple):
     autocast: str
     # `Operator::Role` in <kiln/operator.h>, by a parameter's name.
     roles: dict[str, str]
+    # Whether its backwards take None for an output that has no gradient.
+    takes_absent_gradients: bool
+    # Whether it can tell which gradients only repeat another.
+    finds_copies: bool
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -104,11 +110,12 @@ def _read_parameter(
 def read(definitions: "_native.Definitions") -> Catalogue:
     catalogue = Catalogue([], [])
     for described in definitions[0]:
-        handle, name, declared, defaults, outputs, in_place, scalars, autocast, roles = described
+        handle, name, declared, defaults, outputs, in_place, scalars, *rest = described
+        autocast, roles, optional, takes_absent_gradients, finds_copies = rest
         padded = (REQUIRED,) * (len(declared) - len(defaults)) + defaults
         parameters = tuple(
-            _read_parameter(*parameter, default)
-            for parameter, default in zip(declared, padded, strict=False)
+            _read_parameter(*parameter, default)._replace(is_optional=is_optional)
+            for parameter, default, is_optional in zip(declared, padded, optional, strict=False)
         )
         catalogue.operators.append(
             Operator(
@@ -120,6 +127,8 @@ def read(definitions: "_native.Definitions") -> Catalogue:
                 bool(scalars),
                 autocast,
                 dict(roles),
+                bool(takes_absent_gradients),
+                bool(finds_copies),
             )
         )
     for handle, name, declared in definitions[1]:

@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 from kiln import _arguments
 from kiln._catalogue import Operator, Parameter
 
+# As in <kiln/operator.h> and <kiln/shape.h>.
+_SEVERAL_DIMENSIONS = 1 << 32
+_MAX_RANK = 12
+
 
 class Prelude(NamedTuple):
     """The function's own parameters, and the start of its body, which converts them."""
@@ -23,6 +27,23 @@ def _count_dimensions(function: str, name: str, first: Any, shape: int | Sequenc
         problem = f"is {list(sizes)}, but the input's shape is {list(first.shape)}"
         raise _arguments.refusal(function, name, problem)
     return len(sizes)
+
+
+def _encode_dimensions(function: str, name: str, first: Any, given: Any) -> int:
+    """One dimension stands for itself. None means all of them, as an empty list does."""
+    is_list = given is None or isinstance(given, (tuple, list))
+    bits = _SEVERAL_DIMENSIONS
+    for item in (given or ()) if is_list else (given,):
+        dim: int = _arguments.plain(function, (name, "integer", ()), item)
+        if not -_MAX_RANK <= dim < _MAX_RANK:
+            problem = f"is {dim}, but a tensor has at most {_MAX_RANK} dimensions"
+            raise _arguments.refusal(function, name, problem)
+        if not is_list:
+            return dim
+        if bits >> (dim + _MAX_RANK) & 1:
+            raise _arguments.refusal(function, name, f"names dimension {dim} twice")
+        bits |= 1 << (dim + _MAX_RANK)
+    return bits
 
 
 def _seed(make: Callable[[Any, Any], Any], function: str, name: str, first: Any, seed: Any) -> Any:
@@ -46,6 +67,7 @@ def prelude(operator: Operator, make_seed: Callable[[Any, Any], Any]) -> Prelude
             "seed": functools.partial(_seed, make_seed, operator.name, name),
             "trailing_shape": count,
             "optional": _number_or_nan,
+            "dimensions": functools.partial(_encode_dimensions, operator.name, name),
         }[role]
         text += f"\n  {name} = _kiln_{name}({operator.names[0]}, {name})"
     optional = [name for name, role in operator.roles.items() if role == "optional"]

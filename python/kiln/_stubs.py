@@ -11,13 +11,18 @@ _IMPORTS = "from collections.abc import Callable, Sequence\n"
 _IMPORTS += "from typing import Any, Literal, TypeVar, overload\n"
 
 
-_BY_ROLE = {"seed": "Any", "trailing_shape": "int | Sequence[int]", "optional": "float"}
+_BY_ROLE = {
+    "seed": "Any",
+    "trailing_shape": "int | Sequence[int]",
+    "optional": "float",
+    "dimensions": "int | Sequence[int] | None",
+}
 
 
 def _declare(operator: Operator, types: dict[str, str]) -> str:
     types = {"index": "int", "integer": "int", "boolean": "bool", **types}
     declarations = []
-    for name, kind, choices, default in prelude(operator, lambda first, seed: seed).parameters:
+    for name, kind, choices, default, _ in prelude(operator, lambda first, seed: seed).parameters:
         annotation = f"Literal{[name for _, name in choices]}" if kind == "choice" else types[kind]
         annotation = _BY_ROLE.get(operator.roles.get(name, ""), annotation)
         if default is None:

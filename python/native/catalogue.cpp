@@ -24,15 +24,19 @@ Object describe_operator(const OperatorHandle& handle) {
   const Operator& described = handle.described;
   constexpr std::array autocasts{"keep", "narrow", "widen", "widen_on_gpu"};
   const Object roles = to_tuple(described.roles, [](const auto& pair) {
-    constexpr std::array names{"seed", "trailing_shape", "optional"};
+    constexpr std::array names{"seed", "trailing_shape", "optional", "dimensions"};
     return Py_BuildValue("ss", pair.first.c_str(), names.at(static_cast<std::size_t>(pair.second)));
   });
-  return Object(
-      Py_BuildValue("OsOOiiisO", to_capsule(OperatorHandle(handle)).get(), described.name.c_str(),
-                    to_tuple(described.parameters, describe_parameter).get(),
-                    to_tuple(described.defaults, describe_default).get(), described.num_outputs,
-                    int{described.has_in_place}, int{described.run_with_tensor_scalars != nullptr},
-                    autocasts.at(static_cast<std::size_t>(described.autocast)), roles.get()));
+  const Object optional = to_tuple(described.parameters, [](const Parameter& parameter) {
+    return PyBool_FromLong(parameter.is_optional ? 1 : 0);
+  });
+  return Object(Py_BuildValue(
+      "OsOOiiisOOii", to_capsule(OperatorHandle(handle)).get(), described.name.c_str(),
+      to_tuple(described.parameters, describe_parameter).get(),
+      to_tuple(described.defaults, describe_default).get(), described.num_outputs,
+      int{described.has_in_place}, int{described.run_with_tensor_scalars != nullptr},
+      autocasts.at(static_cast<std::size_t>(described.autocast)), roles.get(), optional.get(),
+      int{described.reached != nullptr}, int{described.copies != nullptr}));
 }
 
 Object describe_kernel(const Kernel* kernel) {
@@ -56,8 +60,13 @@ Object describe_since(const Definitions& before) {
                        : kernels.push_back(kernel);
   }
   for (const RegisteredOperator* registered : now.operators) {
-    if (std::ranges::count(before.operators, registered) == 0)
-      operators.push_back({registered->describe()});
+    if (std::ranges::count(before.operators, registered) != 0) continue;
+    // An operator stands for the formula of its name, to which it gives another signature.
+    const Operator described = registered->describe();
+    std::erase_if(operators, [&](const OperatorHandle& other) {
+      return other.described.name == described.name;
+    });
+    operators.push_back({described});
   }
   return Object(PyTuple_Pack(2, to_tuple(operators, describe_operator).get(),
                              to_tuple(kernels, describe_kernel).get()));

@@ -108,7 +108,8 @@ struct BoundOperator {
   }
 
   bool is_optional(std::size_t position) const {
-    return position + described.defaults.size() >= parameters.size() && !has_tensor_scalars;
+    return parameters[position].is_optional ||
+           (position + described.defaults.size() >= parameters.size() && !has_tensor_scalars);
   }
 
   std::vector<Tensor> run_with_arrays(const Arguments& arguments, Arrays& made) const {
@@ -131,7 +132,16 @@ struct BoundOperator {
     });
     const std::string subscripts =
         described.subscripts(arguments.all().last(described.parameters.size()));
-    return Object(PyTuple_Pack(2, from_text(subscripts).get(), layouts.get()));
+    OperatorCall call = options;
+    call.arguments = arguments.all();
+    const std::uint64_t reached =
+        described.reached != nullptr && call.order != 0 ? described.reached(call) : call.wanted;
+    const Object copies = to_tuple(
+        described.copies != nullptr ? described.copies(call) : std::vector<std::pair<int, int>>(),
+        [](const auto& copy) { return Py_BuildValue("ii", copy.first, copy.second); });
+    return Object(PyTuple_Pack(4, from_text(subscripts).get(), layouts.get(),
+                               from_integer(static_cast<std::int64_t>(reached)).get(),
+                               copies.get()));
   }
 
   std::vector<Tensor> run(const Arguments& arguments) const try {
@@ -176,8 +186,9 @@ Object bind_operator(PyObject*, Objects arguments) {
                       field("tensor_scalars").is_true(),
                       field("differentiate")};
   const Object names = field("names");
-  bound.parameters.insert(bound.parameters.begin(),
-                          PyTuple_Size(names.get()) - bound.parameters.size(), {"", Kind::pointer});
+  bound.parameters.insert(
+      bound.parameters.begin(), PyTuple_Size(names.get()) - bound.parameters.size(),
+      {.name = "", .kind = Kind::pointer, .is_optional = described.reached != nullptr});
   for (Py_ssize_t i = 0; Parameter& parameter : bound.parameters) {
     parameter.name = to_text(names[i++].get());
     if (bound.has_tensor_scalars && parameter.kind == Kind::scalar) parameter.kind = Kind::pointer;

@@ -1,6 +1,8 @@
 // The GPU's code, as far as it can be judged without a GPU.
 #include "tests/compiler/ptx.h"
+#include "runtime/devices/meta/meta_backend.h"
 
+#include "runtime/devices/meta/meta_backend.h"
 #include "tests/compiler/random_program.h"
 
 namespace kiln::test {
@@ -43,7 +45,9 @@ TEST_SUITE("ptx") {
 
   TEST_CASE("every formula of the library and its backward assemble with no spills") {
     for (std::size_t turn = 0; const Formula* formula : all_formulas()) {
-      if (has(formula->definition().location.file_name(), "tests/")) continue;
+      if (has(formula->definition().location.file_name(), "tests/") ||
+          formula->definition().reduces)
+        continue;
       for (const std::string& name : {formula->name(), formula->name() + ".backward"}) {
         const std::string architecture = architectures[turn++ % architectures.size()];
         INFO(name, " ", architecture);
@@ -51,6 +55,32 @@ TEST_SUITE("ptx") {
         CHECK(has(ptx, "ld.global.v4.b32"));
         CHECK(has(assemble(ptx, architecture), " 0 bytes stack frame, 0 bytes spill stores"));
       }
+    }
+  }
+
+  TEST_CASE("the operators that reduce keep their vectors in each schedule, with no spills") {
+    const auto meta = [](const Shape& shape) { return Tensor::empty(shape, bf16, Device::meta()); };
+    const std::vector<Rehearsed> launches = rehearse([&] {
+      for (const Tensor& x :
+           {meta({4096, 128}), meta({4096, 4096}), meta({2048, 1 << 17}), meta({2, 1 << 20})}) {
+        ops::softmax_backward(ops::softmax(x), x);
+        ops::layer_norm_backward(x, x, {.weight = meta({x.size(1)})});
+        ops::add_rms_norm_quantise(x, x, meta({x.size(1)}), 1e-6, 64);
+        ops::silu_and_mul_quantise(x, ops::Split::halves, 64);
+        ops::variance(x, 0);
+      }
+      ops::softmax(meta({4096, 4099}));
+      ops::masked_softmax(meta({8, 16, 512, 512}), meta({8, 1, 512, 512}));
+      ops::softmax(meta({32, 21, 256, 256}), 1);
+    });
+    REQUIRE(launches.size() > 23);
+    for (std::size_t turn = 0; auto [name, variant] : launches) {
+      const Kernel& kernel = find_kernel(name);
+      variant.target = architectures[turn++ % architectures.size()];
+      INFO(name, " ", variant.target, " ", kernel.definition().describe(variant.bindings));
+      const std::string ptx = kernel.emit(variant, Stage::assembly);
+      CHECK(has(ptx, "ld.global.v"));
+      CHECK(has(assemble(ptx, variant.target), " 0 bytes stack frame, 0 bytes spill stores"));
     }
   }
 
@@ -76,8 +106,11 @@ TEST_SUITE("ptx") {
   }
 
   TEST_CASE("loops and sums assemble") {
+    auto [name, variant] =
+        rehearse([] { ops::sum(Tensor::empty({4096, 10'000}, f64, Device::meta()), 1); }).at(0);
     for (const std::string architecture : architectures) {
-      const std::string ptx = ptx_of("kiln.sum_rows", f64, architecture);
+      variant.target = architecture;
+      const std::string ptx = find_kernel(name).emit(variant, Stage::assembly);
       CHECK(has(ptx, "shfl.sync.bfly"));
       CHECK(has(assemble(ptx, architecture), " bytes smem"));
     }
@@ -153,11 +186,11 @@ TEST_SUITE("ptx") {
 
   TEST_CASE("line info maps code to the C++ source, and only on request") {
     const std::string ptx = ptx_of("exp", f32, "sm_90", Alignment::full, /*line_info=*/true);
-    CHECK(has(ptx, "smooth.cpp"));
+    CHECK(has(ptx, "smooth_activations.cpp"));
     CHECK(has(ptx, ".loc"));
     CHECK_FALSE(has(ptx, ", debug"));
     assemble(ptx, "sm_90");
-    CHECK_FALSE(has(ptx_of("exp", f32, "sm_90"), "smooth.cpp"));
+    CHECK_FALSE(has(ptx_of("exp", f32, "sm_90"), "smooth_activations.cpp"));
   }
 }
 

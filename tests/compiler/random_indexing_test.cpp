@@ -3,7 +3,7 @@
 // launched with arguments that lead to different variants.
 //
 // KILN_TEST_SEED and KILN_TEST_PROGRAMS choose other programs, or more of them.
-#include "tests/compiler/dice.h"
+#include "tests/support/dice.h"
 #include "tests/support/testing.h"
 
 namespace kiln::test {

@@ -2,7 +2,7 @@
 
 #include <kiln/kiln.h>
 
-#include "tests/compiler/dice.h"
+#include "tests/support/dice.h"
 
 namespace kiln::test {
 

@@ -43,6 +43,8 @@ class Case:
         if self.name == "add_rms_norm":
             # Their sum is then exact in every dtype, as it is in the reference.
             made = [(8 * tensor).round() / 8 for tensor in made]
+        if self.name.endswith("divergence"):
+            made = [F.log_softmax(tensor, -1) for tensor in made]
         return [tensor.requires_grad_(self.differentiable) for tensor in made]
 
 
@@ -103,6 +105,21 @@ def to_fp8(x, scale, dtype=torch.float8_e4m3fn):
     return (x / scale).clamp(-limit, limit).to(dtype)
 
 
+def standardised(x):
+    return F.layer_norm(x, x.shape[-1:], eps=1e-6)
+
+
+def kl_divergence(x, target, log_target):
+    return F.kl_div(x, target, reduction="none", log_target=log_target).sum(-1, keepdim=True)
+
+
+def js_divergence(x, target, beta):
+    mixture = (beta * target.exp() + (1 - beta) * x.exp()).log()
+    return beta * kl_divergence(mixture, target, True) + (1 - beta) * kl_divergence(
+        mixture, x, True
+    )
+
+
 PAIR = ((3, 4, 5), (3, 4, 5))
 BIASED = ((3, 4, 5), (5,))
 PACKED = ((3, 4, 10),)
@@ -138,6 +155,25 @@ CASES = [
     Case("log_softmax", F.log_softmax, arguments=(-1,)),
     Case("sum", torch.sum, arguments=(1,)),
     Case("max", torch.amax, arguments=(-1, True)),
+    Case("mean", torch.mean, arguments=(1,)),
+    Case("variance", lambda x, dim, keepdim: x.var(dim, keepdim=keepdim), arguments=(-1, True)),
+    Case("logsumexp", torch.logsumexp, arguments=(-1,)),
+    Case("gemma_rms_norm", lambda x, weight: F.rms_norm(x, [5], 1 + weight, 1e-6), BIASED),
+    Case("l2_normalise", lambda x, eps, dim: F.normalize(x, dim=dim), arguments=(1e-12, 1)),
+    Case(
+        "modulated_layer_norm",
+        lambda x, scale, shift: standardised(x) * (1 + scale) + shift,
+        ((3, 4, 5), (4, 1), (5,)),
+    ),
+    Case(
+        "masked_softmax",
+        lambda x, mask, scale: F.softmax(x * scale + mask, -1),
+        ((3, 4, 5), (4, 5)),
+        (0.5,),
+    ),
+    Case("kl_divergence", kl_divergence, PAIR, (True,)),
+    Case("js_divergence", js_divergence, PAIR, (0.25,)),
+    arranged("group_norm", F.group_norm, ((3, 4, 5), (4,), (4,)), lambda x, w, b: (x, 2, w, b)),
     Case("rotary_embedding", rotary_embedding, ((3, 4, 10), (4, 5), (4, 5))),
     Case("rotary_embedding", rotary_embedding, ((3, 4, 10), (5,), (5,)), ("interleaved",)),
     arranged("layer_norm", F.layer_norm, (*BIASED, (5,)), lambda x, w, b: (x, (5,), w, b)),
@@ -158,6 +194,8 @@ CASES = [
     Case("from_fp8", lambda x, scale, dtype: x * scale, BIASED, (torch.float64,)),
     Case("to_fp8", to_fp8, ((3, 4, 5), ()), (torch.float8_e5m2,), differentiable=False),
 ]
+# test_reducing.py has these, whose outputs differ in dtype and shape.
+QUANTISERS = {"quantise", "add_rms_norm_quantise", "silu_mul_quantise", "silu_and_mul_quantise"}
 DIFFERENTIABLE = [case for case in CASES if case.differentiable]
 
 

@@ -6,7 +6,7 @@ import pickle
 import pytest
 import torch
 import torch.nn.functional as F
-from references import CASES, DIFFERENTIABLE, assert_matches
+from references import CASES, DIFFERENTIABLE, QUANTISERS, assert_matches
 
 import kiln.torch
 
@@ -21,7 +21,8 @@ IN_PLACE = [
 
 
 def test_every_operator_has_a_reference():
-    assert {case.name for case in CASES} == {n for n in kiln.ops.__all__ if not n.endswith("_")}
+    covered = {case.name for case in CASES} | QUANTISERS
+    assert covered == {n for n in kiln.ops.__all__ if not n.endswith("_")}
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

@@ -20,6 +20,7 @@ using Json = nlohmann::ordered_json;
 struct Options {
   FormulaSelection selection;
   std::optional<std::int64_t> elements;
+  std::int64_t columns = 4096;
 };
 
 struct Timing {
@@ -77,23 +78,44 @@ Timing time_copy(Device device) {
   return {time_launches(1, device, [&](int) { to.copy_from(from); }), 2 * bytes};
 }
 
-/// Adds the dtypes of its outputs to `outputs`.
-Timing time_formula(const Formula& formula, const SampleArguments& arguments,
-                    const std::vector<DType>& inputs, std::int64_t n, Device device,
-                    std::vector<DType>& outputs) {
-  std::vector<std::vector<Tensor>> read;
+/// What a tensor is like, or nothing for an absent one.
+using Layouts = std::vector<std::optional<std::pair<Shape, DType>>>;
+
+/// For a formula that reduces, tensors are rows of `columns`, and an optional one is left out.
+Layouts layouts_of_inputs(const Formula& formula, const SampleArguments& arguments,
+                          const std::vector<DType>& dtypes, std::int64_t n, std::int64_t columns) {
+  const bool reduces = arguments.reduces(dtypes);
+  const std::int64_t length = reduces ? arguments.row_length(dtypes, std::min(columns, n)) : n;
+  Layouts layouts(dtypes.size());
+  for (std::size_t i = 0; i < dtypes.size(); ++i) {
+    if (reduces && formula.definition().parameters[formula.state().inputs[i]].is_optional) continue;
+    layouts[i].emplace(Shape{cdiv(n, length), holds_positions(formula, i) ? 1 : length}, dtypes[i]);
+  }
+  return layouts;
+}
+
+/// Adds the layouts of its outputs to `outputs`.
+Timing time_formula(const Formula& formula, const SampleArguments& arguments, const Layouts& inputs,
+                    Device device, Layouts& outputs) {
+  std::vector<std::vector<std::optional<Tensor>>> read;
   std::vector<FormulaOptions> written;
   std::int64_t bytes = 0;
   do {
-    std::vector<Tensor>& tensors = read.emplace_back();
-    for (std::size_t i = 0; i < inputs.size(); ++i)
-      tensors.push_back(read.size() == 1 ? random_tensor(n, inputs[i], device)
-                                         : read[0][i].clone());
+    std::vector<std::optional<Tensor>>& tensors = read.emplace_back(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i]) continue;
+      const auto& [shape, dtype] = *inputs[i];
+      tensors[i] = read.size() != 1 ? read[0][i]->clone()
+                   : holds_positions(formula, i)
+                       ? Tensor::zeros(shape, dtype, device)
+                       : random_tensor(shape.numel(), dtype, device).reshape(shape);
+      if (read.size() == 1) bytes += shape.numel() * dtype.size();
+    }
     written.push_back({formula.call(arguments.with(tensors))});
-    if (bytes != 0) continue;
-    for (const Tensor& output : written[0].into)
-      bytes += n * outputs.emplace_back(output.dtype()).size();
-    for (const DType dtype : inputs) bytes += n * dtype.size();
+    for (const Tensor& output : read.size() == 1 ? written[0].into : std::vector<Tensor>()) {
+      outputs.emplace_back(std::in_place, output.shape(), output.dtype());
+      bytes += output.numel() * output.dtype().size();
+    }
   } while (std::ssize(read) < count_sets(bytes, device));
   const auto launch = [&](int set) { formula.call(arguments.with(read[set]), written[set]); };
   return {time_launches(static_cast<int>(read.size()), device, launch), bytes};
@@ -127,14 +149,16 @@ void bench(const Options& options) {
                         fmt::format("{:.1f} us", timing.microseconds), fmt::format("{:.1f}", speed),
                         fmt::format("{:.0f}%", 100 * speed / copy)});
       };
-      const std::vector<DType> inputs =
-          input_dtypes(*formula, selection.input_dtypes(*formula), dtype);
-      std::vector<DType> outputs;
-      add("forward", time_formula(*formula, arguments, inputs, n, device, outputs));
-      if (!dtype.is_float() || std::ranges::none_of(outputs, &DType::is_float)) continue;
-      std::vector<DType> given = std::exchange(outputs, {});
+      const Layouts inputs = layouts_of_inputs(
+          *formula, arguments, input_dtypes(*formula, selection.input_dtypes(*formula), dtype), n,
+          options.columns);
+      Layouts outputs;
+      add("forward", time_formula(*formula, arguments, inputs, device, outputs));
+      const auto is_float = [](const auto& layout) { return layout->second.is_float(); };
+      if (!dtype.is_float() || std::ranges::none_of(outputs, is_float)) continue;
+      Layouts given = std::exchange(outputs, {});
       given.insert(given.end(), inputs.begin(), inputs.end());
-      add("backward", time_formula(formula->derivative(), arguments, given, n, device, outputs));
+      add("backward", time_formula(formula->derivative(), arguments, given, device, outputs));
     }
   }
   if (selection.json) return fmt::print("{}\n", json.dump(2));
@@ -155,6 +179,10 @@ void add_bench(CLI::App& app) {
   command
       .add_option("-n,--elements", options->elements,
                   "Elements in each tensor (default: 2^26 on a GPU, else 2^20)")
+      ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 40).description(""));
+  command
+      .add_option("--columns", options->columns,
+                  "The length of a row, for formulas that reduce (default: 4096)")
       ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 40).description(""));
   command.footer("Example: kiln bench --load mine.cpp --dtype bf16,f32");
   command.callback([options] { bench(*options); });

@@ -80,9 +80,10 @@ std::vector<const Formula*> FormulaSelection::formulas() const {
       chosen.push_back(formula);
   }
   if (chosen.empty()) {
-    throw Failure(exit_no_match, fmt::format("there is no KILN_ELEMENTWISE formula in {}; "
-                                             "<kiln/testing.h> checks block-style kernels",
-                                             fmt::join(files_, ", ")));
+    throw Failure(exit_no_match,
+                  fmt::format("there is no KILN_ELEMENTWISE formula or KILN_FORMULA in {}; "
+                              "<kiln/testing.h> checks block-style kernels",
+                              fmt::join(files_, ", ")));
   }
   for (const std::string& value : values_) {
     const std::string name = split_assignment(value).first;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,6 +41,8 @@ struct Parameter {
   std::vector<std::pair<std::int64_t, std::string>> choices = {};
   /// For a pointer, whether it is a `PtrList`.
   bool is_list = false;
+  /// For a formula's tensor, whether it may be absent.
+  bool is_optional = false;
 
   bool is_constant() const { return kind >= Kind::integer; }
 };
@@ -127,9 +130,16 @@ Parameter parameter_of() {
 }
 
 template <class T>
+inline constexpr bool is_optional = false;
+template <class T>
+inline constexpr bool is_optional<std::optional<T>> = true;
+
+template <class T>
 T traced_argument(Binding binding, const Value& value) {
   if constexpr (std::is_base_of_v<Value, T> || std::is_same_v<T, PtrList>) {
     return T(value);
+  } else if constexpr (is_optional<T>) {
+    return value.defined() ? T(value) : T();
   } else if constexpr (std::is_same_v<T, DType>) {
     return binding.dtype();
   } else {

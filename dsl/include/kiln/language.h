@@ -4,6 +4,7 @@
 #include <kiln/dtype.h>
 #include <kiln/error.h>
 #include <kiln/reductions.h>
+#include <kiln/rows.h>
 #include <kiln/shape.h>
 #include <kiln/tiles.h>
 #include <kiln/value.h>

@@ -94,7 +94,17 @@ enum class TypeRule : std::uint8_t {
   X(erf, "erf", real)                         \
   X(erfc, "erfc", real)                       \
   X(sigmoid, "sigmoid", real)                 \
-  X(atan, "atan", real)
+  X(atan, "atan", real)                       \
+  X(row_sum, "sum", own)                      \
+  X(row_mean, "mean", own)                    \
+  X(row_variance, "variance", own)            \
+  X(row_max, "max", own)                      \
+  X(row_min, "min", own)                      \
+  X(row_argmax, "argmax", own)                \
+  X(row_argmin, "argmin", own)                \
+  X(row_logsumexp, "logsumexp", own)          \
+  X(row_position, "position", own)            \
+  X(row_length, "row_length", own)
 
 enum class Op : std::uint8_t {
 #define KILN_ENUMERATOR(name, spelling, rule) name,
@@ -114,5 +124,9 @@ const OpInfo& info(Op op);
 constexpr bool is_control_flow(Op op) {
   return op == Op::loop || op == Op::while_loop || op == Op::branch;
 }
+
+/// These stand only in the trace of a formula. A schedule replaces them, so no device knows them.
+constexpr bool is_row_operation(Op op) { return op >= Op::row_sum && op <= Op::row_length; }
+constexpr bool is_row_reduction(Op op) { return op >= Op::row_sum && op <= Op::row_logsumexp; }
 
 }  // namespace kiln

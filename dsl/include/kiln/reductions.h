@@ -19,7 +19,8 @@ using Combine = std::function<Value(const Value&, const Value&)>;
 using CombineTiles = std::function<Tiles(const Tiles&, const Tiles&)>;
 
 /// A reduction drops its axis, of which a negative one counts from the end. With none, it takes the
-/// whole tile. Elements whose mask is false are left out.
+/// whole tile, or in a formula the row (see <kiln/rows.h>). Elements whose mask is false are left
+/// out.
 #define KILN_REDUCTION(name)                                                                     \
   Value name(const Value& x, std::optional<int> axis = std::nullopt, const Operand& mask = true, \
              Location at = Location::current())

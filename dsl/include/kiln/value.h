@@ -19,10 +19,15 @@ namespace detail {
 struct Watch;
 }
 
+namespace math {
+/// As a base of `Value`, it has argument-dependent look-up find this namespace's functions.
+struct Found {};
+}  // namespace math
+
 /// A scalar or a tile, of numbers or of pointers, in the kernel that is being traced. Its dtype and
 /// shape are known while tracing; its contents only when the kernel runs. So C++ cannot branch on
 /// one: use `where`.
-class Value {
+class Value : math::Found {
  public:
   /// An undefined value, to be assigned later.
   Value();
@@ -38,8 +43,7 @@ class Value {
   DType dtype(Location at = Location::current()) const;
   Shape shape(Location at = Location::current()) const;
   bool is_pointer(Location at = Location::current()) const;
-
- protected:
+  /// False for a value that was never assigned, and for an absent tensor.
   bool defined() const { return trace_ != 0; }
 
  private:

@@ -1,8 +1,9 @@
-// Elementwise formulas: one line of maths gives the kernel for any layout, and its backward.
+// Formulas: a few lines of maths give the kernels for any layout, and their backwards.
 // docs/formulas.md is the manual.
 #pragma once
 
 #include <kiln/kernel.h>
+#include <kiln/rows.h>
 
 #include <array>
 #include <functional>
@@ -32,10 +33,35 @@ struct FormulaDefinition {
   int num_outputs;
   Body body;
   Location location = Location::current();
+  /// Whether the body may reduce rows, as that of a `KILN_FORMULA` may.
+  bool reduces = false;
 
   /// For example "elu(Value x, Scalar alpha)".
   std::string signature() const;
 };
+
+namespace detail {
+
+template <class T>
+Parameter formula_parameter_of() {
+  if constexpr (is_optional<T>) {
+    static_assert(
+        std::is_same_v<T, std::optional<Value>> || std::is_same_v<T, std::optional<math::Real>>,
+        "only a tensor parameter, a Value or a math::Real, can be optional");
+    return {.name = {}, .kind = Parameter::Kind::pointer, .is_optional = true};
+  } else if constexpr (std::is_same_v<T, Value> || std::is_same_v<T, math::Real>) {
+    return parameter_of<Ptr>();
+  } else {
+    return parameter_of<T>();
+  }
+}
+
+inline FormulaDefinition reducing(FormulaDefinition definition, bool reduces = true) {
+  definition.reduces = reduces;
+  return definition;
+}
+
+}  // namespace detail
 
 /// Describes a C++ function as a formula. `declarations` is the text of its parameter list.
 template <class... Parameters>
@@ -45,10 +71,8 @@ FormulaDefinition define_formula(std::string_view name, std::string_view declara
   static_assert((... && !std::is_same_v<std::remove_cvref_t<Parameters>, Ptr>) &&
                     (... && !std::is_same_v<std::remove_cvref_t<Parameters>, PtrList>),
                 "a formula takes a tensor as a Value, not as a Ptr");
-  std::vector<Parameter> parameters{detail::parameter_of<
-      std::conditional_t<std::is_same_v<std::remove_cvref_t<Parameters>, Value> ||
-                             std::is_same_v<std::remove_cvref_t<Parameters>, math::Real>,
-                         Ptr, std::remove_cvref_t<Parameters>>>()...};
+  std::vector<Parameter> parameters{
+      detail::formula_parameter_of<std::remove_cvref_t<Parameters>>()...};
   detail::name_parameters(parameters, declarations);
   auto body = [function](std::span<const Binding> bindings, std::span<const Value> values) {
     return detail::call_traced(function, bindings, values);
@@ -61,6 +85,7 @@ struct FormulaOptions {
   std::vector<Tensor> into = {};
   std::optional<std::vector<std::string>> only = std::nullopt;
   std::optional<DType> dtype = std::nullopt;
+  std::optional<Shape> over = std::nullopt;
 };
 
 /// What a framework's automatic mixed precision does to an operator's float tensors.
@@ -104,7 +129,7 @@ class Formula {
   std::vector<Value> trace(std::span<const Operand> arguments) const;
 
   /// The backward as a formula of its own. It takes the gradient of each output and then this
-  /// formula's arguments, and gives the gradient of each tensor.
+  /// formula's arguments, and gives the gradient of each tensor. A gradient may be absent.
   const AnyFormula& derivative() const;
   /// The same with the output in place of the first tensor. Throws if the author gave none.
   const AnyFormula& derivative_from_output() const;
@@ -125,6 +150,9 @@ class Formula {
     Check check;
     Check check_from_output;
     Autocast autocast = Autocast::keep;
+    /// A tensor parameter that holds a position in each row, as the target of a loss does. It tells
+    /// `kiln check` and `kiln bench` what to pass.
+    std::string positions;
   };
   bool annotate(const std::function<void(Annotations&)>& change) const;
 
@@ -136,7 +164,7 @@ class Formula {
     return *state_;
   }
 
-  /// Completes a formula that has only been declared. `KILN_ELEMENTWISE` calls it.
+  /// Completes a formula that has only been declared. `KILN_FORMULA` calls it.
   bool define(FormulaDefinition definition, std::size_t num_gradients = 0,
               const char* headers = KILN_HEADERS) const;
 
@@ -153,9 +181,19 @@ std::vector<const Formula*> all_formulas();
 namespace detail {
 
 template <class T>
+concept Traced = std::is_base_of_v<Value, T> ||
+                 (is_optional<T> && std::is_base_of_v<Value, typename T::value_type>);
+
+[[noreturn]] void fail_over_in_trace(const Formula& formula);
+
+template <class T>
 Operand operand_of(const T& argument) {
   if constexpr (std::is_same_v<T, DType>) {
     return Binding(argument).value();
+  } else if constexpr (is_optional<T>) {
+    return argument ? Value(*argument) : Value();
+  } else if constexpr (std::is_null_pointer_v<T> || std::is_same_v<T, std::nullopt_t>) {
+    return Value();
   } else if constexpr (std::is_enum_v<T>) {
     return static_cast<std::underlying_type_t<T>>(argument);
   } else {
@@ -187,10 +225,11 @@ class FormulaCall {
   /// On tensors, computes a tensor; on values, inside a formula or a kernel, a value. Several
   /// outputs come as an array.
   template <class... Arguments>
-    requires(... && (std::is_base_of_v<Value, Arguments> ||
-                     std::is_convertible_v<const Arguments&, Argument>))
+    requires(... &&
+             (detail::Traced<Arguments> || std::is_convertible_v<const Arguments&, Argument>))
   auto operator()(const Arguments&... arguments) const {
-    if constexpr ((... || std::is_base_of_v<Value, Arguments>)) {
+    if constexpr ((... || detail::Traced<Arguments>)) {
+      if (options_.over) detail::fail_over_in_trace(formula());
       return detail::as_outputs<Outputs>(
           formula().trace(std::array{detail::operand_of(arguments)...}));
     } else {
@@ -199,7 +238,8 @@ class FormulaCall {
   }
 
   /// Takes the gradient of each output, then the formula's own arguments. Gives the gradient of
-  /// each tensor, in that tensor's shape and dtype.
+  /// each tensor that is passed, in that tensor's shape and dtype. An output that has no gradient
+  /// takes `nullptr`.
   template <class... Arguments>
   std::vector<Tensor> backward(const Arguments&... arguments) const;
   /// The same with the output in place of the first tensor, as is needed after a call in place.
@@ -215,6 +255,14 @@ class FormulaCall {
   template <class... Names>
   [[nodiscard]] FormulaCall only(const Names&... names) const {
     return with(&FormulaOptions::only, {std::vector<std::string>{std::string(names)...}});
+  }
+  /// The dimensions that are reduced, in place of the last. With none, all are.
+  template <std::integral... Dims>
+  [[nodiscard]] FormulaCall over(Dims... dims) const {
+    return over(Shape{dims...});
+  }
+  [[nodiscard]] FormulaCall over(const Shape& dims) const {
+    return with(&FormulaOptions::over, {dims});
   }
   /// The dtype of the results.
   [[nodiscard]] FormulaCall dtype(DType dtype) const {
@@ -245,7 +293,7 @@ class FormulaCall {
   FormulaOptions options_;
 };
 
-/// A formula that can be called as a function. `KILN_ELEMENTWISE` defines one.
+/// A formula that can be called as a function. `KILN_FORMULA` defines one.
 template <int Outputs>
 class FormulaOf : public Formula, public FormulaCall<Outputs> {
  public:
@@ -272,29 +320,36 @@ std::vector<Tensor> FormulaCall<Outputs>::backward_from_output(
 }  // namespace kiln
 
 /// Defines a formula at namespace scope; its body follows in braces. A `Value` parameter is a
-/// tensor; the others are as in `KILN_KERNEL`.
+/// tensor, and a `std::optional<Value>` one that may be absent; the others are as in `KILN_KERNEL`.
 ///
-///     KILN_ELEMENTWISE(swish, Value x, Scalar beta) { return x * sigmoid(beta * x); }
-///     Tensor y = swish(x, 1.5);
-///     Tensor grad_x = swish.backward(grad_y, x, 1.5)[0];
+///     KILN_FORMULA(centre, Value x, Scalar gain) { return gain * (x - mean(x)); }
+///     Tensor y = centre(x, 1.5);
+///     Tensor grad_x = centre.over(0).backward(grad_y, x, 1.5)[0];
 ///
 /// The macro may stand in a header. To define a formula once for several files, declare it there as
-/// `extern const kiln::Elementwise swish;` instead.
-#define KILN_ELEMENTWISE(name, ...) KILN_ELEMENTWISE_N(1, name, __VA_ARGS__)
-
+/// `extern const kiln::FormulaOf<1> centre;` instead.
+#define KILN_FORMULA(name, ...) KILN_FORMULA_N(1, name, __VA_ARGS__)
 /// The same with several outputs, which the body returns in braces.
-#define KILN_ELEMENTWISE_N(outputs, name, ...)                                              \
-  static ::kiln::Results name##_kiln_body(__VA_ARGS__);                                     \
-  const ::kiln::FormulaOf<outputs> name{::kiln::detail::Declared{#name}};                   \
-  [[maybe_unused]] static const bool name##_kiln_defined =                                  \
-      name.define(::kiln::define_formula(#name, #__VA_ARGS__, outputs, &name##_kiln_body)); \
+#define KILN_FORMULA_N(outputs, name, ...) KILN_DEFINE_FORMULA(true, outputs, name, __VA_ARGS__)
+
+/// The same for a formula with no reduction. It can also be called in a kernel, or be the epilogue
+/// of a product.
+#define KILN_ELEMENTWISE(name, ...) KILN_ELEMENTWISE_N(1, name, __VA_ARGS__)
+#define KILN_ELEMENTWISE_N(outputs, name, ...) \
+  KILN_DEFINE_FORMULA(false, outputs, name, __VA_ARGS__)
+
+#define KILN_DEFINE_FORMULA(reduces, outputs, name, ...)                                         \
+  static ::kiln::Results name##_kiln_body(__VA_ARGS__);                                          \
+  const ::kiln::FormulaOf<outputs> name{::kiln::detail::Declared{#name}};                        \
+  [[maybe_unused]] static const bool name##_kiln_defined = name.define(::kiln::detail::reducing( \
+      ::kiln::define_formula(#name, #__VA_ARGS__, outputs, &name##_kiln_body), reduces));        \
   static ::kiln::Results name##_kiln_body(__VA_ARGS__)
 
 /// Gives a formula's last parameters default values: `KILN_DEFAULTS(swish, 1.0);`
 #define KILN_DEFAULTS(name, ...) KILN_ANNOTATE(name, defaults, {__VA_ARGS__})
 
 /// Replaces the derived backward. The body takes the gradient of each output and then the formula's
-/// parameters, and returns the gradient of each tensor.
+/// parameters, and returns the gradient of each tensor, or `Value()` for one that has none.
 #define KILN_BACKWARD(name, ...) KILN_ANNOTATE_WITH_BODY(name, backward, __VA_ARGS__)
 
 /// Adds a backward that is given the output in place of the first tensor.

@@ -61,6 +61,11 @@ class Product {
   std::vector<Tensor> call_backward(std::span<const Tensor> grads, const Tensor& a, const Tensor& b,
                                     const Formula& epilogue, std::span<const Argument> arguments,
                                     std::uint64_t wanted = ~std::uint64_t{0}) const;
+  /// The same where some of the gradients may be absent.
+  std::vector<Tensor> call_partial_backward(std::span<const Argument> grads, const Tensor& a,
+                                            const Tensor& b, const Formula& epilogue,
+                                            std::span<const Argument> arguments,
+                                            std::uint64_t wanted) const;
 
   bool is_linear() const { return is_linear_; }
   const char* name() const { return is_linear_ ? "linear" : "matmul"; }

@@ -20,7 +20,8 @@ struct OperatorCall {
   std::span<const Argument> arguments = {};
   /// 0 for the operator itself, 1 for its backward, 2 for the backward of that.
   int order = 0;
-  /// A bit for each output. The results are those whose bits are set.
+  /// A bit for each output. The results are those whose bits are set, but for the gradients of
+  /// absent tensors.
   std::uint64_t wanted = ~std::uint64_t{0};
   /// Whether the result goes into the first argument.
   bool in_place = false;
@@ -55,10 +56,24 @@ struct Operator {
     seed,  ///< An i64 tensor. It may be given as an int, and is drawn at random if left out.
     trailing_shape,  ///< A number of the first tensor's last dimensions, given as their shape.
     optional,        ///< A `Scalar` that is NaN for None.
+    /// An integer that is one dimension. With the bit `several_dimensions`, its low bits stand for
+    /// the dimensions from `-Shape::max_rank` on; if none of them is set, it means all.
+    dimensions,
   };
   std::vector<std::pair<std::string, Role>> roles = {};
+
+  /// If it is set, a backward may be given absent gradients. It then has a bit for each output of
+  /// that call that the other gradients reach. The rest are zeros, and a framework may drop them.
+  std::function<std::uint64_t(const OperatorCall&)> reached = nullptr;
+  /// If it is set: the outputs of a backward that only repeat another tensor, if that has their
+  /// shape and dtype, so that a framework may use it in their place. Each pair is an output and
+  /// that tensor's place among the given gradients, which are followed by the outputs.
+  std::function<std::vector<std::pair<int, int>>(const OperatorCall&)> copies = nullptr;
 };
 
+inline constexpr std::int64_t several_dimensions = std::int64_t{1} << 32;
+
+/// A `KILN_FORMULA` gets one more parameter, `dim`.
 Operator as_operator(const Formula& formula);
 
 /// Adds an operator to `registered_operators` until it is destroyed. Define it at namespace scope.

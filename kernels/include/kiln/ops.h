@@ -1,6 +1,6 @@
-// The operator library, with PyTorch's names, defaults and results. Each operator here is a formula
-// (see formula.h): it takes any strides, broadcasts, has a backward, and can be called in other
-// formulas.
+// The operator library, with PyTorch's names, defaults and results. Each operator here is an
+// elementwise formula (see formula.h): it takes any strides, broadcasts, has a backward, and can be
+// called in other formulas.
 #pragma once
 
 #include <kiln/formula.h>

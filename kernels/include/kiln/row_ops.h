@@ -1,8 +1,10 @@
-// The operators that work along an axis, with PyTorch's results. They take any strides and any row
-// length, compute in f32 (f64 for f64), and give contiguous results in the dtype of `x`. A backward
-// takes the result's gradient and then the same arguments.
+// The operators that reduce, with PyTorch's results. They take any strides and any row length, and
+// compute in f32 (f64 for f64). A result has the dtype of `x`. It is contiguous, but that of
+// `rms_norm`, `add_rms_norm`, `group_norm`, `dropout` and `rotary_embedding` has the layout of `x`.
+// A backward takes the result's gradient and then the same arguments.
 #pragma once
 
+#include <kiln/formula.h>
 #include <kiln/tensor.h>
 
 #include <array>
@@ -24,17 +26,26 @@ Tensor sum_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axi
 Tensor max(const Tensor& x, int axis, bool keep_axis = false);
 Tensor max_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axis = false);
 
+Tensor mean(const Tensor& x, int axis, bool keep_axis = false);
+Tensor mean_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axis = false);
+/// PyTorch's `var`, which divides by the number of elements less `correction`.
+Tensor variance(const Tensor& x, int axis, bool keep_axis = false, double correction = 1);
+Tensor variance_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axis = false,
+                         double correction = 1);
+Tensor logsumexp(const Tensor& x, int axis, bool keep_axis = false);
+Tensor logsumexp_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axis = false);
+
 Tensor softmax(const Tensor& x, int axis = -1);
 Tensor softmax_backward(const Tensor& grad, const Tensor& x, int axis = -1);
 Tensor log_softmax(const Tensor& x, int axis = -1);
 Tensor log_softmax_backward(const Tensor& grad, const Tensor& x, int axis = -1);
 
-/// For `rms_norm` and `layer_norm`.
+/// For `rms_norm`, `layer_norm` and `group_norm`.
 struct Norm {
-  /// They have the normalised dimensions of `x`.
+  /// They have the normalised dimensions of `x`; for `group_norm`, an entry for each channel.
   std::optional<Tensor> weight = std::nullopt;
   std::optional<Tensor> bias = std::nullopt;
-  /// By default 1e-5 for `layer_norm`, and for `rms_norm` the epsilon of the dtype it computes in.
+  /// By default 1e-5, but for `rms_norm` the epsilon of the dtype it computes in.
   std::optional<double> eps = std::nullopt;
   /// How many of the last dimensions are normalised together.
   int dims = 1;
@@ -55,6 +66,10 @@ NormGradients rms_norm_backward(const Tensor& grad, const Tensor& x, const Norm&
 std::array<Tensor, 2> add_rms_norm(const Tensor& x, const Tensor& residual, const Norm& norm = {});
 NormGradients add_rms_norm_backward(const Tensor& grad, const Tensor& grad_sum, const Tensor& x,
                                     const Tensor& residual, const Norm& norm = {});
+/// Normalises each of `num_groups` runs of channels, which are dimension 1, in each sample.
+Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Norm& norm = {});
+NormGradients group_norm_backward(const Tensor& grad, const Tensor& x, std::int64_t num_groups,
+                                  const Norm& norm = {});
 
 enum class Reduction : std::uint8_t { none, mean, sum };
 
@@ -80,4 +95,43 @@ Tensor rotary_embedding(const Tensor& x, const Tensor& cos, const Tensor& sin,
 Tensor rotary_embedding_backward(const Tensor& grad, const Tensor& cos, const Tensor& sin,
                                  Split split = Split::halves);
 
+// These are formulas, so they take `.over` and `.backward`, and can be called in your own.
+
+extern const FormulaOf<1> gemma_rms_norm;  ///< (x, weight, eps = 1e-6): rms_norm(x) * (1 + weight)
+extern const FormulaOf<1> l2_normalise;    ///< (x, eps = 1e-12): x / max(‖x‖, eps)
+/// (x, scale, shift, eps = 1e-6): layer_norm(x) * (1 + scale) + shift
+extern const FormulaOf<1> modulated_layer_norm;
+/// (x, mask = absent, scale = 1): softmax(x * scale + mask). A boolean mask keeps where it is true.
+extern const FormulaOf<1> masked_softmax;
+/// (x, target, log_target = false): each row's KL(target ‖ exp(x)). `x` holds log-probabilities.
+extern const FormulaOf<1> kl_divergence;
+/// (x, target, beta = 0.5): each row's Jensen–Shannon divergence. Both hold log-probabilities, and
+/// `beta` is the share of `target` in their mixture.
+extern const FormulaOf<1> js_divergence;
+
+/// (x, group = 0, dtype = f8e4m3): `x / scale` as fp8 or i8, and the f32 scales, which map the
+/// largest magnitude to the dtype's. There is one for each row, or for each `group` elements.
+extern const FormulaOf<2> quantise;
+/// (x, residual, weight = absent, eps = 1e-6, group = 0, dtype = f8e4m3): those two for
+/// `rms_norm(x + residual)`, and then the sum.
+extern const FormulaOf<3> add_rms_norm_quantise;
+extern const FormulaOf<2> silu_mul_quantise;  ///< (gate, up, group = 0, dtype = f8e4m3)
+/// The same with `gate` and `up` in one tensor.
+std::array<Tensor, 2> silu_and_mul_quantise(const Tensor& x, Split split = Split::halves,
+                                            int group = 0, DType dtype = f8e4m3);
+
+/// The formulas behind the functions above, for use in your own and over several dimensions.
+namespace formulas {
+
+extern const FormulaOf<1> sum, max, mean, logsumexp;  ///< (x)
+extern const FormulaOf<1> variance;                   ///< (x, correction = 1)
+extern const FormulaOf<1> softmax, log_softmax;       ///< (x)
+extern const FormulaOf<1> layer_norm;  ///< (x, weight = absent, bias = absent, eps = 1e-5)
+extern const FormulaOf<1> rms_norm;    ///< (x, weight = absent, bias = absent, eps = 1e-6)
+/// (x, residual, weight = absent, bias = absent, eps = 1e-6)
+extern const FormulaOf<2> add_rms_norm;
+/// (x, target, divisor = absent, ignore_index = -100): each row's loss, divided by `divisor`.
+extern const FormulaOf<1> cross_entropy;
+
+}  // namespace formulas
 }  // namespace kiln::ops

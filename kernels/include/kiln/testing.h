@@ -1,4 +1,5 @@
-// Regression tests for elementwise kernels, from any test framework. `kiln check` is built on it.
+// Regression tests for formulas and elementwise kernels, from any test framework. `kiln check` is
+// built on it.
 //
 //     TEST_CASE("swish") {
 //       auto report = kiln::testing::check(swish, [](double x) { return x / (1 + std::exp(-x)); });

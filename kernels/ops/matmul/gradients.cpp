@@ -2,15 +2,24 @@
 // the product again, and what it gives for that goes into two more products.
 #include <fmt/format.h>
 
+#include "kernels/ops/adapter.h"
 #include "kernels/ops/matmul/product.h"
 #include "kernels/schedules/matmul/kernel.h"
 
 namespace kiln::ops {
 namespace {
 
-/// Adds up what `result` would be broadcast along.
+/// Adds up the batches that `result` would be broadcast along.
 void sum_to(const Tensor& result, const Tensor& terms) {
-  bias_epilogue.into(result).only("bias").backward(terms, terms, result);
+  Shape kept = terms.shape();
+  std::vector<std::int64_t> summed;
+  for (int dim = 0; dim < kept.rank(); ++dim) {
+    const int own = dim - (kept.rank() - result.rank());
+    if (own >= 0 && result.size(own) != 1) continue;
+    kept[dim] = 1;
+    summed.push_back(dim);
+  }
+  formulas::sum.over(summed).into(refined(result, kept))(terms);
 }
 
 /// A view of [batch..., rows, columns] as one tall matrix.
@@ -42,17 +51,30 @@ std::vector<Tensor> Product::call_backward(std::span<const Tensor> grads, const 
                                            const Tensor& b, const Formula& epilogue,
                                            std::span<const Argument> arguments,
                                            std::uint64_t wanted) const {
+  return call_partial_backward(std::vector<Argument>(grads.begin(), grads.end()), a, b, epilogue,
+                               arguments, wanted);
+}
+
+std::vector<Tensor> Product::call_partial_backward(std::span<const Argument> grads, const Tensor& a,
+                                                   const Tensor& b, const Formula& epilogue,
+                                                   std::span<const Argument> arguments,
+                                                   std::uint64_t wanted) const {
   const Factors factors(*this, a, b);
   const FormulaPlan plan = factors.plan(epilogue, arguments);
   const DType dtype = product_dtype(a.dtype(), b.dtype());
   if (grads.size() != plan.output_dtypes.size())
     factors.expect.fail("grads", fmt::format("must have {} gradients, one for each output, not {}",
                                              plan.output_dtypes.size(), grads.size()));
-  for (const Tensor& grad : grads) {
-    if (grad.shape() != factors.shape)
-      factors.expect.fail("grad", fmt::format("has the shape {}, but the product has {}",
-                                              grad.shape().to_string(), factors.shape.to_string()));
+  const Tensor* given = nullptr;
+  for (const Argument& grad : grads) {
+    if (grad.tensor == nullptr) continue;
+    given = grad.tensor;
+    if (given->shape() != factors.shape)
+      factors.expect.fail("grad",
+                          fmt::format("has the shape {}, but the product has {}",
+                                      given->shape().to_string(), factors.shape.to_string()));
   }
+  if (given == nullptr) factors.expect.fail("grad", "is absent for every output");
   const bool wants_operands = (wanted & 3) != 0;
   if (wants_operands && !dtype.is_float())
     factors.expect.fail(factors.is_linear ? "x" : "a",
@@ -61,10 +83,10 @@ std::vector<Tensor> Product::call_backward(std::span<const Tensor> grads, const 
   // The library's own two pass the gradient on, and do not look at the product.
   const bool passes = &epilogue == &plain_epilogue || &epilogue == &bias_epilogue;
   const Tensor product =
-      passes ? grads[0]
+      passes ? *given
              : Product(is_linear_).precision(precision_).dtype(accumulator_dtype(dtype))(a, b);
   const Tensor grad =
-      passes || !wants_operands ? grads[0] : Tensor::empty(factors.shape, dtype, a.device());
+      passes || !wants_operands ? *given : Tensor::empty(factors.shape, dtype, a.device());
   const std::vector<Parameter>& parameters = epilogue.definition().parameters;
   FormulaOptions options{.only = std::vector<std::string>()};
   for (std::size_t i = 1, bit = 2; i < parameters.size(); ++i) {

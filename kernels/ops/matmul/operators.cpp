@@ -1,8 +1,9 @@
 // Products, as frameworks see them.
 #include <kiln/matmul_operator.h>
 
-#include "kernels/ops/matmul/product.h"
-#include "kernels/ops/tape.h"
+#include <list>
+
+#include "kernels/ops/matmul/higher_gradients.h"
 #include "kernels/schedules/matmul/kernel.h"
 
 namespace kiln::ops {
@@ -28,27 +29,48 @@ struct ProductCall {
   const Formula* epilogue;
 };
 
-/// The same on a tape, for derivatives beyond the first.
-std::vector<Taped> compose(const ProductCall& call, std::span<const std::optional<Taped>> tensors) {
-  const Factors factors(call.product, call.a, call.b);
-  if (!tensors[0] && !tensors[1])
-    factors.expect.fail(factors.is_linear ? "x" : "a",
-                        "has integers, and a product of integers has no gradient");
-  const Taped left = tensors[0] ? *tensors[0] : taped::constant(*tensors[1], call.a);
-  const Taped right = tensors[1] ? *tensors[1] : taped::constant(left, call.b);
-  const Taped a = taped::reshape(left, factors.a.shape());
-  const Taped b = factors.is_linear && !factors.b_is_vector
-                      ? taped::transpose(right)
-                      : taped::reshape(right, factors.b.shape());
-  std::vector<Taped> inputs{taped::reshape(taped::matmul(a, b), factors.shape)};
-  std::vector<Argument> arguments{nullptr};
-  for (const Argument& argument : call.further) {
-    arguments.push_back(argument);
-    if (argument.tensor == nullptr) continue;
-    const std::optional<Taped>& tensor = tensors[inputs.size() + 1];
-    inputs.push_back(tensor ? *tensor : taped::unconverted(a, *argument.tensor));
+Few<const Tensor*> tensors_of(const OperatorCall& call) {
+  Few<const Tensor*> tensors;
+  for (const Argument& argument : call.arguments) {
+    if (argument.kind == Parameter::Kind::pointer) tensors.push_back(argument.tensor);
   }
-  return taped::call(*call.epilogue, inputs, arguments);
+  return tensors;
+}
+
+std::vector<Tensor> run_higher(const ProductCall& call, std::size_t num_own,
+                               const OperatorCall& given) {
+  if (!call.a.dtype().is_float() && !call.b.dtype().is_float())
+    Expect{call.product.name()}.fail(call.product.is_linear() ? "x" : "a",
+                                     "has integers, and a product of integers has no gradient");
+  const Few<const Tensor*> tensors = tensors_of(given);
+  const std::vector<std::optional<Tensor>> gradients = higher_gradients(
+      call.product, *call.epilogue, call.further, span_of(tensors), num_own, given);
+  std::vector<Tensor> results;
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    const Tensor* like = tensors[tensors.size() - gradients.size() + i];
+    if (like == nullptr || !given.wants(i)) continue;
+    results.push_back(gradients[i] ? Tensor::empty_like(*like).assign(*gradients[i])
+                                   : Tensor::zeros_like(*like));
+  }
+  return results;
+}
+
+/// It works the gradients out on the meta device, and sees which there are.
+std::uint64_t reached(const ProductCall& call, std::size_t num_own, OperatorCall given) {
+  if (given.order == 0) return ~std::uint64_t{0};
+  given.wanted = ~std::uint64_t{0};
+  std::list<Tensor> layouts;
+  Few<const Tensor*> tensors = tensors_of(given);
+  for (const Tensor*& tensor : tensors) {
+    if (tensor != nullptr)
+      tensor =
+          &layouts.emplace_back(Tensor::empty(tensor->shape(), tensor->dtype(), Device::meta()));
+  }
+  std::uint64_t bits = 0;
+  for (int i = 0; const std::optional<Tensor>& gradient : higher_gradients(
+                      call.product, *call.epilogue, call.further, span_of(tensors), num_own, given))
+    bits |= std::uint64_t{gradient.has_value()} << i++;
+  return bits;
 }
 
 std::string subscripts_of(const ProductCall& call, std::size_t num_tensors) {
@@ -56,6 +78,7 @@ std::string subscripts_of(const ProductCall& call, std::size_t num_tensors) {
   const FormulaPlan plan = factors.plan(*call.epilogue, call.further);
   std::vector<Argument> arguments = plan.arguments;
   arguments[0] = plan.inputs[0];
+  if (call.epilogue->definition().reduces) arguments.emplace_back(-1);
   const std::string elementwise = as_operator(*call.epilogue).subscripts(arguments);
   const std::size_t end = elementwise.find_first_of(",-");
 
@@ -92,28 +115,28 @@ Operator describe(const Product& product, const Formula* epilogue,
   parameters.insert(parameters.begin() + 2, further.begin(), further.end());
   defaults.emplace_back(Precision::ieee);
   const int num_outputs = epilogue != nullptr ? epilogue->definition().num_outputs : 1;
-  const Arity arity{static_cast<std::size_t>(
-                        std::ranges::count(parameters, Parameter::Kind::pointer, &Parameter::kind)),
-                    static_cast<std::size_t>(num_outputs)};
+  const auto num_tensors = static_cast<std::size_t>(
+      std::ranges::count(parameters, Parameter::Kind::pointer, &Parameter::kind));
 
   const auto run = [=, count = parameters.size()](const OperatorCall& given) {
     const ProductCall call(product, epilogue, given.arguments.last(count));
     if (given.order == 0) return call.product.call(call.a, call.b, *call.epilogue, call.further);
-    if (given.order > 1) return differentiate(std::bind_front(compose, call), arity, given);
-    std::vector<Tensor> grads;
-    for (const Argument& grad : given.arguments.first(num_outputs))
-      grads.push_back(tensor_of(grad));
-    return call.product.call_backward(grads, call.a, call.b, *call.epilogue, call.further,
-                                      given.wanted);
+    if (given.order > 1) return run_higher(call, num_tensors, given);
+    return call.product.call_partial_backward(given.arguments.first(num_outputs), call.a, call.b,
+                                              *call.epilogue, call.further, given.wanted);
   };
-  return {.name = product.name() + (epilogue != nullptr ? "_then_" + epilogue->name() : ""),
-          .parameters = parameters,
-          .defaults = std::move(defaults),
-          .num_outputs = num_outputs,
-          .run = run,
-          .subscripts =
-              [=](auto all) { return subscripts_of({product, epilogue, all}, arity.tensors); },
-          .autocast = Autocast::narrow};
+  return {
+      .name = product.name() + (epilogue != nullptr ? "_then_" + epilogue->name() : ""),
+      .parameters = parameters,
+      .defaults = std::move(defaults),
+      .num_outputs = num_outputs,
+      .run = run,
+      .subscripts = [=](auto all) { return subscripts_of({product, epilogue, all}, num_tensors); },
+      .autocast = Autocast::narrow,
+      .reached =
+          [=, count = parameters.size()](const OperatorCall& given) {
+            return reached({product, epilogue, given.arguments.last(count)}, num_tensors, given);
+          }};
 }
 
 const RegisteredOperator matmul_operator([] { return describe(matmul, nullptr, {}, {}); });

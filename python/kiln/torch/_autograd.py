@@ -8,6 +8,7 @@ import torch
 from kiln import _arguments, _native
 from kiln._catalogue import ALL_OUTPUTS
 from kiln._framework import Entry
+from kiln.torch import _savings
 from kiln.torch._form import Form
 from kiln.torch._framework import in_forward_mode
 
@@ -54,6 +55,9 @@ def _forward(op: Form, context: Any, keys: Any, *given: Any) -> Any:
     for position in op.signature.tensors:
         others[position] = None
     context.call = others, wanted
+    # A lone output has a gradient whenever the backward runs.
+    if op.signature.num_outputs > 1 and op.operator.takes_absent_gradients:
+        context.set_materialize_grads(False)
     if keys is None:
         return op.native(Entry.ARRAYS)(*arguments)
 
@@ -67,40 +71,62 @@ def _forward(op: Form, context: Any, keys: Any, *given: Any) -> Any:
     return _redispatch(op, keys, given)
 
 
-def _backward(op: Form, context: Any, *arriving: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+def _backward(op: Form, context: Any, *arriving: Any) -> tuple[torch.Tensor | None, ...]:
     others, were_wanted = context.call
     arguments = list(others)
     saved = context.saved_tensors
     needed = context.needs_input_grad
-    slots = []
     wanted = 0
     for output, position in enumerate(op.signature.tensors):
         arguments[position] = saved[output]
         if position + 1 < len(needed) and needed[position + 1]:
-            slots.append(position + 1)
             wanted |= 1 << output
+    gradients = [None] * len(needed)
     if op.order:
-        # Its outputs are like its last tensors. One that was not wanted has an empty gradient.
-        arriving = tuple(
-            gradient if were_wanted >> output & 1 or like is None else torch.zeros_like(like)
-            for output, (gradient, like) in enumerate(
-                zip(arriving, saved[-len(arriving) :], strict=True)
-            )
-        )
+        arriving = _without_unwanted(op, arriving, were_wanted, saved)
+    copies: list[tuple[int, int]] = []
+    has_absent = len(arriving) > 1 and any(gradient is None for gradient in arriving)
+    if has_absent or (op.operator.finds_copies and len(saved) > 1):
+        wanted, copies = _savings.find(op, arriving, arguments, wanted)
 
-    backward = op.backward()
-    results: Any = NotImplemented
+    results = iter(_run_backward(op.backward(), (*arriving, *arguments), wanted) if wanted else ())
+    for output, position in enumerate(op.signature.tensors):
+        if wanted >> output & 1:
+            gradients[position + 1] = next(results)
+    for output, source in copies:
+        gradients[op.signature.tensors[output] + 1] = (
+            arriving[source]
+            if source < len(arriving)
+            else gradients[op.signature.tensors[source - len(arriving)] + 1]
+        )
+    return tuple(gradients)
+
+
+def _run_backward(backward: Form, arguments: tuple[Any, ...], wanted: int) -> Any:
     # Compiled autograd traces this function, even after an eager forward.
     if not torch.compiler.is_dynamo_compiling():
-        results = backward.native(Entry.SHORTCUT, wanted)(*arriving, *arguments)
-    if results is NotImplemented:
-        packed = backward.overload(*arriving, *arguments, wanted)
-        packed = packed if isinstance(packed, tuple) else (packed,)
-        results = [result for output, result in enumerate(packed) if wanted >> output & 1]
-    gradients = [None] * len(needed)
-    for index, slot in enumerate(slots):
-        gradients[slot] = results[index]
-    return tuple(gradients)
+        results = backward.native(Entry.SHORTCUT, wanted)(*arguments)
+        if results is not NotImplemented:
+            return results
+    packed = backward.overload(*arguments, wanted)
+    packed = packed if isinstance(packed, tuple) else (packed,)
+    return [result for output, result in enumerate(packed) if wanted >> output & 1]
+
+
+def _without_unwanted(
+    op: Form, arriving: tuple[Any, ...], were_wanted: int, saved: tuple[Any, ...]
+) -> tuple[Any, ...]:
+    """A backward's outputs are like its last tensors, but one that was not wanted is empty."""
+    return tuple(
+        gradient
+        if were_wanted >> output & 1
+        else None
+        if op.operator.takes_absent_gradients or like is None
+        else torch.zeros_like(like)
+        for output, (gradient, like) in enumerate(
+            zip(arriving, saved[-len(arriving) :], strict=True)
+        )
+    )
 
 
 def _refuse_tangents(op: Form, context: Any, *tangents: Any) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from kiln import _arguments
+from kiln._catalogue import ALL_OUTPUTS
 from kiln._framework import Entry, Sizes
 from kiln.torch import _subscripts
 from kiln.torch._form import Form
@@ -39,13 +40,32 @@ def layout_of(shape: Sequence[Any], strides: Sequence[Any], dtype: torch.dtype) 
 
 def plan(op: Form, layouts: Sequence[Any], wanted: int) -> tuple[_subscripts.Subscripts, Any]:
     """Takes the call's arguments with `layout_of` each tensor."""
-    text, results = op.native(Entry.LAYOUTS, wanted)(*map(_example, layouts))
+    text, results, *_ = op.native(Entry.LAYOUTS, wanted)(*map(_example, layouts))
     declared = op.operator.parameters
     passed = op.signature.parameters[-len(declared) :]
     kinds = [
         own.kind for own, given in zip(declared, passed, strict=True) if given.kind == "tensor"
     ]
     return _subscripts.read(text, kinds, op.order), results
+
+
+def structure(op: Form, arguments: Sequence[Any]) -> tuple[int, tuple[tuple[int, int], ...]]:
+    """For a backward, `Operator::reached` and `Operator::copies` of <kiln/operator.h>."""
+    *_, reached, copies = op.native(Entry.LAYOUTS, 0)(*map(_example, _layouts(arguments)))
+    return reached, copies
+
+
+def layouts_of_outputs(op: Form, arguments: Sequence[Any]) -> list[Any]:
+    """As `layout_of` gives them."""
+    _, results = plan(op, _layouts(arguments), ALL_OUTPUTS)
+    return [(shape, strides, DTYPES[dtype]) for shape, strides, dtype in results]
+
+
+def _layouts(arguments: Sequence[Any]) -> list[Any]:
+    return [
+        layout_of(a.shape, a.stride(), a.dtype) if isinstance(a, torch.Tensor) else a
+        for a in arguments
+    ]
 
 
 def _check_devices(op: Form, arguments: tuple[Any, ...]) -> Any:
@@ -69,11 +89,7 @@ def _strides_in_order(shape: Sequence[Any], example: Sizes) -> list[Any]:
 
 def outputs(op: Form, arguments: tuple[Any, ...], wanted: int) -> list[torch.Tensor]:
     like = _check_devices(op, arguments)
-    layouts = [
-        layout_of(a.shape, a.stride(), a.dtype) if isinstance(a, torch.Tensor) else a
-        for a in arguments
-    ]
-    subscripts, results = plan(op, layouts, wanted)
+    subscripts, results = plan(op, _layouts(arguments), wanted)
 
     sizes: dict[str, Any] = {}
     for position, dimensions in zip(op.signature.tensors, subscripts.inputs, strict=True):

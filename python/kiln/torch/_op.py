@@ -67,14 +67,15 @@ class Op(Form):
                 self._backward = Op(
                     self.operator,
                     f"{self.name}_backward",
-                    self.signature.backward(),
+                    self.signature.backward(takes_absent=self.operator.takes_absent_gradients),
                     tensor_scalars=self._binding.tensor_scalars,
                     order=self.order + 1,
                 )
             return self._backward
 
-    def pack(self, results: Any, wanted: int, like: torch.Tensor) -> Any:
+    def pack(self, results: Any, wanted: int, arguments: tuple[Any, ...]) -> Any:
         """A backward's wanted results, as its schema has them."""
+        like = next(argument for argument in arguments if isinstance(argument, torch.Tensor))
         found = iter(results)
         outputs = range(self.signature.num_outputs)
         packed = tuple(next(found) if wanted >> i & 1 else like.new_empty(0) for i in outputs)
@@ -108,7 +109,7 @@ class Op(Form):
         arguments, wanted = self.split(given)
         results = self.native(Entry.ARRAYS, wanted)(*arguments)
         if self.order:
-            return self.pack(results, wanted, arguments[0])
+            return self.pack(results, wanted, arguments)
         return None if self.in_place else results
 
     def _fake(self, *given: Any) -> Any:
@@ -117,7 +118,7 @@ class Op(Form):
         arguments, wanted = self.split(given)
         results = _fake.outputs(self, arguments, wanted)
         if self.order:
-            return self.pack(results, wanted, arguments[0])
+            return self.pack(results, wanted, arguments)
         return None if self.in_place else results[0] if len(results) == 1 else tuple(results)
 
     def _count_version(self, keys: Any, *given: Any) -> None:

@@ -43,13 +43,13 @@ class Signature:
         """Adds the last arguments, which the dispatcher drops if they equal their defaults."""
         return arguments + self._defaults[len(arguments) :]
 
-    def backward(self) -> "Signature":
+    def backward(self, *, takes_absent: bool) -> "Signature":
         gradients = []
         for output in range(self.num_outputs):
             name = "grad" if self.num_outputs == 1 else f"grad{output}"
             while name in self.names:
                 name += "_"
-            gradients.append(Parameter(name, "tensor"))
+            gradients.append(Parameter(name, "tensor", is_optional=takes_absent))
         return Signature((*gradients, *self.parameters), len(self.tensors))
 
     def with_tensor_scalars(self) -> "Signature":
@@ -65,7 +65,7 @@ class Signature:
         for position, parameter in reversed([*enumerate(self.parameters)]):
             declaration = _SCHEMA_TYPES[parameter.kind]
             declaration += "(a!)" if in_place and position == 0 else ""
-            declaration += "?" if parameter.default is None else ""
+            declaration += "?" if parameter.default is None or parameter.is_optional else ""
             default = _spell(parameter.default)
             takes_defaults = takes_defaults and default is not None
             declarations.append(f"{declaration} {parameter.name}" + f"={default}" * takes_defaults)

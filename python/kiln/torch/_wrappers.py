@@ -81,7 +81,11 @@ def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function |
 
 
 def _scalars_as_tensors(kinds: list[str], arguments: list[Any]) -> list[Any]:
-    inputs = [argument for kind, argument in zip(kinds, arguments, strict=True) if kind == "tensor"]
+    inputs = [
+        argument
+        for kind, argument in zip(kinds, arguments, strict=True)
+        if kind == "tensor" and argument is not None
+    ]
     device = inputs[0].device
     dtype = torch.float64 if any(x.dtype == torch.float64 for x in inputs) else torch.float32
     converted = list(arguments)

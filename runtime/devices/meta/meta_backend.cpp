@@ -18,17 +18,27 @@ class AddressAllocator : public Allocator {
   void deallocate(void*, std::size_t, const Stream&) noexcept override {}
 };
 
+/// Null unless this thread is rehearsing.
+thread_local std::vector<Rehearsed>* rehearsal = nullptr;
+
 class Nothing : public Executable {
  public:
-  void launch(const Launch&) const override {}
+  explicit Nothing(const Recipe& recipe) : own_{recipe.definition.name, recipe.variant} {}
+
+  void launch(const Launch&) const override {
+    if (rehearsal != nullptr) rehearsal->push_back(own_);
+  }
+
+ private:
+  Rehearsed own_;
 };
 
 class MetaBackend : public Backend {
  public:
   std::string description() const override { return "shapes and dtypes, with no elements"; }
   std::string target() const override { return ""; }
-  std::shared_ptr<const Executable> load(const Recipe&) override {
-    return std::make_shared<Nothing>();
+  std::shared_ptr<const Executable> load(const Recipe& recipe) override {
+    return std::make_shared<Nothing>(recipe);
   }
 
   std::shared_ptr<Allocator> default_allocator() override {
@@ -42,6 +52,14 @@ class MetaBackend : public Backend {
 };
 
 }  // namespace
+
+std::vector<Rehearsed> rehearse(const std::function<void()>& action) {
+  std::vector<Rehearsed> launches;
+  const std::unique_ptr<std::vector<Rehearsed>, void (*)(std::vector<Rehearsed>*)> scope(
+      rehearsal = &launches, [](std::vector<Rehearsed>*) { rehearsal = nullptr; });
+  action();
+  return launches;
+}
 
 Backend& meta_backend() {
   static constinit MetaBackend backend;

@@ -1,5 +1,7 @@
 #include <kiln/testing.h>
 
+#include <numbers>
+
 #include "tests/support/testing.h"
 
 namespace kiln::test {
@@ -178,6 +180,70 @@ DEVICE_TEST("a backward that cannot be made is an error") {
               "autodiff_test.cpp:", "(Value grad, Value x, Scalar gain)");
   CHECK(Values(iterated(x, 2)) == Values{8});
   CHECK_ERROR(iterated.backward(x, x, 2), "range has no derived gradient", "KILN_BACKWARD");
+}
+
+KILN_ELEMENTWISE(reinterpreted, Value x) { return bitcast(cast(x, f16), bf16); }
+KILN_ELEMENTWISE(held_factor, Value x) { return bitcast(x, f32) * detach(x); }
+
+DEVICE_TEST("an operation with no rule is an error, and only detach stops a gradient") {
+  const Tensor x = Tensor::from({3}, f32);
+  CHECK_ERROR(reinterpreted.backward(x, x),
+              "autodiff_test.cpp:", "bitcast has no derived gradient");
+  CHECK(Values(held_factor.backward(ones_like(x), x)[0]) == Values{3});
+}
+
+KILN_ELEMENTWISE_N(2, double_and_root, Value x) { return {2 * x, sqrt(x)}; }
+KILN_ELEMENTWISE_N(2, supplied_root, Value x) { return {2 * x, sqrt(x)}; }
+KILN_BACKWARD(supplied_root, Value first, Value second, Value x) {
+  return 2 * first + 0.5 * second / sqrt(x);
+}
+KILN_ELEMENTWISE(first_alone, Value x) { return supplied_root(x)[0]; }
+KILN_ELEMENTWISE(product_and_root, Value x, Value y) { return x * x * x + sqrt(y); }
+
+DEVICE_TEST("an absent gradient adds nothing at any order") {
+  const Tensor x = Tensor::from({0, -4, 9}, f32);
+  const Tensor ones = ones_like(x);
+  CHECK(Values(double_and_root.backward(ones, nullptr, x)[0]) == Values{2, 2, 2});
+  CHECK(Values(supplied_root.backward(ones, nullptr, x)[0]) == Values{2, 2, 2});
+  CHECK(Values(first_alone.backward(ones, x)[0]) == Values{2, 2, 2});
+  const std::vector<Tensor> second =
+      product_and_root.derivative().backward(ones, nullptr, ones, x, x);
+  CHECK(Values(second[0]) == Values{0, 48, 243});
+  CHECK(Values(second[1]) == Values{0, -24, 54});
+  CHECK(Values(second[2]) == Values{0, 0, 0});
+}
+
+KILN_ELEMENTWISE(scaled_log, Value a, Value b, int which) {
+  return std::array{a * log(b), a * log(b * 2), a * log2(b), a / b * b}[which];
+}
+KILN_ELEMENTWISE(triple, Value a, Value b, Value c) { return a * b * c; }
+
+DEVICE_TEST("a rule does not overflow or cancel where PyTorch's does not") {
+  const Tensor tiny = Tensor::from({1e-39}, f32);
+  const Tensor one = ones_like(tiny);
+  for (const auto [which, want] : {std::pair{0, 1.0}, {1, 1.0}, {2, std::numbers::log2e}})
+    assert_close(scaled_log.only("b").backward(one, tiny, tiny, which)[0], {want});
+  CHECK(Values(scaled_log.only("a").backward(one, tiny, tiny, 3)[0]) == Values{1});
+  const Tensor huge = Tensor::from({0x1p100}, f32);
+  CHECK(Values(triple.only("a").backward(Tensor::from({0x1p-100}, f32), one, huge, huge)[0]) ==
+        Values{0x1p100});
+  const Tensor second =
+      ops::tanh.derivative().only("x").backward(one, one, Tensor::from({-1e-8}, f32))[0];
+  assert_close(second, {2e-8}, {{16, 0}});
+}
+
+KILN_ELEMENTWISE(softly_scaled, Value x, Scalar beta) { return x * ops::softplus(beta); }
+KILN_ELEMENTWISE(cast_to, Value x, DType dtype) { return cast(x, dtype); }
+
+DEVICE_TEST("a formula may be called on scalars alone") {
+  const Tensor x = Tensor::from({2}, f32);
+  assert_close(softly_scaled.backward(ones_like(x), x, 1)[0], {std::log1p(std::numbers::e)});
+}
+
+TEST_CASE("a cast chooses the output's dtype unless it is to the one that is computed in") {
+  const Tensor x = Tensor::empty({1}, bf16, Device::meta());
+  CHECK(std::array{cast_to(x, f16).dtype(), cast_to(x, f32).dtype(), cast_to(x, f64).dtype()} ==
+        std::array{f16, bf16, f64});
 }
 
 }  // namespace

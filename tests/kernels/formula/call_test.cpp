@@ -152,7 +152,7 @@ DEVICE_TEST("a wrong call names the formula and the argument") {
   CHECK_ERROR(affine(x, x.to(other)), "'y' is on " + other.to_string(),
               default_device().to_string());
   CHECK_ERROR(affine(x), "affine(Value x, Value y, Scalar gain) takes 2 to 3 arguments, not 1");
-  CHECK_ERROR(affine(x, 1.0), "'y' takes a tensor");
+  CHECK_ERROR(affine(x, f32), "'y' takes a tensor");
   CHECK_ERROR(affine(x, nullptr), "'y'", "cannot be absent");
   CHECK_ERROR(affine(x, x, x), "'gain' takes a number");
   CHECK_ERROR(affine.into(Tensor::zeros({6}, f32))(x, x), "[2, 3]", "[6]");

@@ -1,5 +1,8 @@
 // The operators along an axis, on every way in which rows are shared out. tests/python compares all
 // of them with PyTorch.
+#include <kiln/operator.h>
+#include <kiln/testing.h>
+
 #include <numeric>
 
 #include "tests/support/testing.h"
@@ -109,6 +112,51 @@ DEVICE_TEST("the lanes past a row's end do not count") {
       ops::add_rms_norm(Tensor::from({1, 2, 3}, bf16), Tensor::from({1, 0, -5}, bf16));
   CHECK(Values(normalised) == Values{1, 1, -1});
   CHECK(Values(total) == Values{2, 2, -2});
+}
+
+DEVICE_TEST("layer_norm of equal elements is 0") {
+  for (const int n : {768, 70'001}) {
+    for (const auto [value, eps] : {std::pair{12345.678, 1e-5}, {7.7, 1e-12}})
+      CHECK(Values(ops::layer_norm(Tensor::full({n}, value, f32), {.eps = eps})) == Values(n, 0.0));
+  }
+}
+
+DEVICE_TEST("an operator's backward of any order takes absent tensors") {
+  const auto is_norm = [](const RegisteredOperator* found) {
+    return found->describe().name == "rms_norm";
+  };
+  const std::vector all = registered_operators();
+  const Operator norm = (*std::ranges::find_if(all, is_norm))->describe();
+  const Tensor x = Tensor::from({3, 4}, f64);
+  const Tensor first = Tensor::from({1, 0}, f64);
+  const std::vector<Tensor> got =
+      norm.run({std::array<Argument, 7>{first, nullptr, first, x, 1, nullptr, 0.0}, /*order=*/2});
+  REQUIRE(got.size() == 2);
+  // The first output is √2 x₀ / ‖x‖.
+  const double root = std::sqrt(2.0);
+  testing::assert_close(got[0], {root * 16 / 125, root * -12 / 125});
+  testing::assert_close(got[1], {root * -144 / 3125, root * 8 / 3125});
+}
+
+TEST_CASE("a result has its input's layout where PyTorch's does") {
+  const Tensor x = Tensor::empty({2, 4, 6, 8}, f32, Device::meta()).permute({0, 3, 1, 2});
+  const Tensor table = Tensor::empty({3}, f32, Device::meta());
+  for (const Tensor& y : {ops::rms_norm(x), ops::add_rms_norm(x, x)[1], ops::group_norm(x, 2),
+                          ops::dropout(x, 0.5, 1), ops::rotary_embedding(x, table, table),
+                          ops::rms_norm_backward(x, x).x})
+    CHECK(y.strides() == x.strides());
+  CHECK(ops::softmax(x).is_contiguous());
+  CHECK(ops::layer_norm(x).is_contiguous());
+}
+
+DEVICE_TEST("quantise maps each largest magnitude to the dtype's, and keeps zeros") {
+  const Tensor x = Tensor::from({254, -1, 3, 5, 0, 0, 0, 0}, f16).reshape({2, 4});
+  const auto [integers, scales] = ops::quantise(x, 0, i8);
+  CHECK(Values(integers) == Values{127, 0, 2, 2, 0, 0, 0, 0});
+  CHECK(Values(scales) == Values{2, 0x1p-126});
+  CHECK(Values(ops::quantise(x, 2)[0]) == Values{448, -1.75, 256, 448, 0, 0, 0, 0});
+  CHECK_ERROR(ops::quantise(x, 0, f16), "f8e4m3, f8e5m2 or i8");
+  CHECK_ERROR(ops::quantise(x, 3), "group size 3");
 }
 
 DEVICE_TEST("sum and max along each axis") {

@@ -64,6 +64,14 @@ def check_dtensors():
     for target in x, x.detach():
         check_without_gathering(lambda x: kiln.torch.leaky_relu_(x.clone(), 0.5), [target], [2])
 
+    # A formula that reduces may be split along any other dimension, and is gathered along its own.
+    assert check_without_gathering(kiln.torch.gemma_rms_norm, [x, bias], [1, None])[2] == Partial()
+    assert check_without_gathering(kiln.torch.l2_normalise, [x], [2], 1e-12, (0, 1))[0] == Shard(2)
+    for dim in 1, 2:
+        parts = kiln.torch.quantise(spread(x.detach(), dim), 3, torch.int8)
+        for part, whole in zip(parts, kiln.torch.quantise(x.detach(), 3, torch.int8), strict=True):
+            assert torch.equal(part.full_tensor(), whole)
+
     assert check_without_gathering(kiln.torch.sum, [x.detach()], [1], 1)[0] == Partial()
     target = torch.arange(18).remainder(4).view(3, 6)
     for reduction in "sum", "mean":

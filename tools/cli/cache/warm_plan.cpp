@@ -1,14 +1,17 @@
 #include "tools/cli/cache/warm_plan.h"
 
+#include <kiln/formula.h>
 #include <kiln/settings.h>
 
 #include "dsl/format.h"
+#include "kernels/ops/retired.h"
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/files.h"
 #include "runtime/cache/record.h"
 #include "runtime/launch/kernel_state.h"
+#include "runtime/support/log.h"
 #include "tools/cli/cache/items.h"
 #include "tools/cli/load.h"
 #include "tools/cli/variant_options.h"
@@ -48,8 +51,22 @@ void plan_recorded(WarmPlan& plan, const NamedVariant& recorded,
   if (listed != "kiln" && std::ranges::count(all_kernels(), listed, &Kernel::name) == 0) {
     fail("there is no kernel named '{}'; add --load FILE if it is your own", recorded.kernel);
   }
+  const std::vector<std::string> chosen = targets.empty() ? std::vector{recorded.target} : targets;
+  if (const auto successors = ops::successors_of(recorded)) {
+    warn_once("retired",
+              "formulas have replaced some recorded kernels. Those are built for shapes like the "
+              "recorded ones; record a run again before you freeze the cache");
+    for (const auto& [name, variant] : *successors) {
+      for (const std::string& target : chosen) {
+        add(plan, find_kernel(name),
+            {variant.bindings, target, std::max(variant.alignment, recorded.alignment),
+             variant.num_warps, recorded.fuse_multiply_add, recorded.line_info});
+      }
+    }
+    return;
+  }
   const Kernel& kernel = find_kernel(recorded.kernel);
-  for (const std::string& target : targets.empty() ? std::vector{recorded.target} : targets) {
+  for (const std::string& target : chosen) {
     Variant variant{bindings_of(kernel.definition(), recorded),
                     target,
                     recorded.alignment,
@@ -125,8 +142,15 @@ void plan_kernel(WarmPlan& plan, const Kernel& kernel, const CacheOptions& optio
 
 std::vector<const Kernel*> chosen_kernels(const CacheOptions& options,
                                           const std::vector<const Kernel*>& loaded) {
-  if (options.kernels.empty()) return options.load.empty() ? all_kernels() : loaded;
+  if (options.kernels.empty() && !options.load.empty()) return loaded;
   std::vector<const Kernel*> kernels = all_kernels();
+  if (options.kernels.empty()) {
+    // The library's formulas that reduce have no kernel that could be built without a shape.
+    for (const Formula* formula : all_formulas()) {
+      if (formula->definition().reduces) std::erase(kernels, &formula->kernel());
+    }
+    return kernels;
+  }
   for (const std::string& pattern : options.kernels) {
     const auto fits = [&](const Kernel* kernel) { return is_named(kernel->name(), {pattern}); };
     // One that is not listed, such as a backward; or else an error that lists the names.

@@ -1,0 +1,85 @@
+// Traces a `FormulaGraph` into a kernel, for the rows that a program has in hand.
+//
+// Its tiles have the axes [rows, elements], or with groups [rows, groups, elements of a group], and
+// one more axis for each further size of group. A value has the extent 1 wherever it does not vary,
+// so it is computed only as often as it does.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "dsl/formula/reducer.h"
+
+namespace kiln {
+
+/// Which operations are approximated unless the formula forbids it.
+enum class Approximation : std::uint8_t {
+  none,
+  exponentials,  ///< Within a row: `exp`, `exp2`, `sigmoid` and `rsqrt`, which err by a few ULP.
+  quotients,     ///< Those, and also `/` and `sqrt`.
+  all,
+};
+
+/// A stretch of the rows that a kernel works on at once.
+struct Chunk {
+  struct Places {
+    /// In the row; of a group, that of its first element.
+    Value positions;
+    /// Whether each lies within the row.
+    Operand mask;
+  };
+
+  Shape shape;
+  /// For elements, and then for each size of group.
+  std::vector<Places> places;
+  /// False for the lanes that pad a group to a power of two.
+  Operand in_group = true;
+  /// The schedule's own numbering of the lanes, if it has one.
+  Value lanes = {};
+  /// The kernel's value for each of the graph's that has been computed.
+  std::unordered_map<ValueId, ValueId> values = {};
+};
+
+class Evaluator {
+ public:
+  /// Loads an input for a chunk; or with none, for each row.
+  using Load = std::function<Value(std::size_t input, const Chunk* chunk)>;
+
+  /// `parameters` has the kernel's value for each of the formula's scalars, by position.
+  Evaluator(const FormulaGraph& graph, std::span<const Value> parameters, const Value& length,
+            Approximation approximation, Load load);
+
+  /// Computes the values for each row that a pass needs.
+  void prepare(int pass);
+  void compute(int pass, Chunk& chunk);
+  /// A value that has been computed. `chunk` may be null for one that varies only per row.
+  Value value(ValueId id, const Chunk* chunk) const;
+
+  /// One for each of a pass's reductions, with the states of the elements of these chunks.
+  std::vector<Reducer::Job> jobs(int pass, std::span<Chunk> chunks);
+  /// Combines the states of whole rows, and so ends the pass.
+  void finish(int pass, std::span<const Reducer::Job> jobs);
+
+ private:
+  using Vertex = FormulaGraph::Vertex;
+
+  bool approximates(Op op, std::int64_t span) const;
+  Reducer reducer_for(const Reduction& reduction) const;
+  void compute(ValueId id, Chunk* chunk);
+  void copy_node(const Vertex& vertex, Chunk* chunk);
+  void reduce_groups(const Reduction& reduction, Chunk& chunk);
+  Value pick(const Vertex& vertex);
+  void set_results(const Reduction& reduction, const Tiles& state, const Value& count,
+                   Chunk* chunk);
+  void set(ValueId id, const Value& value, Chunk* chunk);
+
+  const FormulaGraph& graph_;
+  Tracer& tracer_;
+  Value length_;
+  Approximation approximation_;
+  Load load_;
+  /// As `Chunk::values`, for what varies per row at most.
+  std::unordered_map<ValueId, ValueId> values_;
+};
+
+}  // namespace kiln

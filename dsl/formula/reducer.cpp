@@ -1,0 +1,251 @@
+// The states are these:
+//
+//   sum, max, min     the value so far
+//   argmax, argmin    the best value, and its position
+//   exponential       the highest value, and the sum of exp(element - highest)
+//   moments           the mean, the count, and the sum of squared deviations
+#include "dsl/formula/reducer.h"
+
+#include <kiln/intrinsics.h>
+#include <kiln/language.h>
+#include <kiln/maths.h>
+
+#include <limits>
+#include <numbers>
+
+#include "dsl/ops/shapes.h"
+
+namespace kiln {
+namespace {
+
+using Kind = Reduction::Kind;
+
+constexpr std::int64_t no_position = INT64_MAX;
+
+Value apply(Op op, const Value& a, const Value& b) {
+  return detail::elementwise(op, {a, b}, Location::current());
+}
+
+template <class Term>
+Value fold_states(std::span<const Tiles> states, Op op, const Term& term) {
+  Value total = term(states[0]);
+  for (const Tiles& state : states.subspan(1)) total = apply(op, total, term(state));
+  return total;
+}
+
+Value first_tile(const Tiles& state) { return state[0]; }
+
+/// The count of single elements is their mask, or is undefined if they all count.
+Value weighed(const Value& count, const Value& x) {
+  if (!count.defined()) return x;
+  return count.dtype() == boolean ? where(count, x, 0) : count * x;
+}
+
+/// The launch computes the reciprocal of a row's length, so the kernel waits for no division.
+Value divided(const Value& x, const Value& count) {
+  const FastMath exact(false);
+  return x * (1 / count);
+}
+
+}  // namespace
+
+Op Reducer::first_op() const {
+  if (kind_ == Kind::sum || kind_ == Kind::moments) return Op::add;
+  return kind_ == Kind::min || kind_ == Kind::argmin ? Op::minimum : Op::maximum;
+}
+
+Number Reducer::identity() const {
+  return first_op() == Op::add ? Number(0) : limit_of(dtype_, first_op() == Op::minimum);
+}
+
+Value Reducer::exponential(const Value& x) const {
+  std::optional<FastMath> fast;
+  if (fast_) fast.emplace(*fast_);
+  return exp(x);
+}
+
+/// The difference of two infinities would be NaN, where elements of -inf should add nothing.
+Value Reducer::finite(const Value& highest) const {
+  return maximum(highest, dtype_ == f64 ? std::numeric_limits<double>::lowest()
+                                        : std::numeric_limits<float>::lowest());
+}
+
+Tiles Reducer::empty(const Shape& shape) const {
+  Tiles state{broadcast_to(Checker("a reduction", Location::current()).constant(identity(), dtype_),
+                           shape)};
+  if (kind_ == Kind::argmax || kind_ == Kind::argmin)
+    state.push_back(full(shape, no_position, i64));
+  if (kind_ == Kind::exponential) state.push_back(zeros(shape, dtype_));
+  if (kind_ == Kind::moments) state.insert(state.end(), 2, zeros(shape, dtype_));
+  return state;
+}
+
+Tiles Reducer::of_elements(const Value& values, const Value& positions, const Operand& mask,
+                           bool is_filled) const {
+  const auto masked = [&](const Value& x, const Operand& other) {
+    return mask.is_literal ? x : where(mask.value, x, other);
+  };
+  const Value own = is_filled ? values : masked(values, empty({})[0]);
+  switch (kind_) {
+    case Kind::argmax:
+    case Kind::argmin: return {own, masked(positions, no_position)};
+    case Kind::exponential: return {own, Value()};
+    case Kind::moments: return {own, mask.value, Value()};
+    default: return {own};
+  }
+}
+
+Tiles Reducer::accumulate(const Tiles& state, std::span<const Tiles> elements) const {
+  if (kind_ == Kind::argmax || kind_ == Kind::argmin) {
+    Tiles best = state;
+    for (const Tiles& next : elements) {
+      const Value beats = kind_ == Kind::argmax ? next[0] > best[0] : next[0] < best[0];
+      const Value wins =
+          beats | ((next[0] != next[0]) & (best[0] == best[0])) | (best[1] == no_position);
+      best = {where(wins, next[0], best[0]), where(wins, next[1], best[1])};
+    }
+    return best;
+  }
+  if (kind_ == Kind::moments) {
+    const auto total = [&](const auto& term) {
+      return fold_states(elements, Op::add,
+                         [&](const Tiles& next) { return weighed(next[1], term(next[0])); });
+    };
+    const Value before = where(state[1] == 0, elements[0][0], state[0]);
+    const Value count = state[1] + total([&](const Value&) { return full({}, 1, dtype_); });
+    const Value mean =
+        before + total([&](const Value& x) { return x - before; }) / maximum(count, 1);
+    return {mean, count,
+            state[2] + state[1] * (mean - before) * (mean - before) +
+                total([&](const Value& x) { return (x - mean) * (x - mean); })};
+  }
+  const Value first = apply(first_op(), state[0], fold_states(elements, first_op(), first_tile));
+  if (kind_ != Kind::exponential) return {first};
+
+  // The sum is at least 1, so subnormal terms are lost in it, and the approximation may drop them.
+  const Value highest = finite(first);
+  const auto term = [&](const Tiles& next) {
+    if (fast_ != true || dtype_ != f32) return exponential(next[0] - highest);
+    const Value scaled = (next[0] - highest) * std::numbers::log2e;
+    return inline_ptx("ex2.approx.ftz.f32 $0, $1;", {scaled}, exp2(scaled));
+  };
+  return {first, state[1] * term(state) + fold_states(elements, Op::add, term)};
+}
+
+std::vector<Reducer::Fold> Reducer::first_step(std::span<const Tiles> states,
+                                               const Value& count) const {
+  if (kind_ != Kind::moments) return {{fold_states(states, first_op(), first_tile), first_op()}};
+  const auto total = [](const Tiles& state) {
+    return state[2].defined() ? state[1] * state[0] : state[0];
+  };
+  std::vector<Fold> folds{{fold_states(states, Op::add, total), Op::add}};
+  if (!count.defined())
+    folds.push_back(
+        {fold_states(states, Op::add, [](const Tiles& state) { return state[1]; }), Op::add});
+  return folds;
+}
+
+Value Reducer::reference(const Tiles& first, const Value& count) const {
+  if (kind_ == Kind::moments)
+    return divided(first[0], count.defined() ? cast(count, dtype_) : maximum(first[1], 1));
+  return kind_ == Kind::exponential && !count.defined() ? finite(first[0]) : first[0];
+}
+
+std::vector<Reducer::Fold> Reducer::second_step(std::span<const Tiles> states, const Tiles& first,
+                                                const Value& count) const {
+  const Value centre = reference(first, count);
+  const auto fold = [&](Op op, const auto& term) {
+    return Fold{fold_states(states, op, term), op};
+  };
+  switch (kind_) {
+    case Kind::argmax:
+    case Kind::argmin:
+      return {fold(Op::minimum, [&](const Tiles& state) {
+        return where((state[0] == centre) | (state[0] != state[0]), state[1], no_position);
+      })};
+    case Kind::exponential:
+      return {fold(Op::add, [&](const Tiles& state) {
+        return weighed(state[1], exponential(state[0] - centre));
+      })};
+    case Kind::moments:
+      return {
+          fold(Op::add, [&](const Tiles& state) { return weighed(state[1], state[0] - centre); }),
+          fold(Op::add, [&](const Tiles& state) {
+            const Value squares = weighed(state[1], state[0] - centre) * (state[0] - centre);
+            return state[2].defined() ? squares + state[2] : squares;
+          })};
+    default: return {};
+  }
+}
+
+Tiles Reducer::state_from(const Tiles& first, const Tiles& second, const Value& count) const {
+  if (second.empty()) return first;
+  if (kind_ != Kind::moments) return {first[0], second[0]};
+  // The deviations add up to the rounding error of the first mean. Correcting both results by it
+  // makes them exact for a row of equal elements.
+  const Value elements = count.defined() ? cast(count, dtype_) : first[1];
+  const Value error = divided(second[0], maximum(elements, 1));
+  const Value squares = second[1] - second[0] * error;
+  const Value is_noise = squares < second[1] * (dtype_ == f64 ? 0x1p-51 : 0x1p-22);
+  return {reference(first, count) + where(error == error, error, 0), elements,
+          where(is_noise, 0, squares)};
+}
+
+std::vector<Tiles> Reducer::fold_all(const std::vector<std::vector<Fold>>& folds, int axis) {
+  Tiles tiles;
+  std::vector<Op> ops;
+  for (const std::vector<Fold>& own : folds) {
+    for (const auto& [tile, op] : own) {
+      tiles.push_back(tile);
+      ops.push_back(op);
+    }
+  }
+  std::vector<Tiles> results(folds.size());
+  if (tiles.empty()) return results;
+
+  const Checker check("a reduction", Location::current());
+  tiles = to_one_shape(check, tiles);
+  const Shape shape = tiles[0].shape();
+  for (Value& tile : tiles)
+    tile = reshape(tile, splice(check, shape, axis, shape.rank() - axis, {-1}));
+  const Tiles folded = reduce(tiles, axis, [&](const Tiles& a, const Tiles& b) {
+    Tiles both;
+    for (std::size_t i = 0; i < ops.size(); ++i) both.push_back(apply(ops[i], a[i], b[i]));
+    return both;
+  });
+  Shape kept = shape;
+  for (int dim = axis; dim < kept.rank(); ++dim) kept[dim] = 1;
+  for (std::size_t job = 0, next = 0; job < folds.size(); ++job) {
+    while (results[job].size() < folds[job].size())
+      results[job].push_back(reshape(folded[next++], kept));
+  }
+  return results;
+}
+
+std::vector<Tiles> Reducer::combine(std::span<const Job> jobs, int axis, const Value& count) {
+  std::vector<std::vector<Fold>> folds(jobs.size());
+  for (std::size_t i = 0; i < jobs.size(); ++i)
+    folds[i] = jobs[i].reducer.first_step(jobs[i].states, count);
+  const std::vector<Tiles> first = fold_all(folds, axis);
+  for (std::size_t i = 0; i < jobs.size(); ++i)
+    folds[i] = jobs[i].reducer.second_step(jobs[i].states, first[i], count);
+  std::vector<Tiles> states = fold_all(folds, axis);
+  for (std::size_t i = 0; i < jobs.size(); ++i)
+    states[i] = jobs[i].reducer.state_from(first[i], states[i], count);
+  return states;
+}
+
+Value Reducer::result(Op op, const Tiles& state, const Value& count) const {
+  switch (op) {
+    case Op::row_sum:
+    case Op::row_argmax:
+    case Op::row_argmin: return state.back();
+    case Op::row_mean: return kind_ == Kind::moments ? state[0] : state[0] / cast(count, dtype_);
+    case Op::row_variance: return divided(state[2], state[1]);
+    case Op::row_logsumexp:
+      return where(abs(state[0]) == HUGE_VAL, state[0], state[0] + log(state[1]));
+    default: return state[0];
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,85 @@
+// Traces the operations on a formula's rows.
+#include "dsl/formula/rows.h"
+
+#include <kiln/language.h>
+
+#include "dsl/ops/shapes.h"
+
+namespace kiln {
+namespace {
+
+void use_rows(const Checker& check) {
+  Tracer& tracer = check.tracer();
+  tracer.has_used_rows = true;
+  if (!tracer.has_rows && tracer.formula_reduces) {
+    check.fail(
+        "'{}' reduces rows, which only a call on tensors has. So it can be called in a "
+        "KILN_FORMULA, but not in a KILN_ELEMENTWISE, an epilogue or a kernel",
+        tracer.formula);
+  }
+  if (!tracer.has_rows) check.fail("only a KILN_FORMULA has rows");
+  if (tracer.loop_depth() != 0)
+    check.fail("a row cannot be used inside a range, while_loop or if_then; use a C++ loop");
+}
+
+DType dtype_of_terms(const Checker& check, Op op, const Operand& x) {
+  const DType own = check.number(x).dtype;
+  if (own.is_fp8()) check.fail("{} is for storage only; cast it to a wider float", own);
+  const bool is_real = op == Op::row_mean || op == Op::row_variance || op == Op::row_logsumexp;
+  if (own.is_float() ? check.is_weak(x) : is_real) return check.tracer().default_float();
+  return op == Op::row_sum && !own.is_float() && own != u64 ? i64 : compute_dtype(own);
+}
+
+}  // namespace
+
+Value reduce_span(Op op, const Operand& x, std::int64_t span) {
+  const Checker check(info(op).spelling, x.location);
+  use_rows(check);
+  const DType dtype = dtype_of_terms(check, op, x);
+  const Value terms = check.copy(check.convert(x, dtype, formula_tile));
+  const bool is_index = op == Op::row_argmax || op == Op::row_argmin;
+  Tracer& tracer = check.tracer();
+  Value result = terms;
+  if (span != 1) {
+    result = check.emit(op, {terms}, {is_index ? i64 : dtype, formula_tile}, span);
+    if (op == Op::row_logsumexp && tracer.fast_math)
+      (*tracer.fast_math ? check.last_node().fast : check.last_node().exact) = true;
+  } else if (is_index) {
+    result = zeros(formula_tile, i64, x.location);
+  } else if (op == Op::row_variance) {
+    result = check(Op::subtract, {terms, terms});
+  }
+  tracer.set_span(result, span);
+  return result;
+}
+
+Value detail::reduce_row(Op op, const Operand& x, std::optional<Groups> groups) {
+  if (groups && (groups->size < 1 || groups->size >= row_span)) {
+    Checker(info(op).spelling, x.location)
+        .fail("the size of Groups must be positive, not {}", groups->size);
+  }
+  return reduce_span(op, x, groups ? groups->size : row_span);
+}
+
+Value detail::ask_row(Op op, const Operand& x) {
+  const Checker check(info(op).spelling, x.location);
+  use_rows(check);
+  check.number(x);
+  const Value answer = check.emit(op, {}, {i64, formula_tile});
+  check.tracer().set_span(answer, op == Op::row_position ? 1 : row_span);
+  return answer;
+}
+
+// No gradient passes through an integer.
+Value detail::detach(const Operand& x) {
+  const Checker check("detach", x.location);
+  const DType dtype = check.number(x).dtype;
+  const Value value = check.convert(x, dtype);
+  if (!dtype.is_float()) return value;
+  const DType bits = std::array{u8, u16, u32, u64}[std::countr_zero<unsigned>(dtype.size())];
+  const Value result = bitcast(bitcast(value, bits, x.location), dtype, x.location);
+  if (check.is_weak(x)) check.tracer().make_weak(result);
+  return result;
+}
+
+}  // namespace kiln

@@ -1,0 +1,82 @@
+// Reductions in a formula. docs/formulas.md is the manual.
+//
+// In a `KILN_FORMULA`, these and `sum(x)`, `max(x)`, `min(x)`, `argmax(x)` and `argmin(x)` reduce
+// the row of each element, and the result broadcasts back:
+//
+//     KILN_FORMULA(standardise, Value x) { return (x - mean(x)) * rsqrt(variance(x)); }
+#pragma once
+
+#include <kiln/value.h>
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+
+namespace kiln {
+
+/// Has a reduction take each run of `size` elements in a row, as in `max(abs(x), Groups{128})`.
+struct Groups {
+  template <std::integral Size>
+  constexpr explicit Groups(Size size) : size(static_cast<std::int64_t>(size)) {}
+
+  std::int64_t size;
+};
+
+namespace detail {
+Value reduce_row(Op op, const Operand& x, std::optional<Groups> groups);
+Value ask_row(Op op, const Operand& x);
+Value detach(const Operand& x);
+}  // namespace detail
+
+// The template keeps `sum(x, {})` for the overload that takes an axis.
+#define KILN_GROUP_REDUCTION(name)                                 \
+  Value name(const Operand& x, std::same_as<Groups> auto groups) { \
+    return detail::reduce_row(Op::row_##name, x, groups);          \
+  }
+
+KILN_GROUP_REDUCTION(sum)
+KILN_GROUP_REDUCTION(max)
+KILN_GROUP_REDUCTION(min)
+/// The index counts from the start of the group.
+KILN_GROUP_REDUCTION(argmax)
+KILN_GROUP_REDUCTION(argmin)
+
+#undef KILN_GROUP_REDUCTION
+
+// These are templates so that a program's own function of the same name is preferred.
+namespace math {
+
+#define KILN_ROW_REDUCTION(name)                                              \
+  template <class = void>                                                     \
+  Value name(const Operand& x, std::optional<Groups> groups = std::nullopt) { \
+    return detail::reduce_row(Op::row_##name, x, groups);                     \
+  }
+
+KILN_ROW_REDUCTION(mean)
+/// The mean of the squared deviations, with no correction. It stays accurate under a large mean.
+KILN_ROW_REDUCTION(variance)
+/// `log(sum(exp(x)))`, without overflow.
+KILN_ROW_REDUCTION(logsumexp)
+
+#undef KILN_ROW_REDUCTION
+
+/// Each element's index in its row, as an i64. Several reduced dimensions count in row-major order.
+template <class = void>
+Value position(const Operand& x) {
+  return detail::ask_row(Op::row_position, x);
+}
+
+/// The number of elements in a row, as an i64.
+template <class = void>
+Value row_length(const Operand& x) {
+  return detail::ask_row(Op::row_length, x);
+}
+
+/// The same value, through which no gradient passes.
+template <class = void>
+Value detach(const Operand& x) {
+  return detail::detach(x);
+}
+
+}  // namespace math
+}  // namespace kiln

@@ -1,0 +1,158 @@
+// The schedules for formulas that reduce. `rows` serves rows that are contiguous, and `columns`
+// those whose neighbours are. They share one kernel, and differ in the shape of its tiles.
+//
+// A program takes a few rows, and cuts them into chunks. If they fit in registers, the chunks are
+// unrolled and each value is computed once. If not, each pass is a loop that loads its inputs
+// again, and all but the first find them in the cache. If there are also too few rows to fill a
+// GPU, they are split into parts. Each pass is then a launch, which leaves its states for the later
+// ones.
+//
+// Rows of odd length each start at another alignment. Their chunks then start at the aligned
+// address before the row, with both ends masked, so that all accesses but two are still vectors.
+#pragma once
+
+#include <kiln/maths.h>
+
+#include "kernels/schedules/parameters.h"
+
+namespace kiln::reducing {
+
+/// The elements of the widest access, for 16 bits.
+inline constexpr std::int64_t vector = 8;
+
+/// A tensor's offset is the sum of two: one from the number of the row, one from the position in
+/// it.
+enum Side : std::uint8_t { along_rows, within_row };
+
+/// How one of those offsets follows from its index. For a tensor with an entry for each group, the
+/// first three count groups in place of elements.
+enum class Access : std::uint8_t {
+  none = 1,
+  flat,        ///< It is the index.
+  whole_rows,  ///< It is the index times the length of a row.
+  // For the rest, the index is taken apart into coordinates, of which the innermost has a stride of
+  unit,     ///< 1,
+  repeat,   ///< 0,
+  strided,  ///< or any other.
+};
+
+enum class Use : std::uint8_t {
+  plain = 1,
+  aligned,      ///< The strides that are passed for it are multiples of `vector`.
+  accumulated,  ///< Each program sums it over its rows, and stores one row of partial sums.
+};
+
+/// 1 for a span of 1, then one more for each size of group, and one more for a row.
+enum class Level : std::uint8_t {};
+
+enum class Start : std::uint8_t { aligned, shifted, anywhere };
+
+/// How rows are cut into tiles.
+struct TilePlan {
+  int rows = 1;    ///< That a program works on at once.
+  int block = 1;   ///< The lanes of a chunk.
+  int chunks = 1;  ///< In a row, or in one iteration of a loop over it.
+  /// How many of the first chunks end within the row; or -1 if passes are loops.
+  int whole = 0;
+  Start start = Start::anywhere;
+  /// A limit for each thread, or 0.
+  int registers = 0;
+  /// How many programs share a row. It is a power of two.
+  int parts = 1;
+
+  bool streams() const { return whole < 0; }
+};
+
+/// The lanes that a group takes, when it and each smaller group are padded to a power of two.
+inline std::int64_t lanes_of_group(std::span<const std::int64_t> groups) {
+  std::int64_t lanes = 1;
+  for (std::int64_t inner = 1; const std::int64_t size : groups)
+    lanes *= next_power_of_2(size / std::exchange(inner, size));
+  return lanes;
+}
+
+/// The room for sizes and strides. Few tensors need any, so they share it.
+int num_slots(const Formula::State& formula);
+
+template <class Where>
+struct Block {
+  using Index = Where::Index;
+  using Dimensions = std::array<Index, max_walk_rank>;
+
+  struct Layout {
+    /// 0 if no index is taken apart.
+    int rank = 0;
+    /// Whether the innermost size is a multiple of `vector`.
+    bool is_aligned = false;
+    Dimensions sizes{};
+    Few<Access> access;
+    Few<Dimensions> strides;
+  };
+
+  /// The states of rows that are split: a u64 for each reduction, tile of a state, row and part.
+  Where::Pointer states{};
+  Index rows{};
+  Index length{};
+  /// For accumulated outputs, how many rows in sequence add to one sum, and how many programs share
+  /// those rows.
+  Index period{};
+  Index slices{};
+  TilePlan plan;
+  /// Of rows that are split, the pass that this launch makes.
+  int pass = 0;
+  Approximation approximation = Approximation::none;
+  std::array<Layout, 2> sides;
+  Few<Level> levels;
+  Few<Use> uses;
+
+  void describe(auto& field, const Formula::State& formula) {
+    field.pointer("states", states);
+    field.index({"rows"}, rows, Specialise::yes);
+    field.index({"length"}, length, Specialise::yes);
+    field.index({"period"}, period, Specialise::yes);
+    field.index({"slices"}, slices, Specialise::yes);
+    field.others();
+    field.constant("ROWS", plan.rows);
+    field.constant("BLOCK", plan.block);
+    field.constant("CHUNKS", plan.chunks);
+    field.constant("WHOLE", plan.whole);
+    field.constant("START", plan.start);
+    field.constant("REGISTERS", plan.registers);
+    field.constant("PARTS", plan.parts);
+    field.constant("PASS", pass);
+    field.constant("APPROXIMATION", approximation);
+    field.constant("ROW_RANK", sides[along_rows].rank);
+    field.constant("COLUMN_RANK", sides[within_row].rank);
+    field.constant("ROWS_ALIGNED", sides[along_rows].is_aligned);
+    field.constant("COLUMNS_ALIGNED", sides[within_row].is_aligned);
+    field.per_tensor("ROW_ACCESS", sides[along_rows].access);
+    field.per_tensor("COLUMN_ACCESS", sides[within_row].access);
+    field.per_tensor("LEVEL", levels);
+    field.per_tensor("USE", uses);
+
+    const auto room = static_cast<std::size_t>(num_slots(formula));
+    std::size_t used = 0;
+    for_each_slot([&](Index& index) {
+      if (used < room) field.index({"slot", used++}, index, Specialise::yes);
+    });
+    for (Index unused{}; used < room;) field.index({"slot", used++}, unused, Specialise::yes);
+  }
+
+  /// Visits the sizes and strides that the constants do not imply.
+  void for_each_slot(const auto& visit) {
+    for (Layout& side : sides) {
+      const int rank = std::min(side.rank, max_walk_rank);
+      for (int dim = 0; dim + 1 < rank; ++dim) visit(side.sizes[dim]);
+      side.strides.resize(side.access.size());
+      for (std::size_t i = 0; i < side.access.size(); ++i) {
+        if (side.access[i] < Access::unit) continue;
+        for (int dim = side.access[i] == Access::strided ? 0 : 1; dim < rank; ++dim)
+          visit(side.strides[i][dim]);
+      }
+    }
+  }
+};
+
+void trace_kernel(const KernelArguments& arguments, const Block<InTrace>& block);
+
+}  // namespace kiln::reducing

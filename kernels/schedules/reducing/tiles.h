@@ -1,0 +1,59 @@
+// Where the elements of a reducing kernel's tiles lie.
+#pragma once
+
+#include "kernels/schedules/reducing/block.h"
+
+namespace kiln::reducing {
+
+/// The rows that a program is working on.
+struct Rows {
+  Value numbers;
+  /// Whether each is a row of the call.
+  Operand live;
+};
+
+Operand both(const Operand& a, const Operand& b);
+
+class Tiler {
+ public:
+  Tiler(const KernelArguments& arguments, const Block<InTrace>& block, const FormulaGraph& graph);
+
+  /// `first` counts within the `count` rows from `base` on.
+  Rows rows_at(const Operand& base, const Value& first, const Value& count) const;
+  /// The chunks of the rows, or of one iteration over them, from that position on.
+  std::vector<Chunk> chunks_at(const Rows& rows, const Operand& position) const;
+  /// How far one iteration gets, and where the last one ends.
+  std::int64_t step() const;
+  Value end() const;
+
+  /// The pointers to a tensor's entries for a chunk, or with none for each row, and their mask.
+  std::pair<Value, Operand> reach(std::size_t tensor, const Rows& rows, const Chunk* chunk) const;
+  /// Has the GPU fetch one iteration of these rows, for each input that is contiguous in them.
+  void prefetch_rows(const Rows& rows, const Operand& position) const;
+
+  /// 0, 1, ..., `count - 1` along an axis of the tiles.
+  Value count_along(int axis, std::int64_t count) const;
+  /// The extent 1 along each axis.
+  Shape ones() const;
+  /// Where a tensor's entries are in `Chunk::places`.
+  std::size_t level_of(std::size_t tensor) const {
+    return static_cast<std::size_t>(block_.levels[tensor]) - 1;
+  }
+
+  const Value num_rows;
+  const Value length;
+
+ private:
+  Operand offset(std::size_t tensor, Side side, const Value& index) const;
+  Value start_of(const Rows& rows) const;
+
+  const KernelArguments& arguments_;
+  const Block<InTrace>& block_;
+  const TilePlan& plan_;
+  std::span<const std::int64_t> groups_;
+  /// The elements of the largest group, or 1, and how many of those groups a chunk has.
+  std::int64_t unit_;
+  std::int64_t units_;
+};
+
+}  // namespace kiln::reducing
