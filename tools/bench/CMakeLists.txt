@@ -10,6 +10,8 @@ target_link_libraries(kiln-cache-bench PRIVATE kiln kiln_build_options fmt::fmt-
 
 # The benchmark builds these itself; as a target they are linted.
 add_library(kiln_bench_kernels OBJECT EXCLUDE_FROM_ALL
+  chains/held_out.cpp
+  chains/tuned.cpp
   gate.cpp
   large_kernels.cpp
   twins/gathers.cpp

@@ -15,6 +15,8 @@ from typing import Any
 
 import accuracy
 import cache
+import chains.running
+import chains.tables
 import elementwise
 import large_kernels
 import latency
@@ -33,6 +35,7 @@ PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "elementwise": (elementwise.measure, report.elementwise_table),
     "library": (library.measure, report.library_table),
     "rows": (rows.measure, report.rows_table),
+    "chains": (chains.running.measure, chains.tables.chains_table),
     "twins": (twins.running.measure, twins.tables.twins_table),
     "matmul": (matmul.measure, report.matmul_table),
     "products": (products.measure, report.products_table),
