@@ -33,7 +33,7 @@ endif()
 
 check_linker_flag(CXX -fuse-ld=lld KILN_HAS_LLD)
 if(KILN_HAS_LLD)
-  target_link_options(kiln_build_options INTERFACE -fuse-ld=lld LINKER:--icf=safe)
+  target_link_options(kiln_build_options INTERFACE -fuse-ld=lld)
 endif()
 
 # A server ships libkiln alone, so the code that no cached launch runs is made small, not fast.
