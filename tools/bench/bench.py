@@ -26,6 +26,8 @@ import products
 import pytorch
 import report
 import rows
+import sweep.running
+import sweep.tables
 import torch
 import triton
 import twins.running
@@ -36,6 +38,7 @@ PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "library": (library.measure, report.library_table),
     "rows": (rows.measure, report.rows_table),
     "chains": (chains.running.measure, chains.tables.chains_table),
+    "sweep": (sweep.running.measure, sweep.tables.sweep_table),
     "twins": (twins.running.measure, twins.tables.twins_table),
     "matmul": (matmul.measure, report.matmul_table),
     "products": (products.measure, report.products_table),

@@ -65,3 +65,20 @@ def microseconds(
             end.synchronize()
             samples[name].append(start.elapsed_time(end) * 1000 / count)
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def kernel_microseconds(call: Callable[[], object], count: int = 3) -> float:
+    """The time that one call's kernels run, for a call that waits for the GPU between them."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(count):
+            call()
+        torch.cuda.synchronize()
+    total = float(sum(event.self_device_time_total for event in profile.key_averages()))
+    if total == 0:
+        raise RuntimeError("the profiler saw no kernel")
+    return total / count
+
+
+def copy_bytes_per_microsecond() -> float:
+    source, target = (torch.zeros(256 << 20, device="cuda", dtype=torch.uint8) for _ in range(2))
+    return 2 * source.nbytes / microseconds({"copy": lambda _: target.copy_(source)}, 4)["copy"]

@@ -53,12 +53,6 @@ def size_of(tensors: Tensors) -> int:
     return sum(tensor.nbytes for tensor in tensors)
 
 
-def copy_bytes_per_microsecond() -> float:
-    source, target = (torch.zeros(256 << 20, device="cuda", dtype=torch.uint8) for _ in range(2))
-    copy = timing.microseconds({"copy": lambda _: target.copy_(source)}, 4)["copy"]
-    return 2 * source.nbytes / copy
-
-
 def contenders_for(chain: Chain) -> dict[str, Function]:
     torch.compiler.reset()
     formula = getattr(kiln.torch.load(chain.source), chain.name)
@@ -114,7 +108,7 @@ def measure_chain(
 
 
 def measure(build: Path) -> list[dict[str, Any]]:
-    speed = copy_bytes_per_microsecond()
+    speed = timing.copy_bytes_per_microsecond()
     rows = []
     for chain in CHAINS:
         rows += measure_chain(chain, contenders_for(chain), speed)
