@@ -39,5 +39,5 @@ endif()
 # A server ships libkiln alone, so the code that no cached launch runs is made small, not fast.
 function(kiln_optimise_for_size)
   file(GLOB sources ${ARGN})
-  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Oz>)
 endfunction()

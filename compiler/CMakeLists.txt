@@ -49,6 +49,7 @@ add_library(kiln_compiler_core STATIC
   lowering/movement.cpp
   lowering/reduction.cpp
   lowering/shared_matrix.cpp
+  lowering/shifting.cpp
   lowering/short_forms.cpp
   lowering/thread_values.cpp
   lowering/vector_access.cpp
@@ -68,6 +69,7 @@ add_library(kiln_compiler_core STATIC
   targets/cuda/cuda_target.cpp
   targets/cuda/cuda_thread.cpp
   targets/cuda/dependent_launch.cpp
+  targets/cuda/hopper/cluster.cpp
   targets/cuda/hopper/instructions.cpp
   targets/cuda/hopper/producer.cpp
   targets/cuda/hopper/queues.cpp

@@ -55,6 +55,8 @@ struct LaunchNeeds {
   /// The producer's, and those of a second team.
   int extra_warps = 0;
   std::vector<TensorMap> tensor_maps;
+  /// Whether the programs that differ only along axis 1 of the grid are one cluster.
+  bool clusters = false;
 };
 
 }  // namespace kiln

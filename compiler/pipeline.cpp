@@ -96,6 +96,7 @@ void run(ModuleOp module, const CompileRequest& request, CompileResult& result) 
   if (failed(loweringPasses.run(module))) return;
   result.synchronises = module->hasAttr(kSynchronisesAttr);
   result.needs.shared_bytes = static_cast<int>(numberOf(module, kDynamicSharedAttr));
+  result.needs.clusters = module->hasAttr(kClustersAttr);
   result.needs.extra_warps = static_cast<int>(numberOf(module, kExtraWarpsAttr));
 
   llvm::LLVMContext context;

@@ -19,6 +19,7 @@ add_library(kiln_dsl OBJECT
   ops/random.cpp
   ops/reductions.cpp
   ops/scans.cpp
+  ops/scheduling.cpp
   ops/shapes.cpp
   ops/sorting.cpp
   ops/tiles.cpp

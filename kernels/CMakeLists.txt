@@ -33,10 +33,13 @@ add_library(kiln_kernels OBJECT
   schedules/dense.cpp
   schedules/matmul/kernel.cpp
   schedules/matmul/launch.cpp
+  schedules/matmul/plan.cpp
   schedules/parameters.cpp
+  schedules/reducing/arrangement.cpp
   schedules/reducing/kernel.cpp
   schedules/reducing/launch.cpp
   schedules/reducing/plan.cpp
+  schedules/reducing/states.cpp
   schedules/reducing/tiles.cpp
   schedules/schedule.cpp
   schedules/strided.cpp
@@ -55,4 +58,5 @@ target_include_directories(kiln_kernels PUBLIC include)
 target_link_libraries(kiln_kernels PRIVATE kiln_runtime kiln_build_options fmt::fmt-header-only Boost::headers)
 kiln_optimise_for_size(formula/sample_arguments.cpp formula/tracing.cpp ops/*_activations.cpp
   ops/matmul/higher_gradients.cpp ops/norms.cpp ops/quantisation.cpp ops/retired.cpp
-  schedules/*kernel.cpp schedules/*/kernel.cpp testing/*.cpp)
+  schedules/*kernel.cpp schedules/*/kernel.cpp schedules/reducing/states.cpp schedules/reducing/tiles.cpp
+  testing/*.cpp)

@@ -95,4 +95,4 @@ if(KILN_SANITIZE)
   # That check reads the bytes before a function, which compiled kernels do not have.
   set_property(SOURCE devices/host/cpu_backend.cpp devices/host/fibers.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
 endif()
-kiln_optimise_for_size(cache/bundle.cpp cache/record.cpp cache/tar.cpp)
+kiln_optimise_for_size(cache/bundle.cpp cache/descriptions.cpp cache/record.cpp cache/tar.cpp)

@@ -24,10 +24,14 @@ add_executable(kiln-tests
   kernels/formula/operator_test.cpp
   kernels/formula/random_formula_test.cpp
   kernels/formula/reductions_test.cpp
+  kernels/ops/assign_test.cpp
   kernels/ops/matmul_test.cpp
   kernels/ops/operators_test.cpp
   kernels/ops/references_test.cpp
   kernels/ops/rows_test.cpp
+  kernels/schedules/invariance_test.cpp
+  kernels/schedules/plans_test.cpp
+  kernels/schedules/shifting_test.cpp
   kernels/schedules/strides_test.cpp
   kernels/testing/testing_test.cpp
   language/block_style_test.cpp

@@ -355,7 +355,9 @@ void AxisInfo::print(raw_ostream& out) const {
       "; ");
 }
 
-AxisAnalysis::AxisAnalysis(Operation* root) {
+AxisAnalysis::AxisAnalysis(Operation* root)
+    : shiftsVectors_(root->getParentOp() != nullptr &&
+                     root->getParentOp()->hasAttr(kShiftsVectorsAttr)) {
   dataflow::loadBaselineAnalyses(solver_);
   solver_.load<Propagation>();
   // No rule fails.
@@ -399,6 +401,14 @@ unsigned AxisAnalysis::vectorWidth(Value pointers, unsigned dim) const {
   const int64_t bytes = pointeeBytes(pointers.getType());
   const int64_t aligned = min<int64_t>(axis.divisibility, kVectorBytes) / bytes;
   return std::clamp<int64_t>(aligned, 1, axis.contiguity);
+}
+
+unsigned AxisAnalysis::usableWidth(Value pointers, unsigned dim) const {
+  // Single elements complete each run that is stored, so a shorter run would gain nothing.
+  constexpr int64_t kLeastRun = 32;
+  return shiftsVectors_ && axisOf(pointers, dim).contiguity >= kLeastRun
+             ? kVectorBytes / pointeeBytes(pointers.getType())
+             : vectorWidth(pointers, dim);
 }
 
 }  // namespace mlir::kiln

@@ -80,10 +80,13 @@ class AxisAnalysis {
   unsigned fastDim(Value pointers) const;
   /// How many elements along `dim` are proven to make one aligned vector.
   unsigned vectorWidth(Value pointers, unsigned dim) const;
+  /// The same, but a full vector at any alignment if it can be shifted; see lowering/shifting.h.
+  unsigned usableWidth(Value pointers, unsigned dim) const;
   std::optional<Threshold> thresholdOf(arith::CmpIOp compare, unsigned dim) const;
 
  private:
   DataFlowSolver solver_;
+  bool shiftsVectors_;
 };
 
 }  // namespace mlir::kiln

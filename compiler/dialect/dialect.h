@@ -18,6 +18,11 @@ namespace mlir::kiln {
 inline constexpr StringLiteral kTargetAttr = "kiln.target";
 inline constexpr StringLiteral kNumWarpsAttr = "kiln.num_warps";
 inline constexpr StringLiteral kMaxRegistersAttr = "kiln.max_registers";
+/// The module has these if the trace asks for them; see dsl/ops/scheduling.h.
+inline constexpr StringLiteral kOrdersReductionsAttr = "kiln.orders_reductions";
+inline constexpr StringLiteral kShiftsVectorsAttr = "kiln.shifts_vectors";
+/// The module has it if the kernel's programs must run in clusters.
+inline constexpr StringLiteral kClustersAttr = "kiln.clusters";
 inline constexpr StringLiteral kDivisibilityAttr = "kiln.divisibility";
 inline constexpr StringLiteral kNarrowAttr = "kiln.narrow";
 inline constexpr StringLiteral kExactAttr = "kiln.exact";

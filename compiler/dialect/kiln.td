@@ -210,7 +210,8 @@ def Kiln_ReduceOp : Kiln_Op<"reduce", [Pure, SameOperandsShape, SingleBlock]> {
   let summary = "Combines the elements along an axis, in an order that the layout decides";
   let description = [{
     The region takes an element of each source, then those at an index that has one more bit set,
-    and yields their combination. Every thread that holds a result gets the same bits.
+    and yields their combination. Every thread that holds a result gets the same bits. In a module
+    with `kiln.orders_reductions`, the bits of the index are taken from the lowest to the highest.
   }];
   let arguments = (ins Variadic<AnyStaticShapeTensor>:$sources, I32Attr:$axis);
   let results = (outs Variadic<Kiln_Numbers>:$combined);
@@ -230,6 +231,13 @@ def Kiln_HistogramOp : Kiln_Op<"histogram", [
   let arguments = (ins 1DTensorOf<[I32]>:$bins, 1DTensorOf<[I1]>:$mask);
   let results = (outs 1DTensorOf<[I32]>:$result);
   let assemblyFormat = "$bins `,` $mask attr-dict `:` type($bins) `->` type($result)";
+}
+
+def Kiln_ClusterGatherOp : Kiln_Op<"cluster_gather", [AllElementTypesMatch<["source", "result"]>]> {
+  let summary = "Column i of the result is the source of the cluster's program i";
+  let arguments = (ins 1DTensorOf<[Kiln_Number]>:$source);
+  let results = (outs 2DTensorOf<[Kiln_Number]>:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
 }
 
 def Kiln_LoadOp : Kiln_Op<"load", [

@@ -186,6 +186,7 @@ class Importer {
       case Op::exchange: return emit_.make<ExchangeOp>(type, operands[0], node.immediate);
       case Op::gather: return emit_.make<GatherOp>(type, operands[0], operands[1], node.immediate);
       case Op::histogram: return emit_.make<HistogramOp>(type, operands[0], operands[1]);
+      case Op::cluster_gather: return emit_.make<ClusterGatherOp>(type, operands[0]);
       case Op::multiple_of: return emit_.make<MultipleOfOp>(type, operands[0], node.immediate);
       case Op::lookup: return emit_.make<LookupOp>(type, operands[0], node.text);
       case Op::inline_ptx:
@@ -249,6 +250,8 @@ OwningOpRef<ModuleOp> importTrace(MLIRContext& context, const dsl::CompileReques
   module->setAttr(kNumWarpsAttr, builder.getI32IntegerAttr(request.num_warps));
   if (trace.max_registers != 0)
     module->setAttr(kMaxRegistersAttr, builder.getI32IntegerAttr(trace.max_registers));
+  if (trace.orders_reductions) module->setAttr(kOrdersReductionsAttr, builder.getUnitAttr());
+  if (trace.shifts_vectors) module->setAttr(kShiftsVectorsAttr, builder.getUnitAttr());
 
   SmallVector<Type> arguments;
   for (const dsl::ValueId id : trace.body.arguments) {

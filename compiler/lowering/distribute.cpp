@@ -8,6 +8,7 @@
 #include "compiler/lowering/reduction.h"
 #include "compiler/lowering/shared_matrix.h"
 #include "compiler/passes/passes.h"
+#include "compiler/targets/cuda/hopper/cluster.h"
 #include "compiler/targets/cuda/hopper/instructions.h"
 #include "compiler/targets/cuda/hopper/queues.h"
 #include "compiler/targets/cuda/hopper/wgmma.h"
@@ -35,7 +36,9 @@ class Distribution {
         skippable_(program, axes_),
         values_(program, axes_, emit_, target, *thread_),
         memory_(emit_, *thread_, values_, axes_),
-        threads_(emit_, *thread_, values_, allocation.totalBytes(), target.abilities().sharedBytes),
+        clusterBytes_(hopper::Cluster::bytesFor(program)),
+        threads_(emit_, *thread_, values_, allocation.totalBytes() + clusterBytes_,
+                 target.abilities().sharedBytes),
         queues_(threads_) {
     program.walk([&](DotOp dot) { hasWgmma_ = hasWgmma_ || dot.getUnit() == kWgmma; });
   }
@@ -48,6 +51,11 @@ class Distribution {
     }
     if (threads_.failed()) return failure();
     queues_.declare(program_, allocation_);
+    if (clusterBytes_ != 0) {
+      if (!target_.abilities().hopper)
+        return refuseKernel(program_.getLoc()) << "this variant runs in clusters, which need sm_90";
+      cluster_.emplace(threads_, program_, allocation_.totalBytes());
+    }
     {
       const OpBuilder::InsertionGuard guard(emit_);
       lower(program_.front());
@@ -83,6 +91,7 @@ class Distribution {
         .Case([&](scf::IfOp branch) { lowerBranch(branch); })
         .Case([&](ReduceOp reduce) { lowerReduce(reduce); })
         .Case([&](HistogramOp histogram) { set(histogram, lowerHistogram(threads_, histogram)); })
+        .Case([&](ClusterGatherOp gather) { cluster_->lower(gather); })
         .Case([&](ExchangeOp exchange) { set(exchange, lowerExchange(threads_, exchange)); })
         .Case([&](GatherOp gather) { set(gather, lowerGather(threads_, gather)); })
         .Case([&](ConvertLayoutOp convert) {
@@ -276,8 +285,10 @@ class Distribution {
   SkippableWork skippable_;
   ThreadValues values_;
   MemoryLowering memory_;
+  unsigned clusterBytes_;
   Communication threads_;
   Queues queues_;
+  std::optional<hopper::Cluster> cluster_;
   bool hasWgmma_ = false;
 };
 

@@ -81,8 +81,13 @@ void MemoryLowering::startLoad(LoadOp op) {
       const Value whole = access.isWhole(first, source);
       Words fallback = pack(op.getOther(), access, first, count);
       if (whole && fallback.empty()) fallback.assign(numWords, emit_.constant(wordType, 0));
-      words = thread_.load(source, count * access.elementBytes, whole, fallback,
-                           static_cast<dsl::Cache>(op.getCache()));
+      const auto cache = static_cast<dsl::Cache>(op.getCache());
+      if (access.isShifted) {
+        load.blocks.push_back(
+            Shifter(thread_, values_, access, cache).load(first, whole, fallback));
+        continue;
+      }
+      words = thread_.load(source, count * access.elementBytes, whole, fallback, cache);
     }
     load.words.append(words);
   }
@@ -98,6 +103,9 @@ bool MemoryLowering::needsFinishedLoads(Operation* op) const {
 }
 
 void MemoryLowering::finishLoads() {
+  for (StartedLoad& load : started_) {
+    for (const Blocks& blocks : load.blocks) load.words.append(blocks.vector());
+  }
   // Bad alignment sends every thread down the branch, so it does not take the other loads along.
   for (const bool checksAlignment : {true, false}) {
     SmallVector<StartedLoad*> loads;
@@ -156,6 +164,11 @@ void MemoryLowering::lowerStore(StoreOp op) {
 
 void MemoryLowering::lowerStore(StoreOp op, function_ref<void(unsigned, unsigned)> compute) {
   const VectorAccess access(op, op.getMask(), values_, axes_);
+  if (access.isShifted) {  // Its shuffles need every thread.
+    compute(0, access.numElements);
+    emit_.setLoc(op.getLoc());
+    return storeRegisters(op, access, 0, access.numElements);
+  }
   // Smaller groups would leave a thread too few independent instructions.
   const unsigned group = std::min(std::max(access.width, 8U), access.numElements);
   for (unsigned begin = 0; begin < access.numElements; begin += group) {
@@ -181,8 +194,12 @@ void MemoryLowering::storeRegisters(StoreOp op, VectorAccess access, unsigned be
   for (unsigned first = begin; first < end; first += access.width) {
     const Value destination = access.address(first);
     const Value predicate = both(emit_, isOwner, access.isWhole(first, destination));
-    thread_.store(destination, access.vectorBytes(), predicate,
-                  pack(op.getValue(), access, first, access.width), cache);
+    const Words words = pack(op.getValue(), access, first, access.width);
+    if (access.isShifted) {
+      Shifter(thread_, values_, access, cache).store(first, predicate, words);
+    } else {
+      thread_.store(destination, access.vectorBytes(), predicate, words, cache);
+    }
   }
   if (!access.partial) return;
   emit_.when(both(emit_, isOwner, access.partial), [&] {

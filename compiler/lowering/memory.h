@@ -12,7 +12,7 @@
 #pragma once
 
 #include "compiler/lowering/communication.h"
-#include "compiler/lowering/vector_access.h"
+#include "compiler/lowering/shifting.h"
 
 namespace mlir::kiln {
 
@@ -41,6 +41,8 @@ class MemoryLowering {
     LoadOp op;
     VectorAccess access;
     SmallVector<Value> words;
+    /// For a shifted access, what its words are still to be made from.
+    SmallVector<Blocks, 1> blocks = {};
   };
 
   void storeRegisters(StoreOp op, VectorAccess access, unsigned begin, unsigned end);

@@ -26,28 +26,37 @@ std::vector<unsigned> numbering(unsigned threadBits, unsigned step = 1) {
   return bases;
 }
 
+/// The lowest of the index's `bits`, as far as a `Reduction` takes them in ascending order.
+unsigned ascendingBits(const FlatLayout& layout, unsigned bits) {
+  unsigned taken = 0;
+  for (const unsigned basis : llvm::concat<const unsigned>(layout.registers, layout.threads)) {
+    const unsigned rest = bits ^ taken;
+    if (basis == (rest & -rest)) taken |= basis;
+  }
+  return taken;
+}
+
+/// Combines along some bits of the index: those of the registers, the lanes and the warps in turn.
 class Reduction {
  public:
-  Reduction(Communication& program, ReduceOp op, Combiner combine)
+  Reduction(Communication& program, ReduceOp op, Combiner combine, const FlatLayout& layout,
+            unsigned axis)
       : program_(program),
-        op_(op),
         combine_(combine),
         symmetric_(isSymmetric(op.getCombiner().front())),
-        layout_(flatLayoutOf(op.getSources()[0].getType(), op)),
-        axis_(bitsOfDimension(shapeOf(op.getSources()[0].getType()), op.getAxis())),
+        layout_(layout),
+        axis_(axis),
         lanes_(layout_.threadBitsIn(axis_) % kWarpSize),
         warps_(layout_.threadBitsIn(axis_) - lanes_) {}
 
-  SmallVector<Element> run() {
+  SmallVector<Element> run(ArrayRef<Element> elements) {
     SmallVector<Element> results;
     const unsigned registers = layout_.registerOf(axis_);
     for (unsigned first = 0; first < layout_.numRegisters(); ++first) {
       if ((first & registers) != 0) continue;
       SmallVector<Element> terms;
-      for (unsigned reg = 0; terms.empty() || reg != 0; reg = (reg - registers) & registers) {
-        terms.push_back(llvm::map_to_vector<2>(
-            op_.getSources(), [&](Value tile) { return program_.values.get(tile, first | reg); }));
-      }
+      for (unsigned reg = 0; terms.empty() || reg != 0; reg = (reg - registers) & registers)
+        terms.push_back(elements[first | reg]);
       results.push_back(acrossLanes(pairwise(terms), lanes_));
     }
     if (warps_ == 0) return results;
@@ -140,7 +149,6 @@ class Reduction {
   }
 
   Communication& program_;
-  ReduceOp op_;
   Combiner combine_;
   bool symmetric_;
   FlatLayout layout_;
@@ -153,7 +161,21 @@ class Reduction {
 }  // namespace
 
 SmallVector<Element> lowerReduce(Communication& program, ReduceOp op, Combiner combine) {
-  return Reduction(program, op, combine).run();
+  const Type type = op.getSources()[0].getType();
+  FlatLayout layout = flatLayoutOf(type, op);
+  SmallVector<Element> elements(layout.numRegisters());
+  for (const auto [reg, element] : llvm::enumerate(elements)) {
+    for (const Value tile : op.getSources()) element.push_back(program.values.get(tile, reg));
+  }
+  const bool isOrdered = program.emit.module()->hasAttr(kOrdersReductionsAttr);
+  for (unsigned rest = bitsOfDimension(shapeOf(type), op.getAxis()); rest != 0;) {
+    const unsigned bits = isOrdered ? ascendingBits(layout, rest) : rest;
+    elements = Reduction(program, op, combine, layout, bits).run(elements);
+    std::erase_if(layout.registers, [&](unsigned basis) { return (basis & bits) != 0; });
+    for (unsigned& basis : layout.threads) basis &= ~bits;
+    rest ^= bits;
+  }
+  return elements;
 }
 
 Registers lowerHistogram(Communication& program, HistogramOp op) {

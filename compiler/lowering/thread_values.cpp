@@ -140,6 +140,7 @@ std::optional<Expr> ThreadValues::compareByDistance(Operation* op, unsigned reg)
   if (reg == 0 || !compare || hasDot_ || !getElementTypeOrSelf(compare.getLhs()).isInteger(64) ||
       worksIn32Bits(op, axes_))
     return std::nullopt;
+  if (compare.getPredicate() == arith::CmpIPredicate::eq) return equalByDistance(compare, reg);
   const LinearLayout& layout = layoutOf(compare.getType());
   for (unsigned dim = 0; dim < layout.rank(); ++dim) {
     // The ends of a few vectors, which the main path tests, are not worth that set-up.
@@ -158,6 +159,25 @@ std::optional<Expr> ThreadValues::compareByDistance(Operation* op, unsigned reg)
     const Expr lanesBefore =
         select(threshold->startsTrue ? atFirst : ~atFirst, capped + threshold->includesBound, 0);
     return threshold->startsTrue ? lanesBefore > offset : lanesBefore < offset + 1;
+  }
+  return std::nullopt;
+}
+
+/// The same for `positions == target`.
+std::optional<Expr> ThreadValues::equalByDistance(arith::CmpIOp compare, unsigned reg) {
+  const LinearLayout& layout = layoutOf(compare.getType());
+  for (unsigned dim = 0; dim < layout.rank(); ++dim) {
+    for (const unsigned side : {0, 1}) {
+      const Value counting = compare->getOperand(side);
+      const Value target = compare->getOperand(1 - side);
+      const int64_t length =
+          std::min(axes_.axisOf(counting, dim).contiguity, axes_.axisOf(target, dim).constancy);
+      const auto [first, offset] = layout.firstInGroup(reg, dim, length);
+      if (offset == 0) continue;
+      const Expr wanted = get(target, first);
+      const Expr distance = wanted - get(counting, first);
+      return equal(select(distance < length, distance.resize(32), length), offset);
+    }
   }
   return std::nullopt;
 }

@@ -61,6 +61,7 @@ class ThreadValues {
   Expr elementwise(Operation* op, unsigned reg);
   std::optional<Expr> countFromNeighbour(Operation* op, unsigned reg);
   std::optional<Expr> compareByDistance(Operation* op, unsigned reg);
+  std::optional<Expr> equalByDistance(arith::CmpIOp compare, unsigned reg);
   Expr constant(arith::ConstantOp op);
   Expr arange(ArangeOp op, unsigned reg);
   Expr toInteger(ToIntegerOp op, Expr x);

@@ -29,6 +29,7 @@ VectorPlan::VectorPlan(Operation* access, const AxisAnalysis& axes) {
       std::min<int64_t>({layoutOf(pointers.getType()).run(dim), kVectorBytes / elementBytes,
                          axes.axisOf(pointers, dim).contiguity}));
   const unsigned proven = std::min(possible, axes.vectorWidth(pointers, dim));
+  if (proven < possible && planShift(access, axes, possible)) return;
   // Half a vector for certain is better than a whole one with luck. And there is no luck for a
   // stencil's `x + offsets + 1`.
   const bool tries =
@@ -36,6 +37,25 @@ VectorPlan::VectorPlan(Operation* access, const AxisAnalysis& axes) {
   width = tries ? possible : proven;
   checksAlignment = width > proven;
   if (auto load = dyn_cast<LoadOp>(access); load && width == 1) planBroadcast(load, axes);
+}
+
+bool VectorPlan::planShift(Operation* access, const AxisAnalysis& axes, unsigned possible) {
+  const Value pointers = accessedPointers(access);
+  if (axes.usableWidth(pointers, dim) < possible || possible * elementBytes < 4) return false;
+  const LinearLayout& layout = layoutOf(pointers.getType());
+  for (const LinearLayout::Coordinates& basis : layout.lanes) {
+    const int64_t step = int64_t{possible} * adjacentLanes;
+    if (basis[dim] != step || step >= axes.axisOf(pointers, dim).contiguity) break;
+    adjacentLanes *= 2;
+  }
+  if (auto load = dyn_cast<LoadOp>(access)) {
+    // What fills a vector that is masked off is shifted too.
+    isShifted = !load.getOther() || axes.axisOf(load.getOther(), dim).constancy >= possible;
+  } else {
+    isShifted = isa<StoreOp>(access) && adjacentLanes > 1 && layout.redundantThreadBits() == 0;
+  }
+  if (isShifted) width = possible;
+  return isShifted;
 }
 
 void VectorPlan::planBroadcast(LoadOp load, const AxisAnalysis& axes) {
@@ -60,6 +80,23 @@ Expr VectorAccess::address(unsigned reg) const {
   if (offset == 0) return start;
   Emitter& emit = start.emitter();
   return values_->advance(start, emit.constant(emit.getI64Type(), offset), elementBytes);
+}
+
+/// If the last term of an address is a whole number of blocks, the others decide the distance. All
+/// the vectors of a row then share that work.
+Pair VectorAccess::blockOf(unsigned first, unsigned bytes) const {
+  auto sum = pointers_.getDefiningOp<AddPointerOp>();
+  const bool isSplit =
+      sum && axes_->axisOf(sum.getPointers(), dim).constancy >= width &&
+      axes_->axisOf(sum.getOffsets(), dim).divisibilityEvery(width) * elementBytes >= bytes;
+  const Expr start = isSplit ? values_->get(sum.getPointers(), first) : address(first);
+  Emitter& emit = start.emitter();
+  const Expr distance =
+      emit.make<LLVM::PtrToIntOp>(emit.getI32Type(), start) & (bytes - elementBytes);
+  const Expr block = values_->advance(start, -distance.resize(64), 1);
+  return {isSplit ? values_->advance(block, values_->get(sum.getOffsets(), first), elementBytes)
+                  : block,
+          distance};
 }
 
 Value VectorAccess::laneIsLive(unsigned reg) const {

@@ -17,10 +17,15 @@ struct VectorPlan {
   unsigned dim = 0;    ///< Along which vectors lie.
   unsigned width = 1;  ///< Elements in a vector.
   bool checksAlignment = false;
+  /// Whether its vectors are made from aligned ones; see shifting.h.
+  bool isShifted = false;
+  /// If so, how many neighbouring lanes of a warp hold neighbouring vectors.
+  unsigned adjacentLanes = 1;
   /// Whether it is a load in which all lanes of a vector have one address.
   bool isBroadcast = false;
 
  private:
+  bool planShift(Operation* access, const AxisAnalysis& axes, unsigned possible);
   void planBroadcast(LoadOp load, const AxisAnalysis& axes);
 };
 
@@ -36,6 +41,8 @@ class VectorAccess : public VectorPlan {
         axes_(&axes) {}
 
   Expr address(unsigned reg) const;
+  /// The multiple of `bytes` at or below the address of a vector, and its distance from there.
+  Pair blockOf(unsigned first, unsigned bytes) const;
   Value laneIsLive(unsigned reg) const;
   /// These three are about the vector that starts at register `first`.
   Value allAreLive(unsigned first) const;

@@ -29,7 +29,7 @@ Owner ownerOf(OpOperand& use) {
   if (isa<scf::ConditionOp>(op)) return Value(op->getParentOp()->getResult(number - 1));
   if (isa<scf::YieldOp>(op)) return Value(op->getParentOp()->getResult(number));
   if (op->getNumResults() == 0 ||
-      isa<BroadcastOp, ReshapeOp, PermuteOp, ReduceOp, HistogramOp, ShareOp>(op) ||
+      isa<BroadcastOp, ReshapeOp, PermuteOp, ReduceOp, HistogramOp, ShareOp, ClusterGatherOp>(op) ||
       (isa<GatherOp, DotOp>(op) && number == 0))
     return op;
   return Value(op->getResult(0));
@@ -202,14 +202,14 @@ LayoutAttr LayoutGroups::bestFor(ArrayRef<Operation*> accesses, ArrayRef<int64_t
     const unsigned bytes = isa<LoadOp>(op) ? kSectorBytes : kVectorBytes;
     const int64_t sharers = axes_.axisOf(pointers, fastDim).constancy;
     longestRun = std::min<int64_t>(longestRun, bytes / pointeeBytes(pointers.getType()) * sharers);
-    if (!isa<AtomicOp>(op)) run = std::max<int64_t>(run, axes_.vectorWidth(pointers, fastDim));
+    if (!isa<AtomicOp>(op)) run = std::max<int64_t>(run, axes_.usableWidth(pointers, fastDim));
     if (isa<CopyAsyncOp>(op)) run = std::max(run, axes_.axisOf(pointers, fastDim).contiguity);
   }
   // Misaligned stores would be scattered by the vectors that an aligned load asks for.
   unsigned widestStore = 0;
   for (Operation* op : accesses) {
     if (isa<StoreOp>(op) && axes_.axisOf(accessedPointers(op), fastDim).contiguity >= run)
-      widestStore = std::max(widestStore, axes_.vectorWidth(accessedPointers(op), fastDim));
+      widestStore = std::max(widestStore, axes_.usableWidth(accessedPointers(op), fastDim));
   }
   if (widestStore == 1) run = 1;
   return LayoutAttr::get(

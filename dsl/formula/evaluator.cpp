@@ -116,8 +116,8 @@ std::vector<Reducer::Job> Evaluator::jobs(int pass, std::span<Chunk> chunks) {
   return all;
 }
 
-void Evaluator::finish(int pass, std::span<const Reducer::Job> jobs) {
-  const std::vector<Tiles> states = Reducer::combine(jobs, 1, length_);
+void Evaluator::finish(int pass, std::span<const Reducer::Job> jobs, const Value& cluster) {
+  const std::vector<Tiles> states = Reducer::combine(jobs, 1, length_, cluster);
   for (std::size_t i = 0; i < states.size(); ++i)
     set_results(graph_.reductions[graph_.passes[pass].reductions[i]], states[i], length_, nullptr);
 }

@@ -34,8 +34,6 @@ struct Chunk {
   std::vector<Places> places;
   /// False for the lanes that pad a group to a power of two.
   Operand in_group = true;
-  /// The schedule's own numbering of the lanes, if it has one.
-  Value lanes = {};
   /// The kernel's value for each of the graph's that has been computed.
   std::unordered_map<ValueId, ValueId> values = {};
 };
@@ -57,8 +55,8 @@ class Evaluator {
 
   /// One for each of a pass's reductions, with the states of the elements of these chunks.
   std::vector<Reducer::Job> jobs(int pass, std::span<Chunk> chunks);
-  /// Combines the states of whole rows, and so ends the pass.
-  void finish(int pass, std::span<const Reducer::Job> jobs);
+  /// Combines the states of whole rows, and so ends the pass. See `Reducer::combine` for `cluster`.
+  void finish(int pass, std::span<const Reducer::Job> jobs, const Value& cluster = {});
 
  private:
   using Vertex = FormulaGraph::Vertex;

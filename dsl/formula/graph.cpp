@@ -250,7 +250,23 @@ void FormulaGraph::plan_passes(std::span<const ValueId> needed, const std::vecto
   pass_roots.back() = roots;
   for (std::size_t pass = 0; pass < passes.size(); ++pass)
     passes[pass].within_row = within_row(pass_roots[pass]);
+  if (depth() != 0) delay_picks(pass_roots[0]);
   count_held(pass_roots);
+}
+
+/// A pick waits for its index and then for its element. After the first pass, both are in the
+/// cache.
+void FormulaGraph::delay_picks(const std::vector<ValueId>& first_roots) {
+  const std::vector<ValueId> needed_first = reachable(first_roots, constant_span);
+  std::vector<ValueId> delayed;
+  const auto is_delayed = [&](ValueId id) { return std::ranges::count(delayed, id) != 0; };
+  for (const ValueId id : passes[0].per_row) {
+    if ((vertices_[id].kind == Kind::pick && std::ranges::count(needed_first, id) == 0) ||
+        std::ranges::any_of(vertices_[id].operands, is_delayed))
+      delayed.push_back(id);
+  }
+  std::erase_if(passes[0].per_row, is_delayed);
+  passes[1].per_row.insert(passes[1].per_row.begin(), delayed.begin(), delayed.end());
 }
 
 /// A value and its casts count as one, as they are cheap to make from each other.

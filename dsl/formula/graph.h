@@ -138,6 +138,7 @@ class FormulaGraph {
   void share_reductions(std::span<const ValueId> needed);
   void choose_fillers();
   void plan_passes(std::span<const ValueId> needed, const std::vector<ValueId>& roots);
+  void delay_picks(const std::vector<ValueId>& first_roots);
   void count_held(const std::vector<std::vector<ValueId>>& roots);
 
   std::vector<Vertex> vertices_;

@@ -13,6 +13,7 @@
 #include <limits>
 #include <numbers>
 
+#include "dsl/ops/scheduling.h"
 #include "dsl/ops/shapes.h"
 
 namespace kiln {
@@ -24,6 +25,10 @@ constexpr std::int64_t no_position = INT64_MAX;
 
 Value apply(Op op, const Value& a, const Value& b) {
   return detail::elementwise(op, {a, b}, Location::current());
+}
+
+Number identity_of(Op op, DType dtype) {
+  return op == Op::add ? Number(0) : limit_of(dtype, op == Op::minimum);
 }
 
 template <class Term>
@@ -54,10 +59,6 @@ Op Reducer::first_op() const {
   return kind_ == Kind::min || kind_ == Kind::argmin ? Op::minimum : Op::maximum;
 }
 
-Number Reducer::identity() const {
-  return first_op() == Op::add ? Number(0) : limit_of(dtype_, first_op() == Op::minimum);
-}
-
 Value Reducer::exponential(const Value& x) const {
   std::optional<FastMath> fast;
   if (fast_) fast.emplace(*fast_);
@@ -71,8 +72,9 @@ Value Reducer::finite(const Value& highest) const {
 }
 
 Tiles Reducer::empty(const Shape& shape) const {
-  Tiles state{broadcast_to(Checker("a reduction", Location::current()).constant(identity(), dtype_),
-                           shape)};
+  Tiles state{broadcast_to(
+      Checker("a reduction", Location::current()).constant(identity_of(first_op(), dtype_), dtype_),
+      shape)};
   if (kind_ == Kind::argmax || kind_ == Kind::argmin)
     state.push_back(full(shape, no_position, i64));
   if (kind_ == Kind::exponential) state.push_back(zeros(shape, dtype_));
@@ -113,8 +115,12 @@ Tiles Reducer::accumulate(const Tiles& state, std::span<const Tiles> elements) c
     };
     const Value before = where(state[1] == 0, elements[0][0], state[0]);
     const Value count = state[1] + total([&](const Value&) { return full({}, 1, dtype_); });
-    const Value mean =
-        before + total([&](const Value& x) { return x - before; }) / maximum(count, 1);
+    // It only corrects a mean, so its last bits are lost.
+    const Value share = [&] {
+      const FastMath fast;
+      return 1 / maximum(count, 1);
+    }();
+    const Value mean = before + total([&](const Value& x) { return x - before; }) * share;
     return {mean, count,
             state[2] + state[1] * (mean - before) * (mean - before) +
                 total([&](const Value& x) { return (x - mean) * (x - mean); })};
@@ -139,9 +145,8 @@ std::vector<Reducer::Fold> Reducer::first_step(std::span<const Tiles> states,
     return state[2].defined() ? state[1] * state[0] : state[0];
   };
   std::vector<Fold> folds{{fold_states(states, Op::add, total), Op::add}};
-  if (!count.defined())
-    folds.push_back(
-        {fold_states(states, Op::add, [](const Tiles& state) { return state[1]; }), Op::add});
+  const auto number = [&](const Tiles& state) { return weighed(state[1], full({}, 1, dtype_)); };
+  if (!count.defined()) folds.push_back({fold_states(states, Op::add, number), Op::add});
   return folds;
 }
 
@@ -191,7 +196,8 @@ Tiles Reducer::state_from(const Tiles& first, const Tiles& second, const Value& 
           where(is_noise, 0, squares)};
 }
 
-std::vector<Tiles> Reducer::fold_all(const std::vector<std::vector<Fold>>& folds, int axis) {
+std::vector<Tiles> Reducer::fold_all(const std::vector<std::vector<Fold>>& folds, int axis,
+                                     const Value& cluster) {
   Tiles tiles;
   std::vector<Op> ops;
   for (const std::vector<Fold>& own : folds) {
@@ -208,11 +214,20 @@ std::vector<Tiles> Reducer::fold_all(const std::vector<std::vector<Fold>>& folds
   const Shape shape = tiles[0].shape();
   for (Value& tile : tiles)
     tile = reshape(tile, splice(check, shape, axis, shape.rank() - axis, {-1}));
-  const Tiles folded = reduce(tiles, axis, [&](const Tiles& a, const Tiles& b) {
+  const auto combine_two = [&](const Tiles& a, const Tiles& b) {
     Tiles both;
     for (std::size_t i = 0; i < ops.size(); ++i) both.push_back(apply(ops[i], a[i], b[i]));
     return both;
-  });
+  };
+  Tiles folded = reduce(tiles, axis, combine_two);
+  if (cluster.defined()) {
+    folded = gather_from_cluster(folded);
+    const Value is_program = expand_dims(arange(0, largest_cluster), 0) < cluster;
+    for (std::size_t i = 0; i < ops.size(); ++i)
+      folded[i] = where(is_program, folded[i],
+                        check.constant(identity_of(ops[i], folded[i].dtype()), folded[i].dtype()));
+    folded = reduce(folded, 1, combine_two);
+  }
   Shape kept = shape;
   for (int dim = axis; dim < kept.rank(); ++dim) kept[dim] = 1;
   for (std::size_t job = 0, next = 0; job < folds.size(); ++job) {
@@ -222,14 +237,15 @@ std::vector<Tiles> Reducer::fold_all(const std::vector<std::vector<Fold>>& folds
   return results;
 }
 
-std::vector<Tiles> Reducer::combine(std::span<const Job> jobs, int axis, const Value& count) {
+std::vector<Tiles> Reducer::combine(std::span<const Job> jobs, int axis, const Value& count,
+                                    const Value& cluster) {
   std::vector<std::vector<Fold>> folds(jobs.size());
   for (std::size_t i = 0; i < jobs.size(); ++i)
     folds[i] = jobs[i].reducer.first_step(jobs[i].states, count);
-  const std::vector<Tiles> first = fold_all(folds, axis);
+  const std::vector<Tiles> first = fold_all(folds, axis, cluster);
   for (std::size_t i = 0; i < jobs.size(); ++i)
     folds[i] = jobs[i].reducer.second_step(jobs[i].states, first[i], count);
-  std::vector<Tiles> states = fold_all(folds, axis);
+  std::vector<Tiles> states = fold_all(folds, axis, cluster);
   for (std::size_t i = 0; i < jobs.size(); ++i)
     states[i] = jobs[i].reducer.state_from(first[i], states[i], count);
   return states;

@@ -35,8 +35,9 @@ class Reducer {
   struct Job;
   /// Combines the states of each job along `axis` and all after it, which keep an extent of 1. The
   /// jobs share their shuffles and barriers. `count` is undefined unless these are all the
-  /// elements.
-  static std::vector<Tiles> combine(std::span<const Job> jobs, int axis, const Value& count);
+  /// elements. If `cluster` has a size, the states of all of its programs are combined.
+  static std::vector<Tiles> combine(std::span<const Job> jobs, int axis, const Value& count,
+                                    const Value& cluster = {});
 
   /// What `op` gives for the state of all `count` elements.
   Value result(Op op, const Tiles& state, const Value& count) const;
@@ -48,7 +49,6 @@ class Reducer {
   };
 
   Op first_op() const;
-  Number identity() const;
   Value exponential(const Value& x) const;
   Value finite(const Value& highest) const;
   Value reference(const Tiles& first, const Value& count) const;
@@ -56,7 +56,8 @@ class Reducer {
   std::vector<Fold> second_step(std::span<const Tiles> states, const Tiles& first,
                                 const Value& count) const;
   Tiles state_from(const Tiles& first, const Tiles& second, const Value& count) const;
-  static std::vector<Tiles> fold_all(const std::vector<std::vector<Fold>>& folds, int axis);
+  static std::vector<Tiles> fold_all(const std::vector<std::vector<Fold>>& folds, int axis,
+                                     const Value& cluster);
 
   Reduction::Kind kind_;
   DType dtype_;

@@ -36,8 +36,9 @@ class Printer {
       write("{}{} = {}", i == 0 ? "" : ", ", declaration(trace_.body.arguments[i]),
             trace_.arguments[i].name);
     }
-    write(") {}{{",
-          trace_.max_registers == 0 ? "" : fmt::format("in {} registers ", trace_.max_registers));
+    write(") {}{}{}{{",
+          trace_.max_registers == 0 ? "" : fmt::format("in {} registers ", trace_.max_registers),
+          trace_.orders_reductions ? "ordered " : "", trace_.shifts_vectors ? "shifted " : "");
     end_line(trace_.location);
     print_nodes(trace_.body, 1);
     write("}}\n");

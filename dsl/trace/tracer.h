@@ -135,6 +135,8 @@ class Tracer {
   /// Whether a loop or a branch has met `Value`s in containers, which can change unseen.
   bool has_met_containers() const { return has_met_containers_; }
   void limit_registers(int count) { trace_.max_registers = count; }
+  void order_reductions() { trace_.orders_reductions = true; }
+  void shift_vectors() { trace_.shifts_vectors = true; }
 
   /// Throws unless the value is visible.
   ValueType type_of(const Value& value, Location at) const;

@@ -166,6 +166,7 @@ class TensorCall {
     }
     FormulaLaunch::Reduced& reduced = launch.reduced.emplace();
     reduced.graph = &graph;
+    reduced.rank = call_.shape.rank();
     reduced.spans = call_.spans;
     for (std::size_t i = 0; i < num_outputs(); ++i) reduced.spans.push_back(span_of_output(i));
     reduced.in_place = in_place;
@@ -182,7 +183,7 @@ class TensorCall {
       if (placed_[i].tensor == nullptr) continue;
       const DType dtype = placed_[i].tensor->dtype();
       const bool is_whole = launch.reduced->spans[i] == 1 && !launch.summed[i] &&
-                            placed_[i].tensor->numel() == call_.shape.numel();
+                            placed_[i].tensor->shape() == call_.shape;
       if (i < num_inputs()) {
         if (is_whole && is_narrow_float(dtype)) allowed = Approximation::quotients;
       } else if (is_whole && dtype.size() > 2) {

@@ -169,7 +169,8 @@ std::optional<std::vector<Rehearsed>> successors_of(const NamedVariant& recorded
   if (std::ranges::count(steps, name) != 0) return std::vector<Rehearsed>();
   const auto found = retired.find(name);
   if (found == retired.end()) return std::nullopt;
-  return rehearse([&] { found->second.first(Recorded(recorded), found->second.second); });
+  return rehearse([&] { found->second.first(Recorded(recorded), found->second.second); },
+                  recorded.target == "sm_90" ? 16 : 1);
 }
 
 }  // namespace kiln::ops

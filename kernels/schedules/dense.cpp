@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <list>
 
+#include "dsl/ops/scheduling.h"
 #include "kernels/schedules/parameters.h"
 #include "runtime/tensor/tensor_access.h"
 
@@ -37,6 +38,7 @@ void trace_dense(const KernelArguments& arguments, const DenseBlock<InTrace>& bl
             formula.definition.name),
         formula.definition.location);
   }
+  shift_vectors();
   const Value lanes = arange(0, block.block_size, formula.definition.location);
   const Value offsets = program_id(0) * block.block_size + lanes;
   const Value mask = (offsets >= block.start) & (offsets < block.n);
@@ -64,21 +66,17 @@ bool is_dense(const FormulaLaunch& launch) {
   return dense;
 }
 
-/// How many elements after an aligned address the tensors start, if they all agree; otherwise 0.
-int64_t common_misalignment(std::span<const Tensor* const> tensors) {
-  const Tensor& first = **std::ranges::find_if(tensors, std::identity());
-  const int size = first.dtype().size();
-  const std::uintptr_t bytes = address_of(first) % 16;
-  const auto agrees = [&](const Tensor* tensor) {
-    return tensor == nullptr ||
-           (tensor->dtype().size() == size && address_of(*tensor) % 16 == bytes);
-  };
-  return std::ranges::all_of(tensors, agrees) ? static_cast<int64_t>(bytes) / size : 0;
+/// How many elements after an aligned address the first output starts.
+int64_t misalignment_of(const FormulaLaunch& launch) {
+  const Tensor& output = **std::ranges::find_if(
+      span_of(launch.tensors).subspan(launch.formula.inputs.size()), std::identity());
+  return static_cast<int64_t>(address_of(output) % 16) / output.dtype().size();
 }
 
 void launch_dense(const FormulaLaunch& launch) {
-  // Starting at the aligned address before the tensors, with those lanes masked, keeps the vectors.
-  const int64_t start = common_misalignment(span_of(launch.tensors));
+  // From the aligned address before an output on, with those lanes masked, its vectors and those of
+  // any tensor that is offset alike need no shifting.
+  const int64_t start = misalignment_of(launch);
   DenseBlock<OnHost> block{start, start + launch.walk[0].size};
   std::list<Tensor> views;
   Few<const Tensor*> tensors = launch.tensors;

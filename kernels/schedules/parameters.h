@@ -178,14 +178,14 @@ KernelDefinition define_scheduled(Formula::State& formula, const Schedule& sched
 /// `tensors` take the places of the launch's own.
 template <class Block>
 void launch_scheduled(const FormulaLaunch& launch, const Schedule& schedule,
-                      std::span<const Tensor* const> tensors, Block& block, std::int64_t programs,
+                      std::span<const Tensor* const> tensors, Block& block, Grid grid,
                       std::optional<int> num_warps = std::nullopt) {
   LaunchArguments packed(launch, tensors);
   block.describe(packed, launch.formula);
   LaunchOptions options;
   options.num_warps = num_warps;
-  launch.formula.kernel(schedule).launch(Grid(programs, 1, 1, launch.formula.definition.location),
-                                         span_of(packed.arguments), options);
+  grid.location = launch.formula.definition.location;
+  launch.formula.kernel(schedule).launch(grid, span_of(packed.arguments), options);
 }
 
 }  // namespace kiln

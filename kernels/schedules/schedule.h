@@ -28,6 +28,8 @@ struct FormulaLaunch {
   /// For a call that reduces. Its `walk` then has only the dimensions that count rows.
   struct Reduced {
     const FormulaGraph* graph;
+    /// That of the call's shape.
+    int rank;
     /// The dimensions within a row. None of them crosses the end of a group.
     Walk columns;
     /// One for each tensor.
@@ -38,6 +40,7 @@ struct FormulaLaunch {
   };
   std::optional<Reduced> reduced = std::nullopt;
 
+  Device device() const;
   /// Hands it to the first schedule that applies.
   void run() const;
 };

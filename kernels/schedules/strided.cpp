@@ -82,20 +82,18 @@ class StridedLaunch {
     return period;
   }
 
-  /// A broken run costs as much as an activation does. Where it repeats, as a bias does, each lane
-  /// loads it once for several rounds. 0 if that does not pay.
+  /// A broken run or a gather costs as much as an activation does. Where it repeats, as a bias
+  /// does, each lane loads it once for several rounds. 0 if that does not pay.
   int64_t choose_step() const {
     constexpr int rounds = 8;
-    constexpr int64_t enough_lanes = 1 << 20;
+    constexpr int64_t enough_lanes = 1 << 19;
     int64_t period = 0;
     for (std::size_t i = 0; i < launch_.formula.inputs.size(); ++i) {
-      if (access_[i] == Access::broken_run)
+      if (access_[i] == Access::broken_run || access_[i] == Access::gather)
         period = std::max(period, std::lcm<int64_t>(period_of(i), 16));
     }
-    const int64_t lanes = n_ / rounds;
-    return period != 0 && period <= lanes / 4 && lanes >= enough_lanes
-               ? cdiv(lanes, period) * period
-               : 0;
+    const int64_t lanes = std::max(n_ / rounds, enough_lanes);
+    return period != 0 && period <= lanes / 4 && n_ >= 4 * lanes ? cdiv(lanes, period) * period : 0;
   }
 
   int64_t invariant_inputs() const {

@@ -10,6 +10,9 @@ using std::int64_t;
 constexpr int64_t tile_elements = 2048;
 /// A shorter run of a transposed tensor would not fill a sector anyway.
 constexpr int64_t min_transposed_size = 8;
+/// Shorter rows would leave too many of a tile's lanes idle.
+constexpr int64_t min_odd_row = 48;
+constexpr int64_t vector_elements = 8;
 
 std::optional<std::size_t> transposed_dimension(const FormulaLaunch& launch) {
   const Walk& walk = launch.walk;
@@ -22,14 +25,14 @@ std::optional<std::size_t> transposed_dimension(const FormulaLaunch& launch) {
 }
 
 /// A tile is `wanted_across` wide, unless it must be wider or narrower to be filled.
-std::optional<Tiling> fit(const FormulaLaunch& launch, std::size_t down_dim,
-                          int64_t wanted_across) {
+std::optional<Tiling> fit(const FormulaLaunch& launch, std::size_t down_dim, int64_t wanted_across,
+                          int64_t elements = tile_elements) {
   if (launch.walk.size() < 2 || std::ssize(launch.walk) > max_tiled_rank(launch.formula))
     return std::nullopt;
   const int64_t widest = next_power_of_2(launch.walk[0].size);
-  const int64_t down = std::min(tile_elements / std::min(wanted_across, widest),
+  const int64_t down = std::min(elements / std::min(wanted_across, widest),
                                 next_power_of_2(launch.walk[down_dim].size));
-  const Tiling tiling{down_dim, std::min(tile_elements / down, widest), down};
+  const Tiling tiling{down_dim, std::min(elements / down, widest), down};
   int64_t programs = 1;
   for (std::size_t dim = 0; dim < launch.walk.size(); ++dim)
     programs *= cdiv(launch.walk[dim].size, tiling.extent(dim));
@@ -42,17 +45,18 @@ KernelDefinition define_tiled(Formula::State& formula) {
   return define_scheduled(formula, tiled_schedule, &trace_tiled);
 }
 
-bool is_transposed(const FormulaLaunch& launch) {
-  return launch.step == 0 && Tiling::for_transposed(launch);
-}
-
-void launch_tiled(const FormulaLaunch& launch) {
-  Tiling::for_transposed(launch)->run(launch, launch.walk);
+std::optional<Tiling> choose_tiling(const FormulaLaunch& launch) {
+  if (launch.step != 0) return std::nullopt;
+  const std::optional<Tiling> tiling = Tiling::for_transposed(launch);
+  return tiling ? tiling : Tiling::for_odd_rows(launch);
 }
 
 }  // namespace
 
-constinit const Schedule tiled_schedule{"tiled", &is_transposed, &define_tiled, &launch_tiled};
+constinit const Schedule tiled_schedule{
+    "tiled", [](const FormulaLaunch& launch) { return choose_tiling(launch).has_value(); },
+    &define_tiled,
+    [](const FormulaLaunch& launch) { choose_tiling(launch)->run(launch, launch.walk); }};
 
 int max_tiled_rank(const Formula::State& formula) {
   const auto fixed = static_cast<int>(num_tensors(formula) + formula.others.size() + 4 +
@@ -63,7 +67,24 @@ int max_tiled_rank(const Formula::State& formula) {
 
 std::optional<Tiling> Tiling::for_transposed(const FormulaLaunch& launch) {
   const std::optional<std::size_t> dim = transposed_dimension(launch);
-  return dim ? fit(launch, *dim, 32) : std::nullopt;
+  if (!dim) return std::nullopt;
+  // Single elements each take the registers of a vector, so their tiles are smaller.
+  const bool is_even = (launch.walk[0].size | launch.walk[*dim].size) % vector_elements == 0;
+  return is_even ? fit(launch, *dim, 32) : fit(launch, *dim, 64, tile_elements / 2);
+}
+
+std::optional<Tiling> Tiling::for_odd_rows(const FormulaLaunch& launch) {
+  const Walk& walk = launch.walk;
+  if (walk.size() < 2 || walk[0].size < min_odd_row) return std::nullopt;
+  for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
+    const int64_t step = walk[1].strides[i];
+    if (walk[0].strides[i] != 1 || step == 0 || step == walk[0].size ||
+        (step | walk[0].size) % vector_elements == 0)
+      continue;
+    // The last tile of a row wastes at most a quarter of it.
+    return fit(launch, 1, std::clamp<int64_t>(next_power_of_2(walk[0].size) / 4, 32, 256));
+  }
+  return std::nullopt;
 }
 
 std::optional<Tiling> Tiling::for_sums(const FormulaLaunch& launch) {

@@ -1,5 +1,6 @@
 // The schedule that gives each program a tile of two dimensions, "across" and "down". It serves
-// tensors that are contiguous along different ones, and sums gradients over either.
+// tensors that are contiguous along different ones, and rows that each start at another alignment.
+// It also sums gradients over either dimension.
 #pragma once
 
 #include "kernels/schedules/parameters.h"
@@ -56,6 +57,8 @@ void trace_tiled(const KernelArguments& arguments, const TiledBlock<InTrace>& bl
 struct Tiling {
   /// For a tensor that is contiguous along another dimension than the walk's first; else nothing.
   static std::optional<Tiling> for_transposed(const FormulaLaunch& launch);
+  /// For a large tensor whose rows are contiguous, but neither aligned nor next to each other.
+  static std::optional<Tiling> for_odd_rows(const FormulaLaunch& launch);
   /// For a call that has summed outputs; nothing if the kernel cannot take it.
   static std::optional<Tiling> for_sums(const FormulaLaunch& launch);
 

@@ -9,7 +9,8 @@ namespace kiln {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMap::Term, argument, constant)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMap, base_argument, element_bytes, extents, strides, box)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchNeeds, shared_bytes, extra_warps, tensor_maps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LaunchNeeds, shared_bytes, extra_warps, tensor_maps,
+                                                clusters)
 
 namespace {
 
@@ -113,7 +114,7 @@ Json to_json(const EntryInfo& info) {
   json["symbol"] = info.symbol;
   json["synchronises"] = info.synchronises;
   json["compile_ms"] = info.compile_ms;
-  if (info.needs.shared_bytes != 0 || !info.needs.tensor_maps.empty())
+  if (info.needs.shared_bytes != 0 || !info.needs.tensor_maps.empty() || info.needs.clusters)
     json["launch"] = nlohmann::json(info.needs);
   if (info.resources) {
     json["registers"] = info.resources->registers;

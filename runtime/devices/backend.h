@@ -59,6 +59,8 @@ class Backend {
   /// Devices of one model and target share tuning results.
   virtual std::string model() const { return "host"; }
   virtual int num_processors() const { return 1; }
+  /// The most programs in a cluster; 1 if the device has no clusters.
+  virtual int max_cluster_size() const { return 1; }
   /// The largest grid, by axis.
   const std::array<std::int64_t, 3>& max_grid() const { return max_grid_; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/tensor/tensor_access.h"
+#include "runtime/tensor/tensor_transfer.h"
 
 namespace kiln {
 namespace {
@@ -75,7 +76,8 @@ std::vector<Argument> Scratch::substitute(std::vector<Argument> arguments) const
 }
 
 void Scratch::restore() const {
-  for (const auto& [from, to] : restored_) to.copy_from(from);
+  for (const auto& [from, to] : restored_)
+    from.device() == to.device() ? copy_contiguous(to, from) : copy_through_host(to, from);
 }
 
 }  // namespace kiln

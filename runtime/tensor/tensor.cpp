@@ -6,6 +6,7 @@
 #include "dsl/format.h"
 #include "runtime/devices/cuda/gpus.h"
 #include "runtime/devices/stream_access.h"
+#include "runtime/tensor/tensor_transfer.h"
 
 namespace kiln {
 namespace {
@@ -89,17 +90,13 @@ Tensor Tensor::empty_like(const Tensor& other) {
 }
 
 Tensor Tensor::zeros(const Shape& shape, DType dtype, Device device) {
-  return full(shape, 0, dtype, device);
+  Tensor tensor = empty(shape, dtype, device);
+  if (tensor.numel() != 0) fill_contiguous(tensor, 0);
+  return tensor;
 }
 
 Tensor Tensor::zeros_like(const Tensor& other) {
   return zeros(other.shape_, other.dtype_, other.device_);
-}
-
-Tensor Tensor::full(const Shape& shape, Number value, DType dtype, Device device) {
-  Tensor tensor = empty(shape, dtype, device);
-  tensor.fill(value);
-  return tensor;
 }
 
 Tensor Tensor::borrow(const void* data, const Shape& shape, DType dtype,

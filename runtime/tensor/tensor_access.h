@@ -20,6 +20,12 @@ struct TensorAccess {
     return view;
   }
 
+  /// The dtype has the same size.
+  static Tensor with_dtype(Tensor tensor, DType dtype) {
+    tensor.dtype_ = dtype;
+    return tensor;
+  }
+
   static Tensor owned_by(Tensor tensor, std::shared_ptr<void> owner) {
     tensor.owner_ = std::move(owner);
     return tensor;

@@ -1,5 +1,4 @@
-// Moving a tensor's contents. None of it compiles a kernel.
-#include <kiln/tensor.h>
+#include "runtime/tensor/tensor_transfer.h"
 
 #include <cstring>
 
@@ -11,12 +10,6 @@ namespace kiln {
 namespace {
 
 using Bytes = std::vector<std::byte>;
-
-std::uint64_t encode_checked(Number value, DType dtype) {
-  if (!value.fits(dtype))
-    refuse("value", "the value {} does not fit in {}", value.to_string(), dtype);
-  return value.encode(dtype);
-}
 
 template <class Encode>
 void convert(const void* source, DType from, void* destination, DType to, std::size_t count,
@@ -62,13 +55,13 @@ void download(const Tensor& tensor, void* out) {
   gather(tensor, 0, span.data(), next);
 }
 
-void require_contiguous(const Tensor& tensor, std::string_view function) {
-  if (tensor.is_contiguous()) return;
-  refuse("", "{}: the tensor must be contiguous, but its shape {} has the strides {}", function,
-         tensor.shape().to_string(), tensor.strides().to_string());
-}
-
 }  // namespace
+
+std::uint64_t encode_checked(Number value, DType dtype) {
+  if (!value.fits(dtype))
+    refuse("value", "the value {} does not fit in {}", value.to_string(), dtype);
+  return value.encode(dtype);
+}
 
 Tensor Tensor::from_host(const void* values, std::size_t count, DType from, DType to,
                          Device device) {
@@ -99,41 +92,24 @@ void Tensor::to_host(void* values, DType dtype) const {
   convert(bytes.data(), dtype_, values, dtype, numel(), std::mem_fn(&Number::encode));
 }
 
-void Tensor::fill(Number value) const {
-  require_contiguous(*this, "fill");
-  const std::uint64_t bits = encode_checked(value, dtype_);
-  if (numel() == 0) return;
-  submit(device_, {*this}, [tensor = *this, bits](CUstream_st* stream) {
-    Backend::of(tensor.device_)
-        .fill(tensor.data_, bits, tensor.dtype_.size(), tensor.numel(), stream);
+void fill_contiguous(const Tensor& tensor, std::uint64_t bits) {
+  submit(tensor.device(), {tensor}, [tensor, bits](CUstream_st* stream) {
+    Backend::of(tensor.device())
+        .fill(tensor.data(), bits, tensor.dtype().size(), tensor.numel(), stream);
   });
 }
 
-void Tensor::copy_from(const Tensor& source) const {
-  require_contiguous(*this, "copy_from");
-  if (source.shape_ != shape_ || source.dtype_ != dtype_) {
-    refuse("source", "copy_from: the source is {} {}, but the destination {} {}", source.dtype_,
-           source.shape_.to_string(), dtype_, shape_.to_string());
-  }
-  if (numel() == 0) return;
-  const bool overlaps =
-      source.data_ < data_ + span_bytes() && data_ < source.data_ + source.span_bytes();
-  if (source.device_ == device_ && source.is_contiguous() && !overlaps) {
-    submit(device_, {*this, source}, [to = *this, source](CUstream_st* stream) {
-      Backend::of(to.device_)
-          .copy(to.data_, source.data_, to.span_bytes(), /*on_device=*/true, stream);
-    });
-    return;
-  }
-  Bytes staged(span_bytes());
-  download(source, staged.data());
-  copy_with_host(device_, data_, staged.data(), staged.size());
+void copy_contiguous(const Tensor& to, const Tensor& from) {
+  submit(to.device(), {to, from}, [to, from](CUstream_st* stream) {
+    Backend::of(to.device())
+        .copy(to.data(), from.data(), to.span_bytes(), /*on_device=*/true, stream);
+  });
 }
 
-Tensor Tensor::to(Device device) const {
-  Tensor copy = empty(shape_, dtype_, device);
-  copy.copy_from(*this);
-  return copy;
+void copy_through_host(const Tensor& to, const Tensor& from) {
+  Bytes staged(to.span_bytes());
+  download(from, staged.data());
+  copy_with_host(to.device(), to.data(), staged.data(), staged.size());
 }
 
 }  // namespace kiln

@@ -84,6 +84,34 @@ TEST_SUITE("ptx") {
     }
   }
 
+  TEST_CASE("on sm_90 a long row is read once, by a cluster that orders its exchanges") {
+    const auto meta = [](const Shape& shape) { return Tensor::empty(shape, bf16, Device::meta()); };
+    const auto calls = [&] {
+      ops::softmax(meta({8, 50'257}));
+      ops::rms_norm(meta({8, 262'144}));
+      ops::softmax_backward(meta({8, 65'536}), meta({8, 65'536}));
+    };
+    const std::vector<Rehearsed> launches = rehearse(calls, /*max_cluster_size=*/16);
+    REQUIRE(launches.size() == 3);
+    for (auto [name, variant] : launches) {
+      const Kernel& kernel = find_kernel(name);
+      INFO(name);
+      CHECK_FALSE(has(kernel.definition().describe(variant.bindings), "WHOLE=-1"));
+      variant.target = "sm_90";
+      const std::string ptx = kernel.emit(variant, Stage::assembly);
+      std::size_t position = 0;
+      for (const char* step :
+           {"mbarrier.init", "fence.mbarrier_init.release.cluster", "barrier.cluster.arrive",
+            "barrier.cluster.wait", "st.async", "mbarrier.try_wait"}) {
+        position = ptx.find(step, position);
+        CHECK_MESSAGE(position != std::string::npos, std::string(step));
+      }
+      CHECK(has(assemble(ptx, "sm_90"), " 0 bytes stack frame, 0 bytes spill stores"));
+      variant.target = "sm_80";
+      CHECK_ERROR(kernel.emit(variant, Stage::assembly), "clusters", "sm_90");
+    }
+  }
+
   TEST_CASE("atomics, printing, assertions and tables assemble") {
     const Kernel kernel(
         {"effects", {{"x", Parameter::Kind::pointer}}, [](auto, std::span<const Value> x) {
@@ -171,8 +199,10 @@ TEST_SUITE("ptx") {
     CHECK_FALSE(has(ptx_of("silu_mul", bf16, "sm_80"), "griddepcontrol"));
   }
 
-  TEST_CASE("unaligned pointers get no vectors") {
-    CHECK_FALSE(has(ptx_of("relu", bf16, "sm_90", Alignment::none), ".v4."));
+  TEST_CASE("unaligned pointers get vectors only in a formula, which shifts them") {
+    CHECK_FALSE(has(ptx_of("block_relu", bf16, "sm_90", Alignment::none), ".v4."));
+    const std::string ptx = ptx_of("relu", bf16, "sm_90", Alignment::none);
+    CHECK((has(ptx, "ld.global.v4.") && has(ptx, "st.global.v4.") && has(ptx, "shf.r.")));
   }
 
   TEST_CASE(

@@ -43,6 +43,7 @@ enum class TypeRule : std::uint8_t {
   X(inline_ptx, "inline_ptx", own)            \
   X(reduce, "a reduction", own)               \
   X(histogram, "histogram", own)              \
+  X(cluster_gather, "a cluster's row", own)   \
   X(dot, "dot", own)                          \
   X(loop, "range", own)                       \
   X(while_loop, "while_loop", own)            \

@@ -101,6 +101,9 @@ struct Trace {
   Region body;
   /// See `limit_registers`; 0 for no limit.
   int max_registers = 0;
+  /// See dsl/ops/scheduling.h.
+  bool orders_reductions = false;
+  bool shifts_vectors = false;
 
   /// The trace as text. Two traces mean the same if their texts without locations are equal.
   std::string to_string(bool with_locations = false) const;

@@ -28,6 +28,7 @@ struct Problem {
   /// Of the epilogue. Its tensors are still to be filled in.
   std::vector<Operand> arguments;
   int batch_dims;
+  bool splits_k;
   Precision precision;
   int block_m, block_n, block_k, stages;
   bool overlaps;
@@ -67,12 +68,14 @@ Problem::Problem(const Formula& formula, std::span<const Binding> bindings,
   }
   const auto constant = [&] { return static_cast<int>(bindings[next++].value()); };
   batch_dims = constant();
+  splits_k = batch_dims == batches_split_k;
+  if (splits_k) batch_dims = 1;
   const bool even = constant() != 0;
   precision = static_cast<Precision>(constant());
   const std::string digits = std::to_string(bindings[next++].value());
   require(digits.size() == count && digits.find_first_not_of("123456") == std::string::npos,
           "ACCESS must have a digit from 1 to 6 for each tensor");
-  require(batch_dims >= 0 && batch_dims <= 2, "BATCH_DIMS must be 0, 1 or 2");
+  require(batch_dims >= 0 && batch_dims <= 2, "BATCH_DIMS must be from 0 to 3");
   for (std::size_t i = 0; i < count; ++i)
     tensors.push_back(read_matrix(values[i], values.subspan(count + i * matmul_rank, matmul_rank),
                                   static_cast<MatrixAccess>(digits[i] - '0')));
@@ -118,12 +121,28 @@ class Tile {
     const Matrix& b = p.tensors[1];
     const DType dtype = product_dtype(a.start.dtype(), b.start.dtype());
     Var sums = zeros({p.block_m, p.block_n}, accumulator_dtype(dtype));
-    for (const Value start : range(0, p.k, p.block_k, {.num_stages = p.stages})) {
+    // The last range may reach past K, where the operands are 0.
+    const int unit = split_k_bytes / std::max(a.start.dtype().size(), b.start.dtype().size());
+    const Value depth = p.splits_k ? cdiv(cdiv(p.k, unit), p.inner_batches) * unit : p.k;
+    for (const Value within : range(0, depth, p.block_k, {.num_stages = p.stages})) {
+      const Value start = p.splits_k ? batch_[0] * depth + within : within;
       const Value left = load_operand(a, {p.m, p.k}, {row_, start}, {p.block_m, p.block_k});
       const Value right = load_operand(b, {p.k, p.n}, {start, column_}, {p.block_k, p.block_n});
       sums = dot(left, right, sums, p.precision);
     }
-    return dtype.is_float() ? as_if_stored(sums, dtype) : Value(sums);
+    return as_product(sums, dtype);
+  }
+
+  Value add_splits() const {
+    const Problem& p = problem_;
+    Value sums;
+    for (int split = 0; split < p.stages; ++split) {
+      const Value part = make_tensor_descriptor(p.tensors[0].start + split * p.m * p.n, {p.m, p.n},
+                                                {p.n, 1}, {p.block_m, p.block_n})
+                             .load({row_, column_});
+      sums = split == 0 ? part : sums + part;
+    }
+    return as_product(sums, p.tensors[1].start.dtype());
   }
 
   Value load(const Matrix& matrix) const {
@@ -136,14 +155,19 @@ class Tile {
   }
 
  private:
-  /// The batch is a dimension of the descriptor, so that its base is the kernel's argument, as the
-  /// copy engine needs.
+  static Value as_product(const Value& sums, DType dtype) {
+    return dtype.is_float() ? as_if_stored(sums, dtype) : sums;
+  }
+
+  /// The batch is a dimension of the descriptor, so that its base is the kernel's argument, as TMA
+  /// needs.
   Value load_operand(const Matrix& matrix, std::vector<Operand> shape, std::vector<Operand> offsets,
                      const Shape& block) const {
     const std::array<Operand, 2> batches{problem_.batches, problem_.inner_batches};
-    shape.insert(shape.begin(), batches.end() - problem_.batch_dims, batches.end());
-    offsets.insert(offsets.begin(), batch_.begin(), batch_.end());
-    std::vector<std::int64_t> extents(batch_.size(), 1);
+    const int batch_dims = problem_.splits_k ? 0 : problem_.batch_dims;
+    shape.insert(shape.begin(), batches.end() - batch_dims, batches.end());
+    offsets.insert(offsets.begin(), batch_.end() - batch_dims, batch_.end());
+    std::vector<std::int64_t> extents(batch_dims, 1);
     extents.insert(extents.end(), block.begin(), block.end());
     const std::vector<Operand> strides(matrix.strides.end() - std::ssize(shape),
                                        matrix.strides.end());
@@ -167,7 +191,10 @@ class Tile {
   Value column_;
 };
 
-void trace_tile(const Formula& epilogue, const Problem& problem, const Tile& tile) {
+/// How a tile gets its product.
+using Source = Value (Tile::*)() const;
+
+void trace_tile(const Formula& epilogue, const Problem& problem, const Tile& tile, Source source) {
   const std::vector<Parameter>& parameters = epilogue.definition().parameters;
   std::vector<Operand> arguments = problem.arguments;
   const auto load_inputs = [&](bool lines) {
@@ -180,7 +207,7 @@ void trace_tile(const Formula& epilogue, const Problem& problem, const Tile& til
   };
   // Rows and columns are small enough to wait in registers, so the product hides their latency.
   load_inputs(/*lines=*/true);
-  arguments[0] = tile.multiply();
+  arguments[0] = (tile.*source)();
   load_inputs(/*lines=*/false);
 
   const auto outputs = std::span(problem.tensors).last(epilogue.definition().num_outputs);
@@ -219,6 +246,28 @@ std::vector<Parameter> parameters_beside(const Formula& epilogue) {
   return all;
 }
 
+KernelDefinition define(const Formula& epilogue, const char* suffix, Source source) {
+  check_epilogue(epilogue);
+  const std::vector<Parameter> parameters = parameters_beside(epilogue);
+  if (parameters.size() > max_parameters) {
+    throw ArgumentError(
+        "epilogue",
+        fmt::format("{} cannot be an epilogue: each tensor and output takes 5 of the kernel's {} "
+                    "parameters, and it would have {}",
+                    epilogue.name(), max_parameters, parameters.size()));
+  }
+  const auto body = [&epilogue, source](std::span<const Binding> bindings,
+                                        std::span<const Value> values) {
+    const Problem problem(epilogue, bindings, values);
+    const Value tiles = cdiv(problem.m, problem.block_m) * cdiv(problem.n, problem.block_n) *
+                        problem.batches * problem.inner_batches;
+    for (const Value number :
+         range(program_id(0), tiles, num_programs(0), {.independent = problem.overlaps}))
+      trace_tile(epilogue, problem, Tile(problem, number), source);
+  };
+  return {epilogue.name() + suffix, parameters, body};
+}
+
 }  // namespace
 
 DType product_dtype(DType a, DType b) {
@@ -236,24 +285,11 @@ std::string name_beside(const Formula& formula, std::string name) {
 }
 
 KernelDefinition define_matmul_kernel(const Formula& epilogue) {
-  check_epilogue(epilogue);
-  const std::vector<Parameter> parameters = parameters_beside(epilogue);
-  if (parameters.size() > max_parameters) {
-    throw ArgumentError(
-        "epilogue",
-        fmt::format("{} cannot be an epilogue: each tensor and output takes 5 of the kernel's {} "
-                    "parameters, and it would have {}",
-                    epilogue.name(), max_parameters, parameters.size()));
-  }
-  const auto body = [&epilogue](std::span<const Binding> bindings, std::span<const Value> values) {
-    const Problem problem(epilogue, bindings, values);
-    const Value tiles = cdiv(problem.m, problem.block_m) * cdiv(problem.n, problem.block_n) *
-                        problem.batches * problem.inner_batches;
-    for (const Value number :
-         range(program_id(0), tiles, num_programs(0), {.independent = problem.overlaps}))
-      trace_tile(epilogue, problem, Tile(problem, number));
-  };
-  return {epilogue.name() + ".matmul", parameters, body};
+  return define(epilogue, ".matmul", &Tile::multiply);
+}
+
+KernelDefinition define_split_k_kernel(const Formula& epilogue) {
+  return define(epilogue, ".split_k", &Tile::add_splits);
 }
 
 void check_epilogue(const Formula& epilogue) {

@@ -6,6 +6,11 @@
 //
 // Its tensors are a, b, the formula's further inputs and its outputs, each of [outer batch, inner
 // batch, rows, columns].
+//
+// Split-K takes two launches. In the first, BATCH_DIMS is `batches_split_k`, and each batch of the
+// output gets the accumulators of one range of K. The second is of `<formula>.split_k`, which has
+// the same parameters. It adds the STAGES batches of `a` in order, and applies the epilogue as to a
+// product with the dtype of `b`.
 #pragma once
 
 #include <kiln/fusion.h>
@@ -25,6 +30,9 @@ enum class MatrixAccess : std::uint8_t {
 };
 
 inline constexpr int matmul_rank = 4;
+inline constexpr int batches_split_k = 3;
+/// Each range of K is a multiple of this, which every K_BYTES divides.
+inline constexpr int split_k_bytes = 256;
 /// With EVEN, K and N are multiples of this, and M is if the columns of a are contiguous.
 constexpr int even_multiple(DType a, DType b) {
   return std::max(16 / std::min(a.size(), b.size()), 8);
@@ -39,5 +47,6 @@ std::string name_beside(const Formula& formula, std::string name);
 /// Throws unless its first parameter can take a product.
 void check_epilogue(const Formula& epilogue);
 KernelDefinition define_matmul_kernel(const Formula& epilogue);
+KernelDefinition define_split_k_kernel(const Formula& epilogue);
 
 }  // namespace kiln::ops

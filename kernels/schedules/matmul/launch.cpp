@@ -1,78 +1,19 @@
-// From views of any strides to the kernel's arguments, and the candidates that are tuned.
+// From views of any strides to the kernel's arguments.
 #include "kernels/schedules/matmul/launch.h"
 
+#include "kernels/schedules/matmul/plan.h"
 #include "kernels/schedules/walk.h"
 
 namespace kiln::ops {
 namespace {
 
-struct Tiles {
-  int m, n, k_bytes, stages, num_warps;
-  /// Programs for each multiprocessor, which then loop over the tiles; 0 for one for each tile.
-  int resident;
-  /// See `LoopOptions::independent`.
-  bool overlaps = false;
-};
+// The dot keeps it out of lists of formulas.
+const Elementwise accumulators(define_formula(
+    "kiln.accumulators", "Value product", 1, +[](Value product) -> Results { return product; }));
 
-/// The first of each list is its default.
-constexpr std::array hopper_tiles{
-    Tiles{128, 128, 128, 6, 4, 1, true}, Tiles{128, 256, 128, 4, 8, 1},
-    Tiles{256, 128, 128, 4, 8, 1},       Tiles{128, 128, 128, 6, 8, 1},
-    Tiles{128, 64, 128, 8, 4, 1, true},  Tiles{64, 128, 256, 4, 4, 1},
-    Tiles{64, 64, 128, 6, 4, 2},         Tiles{64, 32, 256, 4, 4, 2}};
-constexpr std::array ampere_tiles{Tiles{128, 128, 64, 4, 4, 0},  Tiles{128, 256, 128, 3, 8, 0},
-                                  Tiles{128, 128, 128, 3, 4, 0}, Tiles{64, 128, 128, 3, 4, 0},
-                                  Tiles{64, 64, 128, 4, 4, 0},   Tiles{16, 64, 256, 4, 4, 0}};
-/// For multiply-adds, and for operands that pass through registers.
-constexpr std::array plain_tiles{Tiles{64, 64, 64, 3, 4, 0}, Tiles{128, 128, 64, 3, 8, 0},
-                                 Tiles{128, 64, 64, 4, 4, 0}, Tiles{32, 32, 128, 3, 4, 0}};
-
-/// What the fields of `Tiles` are called among the kernel's parameters.
-struct TileNames {
-  explicit TileNames(const Formula& formula)
-      : m(name_beside(formula, "BLOCK_M")),
-        n(name_beside(formula, "BLOCK_N")),
-        k_bytes(name_beside(formula, "K_BYTES")),
-        stages(name_beside(formula, "STAGES")),
-        overlaps(name_beside(formula, "OVERLAP")),
-        resident(name_beside(formula, "RESIDENT")) {}
-
-  std::vector<Config> configs_of(std::span<const Tiles> all) const {
-    std::vector<Config> configs;
-    for (const Tiles& tiles : all) {
-      configs.push_back({{m, tiles.m},
-                         {n, tiles.n},
-                         {k_bytes, tiles.k_bytes},
-                         {stages, tiles.stages},
-                         {overlaps, tiles.overlaps},
-                         {resident, tiles.resident},
-                         {"num_warps", tiles.num_warps}});
-    }
-    return configs;
-  }
-
-  std::string m, n, k_bytes, stages, overlaps, resident;
-};
-
-struct Matmul : Fusion::Fused {
-  explicit Matmul(const Formula& formula)
-      : Fused(define_matmul_kernel(formula)),
-        names(formula),
-        sizes{name_beside(formula, "M"), name_beside(formula, "N"), name_beside(formula, "K"),
-              name_beside(formula, "batches"), name_beside(formula, "inner_batches")},
-        hopper(kernel, names.configs_of(hopper_tiles), sizes),
-        ampere(kernel, names.configs_of(ampere_tiles), sizes),
-        plain(kernel, names.configs_of(plain_tiles), sizes) {}
-
-  TileNames names;
-  std::vector<std::string> sizes;
-  Autotuned hopper;
-  Autotuned ampere;
-  Autotuned plain;
-};
-
-const Fusion fusion("matmul",
-                    [](const Formula& formula) { return std::make_unique<Matmul>(formula); });
+const Fusion split_k("split_k", [](const Formula& formula) {
+  return std::make_unique<Fusion::Fused>(define_split_k_kernel(formula));
+});
 
 /// 0 along a dimension that the tensor lacks or that has one element; `dim` counts from the end.
 std::int64_t stride_of(const Tensor& tensor, int dim) {
@@ -145,32 +86,17 @@ class Launch {
   }
 
   void run() const {
-    const auto& fused = static_cast<const Matmul&>(fusion.with(product_.epilogue));
-    std::vector<Argument> arguments = gather_arguments();
-    const Device device = product_.a.device();
-    const auto grid = [&](std::int64_t block_m, std::int64_t block_n, std::int64_t resident) {
-      const std::int64_t tiles = cdiv(m_, block_m) * cdiv(n(), block_n) * batches_[0] * batches_[1];
-      if (tiles > INT32_MAX)
-        throw ArgumentError("", "matmul: the result has too many tiles for a grid");
-      return Grid(resident == 0 ? tiles : std::min(tiles, resident * device.num_processors()));
-    };
-    if (!device.is_gpu()) {
-      // Timing an emulation would choose nothing of use.
-      const Tiles tiles = plain_tiles[0];
-      arguments.insert(arguments.end(), {tiles.m, tiles.n, tiles.k_bytes, tiles.stages, false, 0});
-      return fused.kernel.launch(grid(tiles.m, tiles.n, 0), arguments);
+    const int size = std::max(product_.a.dtype().size(), product_.b.dtype().size());
+    const int splits = batch_dims_ != 0 || settings().batch_invariant
+                           ? 1
+                           : choose_splits(m_, n(), product_.a.size(-1), size);
+    if (splits == 1) return multiply();
+    try {
+      multiply_in_splits(splits);
+    } catch (const CacheMiss&) {
+      // The cache may have been warmed from a record of a version that split no product.
+      multiply();
     }
-    const std::string target = device.target();
-    const bool is_fast = takes_tensor_cores(product_.a, product_.b, product_.precision) &&
-                         target != "sm_75" && access_of(0) >= MatrixAccess::aligned_rows &&
-                         access_of(1) >= MatrixAccess::aligned_rows;
-    const auto grid_of = [&](const Config& config) {
-      return grid(config[fused.names.m], config[fused.names.n], config[fused.names.resident]);
-    };
-    (!is_fast            ? fused.plain
-     : target == "sm_90" ? fused.hopper
-                         : fused.ampere)
-        .launch(grid_of, arguments);
   }
 
  private:
@@ -181,6 +107,48 @@ class Launch {
   };
 
   std::int64_t n() const { return product_.b.size(-1); }
+
+  std::int64_t count_tiles(std::int64_t block_m, std::int64_t block_n) const {
+    const std::int64_t tiles = cdiv(m_, block_m) * cdiv(n(), block_n) * batches_[0] * batches_[1];
+    if (tiles > INT32_MAX)
+      throw ArgumentError("", "matmul: the result has too many tiles for a grid");
+    return tiles;
+  }
+
+  void multiply() const {
+    const bool has_tensor_cores = takes_tensor_cores(product_.a, product_.b, product_.precision) &&
+                                  access_of(0) >= MatrixAccess::aligned_rows &&
+                                  access_of(1) >= MatrixAccess::aligned_rows;
+    launch_tuned(product_.epilogue, product_.a.device(), has_tensor_cores, m_,
+                 std::bind_front(&Launch::count_tiles, this), gather_arguments());
+  }
+
+  void multiply_in_splits(int splits) const {
+    const Tensor& a = product_.a;
+    const DType dtype = product_dtype(a.dtype(), product_.b.dtype());
+    const Tensor parts = Tensor::empty({splits, m_, n()}, accumulator_dtype(dtype), a.device());
+    const MatmulLaunch ranges{accumulators, {}, product_.precision, a, product_.b, {parts}};
+    Launch first(ranges);
+    first.m_ = m_;
+    first.tensors_[0].strides = tensors_[0].strides;
+    first.tensors_[2].strides = {0, m_ * n(), n(), 1};
+    first.batches_[1] = splits;
+    first.batch_dims_ = batches_split_k;
+    first.multiply();
+
+    // Each thread has one vector of each range.
+    constexpr int block_m = 4;
+    constexpr int block_n = 128;
+    const Tensor like_product = Tensor::borrow(parts.data(), {}, dtype, a.device());
+    std::vector<Argument> arguments = gather_arguments();
+    arguments[0] = parts;
+    arguments[1] = like_product;
+    arguments.insert(arguments.end(), {block_m, block_n, split_k_bytes, splits, false, 0});
+    LaunchOptions options;
+    options.num_warps = 4;
+    split_k.with(product_.epilogue)
+        .kernel.launch(count_tiles(block_m, block_n), arguments, options);
+  }
 
   /// A batch that shares `b` is more rows, if they follow each other evenly in every tensor.
   bool merge_into_rows(int dim, std::int64_t size) {
@@ -271,7 +239,7 @@ void MatmulLaunch::run() && {
   }
   // An operand that is not aligned cannot be pipelined, which soon costs more than a copy of it.
   const std::int64_t k = a.size(-1);
-  if (k > 128 || k * output.numel() >= std::int64_t{1} << 24) {
+  if (k > 128 || k * output.numel() >= std::int64_t{1} << 24 || settings().batch_invariant) {
     const bool only_along_k = takes_tensor_cores(a, b, precision) && a.dtype().size() != 2;
     a = loadable(a, -1, only_along_k);
     b = loadable(b, -2, only_along_k);

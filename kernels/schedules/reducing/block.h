@@ -3,12 +3,19 @@
 //
 // A program takes a few rows, and cuts them into chunks. If they fit in registers, the chunks are
 // unrolled and each value is computed once. If not, each pass is a loop that loads its inputs
-// again, and all but the first find them in the cache. If there are also too few rows to fill a
-// GPU, they are split into parts. Each pass is then a launch, which leaves its states for the later
-// ones.
+// again, and all but the first find them in the cache.
 //
-// Rows of odd length each start at another alignment. Their chunks then start at the aligned
-// address before the row, with both ends masked, so that all accesses but two are still vectors.
+// A long row is split into parts, with a program for each. Those hold or stream their parts in the
+// same way. At the end of a pass they combine their states: within a cluster if the GPU has those,
+// and otherwise through memory, with a launch for each pass.
+//
+// A row of two dimensions, such as the channels and the pixels of a group, may be better taken as
+// one strand for each channel. The kernel treats strands as rows, but combines their states as it
+// does those of parts.
+//
+// A row's bits depend on its plan alone. Each lane adds its element of one chunk after another, the
+// lanes are then added in pairs, and so are the parts. Neither alignment nor the layout of a tile
+// changes that order; see dsl/ops/scheduling.h.
 #pragma once
 
 #include <kiln/maths.h>
@@ -38,14 +45,17 @@ enum class Access : std::uint8_t {
 
 enum class Use : std::uint8_t {
   plain = 1,
-  aligned,      ///< The strides that are passed for it are multiples of `vector`.
+  aligned,  ///< The strides that are passed for it are multiples of `vector`.
+  // The kernel numbers the partial sums of these itself.
   accumulated,  ///< Each program sums it over its rows, and stores one row of partial sums.
+  reduced,      ///< Each program sums it over its part of a strand, and stores one partial sum.
 };
 
 /// 1 for a span of 1, then one more for each size of group, and one more for a row.
 enum class Level : std::uint8_t {};
 
-enum class Start : std::uint8_t { aligned, shifted, anywhere };
+/// How the programs that share a row combine their states.
+enum class Sharing : std::uint8_t { none, cluster, launches };
 
 /// How rows are cut into tiles.
 struct TilePlan {
@@ -54,13 +64,20 @@ struct TilePlan {
   int chunks = 1;  ///< In a row, or in one iteration of a loop over it.
   /// How many of the first chunks end within the row; or -1 if passes are loops.
   int whole = 0;
-  Start start = Start::anywhere;
+  /// What the length of a row is known to be a multiple of, up to `vector`.
+  int multiple = 1;
+  /// Whether accesses that are not aligned are shifted vectors, in place of single elements.
+  bool shifts = false;
   /// A limit for each thread, or 0.
   int registers = 0;
-  /// How many programs share a row. It is a power of two.
-  int parts = 1;
+  Sharing sharing = Sharing::none;
+  /// With `Sharing::launches`, the most parts in all strands of a row. It is a power of two.
+  int capacity = 1;
 
   bool streams() const { return whole < 0; }
+  /// The parts of a row take turns, each for this many chunks. So they are equally long, and a held
+  /// part has masks in its last turn alone.
+  int chunks_per_turn() const { return streams() ? chunks : shifts ? 1 : int{vector} / multiple; }
 };
 
 /// The lanes that a group takes, when it and each smaller group are padded to a power of two.
@@ -89,7 +106,7 @@ struct Block {
     Few<Dimensions> strides;
   };
 
-  /// The states of rows that are split: a u64 for each reduction, tile of a state, row and part.
+  /// With `Sharing::launches`, a u64 for each reduction, tile of a state, part and row.
   Where::Pointer states{};
   Index rows{};
   Index length{};
@@ -97,8 +114,11 @@ struct Block {
   /// those rows.
   Index period{};
   Index slices{};
+  Index parts{};
+  /// How many of the kernel's rows in sequence are one row of the call.
+  Index strands{};
   TilePlan plan;
-  /// Of rows that are split, the pass that this launch makes.
+  /// With `Sharing::launches`, the pass that this launch makes.
   int pass = 0;
   Approximation approximation = Approximation::none;
   std::array<Layout, 2> sides;
@@ -111,14 +131,18 @@ struct Block {
     field.index({"length"}, length, Specialise::yes);
     field.index({"period"}, period, Specialise::yes);
     field.index({"slices"}, slices, Specialise::yes);
+    field.index({"parts"}, parts);
+    field.index({"strands"}, strands);
     field.others();
     field.constant("ROWS", plan.rows);
     field.constant("BLOCK", plan.block);
     field.constant("CHUNKS", plan.chunks);
     field.constant("WHOLE", plan.whole);
-    field.constant("START", plan.start);
+    field.constant("MULTIPLE", plan.multiple);
+    field.constant("SHIFTS", plan.shifts);
     field.constant("REGISTERS", plan.registers);
-    field.constant("PARTS", plan.parts);
+    field.constant("SHARING", plan.sharing);
+    field.constant("CAPACITY", plan.capacity);
     field.constant("PASS", pass);
     field.constant("APPROXIMATION", approximation);
     field.constant("ROW_RANK", sides[along_rows].rank);

@@ -4,13 +4,11 @@
 
 #include <deque>
 
-#include "dsl/trace/checker.h"
-#include "kernels/schedules/reducing/tiles.h"
+#include "dsl/ops/scheduling.h"
+#include "kernels/schedules/reducing/states.h"
 
 namespace kiln::reducing {
 namespace {
-
-using Job = Reducer::Job;
 
 const FormulaGraph& graph_of(const KernelArguments& arguments, const Block<InTrace>& block) {
   Formula::State& formula = arguments.formula;
@@ -35,13 +33,6 @@ const FormulaGraph& graph_of(const KernelArguments& arguments, const Block<InTra
   return formula.graph(bindings, input_spans, wanted);
 }
 
-void store_where(const Value& pointers, const Value& value, const Operand& mask) {
-  const Shape shape = Checker("store", Location::current())
-                          .common_shape(std::array<Operand, 3>{pointers, value, mask});
-  const Value all = broadcast_to(pointers, shape);
-  mask.is_literal ? store(all, value) : store(all, value, mask);
-}
-
 class ReducingKernel {
  public:
   ReducingKernel(const KernelArguments& arguments, const Block<InTrace>& block)
@@ -50,25 +41,25 @@ class ReducingKernel {
         plan_(block.plan),
         graph_(graph_of(arguments, block)),
         tiler_(arguments, block, graph_),
+        memory_(block, graph_, tiler_),
         parameters_(arguments.own().second),
         num_inputs_(arguments.formula.inputs.size()) {
-    require(
-        plan_.parts >= 1 && block.pass >= 0 && block.pass <= graph_.depth() && plan_.chunks >= 1,
-        "PARTS, PASS or CHUNKS is not one that a call makes");
+    require(plan_.capacity >= 1 && block.pass >= 0 && block.pass <= graph_.depth() &&
+                plan_.chunks >= 1 && plan_.multiple >= 1 && plan_.multiple <= vector,
+            "CAPACITY, PASS, CHUNKS or MULTIPLE is not one that a call makes");
   }
 
   void trace() {
     if (plan_.registers != 0) limit_registers(plan_.registers);
+    const bool accumulates =
+        block_.pass == graph_.depth() && std::ranges::count(block_.uses, Use::accumulated) != 0;
+    order_reductions();
+    // The partial sums of streamed rows are loaded again.
+    if (plan_.shifts && !(accumulates && plan_.streams())) shift_vectors();
     std::optional<DisjointLanes> disjoint;
     if (has_disjoint_lanes()) disjoint.emplace();
-    if (std::ranges::count(block_.uses, Use::accumulated) != 0) return trace_slice();
-
-    Value program = program_id(0);
-    if (plan_.parts != 1 && (block_.pass < graph_.depth() || graph_.has_last_pass)) {
-      part_ = program % plan_.parts;
-      program = program / plan_.parts;
-    }
-    trace_rows(tiler_.rows_at(0, program * plan_.rows, tiler_.num_rows));
+    accumulates ? trace_slice()
+                : trace_rows(tiler_.rows_at(0, program_id(0) * plan_.rows, tiler_.num_rows));
   }
 
  private:
@@ -94,22 +85,28 @@ class ReducingKernel {
     const Value base = program_id(0) / block_.slices * period;
     const Value start = program_id(0) % block_.slices * plan_.rows;
     const Value step = block_.slices * plan_.rows;
-    const std::vector<Chunk> chunks = tiler_.chunks_at(tiler_.rows_at(base, start, period), 0);
-    for (std::size_t i = 0; !plan_.streams() && i < block_.uses.size(); ++i) {
-      for (const Chunk& chunk :
-           block_.uses[i] == Use::accumulated ? std::span(chunks) : std::span<const Chunk>())
-        sums_.emplace_back(zeros(chunk.shape, arguments_.tensor(i).dtype()));
-    }
+    const std::vector<Chunk> chunks = tiler_.chunks_at(tiler_.first());
+    if (!plan_.streams()) sums_ = zeros_for(Use::accumulated, chunks);
     for (const Value first : range(start, period, step)) {
       // The sums take the registers that more programs would need to keep memory busy.
       Rows ahead = tiler_.rows_at(base, first + step, period);
       ahead.live = both(ahead.live, first + step < period);
-      if (!plan_.streams()) tiler_.prefetch_rows(ahead, 0);
+      if (!plan_.streams()) tiler_.prefetch_rows(ahead, tiler_.first());
       trace_rows(tiler_.rows_at(base, first, period), first != start, &ahead);
     }
     Tiles totals;
     for (const Var& terms : sums_) totals.push_back(sum_of_rows(terms));
     store_sums(chunks, totals);
+  }
+
+  /// One for each chunk of each output of that use.
+  std::deque<Var> zeros_for(Use use, std::span<const Chunk> chunks) const {
+    std::deque<Var> all;
+    for (std::size_t i = num_inputs_; i < block_.uses.size(); ++i) {
+      for (const Chunk& chunk : block_.uses[i] == use ? chunks : chunks.first(0))
+        all.emplace_back(zeros(chunk.shape, arguments_.tensor(i).dtype()));
+    }
+    return all;
   }
 
   Value partial_sums(std::size_t tensor, const Chunk& chunk) const {
@@ -126,96 +123,67 @@ class ReducingKernel {
       filler.literal = graph_.fillers[input];
       return mask.is_literal ? load(pointers) : load(pointers, mask, filler);
     };
-    Evaluator evaluator(graph_, parameters_, tiler_.length, block_.approximation, load_input);
-    std::vector<Chunk> held = tiler_.chunks_at(rows, 0);
+    const Value length =
+        plan_.sharing == Sharing::launches ? tiler_.length * block_.strands : tiler_.length;
+    Evaluator evaluator(graph_, parameters_, length, block_.approximation, load_input);
+    std::vector<Chunk> held = tiler_.chunks_at(tiler_.first());
     for (int pass = 0; pass < graph_.depth(); ++pass) {
       evaluator.prepare(pass);
-      if (!plan_.streams()) {
-        evaluator.finish(pass, evaluator.jobs(pass, held));
-      } else if (plan_.parts == 1) {
-        evaluator.finish(pass, stream(evaluator, pass, rows, held[0].shape));
-      } else if (pass < block_.pass) {
-        evaluator.finish(pass, load_states(evaluator, pass, rows));
-      } else {
-        return store_states(pass, rows, stream(evaluator, pass, rows, held[0].shape));
+      if (plan_.sharing == Sharing::launches && pass < block_.pass) {
+        evaluator.finish(pass, memory_.load(pass, rows, evaluator.jobs(pass, {})));
+        continue;
       }
+      const std::vector<Job> jobs =
+          plan_.streams() ? stream(evaluator, pass, held[0].shape) : evaluator.jobs(pass, held);
+      if (plan_.sharing == Sharing::launches) return memory_.store(pass, rows, jobs);
+      evaluator.finish(pass, jobs, plan_.sharing == Sharing::cluster ? tiler_.parts : Value());
     }
     evaluator.prepare(graph_.depth());
+    std::deque<Var> strand_sums = zeros_for(Use::reduced, {held.data(), 1});
     const Iteration write = [&](std::span<Chunk> chunks) {
       // No load moves ahead of a store, so all come first.
       for (Chunk& chunk : chunks) evaluator.compute(graph_.depth(), chunk);
       const Tiles sums = accumulate(evaluator, rows, chunks, has_begun);
       for (const Chunk& chunk : chunks) write_outputs(evaluator, rows, &chunk);
       store_sums(chunks, sums);
+      add_within_strands(evaluator, chunks, strand_sums);
     };
-    if (graph_.has_last_pass)
-      plan_.streams() ? for_each_iteration(rows, write, ahead) : write(held);
-    write_outputs(evaluator,
-                  {rows.numbers, part_.defined() ? both(rows.live, part_ == 0) : rows.live},
-                  nullptr);
+    if (graph_.has_last_pass) plan_.streams() ? for_each_iteration(write, ahead) : write(held);
+    store_strand_sums(rows, strand_sums);
+    const Operand is_first = plan_.sharing == Sharing::none ? Operand(true) : program_id(1) == 0;
+    write_outputs(evaluator, {rows.numbers, both(rows.live, is_first)}, nullptr);
   }
 
-  void for_each_iteration(const Rows& rows, const Iteration& iteration,
-                          const Rows* ahead = nullptr) const {
-    Value begin = zeros({}, i64);
-    Value end = tiler_.end();
-    if (part_.defined()) {
-      const std::int64_t all = tiler_.step() * plan_.parts;
-      const Value share = (end + (all - 1)) / all * tiler_.step();
-      begin = part_ * share;
-      end = minimum(end, begin + share);
-    }
-    for (const Value position : range(begin, end, tiler_.step())) {
+  void for_each_iteration(const Iteration& iteration, const Rows* ahead = nullptr) const {
+    for (const Value position : range(tiler_.first(), tiler_.length, tiler_.step())) {
       if (ahead != nullptr) tiler_.prefetch_rows(*ahead, position);
-      std::vector<Chunk> chunks = tiler_.chunks_at(rows, position);
+      std::vector<Chunk> chunks = tiler_.chunks_at(position);
       iteration(chunks);
     }
   }
 
   /// The state of each lane after a loop over the row, or over this program's part of it.
-  std::vector<Job> stream(Evaluator& evaluator, int pass, const Rows& rows,
-                          const Shape& shape) const {
+  std::vector<Job> stream(Evaluator& evaluator, int pass, const Shape& shape) const {
     std::vector<Job> jobs = evaluator.jobs(pass, {});
     std::vector<std::deque<Var>> states(jobs.size());
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       for (const Value& tile : jobs[i].reducer.empty(shape)) states[i].emplace_back(tile);
     }
-    for_each_iteration(rows, [&](std::span<Chunk> chunks) {
+    const auto add = [&](std::vector<Chunk> chunks) {
       for (std::size_t i = 0; const auto& [reducer, elements] : evaluator.jobs(pass, chunks)) {
         std::deque<Var>& state = states[i++];
         const Tiles next = reducer.accumulate({state.begin(), state.end()}, elements);
         for (std::size_t tile = 0; tile < next.size(); ++tile) state[tile] = next[tile];
       }
-    });
+    };
+    // With nothing to store, masks would take much of the time. Only the last turn has them.
+    const Value last = tiler_.length / tiler_.turn() * tiler_.turn();
+    for (const Value position : range(tiler_.first(), last, tiler_.step()))
+      add(tiler_.chunks_at(position, /*is_inside=*/true));
+    if_then((last < tiler_.length) & (last % tiler_.step() == tiler_.first()),
+            [&] { add(tiler_.chunks_at(last)); });
     for (std::size_t i = 0; i < jobs.size(); ++i)
       jobs[i].states.emplace_back(states[i].begin(), states[i].end());
-    return jobs;
-  }
-
-  Value state_pointers(int pass, std::size_t job, std::size_t tile, DType dtype, const Rows& rows,
-                       const Value& parts) const {
-    const std::size_t slot = graph_.passes[pass].reductions[job] * Reducer::max_tiles + tile;
-    const Value start =
-        block_.states + tiler_.num_rows * (static_cast<std::int64_t>(slot) * plan_.parts);
-    return pointer_cast(start, dtype) + (rows.numbers * plan_.parts + parts);
-  }
-
-  void store_states(int pass, const Rows& rows, std::span<const Job> jobs) const {
-    const std::vector<Tiles> states = Reducer::combine(jobs, 1, Value());
-    for (std::size_t job = 0; job < states.size(); ++job) {
-      for (std::size_t i = 0; const Value& tile : states[job])
-        store_where(state_pointers(pass, job, i++, tile.dtype(), rows, part_), tile, rows.live);
-    }
-  }
-
-  std::vector<Job> load_states(Evaluator& evaluator, int pass, const Rows& rows) const {
-    std::vector<Job> jobs = evaluator.jobs(pass, {});
-    const Value parts = tiler_.count_along(1, plan_.parts);
-    for (std::size_t job = 0; job < jobs.size(); ++job) {
-      Tiles& state = jobs[job].states.emplace_back(jobs[job].reducer.empty({}));
-      for (std::size_t i = 0; i < state.size(); ++i)
-        state[i] = load(state_pointers(pass, job, i, state[i].dtype(), rows, parts), rows.live);
-    }
     return jobs;
   }
 
@@ -239,7 +207,7 @@ class ReducingKernel {
           .text = assertion->text;
     }
     for (std::size_t i = num_inputs_; i < block_.uses.size(); ++i) {
-      if (!arguments_.tensor(i).present() || block_.uses[i] == Use::accumulated ||
+      if (!arguments_.tensor(i).present() || block_.uses[i] >= Use::accumulated ||
           graph_.is_per_row(graph_.traced.outputs[i - num_inputs_].span) != (chunk == nullptr))
         continue;
       const auto [pointers, mask] = tiler_.reach(i, rows, chunk);
@@ -277,15 +245,35 @@ class ReducingKernel {
     }
   }
 
+  void add_within_strands(const Evaluator& evaluator, std::span<const Chunk> chunks,
+                          std::deque<Var>& sums) const {
+    for (std::size_t i = num_inputs_, next = 0; next < sums.size(); ++i) {
+      if (block_.uses[i] != Use::reduced) continue;
+      Var& total = sums[next++];
+      for (const Chunk& chunk : chunks) {
+        const Value terms = cast(output(evaluator, i, &chunk), total.dtype());
+        const Operand& mask = chunk.places[0].mask;
+        total += mask.is_literal ? terms : where(mask.value, terms, 0);
+      }
+    }
+  }
+
+  void store_strand_sums(const Rows& rows, const std::deque<Var>& sums) const {
+    for (std::size_t i = num_inputs_, next = 0; next < sums.size(); ++i) {
+      if (block_.uses[i] == Use::reduced)
+        store_where(arguments_.tensor(i) + (rows.numbers * tiler_.parts + program_id(1)),
+                    expand_dims(sum(sums[next++], 1), 1), rows.live);
+    }
+  }
+
   const KernelArguments& arguments_;
   const Block<InTrace>& block_;
   const TilePlan& plan_;
   const FormulaGraph& graph_;
   Tiler tiler_;
+  StateMemory memory_;
   std::vector<Value> parameters_;
   std::size_t num_inputs_;
-  /// Undefined if the program has whole rows.
-  Value part_;
   /// For each accumulated output and chunk, if the rows are in registers.
   std::deque<Var> sums_;
 };

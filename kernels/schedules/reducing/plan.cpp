@@ -1,9 +1,12 @@
-// The numbers are from sweeps on an H100 and an H200. They do not follow the device, so that the
-// order of a sum is the same on all.
+// The numbers are from sweeps on an H100 and an H200. Of the device they follow only the size of
+// its clusters, so that the order of a sum is the same on all GPUs of a generation.
 #include "kernels/schedules/reducing/plan.h"
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
+
+#include "dsl/ops/scheduling.h"
 
 namespace kiln::reducing {
 namespace {
@@ -11,145 +14,266 @@ namespace {
 using std::int64_t;
 
 constexpr int64_t multiprocessors = 132;
+/// Larger clusters are hard to place, so they serve only to keep a row in registers.
+constexpr int64_t usual_cluster = 8;
+/// A program loads the states of all the parts of its rows at once.
+constexpr int max_states = 8192;
+constexpr int max_parts = 1024;
 
 int64_t power_of_2_up_to(int64_t n) {
   return static_cast<int64_t>(std::bit_floor<std::uint64_t>(std::max<int64_t>(n, 1)));
 }
 
-/// How one row's vectors are shared out.
+/// The elements of 16 bytes, but no more than a `vector`.
+int64_t widest_access(const Row& row) { return std::min<int64_t>(vector, 16 / row.element_bytes); }
+
+int multiple_of(const Row& row) { return static_cast<int>(std::gcd(row.length, vector)); }
+
+//===--- Contiguous rows ----------------------------------------------------------------------===//
+
+/// How one row is shared out. Each thread takes `chunks` vectors of a part, or of an iteration.
 struct Share {
   int64_t threads;
   int64_t chunks;
+  int64_t parts = 1;
   bool streams = false;
   int registers = 0;
 };
 
-/// A thread needs four vectors in flight, of one input or of several.
-int64_t vectors_per_thread(const Work& work) {
-  return work.num_moving_inputs > 1 || work.num_held > 1 ? 2 : 4;
+/// How many vectors a thread holds at most, if programs are to overlap on a multiprocessor.
+int64_t most_chunks(const Row& row) {
+  return (row.may_accumulate || row.num_held > 1 || row.has_dimensions ? 4 : 8) / row.words;
 }
 
-Share share_row(const Work& work, int64_t vectors, bool accumulates) {
-  const int64_t one_warp = std::min<int64_t>(next_power_of_2(vectors), 32);
-  if (accumulates) {
+/// The row in the registers of a cluster, if they can hold it. Small programs overlap best.
+std::optional<Share> share_in_cluster(const Row& row, int64_t vectors) {
+  if (!row.may_split || row.num_held > 3 || row.strands != 1) return std::nullopt;
+  // A cap pays where a thread has nothing but the row's own vectors of 16-bit elements to keep.
+  const bool is_bare = row.element_bytes == 2 && row.position_bytes == 2 * row.num_held &&
+                       multiple_of(row) == vector;
+  const int registers = row.may_accumulate ? 0 : !is_bare ? 128 : row.num_held == 1 ? 96 : 80;
+  const auto [fewest, most] = row.may_accumulate ? std::pair(256, 256) : std::pair(128, 512);
+  for (int64_t threads = fewest; threads <= most; threads *= 2) {
+    const int64_t parts = cdiv(vectors, threads * most_chunks(row));
+    if (parts <= row.max_cluster_size)
+      return Share{threads, cdiv(vectors, threads * parts), parts, false, registers};
+  }
+  return std::nullopt;
+}
+
+Share share_streamed(const Row& row, int64_t vectors) {
+  // Where no pass finds its data in the cache anyway, many small programs overlap best.
+  Share share = row.may_accumulate ? Share{512, 2} : Share{512, row.num_held > 3 ? 1 : 4};
+  if (row.strands != 1 || (row.num_held == 0 && !row.may_accumulate)) share = {128, 4};
+  share.streams = true;
+  if (row.position_bytes <= 2 && !row.may_accumulate) share.registers = 64;
+  if (!row.may_split) return share;
+  // Launches for each pass read a row from memory each time, where one program or one cluster finds
+  // it in the cache. That pays once a single row has work for many programs.
+  const bool is_huge = row.lanes > max_held_length;
+  const int64_t bytes = vectors * vector * row.position_bytes;
+  const int64_t most = is_huge || !row.has_passes || row.strands != 1 ? max_parts / row.strands
+                       : row.num_held == 0 ? usual_cluster
+                                           : std::min<int64_t>(usual_cluster, row.max_cluster_size);
+  const int64_t part_bytes = !row.has_passes    ? 8 << 10
+                             : row.strands != 1 ? 256 << 10
+                             : is_huge          ? 32 << 10
+                                                : 64 << 10;
+  share.parts = std::clamp<int64_t>(cdiv(bytes, part_bytes), 1, most);
+  return share;
+}
+
+Share share_row(const Row& row, const Batch& batch) {
+  const int64_t vectors = cdiv(row.lanes, vector);
+  if (row.num_held == 0 && vectors >= 1024 && !row.may_accumulate)
+    return share_streamed(row, vectors);
+  if (vectors > 256 * most_chunks(row)) {
+    if (const std::optional<Share> share = share_in_cluster(row, vectors)) return *share;
+    // 512 threads have 128 registers each, which hold 13 vectors of f32.
+    if (row.may_accumulate || vectors > 512 * (13 / row.words / std::clamp(row.num_held, 1, 4)))
+      return share_streamed(row, vectors);
+    return {512, cdiv(vectors, 512)};
+  }
+  if (row.may_accumulate) {
     // With their sums, four vectors take all of a thread's registers. A fifth is worth its spills
     // if it keeps the row in one warp, which needs no barriers.
-    const int64_t words = vectors * work.words;
-    const int64_t threads = words <= 5 * 32 ? one_warp : next_power_of_2(cdiv(words, 4));
-    return threads > 256 ? Share{512, 2, true} : Share{threads, cdiv(vectors, threads)};
+    const int64_t words = vectors * row.words;
+    const int64_t threads = words <= 5 * 32 ? 32 : next_power_of_2(cdiv(words, 4));
+    return {threads, cdiv(vectors, threads)};
   }
-  // With one pass there is nothing to hold, and many small programs overlap best.
-  const bool is_light = work.num_moving_inputs <= 1 && work.num_held <= 1 && work.words == 1;
-  const int registers = is_light ? 64 : 0;
-  if (work.num_held == 0 && vectors >= 1024 && work.rows >= 1024) return {128, 5, true, registers};
-  // A thread takes four to eight vectors. Then it takes more: 512 threads have 128 registers each,
-  // which hold 13 vectors of f32.
-  if (vectors > 512 * (13 / work.words / std::clamp(work.num_held, 1, 4)))
-    return {512, work.num_held > 3 ? 1 : 4, true, registers};
-  const int64_t threads = std::clamp<int64_t>(power_of_2_up_to(vectors / 4), one_warp, 512);
+  // A thread takes four to eight vectors.
+  const int64_t threads = std::clamp<int64_t>(power_of_2_up_to(vectors / 4), 32, 256);
   const int64_t chunks = cdiv(vectors, threads);
-  // A few registers more would leave room for two programs of this size in place of three.
-  return {threads, chunks, false, is_light && threads == 256 && chunks == 4 ? 80 : 0};
+  // A few registers more would cost a multiprocessor one of its two or three programs of this size.
+  const bool is_light = row.num_held == 1 && batch.num_moving_inputs <= 1 && row.words == 1;
+  return {threads, chunks, 1, false, threads < 256 || !is_light ? 0 : chunks == 4 ? 80 : 128};
 }
 
-/// A split costs a launch for each pass, so each part must have a few iterations to make.
-int choose_parts(const Work& work, const TilePlan& tiles) {
-  if (!work.may_split || !tiles.streams()) return 1;
-  const int64_t iterations = work.lanes / (int64_t{tiles.block} * tiles.chunks);
-  // With no reduction to finish, a split costs nothing.
-  if (!work.has_passes)
-    return static_cast<int>(power_of_2_up_to(std::min<int64_t>(iterations, 4096)));
-  const int64_t programs = cdiv(work.rows, tiles.rows);
-  if (programs >= multiprocessors) return 1;
-  return static_cast<int>(power_of_2_up_to(
-      std::min({8 * multiprocessors / programs, iterations / 2, int64_t{8192} / tiles.rows})));
+/// In a row of odd length, narrow accesses take fewer instructions than shifted vectors would.
+int64_t access_for(const Row& row) {
+  if (row.group_lanes != 1) return widest_access(row);
+  return row.has_odd_runs ? 1 : std::min<int64_t>(widest_access(row), multiple_of(row));
 }
+
+/// Rows that one warp holds go side by side, and then several to a thread.
+Plan cut_short_rows(const Row& row, const Batch& batch) {
+  const int64_t access = access_for(row);
+  const int64_t accesses = cdiv(std::max<int64_t>(row.lanes, 1), access);
+  // Fewer threads with more chunks shuffle less and leave fewer lanes idle, but read shorter runs.
+  const bool is_regular =
+      access == widest_access(row) && std::has_single_bit<std::uint64_t>(accesses);
+  const int64_t wanted = is_regular && accesses >= 16 ? accesses / 4 : accesses / 2;
+  const int64_t threads =
+      std::clamp<int64_t>(power_of_2_up_to(wanted), std::min<int64_t>(accesses, 2), 32);
+  const int64_t block = std::max(threads * access, row.group_lanes);
+  const int64_t chunks = cdiv(std::max<int64_t>(row.lanes, 1), block);
+  // A thread needs four vectors in flight, of one input or of several. Narrow accesses each take
+  // registers for their addresses and masks.
+  int64_t elements = vector * (batch.num_moving_inputs > 1 || row.num_held > 1 ? 2 : 4);
+  if (access < widest_access(row)) elements /= access == 1 ? 4 : 2;
+  const int64_t deep = std::max<int64_t>(elements / access / next_power_of_2(chunks), 1);
+  return {{.rows = static_cast<int>(128 / threads * deep),
+           .block = static_cast<int>(block),
+           .chunks = static_cast<int>(chunks),
+           .whole = static_cast<int>(row.lanes / block),
+           .multiple = multiple_of(row),
+           .shifts = access == widest_access(row)},
+          4};
+}
+
+Plan cut_long_rows(const Row& row, const Batch& batch) {
+  const Share share = share_row(row, batch);
+  const int64_t access = access_for(row);
+  // A chunk has one access for each thread, so that its lanes are added with no detour.
+  const int64_t block = std::max(share.threads * access, row.group_lanes);
+  const int64_t side_by_side = std::max<int64_t>(128 / share.threads, 1);
+  const bool is_thin = share.threads == 32 && share.chunks <= 2 && access == widest_access(row) &&
+                       batch.num_moving_inputs <= 1 && row.num_held <= 1;
+  TilePlan tiles{.rows = static_cast<int>(side_by_side * (is_thin ? 2 : 1)),
+                 .block = static_cast<int>(block),
+                 .multiple = multiple_of(row),
+                 .shifts = access == widest_access(row),
+                 .registers = share.registers};
+  // Narrow accesses come in pairs at least, which halves the number of variants.
+  const int64_t turn = share.parts != 1 ? tiles.chunks_per_turn() : tiles.shifts ? 1 : 2;
+  const int64_t round = block * turn * share.parts;
+  tiles.chunks = static_cast<int>(share.streams ? cdiv(share.chunks * share.threads * vector, block)
+                                                : cdiv(row.lanes, round) * turn);
+  tiles.whole = share.streams ? -1 : static_cast<int>(row.lanes / round * turn);
+  return {tiles, static_cast<int>(side_by_side * share.threads / 32), share.parts};
+}
+
+//===--- Columns ------------------------------------------------------------------------------===//
+
+/// A tile has an access for each thread, and is `across` rows wide unless they are too short to
+/// fill it that way.
+Plan cut_columns(const Row& row, const Batch& batch, int num_warps, int64_t across) {
+  const int64_t elements = 32 * widest_access(row) * num_warps;
+  const int64_t block =
+      std::max(std::min(next_power_of_2(row.lanes), elements / across), row.group_lanes);
+  return {{.rows = static_cast<int>(std::max<int64_t>(elements / block, 1)),
+           .block = static_cast<int>(block),
+           .chunks = static_cast<int>(std::clamp<int64_t>(cdiv(row.lanes, block), 1, 1 << 10)),
+           .multiple = batch.has_contiguous_rows ? multiple_of(row) : 1},
+          num_warps};
+}
+
+/// Threads that share a row must exchange a value for each element of their vectors. So as few
+/// share one as can hold it, as long as they still read whole pairs of sectors.
+std::optional<Plan> hold_columns(const Row& row, const Batch& batch) {
+  const int values = row.words * (std::max(row.num_held, 1) + (row.may_accumulate ? 2 : 0));
+  const int most_warps = row.num_held == 0 && row.element_bytes <= 2 ? 4 : 16;
+  int64_t across = 128 * widest_access(row);
+  if (!row.has_passes) across = std::min(across, next_power_of_2(batch.adjacent_rows));
+  for (int num_warps = 4; num_warps <= most_warps;) {
+    Plan plan = cut_columns(row, batch, num_warps, across);
+    TilePlan& tiles = plan.tiles;
+    // A single pass loses nothing to its masks, and so has fewer variants with them.
+    if (row.num_held != 0) tiles.whole = static_cast<int>(row.lanes / tiles.block);
+    if (tiles.chunks <= std::max((num_warps < 16 ? 12 : 8) / values, 1)) return plan;
+    if (across * row.element_bytes > 64) {
+      across /= 2;
+    } else {
+      num_warps *= 2;
+    }
+  }
+  return std::nullopt;
+}
+
+Plan stream_columns(const Row& row, const Batch& batch) {
+  // Only here does the batch change the order of a sum: a few long columns could not fill a tile.
+  const bool is_long = row.lanes > 8192;
+  int64_t across = std::min(128 / row.element_bytes, 64);
+  if (is_long || !row.has_passes) across = std::min(across, next_power_of_2(batch.adjacent_rows));
+  Plan plan = cut_columns(row, batch, 8, across);
+  plan.tiles.chunks = row.may_accumulate || row.num_held > 1 ? 2 : 4;
+  plan.tiles.whole = -1;
+  const int64_t iterations = row.lanes / (int64_t{plan.tiles.block} * plan.tiles.chunks);
+  const int64_t most = std::min(max_states / plan.tiles.rows, max_parts) / row.strands;
+  if (row.may_split) {
+    plan.parts = std::clamp<int64_t>(iterations / (is_long || row.strands != 1 ? 8 : 4), 1,
+                                     std::clamp<int64_t>(most, 1, is_long ? max_parts : 8));
+  }
+  return plan;
+}
+
+//===--- Both ---------------------------------------------------------------------------------===//
 
 /// One wave. A multiprocessor has the registers for 8 warps, or for 16 if a thread has few sums.
-int64_t choose_slices(const Work& work, const Plan& plan) {
+int64_t choose_slices(const Batch& batch, const Plan& plan) {
   const int64_t warps = plan.tiles.block * plan.tiles.chunks <= 32 * vector ? 16 : 8;
-  const int64_t programs = multiprocessors * std::max<int64_t>(warps / plan.num_warps, 1);
-  return std::clamp<int64_t>(programs / (work.rows / work.period), 1,
-                             cdiv(work.period, plan.tiles.rows));
+  const int64_t each = std::max<int64_t>(warps / plan.num_warps, 1);
+  // A cluster lies within one of at least 7 groups of 16 multiprocessors.
+  const int64_t wave = plan.tiles.sharing == Sharing::cluster && plan.parts > 2
+                           ? 7 * (16 * each / plan.parts)
+                           : multiprocessors * each / plan.parts;
+  return std::clamp<int64_t>(wave / (batch.rows / batch.period), 1,
+                             cdiv(batch.period, plan.tiles.rows));
 }
 
-Plan cut_rows(const Work& work, bool accumulates) {
-  // Sums over rows need each position to stay with one thread.
-  const bool shifts =
-      work.is_dense && work.length >= 8 * vector && work.group_lanes == 1 && !accumulates;
-  const Start start = work.length % vector == 0 ? Start::aligned
-                      : shifts                  ? Start::shifted
-                                                : Start::anywhere;
-  const int64_t reach =
-      std::max<int64_t>(work.lanes + (start == Start::shifted ? vector - 1 : 0), 1);
-  const Share share = share_row(work, cdiv(reach, vector), accumulates);
-
-  // Short rows go side by side, and then several to a thread.
-  const int64_t side_by_side = std::max<int64_t>(128 / share.threads, 1);
-  const int64_t deep =
-      share.streams || share.threads > 32
-          ? 1
-          : std::max<int64_t>(vectors_per_thread(work) / next_power_of_2(share.chunks), 1);
-  const int64_t usual = std::min(share.threads * vector, next_power_of_2(reach));
-  const int64_t block = std::max(usual, work.group_lanes);
-  return {{.rows = static_cast<int>(side_by_side * deep),
-           .block = static_cast<int>(block),
-           .chunks = static_cast<int>(cdiv(share.chunks * usual, block)),
-           .whole = share.streams ? -1 : static_cast<int>(work.lanes / block),
-           .start = start,
-           .registers = share.registers},
-          static_cast<int>(side_by_side * share.threads / 32)};
-}
-
-Plan cut_columns(const Work& work, bool accumulates) {
-  const Start start =
-      work.has_contiguous_rows && work.length % vector == 0 ? Start::aligned : Start::anywhere;
-  // A tile has `elements`, and is `bytes` wide unless the rows are too short to fill it that way.
-  const auto cut = [&](int64_t elements, int64_t bytes, int num_warps, int64_t most_chunks) {
-    const int64_t across =
-        std::min(next_power_of_2(work.adjacent_rows), bytes / work.element_bytes);
-    const int64_t block =
-        std::max(std::min(next_power_of_2(work.lanes), elements / across), work.group_lanes);
-    const int64_t chunks = std::max<int64_t>(cdiv(work.lanes, block), 1);
-    const bool streams = chunks > most_chunks;
-    // A single pass loses nothing to its masks, and so has fewer variants with them.
-    const int64_t whole = streams ? -1 : work.num_held == 0 ? 0 : work.lanes / block;
-    return Plan{{.rows = static_cast<int>(std::max<int64_t>(elements / block, 1)),
-                 .block = static_cast<int>(block),
-                 .chunks = static_cast<int>(streams ? 2 : chunks),
-                 .whole = static_cast<int>(whole),
-                 .start = start},
-                num_warps};
-  };
-  if (!work.has_passes) return cut(4096, 4096, 8, accumulates ? 1 : 4 / work.words);
-  if (work.num_held == 0 && !accumulates) return cut(4096, 128, 8, 4 / work.words);
-
-  // Threads that share a row must exchange a value for each element of their vectors. So as few
-  // share one as can hold it, as long as they still read whole pairs of sectors.
-  const int64_t elements = 128 * std::min<int64_t>(vector, 16 / work.element_bytes);
-  const int64_t most_chunks =
-      std::max(6 / work.words / (std::max(work.num_held, 1) + (accumulates ? 2 : 0)), 1);
-  for (int64_t bytes = elements * work.element_bytes; bytes >= 64; bytes /= 2) {
-    if (const Plan plan = cut(elements, bytes, 4, most_chunks); !plan.tiles.streams()) return plan;
+Plan completed(Plan plan, const Row& row, const Batch& batch, bool may_cluster) {
+  TilePlan& tiles = plan.tiles;
+  const int64_t states = plan.parts * row.strands;
+  const int64_t most =
+      std::min<int64_t>(tiles.streams() ? usual_cluster : largest_cluster, row.max_cluster_size);
+  if (states != 1 && may_cluster && row.has_passes && row.strands == 1 && plan.parts <= most) {
+    tiles.sharing = Sharing::cluster;
+  } else if (states != 1) {
+    tiles.sharing = Sharing::launches;
+    for (tiles.capacity = 16; row.has_passes && tiles.capacity < states;)
+      tiles.capacity *= tiles.capacity < 128 ? 2 : 8;
   }
-  return cut(2048, 256, 4, 1);
+  if (batch.period != 1) plan.slices = choose_slices(batch, plan);
+  return plan;
 }
 
-/// Few long rows are split, even if their sums over rows then have to go through memory.
-Plan plan_with(Plan (*cut)(const Work&, bool), const Work& work) {
-  Plan plan = cut(work, false);
-  plan.tiles.parts = choose_parts(work, plan.tiles);
-  if ((plan.tiles.parts != 1 && (work.has_passes || work.rows < multiprocessors)) ||
-      work.period == 1)
-    return plan;
-  plan = cut(work, true);
-  plan.slices = choose_slices(work, plan);
+thread_local std::optional<Plan> forced;
+
+Plan fitted(Plan plan, const Row& row, const Batch& batch) {
+  TilePlan& tiles = plan.tiles;
+  if (!tiles.streams()) plan.parts = cdiv(row.lanes, int64_t{tiles.block} * tiles.chunks);
+  tiles.multiple = multiple_of(row);
+  if (batch.period != 1) plan.slices = 2;
   return plan;
 }
 
 }  // namespace
 
-Plan plan_rows(const Work& work) { return plan_with(cut_rows, work); }
-Plan plan_columns(const Work& work) { return plan_with(cut_columns, work); }
+ForcedPlan::ForcedPlan(const Plan& plan) { forced = plan; }
+ForcedPlan::~ForcedPlan() { forced.reset(); }
+
+Plan plan_rows(const Row& row, const Batch& batch) {
+  if (forced) return fitted(*forced, row, batch);
+  const auto cut = row.lanes <= 32 * vector ? cut_short_rows : cut_long_rows;
+  return completed(cut(row, batch), row, batch, /*may_cluster=*/true);
+}
+
+/// One wave of many clusters does not fit where the same programs would, so columns take none.
+Plan plan_columns(const Row& row, const Batch& batch) {
+  if (forced) return fitted(*forced, row, batch);
+  // The states of all strands would crowd out a wide tile.
+  const std::optional<Plan> held = row.strands == 1 ? hold_columns(row, batch) : std::nullopt;
+  return completed(held ? *held : stream_columns(row, batch), row, batch, /*may_cluster=*/false);
+}
 
 }  // namespace kiln::reducing

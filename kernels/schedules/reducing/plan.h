@@ -5,42 +5,73 @@
 
 namespace kiln::reducing {
 
-struct Work {
-  std::int64_t rows;
-  /// Those of a row, with its groups padded, and those of its largest group.
+/// What is known of one row. It decides the order of the sums, so nothing here may depend on the
+/// other rows or on an address.
+struct Row {
+  /// Its elements.
+  std::int64_t length;
+  /// Its lanes, with its groups padded, and those of its largest group.
   std::int64_t lanes;
   std::int64_t group_lanes;
-  /// The elements of a row.
-  std::int64_t length;
-  /// How many rows are neighbours in the innermost dimension.
-  std::int64_t adjacent_rows;
-  /// How many rows in sequence could be summed by one program; 1 if no output is summed that way.
-  std::int64_t period;
-  /// The bytes of an element of the tensor that leads.
+  /// The bytes of the narrowest float that varies within it.
   int element_bytes;
+  /// Those of all inputs that vary within it, together.
+  int position_bytes;
   /// The registers of one value: 2 for f64.
   int words;
   /// See `FormulaGraph::num_held`.
   int num_held;
+  /// How many like it are one row of the call.
+  std::int64_t strands;
+  /// Whether a position has to be taken apart into coordinates, and whether that splits vectors.
+  bool has_dimensions;
+  bool has_odd_runs;
+  /// Whether a reduction takes a pass over it.
+  bool has_passes;
+  /// Whether the formula would sum an output over the rows, if there were several.
+  bool may_accumulate;
+  bool may_split;
+  /// The device's.
+  int max_cluster_size;
+};
+
+struct Batch {
+  std::int64_t rows;
+  /// How many rows are neighbours in the innermost dimension.
+  std::int64_t adjacent_rows;
+  /// How many rows in sequence could be summed by one program; 1 if no output is summed that way.
+  std::int64_t period;
   /// Those that vary within a row and from each row to the next.
   int num_moving_inputs;
-  /// Whether a reduction takes a pass over the rows.
-  bool has_passes;
-  /// Whether each row follows the one before it without a gap.
-  bool is_dense;
   /// Whether any tensor is contiguous within its rows.
   bool has_contiguous_rows;
-  bool may_split;
 };
 
 struct Plan {
   TilePlan tiles;
   int num_warps;
-  /// How many programs share a period; 0 if none sums over rows.
+  /// How many programs share a row.
+  std::int64_t parts = 1;
+  /// How many share a period; 0 if none sums over rows.
   std::int64_t slices = 0;
 };
 
-Plan plan_rows(const Work& work);
-Plan plan_columns(const Work& work);
+inline constexpr int max_strands = 128;
+/// Longer rows take a launch for each pass.
+inline constexpr std::int64_t max_held_length = 1 << 18;
+
+Plan plan_rows(const Row& row, const Batch& batch);
+Plan plan_columns(const Row& row, const Batch& batch);
+
+/// In its scope, this thread's calls take one plan for rows of any length, so that small inputs can
+/// test it. The calls choose what follows from the row: `multiple`, `parts` unless it streams, and
+/// the slices.
+class ForcedPlan {
+ public:
+  explicit ForcedPlan(const Plan& plan);
+  ~ForcedPlan();
+  ForcedPlan(const ForcedPlan&) = delete;
+  ForcedPlan& operator=(const ForcedPlan&) = delete;
+};
 
 }  // namespace kiln::reducing

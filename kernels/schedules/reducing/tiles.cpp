@@ -1,13 +1,19 @@
 #include "kernels/schedules/reducing/tiles.h"
 
+#include "dsl/trace/checker.h"
+
 namespace kiln::reducing {
 namespace {
 
-/// To a multiple of `vector`, in a way that the compiler knows to be one.
-Value round_down(const Value& x) { return x >> 3 << 3; }
-static_assert(vector == 1 << 3);
+/// `x`, in a form that the compiler knows to be a multiple of that power of two.
+Value known_multiple(const Value& x, unsigned multiple) {
+  const int bits = std::countr_zero(multiple);
+  return bits == 0 ? x : x >> bits << bits;
+}
 
-Value known_aligned(const Value& x, bool is_aligned) { return is_aligned ? round_down(x) : x; }
+Value known_aligned(const Value& x, bool is_aligned) {
+  return known_multiple(x, is_aligned ? vector : 1);
+}
 
 }  // namespace
 
@@ -15,10 +21,19 @@ Operand both(const Operand& a, const Operand& b) {
   return a.is_literal ? b : b.is_literal ? a : Operand(a & b);
 }
 
+void store_where(const Value& pointers, const Value& value, const Operand& mask) {
+  const Shape shape = Checker("store", Location::current())
+                          .common_shape(std::array<Operand, 3>{pointers, value, mask});
+  const Value all = broadcast_to(pointers, shape);
+  mask.is_literal ? store(all, value) : store(all, value, mask);
+}
+
 Tiler::Tiler(const KernelArguments& arguments, const Block<InTrace>& block,
              const FormulaGraph& graph)
     : num_rows(known_aligned(block.rows, block.sides[along_rows].is_aligned)),
-      length(known_aligned(block.length, block.plan.start == Start::aligned)),
+      length(known_multiple(block.length, block.plan.multiple)),
+      // The compiler must know that no position is negative.
+      parts(cast(cast(block.parts, u16), i64)),
       arguments_(arguments),
       block_(block),
       plan_(block.plan),
@@ -39,27 +54,32 @@ Rows Tiler::rows_at(const Operand& base, const Value& first, const Value& count)
   return {base + within, plan_.rows == 1 ? Operand(true) : Operand(within < count)};
 }
 
-std::int64_t Tiler::step() const { return plan_.chunks * units_ * unit_; }
+std::int64_t Tiler::turn() const { return plan_.chunks_per_turn() * units_ * unit_; }
 
-Value Tiler::end() const { return plan_.start == Start::shifted ? length + (vector - 1) : length; }
+Operand Tiler::first() const {
+  return plan_.sharing == Sharing::none ? Operand(0) : program_id(1) * turn();
+}
 
-Value Tiler::start_of(const Rows& rows) const { return rows.numbers * length; }
+Operand Tiler::step() const {
+  return plan_.sharing == Sharing::none ? Operand(turn()) : parts * turn();
+}
 
-std::vector<Chunk> Tiler::chunks_at(const Rows& rows, const Operand& position) const {
-  const bool is_shifted = plan_.start == Start::shifted;
-  const Value shift = is_shifted ? start_of(rows) - round_down(start_of(rows)) : Value();
+Value Tiler::in_chunk(const Value& lanes, int chunk) const {
+  if (plan_.sharing == Sharing::none) return lanes + chunk * units_ * unit_;
+  const auto [turns, within] = std::div(chunk, plan_.chunks_per_turn());
+  return lanes + parts * (turns * turn()) + within * units_ * unit_;
+}
+
+std::vector<Chunk> Tiler::chunks_at(const Operand& position, bool is_inside) const {
   std::vector<Chunk> chunks;
   for (int i = 0; i < plan_.chunks; ++i) {
     Chunk& chunk = chunks.emplace_back(Chunk{ones(), {}});
     chunk.shape[0] = plan_.rows;
     chunk.shape[1] = units_;
-    const Value counted = count_along(1, units_) + i * units_;
-    const Value lanes = (unit_ == 1 ? counted : counted * unit_) + position;
-    const Operand begun = is_shifted && i == 0 ? Operand(lanes >= shift) : true;
-    const Operand inside = both(
-        begun, i < plan_.whole ? Operand(true) : lanes < (is_shifted ? length + shift : length));
-    if (is_shifted) chunk.lanes = lanes;
-    chunk.places.push_back({is_shifted ? lanes - shift : lanes, inside});
+    const Value counted = count_along(1, units_);
+    const Value lanes = in_chunk((unit_ == 1 ? counted : counted * unit_) + position, i);
+    const Operand inside = is_inside || i < plan_.whole ? Operand(true) : lanes < length;
+    chunk.places.push_back({lanes, inside});
 
     for (std::size_t level = groups_.size(); level-- > 0;) {
       const std::int64_t inner = level == 0 ? 1 : groups_[level - 1];
@@ -114,9 +134,6 @@ std::pair<Value, Operand> Tiler::reach(std::size_t tensor, const Rows& rows,
   if (chunk == nullptr) return {base + offset(tensor, along_rows, rows.numbers), live};
 
   const auto& [positions, mask] = chunk->places[level_of(tensor)];
-  if (chunk->lanes.defined() && between == Access::whole_rows &&
-      block_.sides[within_row].access[tensor] == Access::flat)
-    return {base + (round_down(start_of(rows)) + chunk->lanes), both(live, mask)};
   return {base + offset(tensor, along_rows, rows.numbers) + offset(tensor, within_row, positions),
           both(live, mask)};
 }
@@ -129,7 +146,11 @@ void Tiler::prefetch_rows(const Rows& rows, const Operand& position) const {
         block_.sides[within_row].access[input] != Access::flat)
       continue;
     const std::int64_t line = 128 / base.dtype().size();
-    const Value positions = count_along(1, next_power_of_2(cdiv(step(), line))) * line + position;
+    Value positions =
+        count_along(1, next_power_of_2(cdiv(plan_.chunks * units_ * unit_, line))) * line;
+    if (!plan_.streams() && plan_.sharing != Sharing::none)
+      positions += positions / turn() * ((parts - 1) * turn());
+    positions += position;
     prefetch(base + offset(input, along_rows, rows.numbers) + positions,
              both(rows.live, positions < length));
   }

@@ -13,6 +13,8 @@ struct Rows {
 };
 
 Operand both(const Operand& a, const Operand& b);
+/// A `store` whose three operands broadcast to each other.
+void store_where(const Value& pointers, const Value& value, const Operand& mask);
 
 class Tiler {
  public:
@@ -20,11 +22,14 @@ class Tiler {
 
   /// `first` counts within the `count` rows from `base` on.
   Rows rows_at(const Operand& base, const Value& first, const Value& count) const;
-  /// The chunks of the rows, or of one iteration over them, from that position on.
-  std::vector<Chunk> chunks_at(const Rows& rows, const Operand& position) const;
-  /// How far one iteration gets, and where the last one ends.
-  std::int64_t step() const;
-  Value end() const;
+  /// The chunks of a row, of a part or of one iteration, from that position on. They have no masks
+  /// if they are known to lie inside the row.
+  std::vector<Chunk> chunks_at(const Operand& position, bool is_inside = false) const;
+  /// Where the program starts, and how far one iteration is from the next.
+  Operand first() const;
+  Operand step() const;
+  /// The positions that a part takes in one turn.
+  std::int64_t turn() const;
 
   /// The pointers to a tensor's entries for a chunk, or with none for each row, and their mask.
   std::pair<Value, Operand> reach(std::size_t tensor, const Rows& rows, const Chunk* chunk) const;
@@ -42,10 +47,12 @@ class Tiler {
 
   const Value num_rows;
   const Value length;
+  const Value parts;
 
  private:
+  /// Where a lane of the first chunk is in a later one.
+  Value in_chunk(const Value& lanes, int chunk) const;
   Operand offset(std::size_t tensor, Side side, const Value& index) const;
-  Value start_of(const Rows& rows) const;
 
   const KernelArguments& arguments_;
   const Block<InTrace>& block_;

@@ -32,6 +32,10 @@ class GpuBackend : public Backend {
   std::string target() const override;
   std::string model() const override { return gpu_.name(); }
   int num_processors() const override { return gpu_.num_multiprocessors; }
+  /// More than 8 need the large processing clusters of a GPU that is not partitioned.
+  int max_cluster_size() const override {
+    return gpu_.target_capability != 90 ? 1 : gpu_.num_multiprocessors > 100 ? 16 : 8;
+  }
   std::shared_ptr<const Executable> load(const Recipe& recipe) override;
   void preload(const EntryInfo& info) override;
 

@@ -44,12 +44,19 @@ class GpuExecutable : public Executable {
             "describe a tensor to", launch);
       parameters[launch.words.size() + i] = &maps[i];
     }
-    CUlaunchAttribute pdl{};
-    pdl.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    pdl.value.programmaticStreamSerializationAllowed = 1;
     const auto size = [&](std::size_t axis) {
       return static_cast<unsigned>(launch.grid.size[axis]);
     };
+    std::array<CUlaunchAttribute, 2> attributes{};
+    unsigned count = 0;
+    if (launch.pdl && has_pdl_) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+    }
+    if (needs_.clusters) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+      attributes[count++].value.clusterDim = {1, size(1), 1};
+    }
     const CUlaunchConfig config{
         size(0),
         size(1),
@@ -59,8 +66,8 @@ class GpuExecutable : public Executable {
         1,
         static_cast<unsigned>(launch.pdl ? needs_.shared_bytes : shared_bytes_without_pdl_),
         launch.stream,
-        &pdl,
-        launch.pdl && has_pdl_ ? 1U : 0U};
+        attributes.data(),
+        count};
     check(api->cuLaunchKernelEx(&config, function_, parameters.data(), nullptr), "launch", launch);
     note_launch(name_);
   }
@@ -207,6 +214,10 @@ Loaded load_on_gpu(Entry& entry, const Gpu& gpu, const Context& context) {
     const int bytes = shared_bytes_without_pdl(entry.info.needs, gpu);
     check(api->cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes),
           fmt::format("give the kernel '{}' {} bytes of shared memory", entry.info.kernel, bytes));
+  }
+  if (entry.info.needs.clusters) {
+    check(api->cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+          fmt::format("let the kernel '{}' run in large clusters", entry.info.kernel));
   }
   return {std::make_shared<GpuExecutable>(entry.info, gpu, context, function), keeps_cubin};
 }

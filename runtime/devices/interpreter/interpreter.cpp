@@ -68,6 +68,8 @@ class Evaluation {
       case Op::branch: return loop(node);
       case Op::reduce: return reduce(node);
       case Op::dot: return evaluate_dot(trace_, node, tiles_);
+      case Op::cluster_gather:
+        throw KernelError(trace_.name, trace_.name + ": the interpreter has no clusters");
       case Op::prefetch:
       case Op::yield: return;
       case Op::assume:

@@ -18,15 +18,20 @@ class AddressAllocator : public Allocator {
   void deallocate(void*, std::size_t, const Stream&) noexcept override {}
 };
 
+struct Rehearsal {
+  int max_cluster_size;
+  std::vector<Rehearsed> launches = {};
+};
+
 /// Null unless this thread is rehearsing.
-thread_local std::vector<Rehearsed>* rehearsal = nullptr;
+thread_local Rehearsal* rehearsal = nullptr;
 
 class Nothing : public Executable {
  public:
   explicit Nothing(const Recipe& recipe) : own_{recipe.definition.name, recipe.variant} {}
 
   void launch(const Launch&) const override {
-    if (rehearsal != nullptr) rehearsal->push_back(own_);
+    if (rehearsal != nullptr) rehearsal->launches.push_back(own_);
   }
 
  private:
@@ -37,6 +42,9 @@ class MetaBackend : public Backend {
  public:
   std::string description() const override { return "shapes and dtypes, with no elements"; }
   std::string target() const override { return ""; }
+  int max_cluster_size() const override {
+    return rehearsal != nullptr ? rehearsal->max_cluster_size : 1;
+  }
   std::shared_ptr<const Executable> load(const Recipe& recipe) override {
     return std::make_shared<Nothing>(recipe);
   }
@@ -53,12 +61,12 @@ class MetaBackend : public Backend {
 
 }  // namespace
 
-std::vector<Rehearsed> rehearse(const std::function<void()>& action) {
-  std::vector<Rehearsed> launches;
-  const std::unique_ptr<std::vector<Rehearsed>, void (*)(std::vector<Rehearsed>*)> scope(
-      rehearsal = &launches, [](std::vector<Rehearsed>*) { rehearsal = nullptr; });
+std::vector<Rehearsed> rehearse(const std::function<void()>& action, int max_cluster_size) {
+  Rehearsal own{max_cluster_size};
+  const std::unique_ptr<Rehearsal, void (*)(Rehearsal*)> scope(
+      rehearsal = &own, [](Rehearsal*) { rehearsal = nullptr; });
   action();
-  return launches;
+  return own.launches;
 }
 
 Backend& meta_backend() {

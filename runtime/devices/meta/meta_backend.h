@@ -15,7 +15,8 @@ struct Rehearsed {
   Variant variant;
 };
 
-/// Gives the launches that `action` makes on the meta device, in this thread.
-std::vector<Rehearsed> rehearse(const std::function<void()>& action);
+/// Gives the launches that `action` makes on the meta device, in this thread. That device then
+/// claims to have clusters of that size.
+std::vector<Rehearsed> rehearse(const std::function<void()>& action, int max_cluster_size = 1);
 
 }  // namespace kiln

@@ -51,6 +51,9 @@ struct Settings {
   /// KILN_MAX_ARCH, as in "sm_80": a newer GPU runs the code of that one, which so can be tested.
   /// It is read when a GPU is first used.
   std::optional<int> max_capability;
+  /// KILN_BATCH_INVARIANT: whether a row of `linear` or `matmul` has the same bits for any number
+  /// of rows. The operators that reduce rows always have.
+  bool batch_invariant = false;
 };
 
 /// Throws if an environment variable cannot be read.

@@ -76,12 +76,12 @@ class Tensor {
   /// A view that repeats this one to fill `shape`, by NumPy's rules.
   Tensor broadcast_to(const Shape& shape) const;
 
-  /// Sets every element of a contiguous tensor.
+  /// Sets every element.
   void fill(Number value) const;
-  /// Overwrites a contiguous tensor with one of its shape and dtype, from any device.
+  /// Overwrites it with a tensor of its shape and dtype, from any device. The two may overlap.
   void copy_from(const Tensor& source) const;
   /// Overwrites a view of any strides with `source`, broadcast and cast, and returns that view.
-  /// Unlike its neighbours here it launches a kernel, so both must be on one device.
+  /// Both must be on one device.
   Tensor assign(const Tensor& source) const;
   /// A contiguous copy on `device`.
   Tensor to(Device device) const;

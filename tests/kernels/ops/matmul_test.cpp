@@ -59,6 +59,21 @@ COMPILED_TEST("each operation is an epilogue") {
   }
 }
 
+COMPILED_TEST("a deep product is split along K, and its epilogue sees the whole sum") {
+  for (const auto [dtype, m, n, k] :
+       {std::tuple(f32, 3, 61, 33'001), {bf16, 1, 1000, 4200}, {i8, 70, 72, 60'000}}) {
+    if (dtype != f32 && !default_device().is_gpu()) continue;
+    INFO(dtype);
+    const Tensor a = factor({m, k}, dtype, 1, k);
+    const Tensor b = factor({k, n}, dtype, 2, k, /*transposed=*/true);
+    const Tensor total = Tensor::full({m, n}, 3, dtype.is_float() ? f32 : i32);
+    matmul.into(total)(a, b, times, total);
+    Values want = product_of(a, b);
+    for (double& value : want) value *= 3;
+    check_close(total, want, 3 * slack_of(dtype));
+  }
+}
+
 DEVICE_TEST("an epilogue chains, broadcasts, mixes dtypes and has several outputs") {
   for (const auto [m, n, k] : sizes()) {
     INFO(m, " ", n, " ", k);

@@ -203,6 +203,63 @@ CONTENTION_TEST("an atomic's order covers all of a program's accesses") {
     Contention::check(y, want, [&] { sum_by_last[programs](parts, ticket, y, ++salt, disjoint); });
 }
 
+/// Two exchanges follow each other, and the backward makes more in a loop.
+KILN_FORMULA(recentred, Value x, Value weight) {
+  const Value lifted = x - min(x);
+  return lifted * weight + sum(lifted);
+}
+
+// Every sum is of small whole numbers, and differs from row to row and from launch to launch.
+CONTENTION_TEST("clusters and split rows combine all of their parts") {
+  const bool is_gpu = default_device().is_gpu();
+  for (const auto [rows, length] : {std::array{301, 20'001}, {21, 262'144}, {3, 270'001}}) {
+    if (!is_gpu && rows != 3) continue;
+    INFO(length);
+    std::vector<Tensor> inputs;
+    Values want;
+    for (const int salt : {0, 5}) {
+      Values x;
+      want.clear();
+      for (int row = 0; row < rows; ++row) {
+        const std::size_t first = x.size();
+        for (int i = 0; i < length; ++i) x.push_back((i + row) % (row % 5 + 2));
+        const double total = std::reduce(x.begin() + std::ptrdiff_t(first), x.end());
+        for (double& value : std::span(x).subspan(first))
+          want.push_back(2 * std::exchange(value, value + salt + row) + total);
+      }
+      inputs.push_back(Tensor::from<double>(x, f32).reshape({rows, length}));
+    }
+    const Tensor weight = Tensor::full({length}, 2, f32);
+    const Tensor y = Tensor::empty({rows, length}, f32);
+    int turn = 0;
+    Contention::check(y, want, [&] { recentred.into(y)(inputs[turn++ % 2], weight); });
+    if (!is_gpu) continue;
+
+    // The weight's gradient makes each cluster loop over rows.
+    const Tensor ones = Tensor::full({rows, length}, 1, f32);
+    const Tensor grad_weight = Tensor::empty_like(weight);
+    const Tensor lifted = ops::sum(inputs[0], 0);
+    Values sums(lifted);
+    for (double& value : sums) value -= rows * (rows - 1) / 2.0;
+    Contention::check(grad_weight, sums, [&] {
+      recentred.into(y, grad_weight).backward(ones, inputs[turn++ % 2], weight);
+    });
+  }
+}
+
+CONTENTION_TEST("a product that is split along K adds all of its ranges") {
+  const ScopedSettings pinned([](Settings& changed) { changed.autotune = false; });
+  const DType dtype = default_device().is_gpu() ? f16 : f32;
+  const std::array a{Tensor::full({2, 70'000}, 1, dtype), Tensor::full({2, 70'000}, 2, dtype)};
+  const Tensor b = Tensor::full({64, 70'000}, 1, dtype);
+  const Tensor y = Tensor::empty({2, 64}, f32);
+  Contention::check(y, {140'000}, [&] {
+    // It leaves other accumulators in the memory that the next product is given.
+    ops::linear(a[0], b);
+    ops::linear.into(y)(a[1], b);
+  });
+}
+
 /// Each program reads what another one of the kernel before has written.
 KILN_KERNEL(reverse_and_add, Ptr x, Ptr y, Index added) {
   const Value offsets = program_id(0) * 512 + arange(0, 512);

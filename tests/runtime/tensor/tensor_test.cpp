@@ -49,7 +49,6 @@ DEVICE_TEST("bad shapes, views and values are refused") {
   CHECK_ERROR(x.size(2), "no dimension 2");
   CHECK_ERROR(x.reshape({4, -1}), "6 elements", "[4, -1]");
   CHECK_ERROR(x.transpose(0, 1).reshape({6}), "not contiguous");
-  CHECK_ERROR(x.transpose(0, 1).fill(0), "contiguous");
   CHECK_ERROR(x.copy_from(Tensor::zeros({6}, f32)), "[6]", "[2, 3]");
   CHECK_ERROR(Tensor::borrow(nullptr, {1}, f32), "null");
   CHECK_ERROR(Tensor::borrow(static_cast<char*>(x.data()) + 1, {1}, f32), "not aligned");

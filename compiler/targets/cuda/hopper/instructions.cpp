@@ -6,6 +6,7 @@
 namespace mlir::kiln::hopper {
 namespace {
 
+/// One that needs the target sm_90a. Clusters and mbarriers do not.
 InlinePtx instruction(Emitter& emit) {
   emit.module()->setAttr(kHopperAttr, emit.getUnitAttr());
   return InlinePtx(emit);
@@ -73,7 +74,7 @@ void awaitProducts(Emitter& emit, unsigned pending, MutableArrayRef<Expr> sums) 
 }
 
 void initialiseBarrier(Expr address, unsigned arrivals, Value predicate) {
-  InlinePtx ptx = instruction(address.emitter());
+  InlinePtx ptx(address.emitter());
   const std::string guard = ptx.guard(predicate);
   ptx.emitOrdered(guard + "mbarrier.init.shared::cta.b64 [" + ptx.operand(address) + "], " +
                   Twine(arrivals) + ";");
@@ -91,17 +92,40 @@ void arriveAsWarp(Expr address, Expr predicate, Expr threadId) {
   ptx.emitOrdered(guard + "mbarrier.arrive.shared::cta.b64 _, [" + ptx.operand(address) + "];");
 }
 
-void arriveExpecting(Expr address, unsigned bytes) {
-  InlinePtx ptx = instruction(address.emitter());
-  ptx.emitOrdered("mbarrier.arrive.expect_tx.shared::cta.b64 _, [" + ptx.operand(address) + "], " +
-                  Twine(bytes) + ";");
+void arriveExpecting(Expr address, Expr bytes) {
+  InlinePtx ptx(address.emitter());
+  const std::string barrier = ptx.operand(address);
+  ptx.emitOrdered("mbarrier.arrive.expect_tx.shared::cta.b64 _, [" + barrier + "], " +
+                  ptx.operand(bytes) + ";");
 }
 
 void awaitPhase(Expr address, Expr parity) {
-  InlinePtx ptx = instruction(address.emitter());
+  InlinePtx ptx(address.emitter());
   const std::string barrier = ptx.operand(address);
   ptx.emitOrdered("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [" +
                   barrier + "], " + ptx.operand(parity) + "; @!done bra again; }");
+}
+
+void arriveInCluster(Emitter& emit) {
+  InlinePtx(emit).emitOrdered("fence.mbarrier_init.release.cluster;");
+  InlinePtx(emit).emitOrdered("barrier.cluster.arrive.relaxed.aligned;");
+}
+
+void awaitCluster(Emitter& emit) { InlinePtx(emit).emitOrdered("barrier.cluster.wait.aligned;"); }
+
+void storeInCluster(Expr program, Expr address, Expr bits, Expr barrier) {
+  Emitter& emit = address.emitter();
+  const auto inProgram = [&](Expr own) {
+    InlinePtx ptx(emit);
+    std::string text = "mapa.shared::cluster.u32 " + ptx.result(own.getType());
+    text += ", " + ptx.operand(own);
+    return ptx.emitPure(text + ", " + ptx.operand(program) + ";")[0];
+  };
+  InlinePtx ptx(emit);
+  std::string text = "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b" +
+                     std::to_string(bits.width()) + " [" + ptx.operand(inProgram(address));
+  text += "], " + ptx.operand(bits);
+  ptx.emitOrdered(text + ", [" + ptx.operand(inProgram(barrier)) + "];");
 }
 
 void prefetchMap(Expr map, Value predicate) {

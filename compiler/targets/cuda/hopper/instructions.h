@@ -1,5 +1,5 @@
-// The instructions that only compute capability 9.0 is given: `wgmma`, TMA and the mbarriers that
-// count its bytes. No other target has `Abilities::hopper`.
+// The instructions that only compute capability 9.0 is given: `wgmma`, TMA, clusters, and the
+// mbarriers that count their bytes. No other target has `Abilities::hopper`.
 //
 // TMA and `wgmma` access memory through the async proxy, and all other instructions through the
 // generic proxy. Barriers order accesses only within a proxy. So a generic access, be it a write or
@@ -43,10 +43,17 @@ void initialiseBarrier(Expr address, unsigned arrivals, Value predicate);
 void publishBarriers(Emitter& emit);
 /// One arrival for the warp. The lanes meet first, so that its release covers all of them.
 void arriveAsWarp(Expr address, Expr predicate, Expr threadId);
-void arriveExpecting(Expr address, unsigned bytes);
+void arriveExpecting(Expr address, Expr bytes);
 /// Waits for the end of the phase with that parity, and acquires what its arrivals have released.
 /// A parity tells only two phases apart, so the waiter must never be two behind.
 void awaitPhase(Expr address, Expr parity);
+
+/// Releases the barriers that this thread has initialised, and no other write, to the threads of
+/// the cluster that go on to `awaitCluster`.
+void arriveInCluster(Emitter& emit);
+void awaitCluster(Emitter& emit);
+/// Writes 4 or 8 bytes at an address in another program, and has its `barrier` count them.
+void storeInCluster(Expr program, Expr address, Expr bits, Expr barrier);
 
 void prefetchMap(Expr map, Value predicate);
 /// `coordinates` are i32, and start at the contiguous dimension.

@@ -116,7 +116,7 @@ Expr Queues::reserve(ReserveOp op) {
   const auto [slot, parity] = advance(queue, queue.next);
   // The phase before a barrier's first counts as ended, so at first every slot is free.
   hopper::awaitPhase(emptyBarrier(queue, slot), parity ^ 1);
-  hopper::arriveExpecting(fullBarrier(queue, slot), op.getBytes());
+  hopper::arriveExpecting(fullBarrier(queue, slot), slot.constant(op.getBytes()));
   return slot;
 }
 

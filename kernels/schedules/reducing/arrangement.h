@@ -1,0 +1,42 @@
+// How a call's dimensions become the rows of the reducing kernel, and what its plan is told of
+// them.
+#pragma once
+
+#include "kernels/schedules/reducing/plan.h"
+
+namespace kiln::reducing {
+
+/// Whether a tensor that has an element for each of the call's is not contiguous within its rows.
+bool has_columns(const FormulaLaunch& launch);
+
+class Arrangement {
+ protected:
+  explicit Arrangement(const FormulaLaunch& launch);
+
+  Plan plan(int max_cluster_size) const;
+  Access access_of(std::size_t tensor, Side side) const;
+  /// Whether an output is summed over some of the rows.
+  bool may_accumulate(std::size_t tensor) const;
+  /// Whether all such outputs are summed along a dimension of the rows.
+  bool is_periodic(const Dimension& dim) const;
+
+  const FormulaLaunch& launch_;
+  const FormulaGraph& graph_;
+  const Few<std::int64_t>& spans_;
+  bool is_columns_;
+  /// The dimensions that count rows, and those within one.
+  Walk rows_;
+  Walk columns_;
+  /// These are as in `Block`.
+  std::int64_t num_rows_ = 0;
+  std::int64_t length_ = 0;
+  std::int64_t strands_ = 1;
+  std::int64_t period_ = 1;
+
+ private:
+  void take_as_strands(std::size_t dim);
+  Row describe_row(int max_cluster_size) const;
+  Batch describe_batch() const;
+};
+
+}  // namespace kiln::reducing

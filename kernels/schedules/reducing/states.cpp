@@ -1,0 +1,43 @@
+#include "kernels/schedules/reducing/states.h"
+
+namespace kiln::reducing {
+
+Value StateMemory::states_per_part() const { return bitcast(tiler_.num_rows, i64); }
+
+Value StateMemory::states_of(int pass, std::size_t job, std::size_t tile, DType dtype) const {
+  const std::size_t slot = graph_.passes[pass].reductions[job] * Reducer::max_tiles + tile;
+  return pointer_cast(
+      block_.states + states_per_part() * tiler_.parts * static_cast<std::int64_t>(slot), dtype);
+}
+
+void StateMemory::store(int pass, const Rows& rows, std::span<const Job> jobs) const {
+  const std::vector<Tiles> states = Reducer::combine(jobs, 1, Value());
+  for (std::size_t job = 0; job < states.size(); ++job) {
+    for (std::size_t i = 0; const Value& tile : states[job])
+      store_where(states_of(pass, job, i++, tile.dtype()) +
+                      (program_id(1) * states_per_part() + rows.numbers),
+                  tile, rows.live);
+  }
+}
+
+std::vector<Job> StateMemory::load(int pass, const Rows& rows, std::vector<Job> jobs) const {
+  // They are loaded with the rows along the lanes, so that few of them have to be shuffled.
+  const Value within = expand_dims(arange(0, block_.plan.capacity), 1);
+  const Value numbers = reshape(rows.numbers, {1, block_.plan.rows});
+  const Value places = within / block_.strands * states_per_part() + within % block_.strands +
+                       numbers / block_.strands * block_.strands;
+  const Value is_stored = (within < block_.strands * tiler_.parts) & (numbers < tiler_.num_rows);
+  Shape shape = tiler_.ones();
+  shape[0] = block_.plan.rows;
+  shape[1] = block_.plan.capacity;
+  for (std::size_t job = 0; job < jobs.size(); ++job) {
+    Tiles& state = jobs[job].states.emplace_back(jobs[job].reducer.empty({}));
+    for (std::size_t i = 0; i < state.size(); ++i) {
+      const Value pointers = states_of(pass, job, i, state[i].dtype()) + places;
+      state[i] = reshape(permute(kiln::load(pointers, is_stored, state[i]), {1, 0}), shape);
+    }
+  }
+  return jobs;
+}
+
+}  // namespace kiln::reducing
