@@ -110,8 +110,8 @@ def _read_parameter(
 def read(definitions: "_native.Definitions") -> Catalogue:
     catalogue = Catalogue([], [])
     for described in definitions[0]:
-        handle, name, declared, defaults, outputs, in_place, scalars, *rest = described
-        autocast, roles, optional, takes_absent_gradients, finds_copies = rest
+        handle, name, declared, defaults, outputs, in_place, scalars = described[:7]
+        autocast, roles, optional, takes_absent_gradients, finds_copies = described[7:]
         padded = (REQUIRED,) * (len(declared) - len(defaults)) + defaults
         parameters = tuple(
             _read_parameter(*parameter, default)._replace(is_optional=is_optional)

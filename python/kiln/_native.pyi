@@ -8,9 +8,21 @@ from kiln._framework import Entry, Framework
 _Parameter: TypeAlias = tuple[str, str, tuple[tuple[int, str], ...]]
 _Roles: TypeAlias = tuple[tuple[str, str], ...]
 # A handle, the name, parameters, defaults, the number of outputs, whether it has an in-place form
-# and one with tensors for scalars, the autocast rule, and the roles of parameters.
+# and one with tensors for scalars, the autocast rule, the roles of parameters and which are optional,
+# and whether a backward takes absent gradients and finds its copies.
 _Operator: TypeAlias = tuple[
-    object, str, tuple[_Parameter, ...], tuple[object, ...], int, int, int, str, _Roles
+    object,
+    str,
+    tuple[_Parameter, ...],
+    tuple[object, ...],
+    int,
+    int,
+    int,
+    str,
+    _Roles,
+    tuple[bool, ...],
+    int,
+    int,
 ]
 _Kernel: TypeAlias = tuple[object, str, tuple[_Parameter, ...]]
 Definitions: TypeAlias = tuple[tuple[_Operator, ...], tuple[_Kernel, ...]]

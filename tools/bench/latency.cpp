@@ -115,11 +115,14 @@ void measure_launches() {
       swiglu[n / 1024].stream(stream).pdl(pdl)(problem.gate, problem.up, problem.y, n, 1024);
     };
   };
+  const StreamGuard guard(stream);
+  const ops::Norm norm{.weight = problem.up};
   const std::map<std::string, std::function<void()>> contenders{
       {"driver_us", bare},
       {"kiln_us", with_kiln(true)},
       {"kiln_no_pdl_us", with_kiln(false)},
-      {"kiln_no_context_us", with_kiln(true)}};
+      {"kiln_no_context_us", with_kiln(true)},
+      {"kiln_operator_us", [&] { ops::rms_norm(problem.gate, norm); }}};
 
   // Batches are short enough that the queue never fills, and take turns so that drift is shared.
   constexpr int batch = 100;

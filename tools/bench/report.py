@@ -91,6 +91,7 @@ def latency_table(latency: dict[str, Any]) -> str:
         ],
         ["the same without PDL (µs)", figure(launch["kiln_no_pdl_us"]), ""],
         ["the same with no current context (µs)", figure(launch["kiln_no_context_us"]), ""],
+        ["`ops::rms_norm`, with its allocation (µs)", figure(launch["kiln_operator_us"]), ""],
         ["a bare `cuLaunchKernel` (µs)", figure(launch["driver_us"]), ""],
         ["`g++ -O2 examples/first_kernel.cpp` (s)", figure(latency["user_build_s"]), ""],
     ]

@@ -154,8 +154,8 @@ Plan cut_long_rows(const Row& row, const Batch& batch) {
                  .multiple = multiple_of(row),
                  .shifts = access == widest_access(row),
                  .registers = share.registers};
-  // Narrow accesses come in pairs at least, which halves the number of variants.
-  const int64_t turn = share.parts != 1 ? tiles.chunks_per_turn() : tiles.shifts ? 1 : 2;
+  // Narrow accesses come four elements at a time, so that fewer variants serve all lengths.
+  const int64_t turn = share.parts != 1 ? tiles.chunks_per_turn() : tiles.shifts ? 1 : 4 / access;
   const int64_t round = block * turn * share.parts;
   tiles.chunks = static_cast<int>(share.streams ? cdiv(share.chunks * share.threads * vector, block)
                                                 : cdiv(row.lanes, round) * turn);

@@ -46,7 +46,7 @@ def sweep_table(results: dict[str, Any]) -> str:
     lines = [
         f"seed {results['seed']}: a geometric mean of {statistics.geometric_mean(ratios):.2f}",
         f"below 0.9: {sum(ratio < 0.9 for ratio in ratios)} of {len(ratios)} cases",
-        f"at 80% of the limit: {sum(share >= 0.8 for share in shares)} of {len(shares)} large cases",
+        f"large cases at 80% of the limit: {sum(s >= 0.8 for s in shares)} of {len(shares)}",
         *(f"KILN IS WRONG in {case}" for case in wrong),
     ]
     summary = "".join(f"- {line}\n" for line in lines)
