@@ -177,21 +177,21 @@ class TensorCall {
 
   /// A result that sums up many elements of 16 bits, such as a scale or a loss, may be wider than
   /// they are. It does not need each of them to more than a few ULP of f32.
+  ///
+  /// A weight is told apart by its rank alone, as in a batch of one it has the call's shape.
   Approximation choose_approximation(const FormulaLaunch& launch) const {
     Approximation allowed = Approximation::none;
     for (std::size_t i = 0; i < placed_.size(); ++i) {
       if (placed_[i].tensor == nullptr) continue;
       const DType dtype = placed_[i].tensor->dtype();
-      const bool is_whole = launch.reduced->spans[i] == 1 && !launch.summed[i] &&
-                            placed_[i].tensor->shape() == call_.shape;
-      if (i < num_inputs()) {
-        if (is_whole && is_narrow_float(dtype)) allowed = Approximation::quotients;
-      } else if (is_whole && dtype.size() > 2) {
+      const bool is_input = i < num_inputs();
+      const bool is_whole =
+          launch.reduced->spans[i] == 1 && placed_[i].tensor->rank() == call_.shape.rank();
+      if (is_whole && dtype.size() > 2 && (dtype.is_float() || !is_input))
         return Approximation::none;
-      } else if (!dtype.is_float()) {
-        // Rounding to an integer shows whether a quotient is exact.
-        allowed = std::min(allowed, Approximation::exponentials);
-      }
+      if (is_input && is_whole && dtype.is_float()) allowed = Approximation::quotients;
+      // Rounding to an integer shows whether a quotient is exact.
+      if (!is_input && !dtype.is_float()) allowed = std::min(allowed, Approximation::exponentials);
     }
     return allowed;
   }

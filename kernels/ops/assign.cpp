@@ -53,8 +53,8 @@ void copy_on_device(const Tensor& to, const Tensor& from) {
 
 void refuse_overlap(const Tensor& tensor, std::string_view function) {
   if (!may_overlap_itself(tensor)) return;
-  refuse("", "{}: with the shape {} and the strides {}, the tensor's elements overlap", function,
-         tensor.shape().to_string(), tensor.strides().to_string());
+  refuse("", "{}: with the shape {} and the strides {}, the tensor's elements may overlap",
+         function, tensor.shape().to_string(), tensor.strides().to_string());
 }
 
 }  // namespace

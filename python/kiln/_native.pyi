@@ -8,8 +8,8 @@ from kiln._framework import Entry, Framework
 _Parameter: TypeAlias = tuple[str, str, tuple[tuple[int, str], ...]]
 _Roles: TypeAlias = tuple[tuple[str, str], ...]
 # A handle, the name, parameters, defaults, the number of outputs, whether it has an in-place form
-# and one with tensors for scalars, the autocast rule, the roles of parameters and which are optional,
-# and whether a backward takes absent gradients and finds its copies.
+# and one with tensors for scalars, the autocast rule, the roles of parameters, which of them are
+# optional, and whether a backward takes absent gradients and finds its copies.
 _Operator: TypeAlias = tuple[
     object,
     str,

@@ -11,15 +11,14 @@ using std::int64_t;
 /// A group that is no row by itself has to lie in the registers of one program.
 constexpr int64_t max_group_lanes = 1 << 14;
 
-/// Whether a tensor has an element for each of the call's. In a batch of one a weight has that too,
-/// so it is told apart by its rank.
+/// Whether a tensor may have an element for each of the call's. It is not asked whether it repeats
+/// from row to row, as a batch of one cannot tell, and the answer decides the order of the sums.
 bool is_whole(const FormulaLaunch& launch, std::size_t tensor) {
   const auto moves = [&](const Dimension& dim) {
     return dim.size == 1 || dim.strides[tensor] != 0;
   };
   return launch.tensors[tensor] != nullptr && launch.reduced->spans[tensor] == 1 &&
          launch.tensors[tensor]->rank() == launch.reduced->rank &&
-         std::ranges::all_of(launch.walk, moves) &&
          std::ranges::all_of(launch.reduced->columns, moves);
 }
 

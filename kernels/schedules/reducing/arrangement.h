@@ -6,7 +6,8 @@
 
 namespace kiln::reducing {
 
-/// Whether a tensor that has an element for each of the call's is not contiguous within its rows.
+/// Whether a tensor that may have an element for each of the call's is not contiguous within its
+/// rows.
 bool has_columns(const FormulaLaunch& launch);
 
 class Arrangement {

@@ -121,7 +121,11 @@ class ReducingKernel {
       const auto [pointers, mask] = tiler_.reach(input, rows, chunk);
       Operand filler = 0;
       filler.literal = graph_.fillers[input];
-      return mask.is_literal ? load(pointers) : load(pointers, mask, filler);
+      const Value loaded = mask.is_literal ? load(pointers) : load(pointers, mask, filler);
+      // A product is not fused into a sum across a broadcast, and a batch of one would have none.
+      Shape shape = loaded.shape().rank() == 0 ? tiler_.ones() : loaded.shape();
+      shape[0] = plan_.rows;
+      return broadcast_to(loaded, shape);
     };
     const Value length =
         plan_.sharing == Sharing::launches ? tiler_.length * block_.strands : tiler_.length;

@@ -77,6 +77,28 @@ COMPILED_TEST("so has a column") {
   check_rows({{f32, 70, 21}, {f32, 40, 1500}}, true, default_device().is_gpu() ? 8 : 2);
 }
 
+KILN_FORMULA(with_scaled_weight, Value x, Value weight) {
+  const Value y = x + weight * 0.3;
+  return y - mean(y);
+}
+
+COMPILED_TEST("in a batch of one, a weight does not pass for a row") {
+  const Tensor x = random_normal({9, 1000}, f32, 1);
+  const Tensor weights = random_normal({1, 2000}, f32, 2, 0.1);
+  const auto check = [&](const char* name, const std::function<Tensor(const Tensor&)>& run) {
+    INFO(std::string(name));
+    CHECK(bits_of(run(x.slice(0, 4, 5))) == bits_of(run(x).slice(0, 4, 5)));
+  };
+  check("a product that could be fused",
+        [&](const Tensor& rows) { return with_scaled_weight(rows, weights.slice(1, 0, 1000)); });
+  check("a strided weight", [&](const Tensor& rows) {
+    return ops::masked_softmax(rows, weights.slice(1, 0, 2000, 2));
+  });
+  check("a narrow weight", [&](const Tensor& rows) {
+    return ops::js_divergence(rows, random_normal({1, 1000}, bf16, 3));
+  });
+}
+
 GPU_TEST("so have long rows in large batches") {
   check_rows({{bf16, 2048, 4099}, {bf16, 300, 16'384}, {f16, 140, 128'256}, {f32, 3, 300'001}},
              false, 8);
