@@ -174,6 +174,7 @@ class Sweep {
     std::map<std::int64_t, std::vector<Term>> by_span;
     for (const Term& term : found.mapped()) by_span[std::min(term.span, span)].push_back(term);
     std::vector<Term> parts;
+    parts.reserve(by_span.size());
     for (const auto& [own, terms] : by_span)
       parts.push_back(own == span ? join(terms, span) : sum_over(join(terms, own), span));
     return join(parts, span);

@@ -407,7 +407,9 @@ std::pair<CallShape, Few<std::int64_t>> shape_of_call(const Formula& formula,
 }
 
 const Formula& derivative_of_order(const Formula& formula, int order) {
-  return order == 0 ? formula : derivative_of_order(formula.derivative(), order - 1);
+  const Formula* derived = &formula;
+  for (int i = 0; i < order; ++i) derived = &derived->derivative();
+  return *derived;
 }
 
 }  // namespace kiln

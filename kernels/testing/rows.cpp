@@ -39,7 +39,7 @@ constexpr std::array cases{
     RowCase{"gaps and a broadcast", 37, 136, RowCase::Layout::with_gaps, true, true}};
 
 Tensor upload(const Matrix& matrix, DType dtype, Device device, RowCase::Layout layout) {
-  const Tensor plain = Tensor::from(matrix.values, dtype, device).reshape(matrix.shape);
+  Tensor plain = Tensor::from(matrix.values, dtype, device).reshape(matrix.shape);
   if (layout == RowCase::Layout::plain) return plain;
   const auto [rows, length] = std::pair(matrix.shape[0], matrix.shape[1]);
   const Tensor view =

@@ -1,6 +1,5 @@
 // The GPU's code, as far as it can be judged without a GPU.
 #include "tests/compiler/ptx.h"
-#include "runtime/devices/meta/meta_backend.h"
 
 #include "runtime/devices/meta/meta_backend.h"
 #include "tests/compiler/random_program.h"

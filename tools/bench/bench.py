@@ -1,7 +1,7 @@
 """Measures Kiln, Triton, PyTorch and a device copy in one run, on one GPU.
 
 Checks every contender's output, prints Markdown tables and writes all figures as JSON. It needs
-PyTorch, Triton, and a build of Kiln with KILN_BUILD_TESTS.
+PyTorch, Triton, Liger, and a build of Kiln with KILN_BUILD_TESTS.
 """
 
 import argparse

@@ -224,7 +224,7 @@ class RandomCall {
 
   /// Its dimensions lie in any order, and may have gaps.
   Tensor random_tensor(const Shape& shape) {
-    const Tensor plain = random_normal(shape, dtype_, static_cast<unsigned>(dice_.bits()), 0.7);
+    Tensor plain = random_normal(shape, dtype_, static_cast<unsigned>(dice_.bits()), 0.7);
     if (dice_.one_in(2)) return plain;
     const int a = dice_.below(shape.rank());
     const int b = dice_.below(shape.rank());

@@ -1,6 +1,7 @@
 """Shares the cases among processes, which compile side by side and then measure in turn."""
 
 import gc
+import importlib.util
 import multiprocessing
 import os
 from collections.abc import Collection
@@ -51,6 +52,8 @@ def work(
 
 
 def measure_cases(cases: list[Case], peers: Collection[str]) -> list[dict[str, Any]]:
+    if "Liger" in peers and importlib.util.find_spec("liger_kernel") is None:
+        raise SystemExit("the sweep has Liger as a peer; run: pip install liger-kernel")
     count = min(len(os.sched_getaffinity(0)), MOST_PROCESSES, len(cases))
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(count, context) as pool:

@@ -89,7 +89,7 @@ void Cluster::lower(ClusterGatherOp first) {
 void Cluster::send(ClusterGatherOp gather, Expr inbox, Expr barrier) const {
   Thread& thread = program_.thread;
   const FlatLayout layout = flatLayoutOf(gather.getSource().getType(), gather);
-  std::vector<unsigned> numbering;
+  SmallVector<unsigned> numbering;
   unsigned copies = 1;
   for (const unsigned basis : layout.threads)
     numbering.push_back(basis == 0 ? std::exchange(copies, 2 * copies) : 0);
