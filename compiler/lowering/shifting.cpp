@@ -71,7 +71,7 @@ void Shifter::storeElements(Expr address, Expr chosen, const Words& words) const
   Emitter& emit = address.emitter();
   const unsigned size = access_.elementBytes;
   for (unsigned i = 0; i < access_.width; ++i) {
-    Words element(ArrayRef(words).slice(i * size / 4, llvm::divideCeil(size, 4)));
+    Words element(ArrayRef<Value>(words).slice(i * size / 4, llvm::divideCeil(size, 4)));
     if (size < 4) element[0] = (emit(element[0]) >> (i * size % 4 * 8)).resize(8 * size);
     thread_.store(values_.advance(address, emit.constant(emit.getI64Type(), i), size), size,
                   (chosen & (1 << i)) > 0, element, cache_);
