@@ -9,8 +9,7 @@ namespace kiln {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMap::Term, argument, constant)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMap, base_argument, element_bytes, extents, strides, box)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LaunchNeeds, shared_bytes, extra_warps, tensor_maps,
-                                                clusters)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchNeeds, shared_bytes, extra_warps, tensor_maps)
 
 namespace {
 
@@ -38,6 +37,8 @@ NamedVariant read_variant(const Json& json) {
 
 LaunchNeeds read_needs(const Json& json) {
   auto needs = nlohmann::json(json).get<LaunchNeeds>();
+  // Only this field is optional in the format.
+  needs.clusters = json.value("clusters", false);
   for (const TensorMap& map : needs.tensor_maps) {
     if (!map.is_valid()) fail("it has an invalid tensor map");
   }
@@ -114,8 +115,11 @@ Json to_json(const EntryInfo& info) {
   json["symbol"] = info.symbol;
   json["synchronises"] = info.synchronises;
   json["compile_ms"] = info.compile_ms;
-  if (info.needs.shared_bytes != 0 || !info.needs.tensor_maps.empty() || info.needs.clusters)
-    json["launch"] = nlohmann::json(info.needs);
+  if (info.needs.shared_bytes != 0 || !info.needs.tensor_maps.empty() || info.needs.clusters) {
+    nlohmann::json launch = info.needs;
+    launch["clusters"] = info.needs.clusters;
+    json["launch"] = launch;
+  }
   if (info.resources) {
     json["registers"] = info.resources->registers;
     json["shared_bytes"] = info.resources->shared_bytes;

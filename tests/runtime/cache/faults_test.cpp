@@ -1,7 +1,9 @@
 // What can happen to a cache directory, with real processes.
 #include <atomic>
 #include <future>
+#include <nlohmann/json.hpp>
 
+#include "runtime/cache/descriptions.h"
 #include "runtime/cache/directory.h"
 #include "runtime/cache/files.h"
 #include "tests/support/child.h"
@@ -58,6 +60,22 @@ TEST_CASE("no byte of a file can change unnoticed") {
     }
     CHECK_ERROR(parse_file(std::string(32, '0') + path.extension().string(), bytes), "name");
   }
+}
+
+TEST_CASE("of the fields of a launch, only 'clusters' may be absent") {
+  EntryInfo info;
+  info.kernel = "twice";
+  info.target = "sm_90";
+  info.needs.clusters = true;
+  const auto without = [&](const char* field) {
+    Json json = to_json(info);
+    REQUIRE(json.at("launch").erase(field) == 1);
+    return json;
+  };
+  CHECK(read_info(to_json(info)).needs.clusters);
+  CHECK_FALSE(read_info(without("clusters")).needs.clusters);
+  for (const char* field : {"shared_bytes", "extra_warps", "tensor_maps"})
+    CHECK_THROWS_AS(read_info(without(field)), Json::exception);
 }
 
 COMPILED_TEST("eight processes fill one cache beside prune, clear and one that is killed") {
