@@ -9,6 +9,7 @@
 
 #include <kiln/trace.h>
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -107,6 +108,9 @@ class FormulaGraph {
   bool is_per_row(std::int64_t span) const { return span >= row; }
   /// The number of passes before the last.
   int depth() const { return static_cast<int>(passes.size()) - 1; }
+  bool has_pick() const {
+    return std::ranges::count(reductions, Reduction::Kind::pick, &Reduction::kind) != 0;
+  }
   /// What `roots` need that varies within a row, in an order in which it can be computed.
   std::vector<ValueId> within_row(std::vector<ValueId> roots) const;
 

@@ -4,6 +4,7 @@
 #include <kiln/language.h>
 
 #include "dsl/ops/shapes.h"
+#include "dsl/unsigned_dtype.h"
 
 namespace kiln {
 namespace {
@@ -76,7 +77,7 @@ Value detail::detach(const Operand& x) {
   const DType dtype = check.number(x).dtype;
   const Value value = check.convert(x, dtype);
   if (!dtype.is_float()) return value;
-  const DType bits = std::array{u8, u16, u32, u64}[std::countr_zero<unsigned>(dtype.size())];
+  const DType bits = unsigned_dtype(dtype.size());
   const Value result = bitcast(bitcast(value, bits, x.location), dtype, x.location);
   if (check.is_weak(x)) check.tracer().make_weak(result);
   return result;

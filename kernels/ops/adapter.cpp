@@ -14,10 +14,9 @@ std::size_t count_of(const View& view) { return view.is_unused ? 0 : view.pair ?
 class AdaptedCall {
  public:
   AdaptedCall(const Adapter& adapter, const OperatorCall& call)
-      : adapter_(adapter), formula_(derivative_of_order(adapter.formula, call.order)) {
-    for (const Argument& argument : call.arguments) {
-      if (argument.kind == Parameter::Kind::pointer) tensors_.push_back(argument.tensor);
-    }
+      : adapter_(adapter),
+        formula_(derivative_of_order(adapter.formula, call.order)),
+        tensors_(tensors_of(call)) {
     const auto num_further =
         std::ranges::count(adapter.further, Parameter::Kind::pointer, &Argument::kind);
     Few<const View*> inputs;

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "dsl/format.h"
+#include "dsl/unsigned_dtype.h"
 #include "kernels/schedules/walk.h"
 #include "runtime/tensor/overlap.h"
 #include "runtime/tensor/tensor_access.h"
@@ -25,8 +26,7 @@ const Elementwise constant(define_formula(
 /// A view of unsigned integers, through which every NaN keeps its bits and few variants serve all
 /// dtypes.
 Tensor bits_of(const Tensor& tensor) {
-  const int size = std::countr_zero(static_cast<unsigned>(tensor.dtype().size()));
-  return TensorAccess::with_dtype(tensor, std::array{u8, u16, u32, u64}[size]);
+  return TensorAccess::with_dtype(tensor, unsigned_dtype(tensor.dtype().size()));
 }
 
 Tensor in_memory_order(const Tensor& dense) {

@@ -44,6 +44,14 @@ Tensor contiguous(const Tensor& tensor) {
   return tensor.is_contiguous() ? tensor : Tensor::empty_like(tensor).assign(tensor);
 }
 
+Few<const Tensor*> tensors_of(const OperatorCall& call) {
+  Few<const Tensor*> tensors;
+  for (const Argument& argument : call.arguments) {
+    if (argument.kind == Parameter::Kind::pointer) tensors.push_back(argument.tensor);
+  }
+  return tensors;
+}
+
 std::string subscripts_with_whole(const Shape& shape, int first, int end) {
   std::string letters = broadcast_subscripts({&shape, 1})[0];
   for (int dim = first; dim < std::min(end, shape.rank()); ++dim)

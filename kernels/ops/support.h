@@ -48,6 +48,9 @@ Tensor empty_in_layout(const Tensor& like);
 /// The tensor itself if it is so already.
 Tensor contiguous(const Tensor& tensor);
 
+/// Null for an absent one.
+Few<const Tensor*> tensors_of(const OperatorCall& call);
+
 /// The subscripts of a tensor, with upper case for the dimensions from `first` up to `end`.
 std::string subscripts_with_whole(const Shape& shape, int first, int end);
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "dsl/unsigned_dtype.h"
 #include "kernels/schedules/strided.h"
 
 namespace kiln {
@@ -10,11 +11,6 @@ namespace {
 
 /// How many rounds of the loop are loaded together, to keep enough bytes in flight.
 constexpr int rounds_at_once = 2;
-
-/// The unsigned integer type of `bytes`.
-DType bits_of(int bytes) {
-  return std::array{u8, u16, u32, u64}[std::countr_zero(static_cast<unsigned>(bytes))];
-}
 
 class StridedKernel {
  public:
@@ -133,8 +129,9 @@ class StridedKernel {
   std::vector<std::array<Value, 2>> reach(std::size_t tensor, const Tile& tile) const {
     const Access access = block_.access[tensor];
     const Ptr own = arguments_.tensor(tensor);
-    const Value base =
-        starts_pair(tensor) ? pointer_cast(own, bits_of(2 * own.dtype().size())) : Value(own);
+    const Value base = starts_pair(tensor)
+                           ? pointer_cast(own, unsigned_dtype(2 * own.dtype().size()))
+                           : Value(own);
     const auto stride = [&](std::size_t dim) {
       return cast(block_.strides[tensor][dim], index_type_);
     };
@@ -187,8 +184,9 @@ class StridedKernel {
       Operand loaded = 0;
       for (const auto& [pointers, mask] : reach(i, tile)) loaded = load(pointers, mask, loaded);
       if (starts_pair(i)) {
-        inputs.push_back(bitcast(cast(loaded.value, bits_of(dtype.size())), dtype));
-        inputs.push_back(bitcast(cast(loaded.value >> dtype.bits(), bits_of(dtype.size())), dtype));
+        inputs.push_back(bitcast(cast(loaded.value, unsigned_dtype(dtype.size())), dtype));
+        inputs.push_back(
+            bitcast(cast(loaded.value >> dtype.bits(), unsigned_dtype(dtype.size())), dtype));
       } else {
         inputs.push_back(loaded.value);
       }
@@ -206,8 +204,8 @@ class StridedKernel {
       const DType dtype = tensor.dtype();
       const auto half = [&](std::size_t index) {
         const Value bits =
-            bitcast(cast(outputs[index - num_inputs_], dtype), bits_of(dtype.size()));
-        return cast(bits, bits_of(2 * dtype.size()));
+            bitcast(cast(outputs[index - num_inputs_], dtype), unsigned_dtype(dtype.size()));
+        return cast(bits, unsigned_dtype(2 * dtype.size()));
       };
       const Value value =
           starts_pair(i) ? half(i) | half(i + 1) << dtype.bits() : outputs[i - num_inputs_];

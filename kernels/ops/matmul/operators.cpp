@@ -29,14 +29,6 @@ struct ProductCall {
   const Formula* epilogue;
 };
 
-Few<const Tensor*> tensors_of(const OperatorCall& call) {
-  Few<const Tensor*> tensors;
-  for (const Argument& argument : call.arguments) {
-    if (argument.kind == Parameter::Kind::pointer) tensors.push_back(argument.tensor);
-  }
-  return tensors;
-}
-
 std::vector<Tensor> run_higher(const ProductCall& call, std::size_t num_own,
                                const OperatorCall& given) {
   if (!call.a.dtype().is_float() && !call.b.dtype().is_float())

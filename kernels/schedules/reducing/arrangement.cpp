@@ -64,12 +64,12 @@ Arrangement::Arrangement(const FormulaLaunch& launch)
     : launch_(launch),
       graph_(*launch.reduced->graph),
       spans_(launch.reduced->spans),
-      is_columns_(has_columns(launch)),
       rows_(launch.walk),
       columns_(launch.reduced->columns) {
   if (const std::optional<std::size_t> dim = strand_dimension(launch)) {
     take_as_strands(*dim);
   } else if (const std::optional<std::size_t> tensor = tensor_in_columns(launch)) {
+    is_columns_ = true;
     const auto stride = [&](const Dimension& dim) { return dim.strides[*tensor]; };
     if (const auto contiguous = std::ranges::find(rows_, 1, stride); contiguous != rows_.end())
       std::rotate(rows_.begin(), contiguous, contiguous + 1);
@@ -163,9 +163,7 @@ Row Arrangement::describe_row(int max_cluster_size) const {
     }
   }
   // Another program could overwrite an element before a pick has read it.
-  const bool may_split =
-      !launch_.reduced->in_place ||
-      std::ranges::count(graph_.reductions, Reduction::Kind::pick, &Reduction::kind) == 0;
+  const bool may_split = !launch_.reduced->in_place || !graph_.has_pick();
   return {
       .length = length_,
       .lanes = graph_.groups.empty() ? length_ : length_ / graph_.groups.back() * group_lanes,

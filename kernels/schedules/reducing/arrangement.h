@@ -24,7 +24,7 @@ class Arrangement {
   const FormulaLaunch& launch_;
   const FormulaGraph& graph_;
   const Few<std::int64_t>& spans_;
-  bool is_columns_;
+  bool is_columns_ = false;
   /// The dimensions that count rows, and those within one.
   Walk rows_;
   Walk columns_;

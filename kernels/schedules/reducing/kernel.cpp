@@ -72,7 +72,7 @@ class ReducingKernel {
     const auto is_contiguous = [](Access access) {
       return access == Access::flat || access == Access::unit;
     };
-    return std::ranges::count(graph_.reductions, Reduction::Kind::pick, &Reduction::kind) == 0 &&
+    return !graph_.has_pick() &&
            (std::ranges::count(within, Access::strided) == 0 ||
             std::ranges::none_of(within, is_contiguous) ||
             std::ranges::none_of(block_.sides[along_rows].access, is_contiguous));
