@@ -9,6 +9,10 @@ target_compile_features(kiln PUBLIC cxx_std_20)
 target_link_options(kiln PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map ${kiln_no_undefined}
   LINKER:-Bsymbolic-functions LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit)
+if(KILN_HAS_LLD)
+  target_link_options(kiln PRIVATE LINKER:--icf=safe LINKER:-O2)
+endif()
+set_target_properties(kiln_dsl kiln_runtime kiln_kernels PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 set_target_properties(kiln PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)

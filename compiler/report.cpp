@@ -90,10 +90,7 @@ class Report {
   }
 
   static std::string describeMaths(Operation* op) {
-    using namespace math;
-    const bool isFunction = isa<MathDialect>(op->getDialect()) &&
-                            !isa<AbsFOp, FmaOp, FloorOp, CeilOp, RoundEvenOp, AtanOp>(op);
-    if (!isFunction && !isa<arith::DivFOp, SigmoidOp>(op)) return "";
+    if (!hasApproximation(op)) return "";
     const StringRef name = isa<arith::DivFOp>(op) ? "division" : op->getName().stripDialect();
     return ("this " + name + " is " +
             (isFast(op)                ? "a fast approximation"

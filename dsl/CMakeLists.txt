@@ -8,20 +8,29 @@ add_library(kiln_dsl OBJECT
   formula/graph.cpp
   formula/reducer.cpp
   formula/rows.cpp
+  host_maths.cpp
   number.cpp
+  ops/bessel.cpp
+  ops/bits.cpp
   ops/composite.cpp
   ops/descriptor.cpp
   ops/dot.cpp
   ops/elementwise.cpp
+  ops/float_parts.cpp
+  ops/gamma.cpp
   ops/intrinsics.cpp
   ops/loop.cpp
+  ops/low_precision.cpp
   ops/memory.cpp
   ops/random.cpp
   ops/reductions.cpp
+  ops/real_function.cpp
   ops/scans.cpp
   ops/scheduling.cpp
   ops/shapes.cpp
   ops/sorting.cpp
+  ops/special.cpp
+  ops/stochastic_rounding.cpp
   ops/tiles.cpp
   shape.cpp
   static_storage.cpp
@@ -43,4 +52,4 @@ add_library(kiln_dsl OBJECT
 target_include_directories(kiln_dsl PUBLIC include)
 target_link_libraries(kiln_dsl PRIVATE kiln_build_options fmt::fmt-header-only)
 set_source_files_properties(error.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
-kiln_optimise_for_size(formula/*.cpp ops/*.cpp)
+kiln_optimise_for_size(dtype.cpp error.cpp formula/*.cpp ops/*.cpp trace/*.cpp)

@@ -8,14 +8,14 @@
 namespace kiln {
 namespace {
 
-constexpr std::array<std::string_view, all_dtypes.size()> names{
-    "boolean", "i8",     "i16",    "i32", "i64",  "u8",  "u16", "u32",
-    "u64",     "f8e4m3", "f8e5m2", "f16", "bf16", "f32", "f64"};
+constexpr std::array<std::string_view, dtype_count> names{
+    "boolean", "i8",     "i16", "i32",  "i64", "u8",  "u16",    "u32",      "u64",
+    "f8e4m3",  "f8e5m2", "f16", "bf16", "f32", "f64", "f8e8m0", "f4e2m1x2", "i4x2"};
 
 /// What PyTorch, NumPy, Triton and CUDA call them, in the order of `names`. Each has a space before
 /// and after it. `float8_e4m3` is absent, as in ml_dtypes it is another format than
 /// `float8_e4m3fn`.
-constexpr std::array<std::string_view, all_dtypes.size()> other_names{
+constexpr std::array<std::string_view, dtype_count> other_names{
     " bool bool_ ",
     " int8 ",
     " int16 short ",
@@ -30,7 +30,10 @@ constexpr std::array<std::string_view, all_dtypes.size()> other_names{
     " float16 fp16 half ",
     " bfloat16 ",
     " float32 fp32 single ",
-    " float64 fp64 double "};
+    " float64 fp64 double ",
+    " float8_e8m0fnu f8_e8m0 fp8e8m0 e8m0 ",
+    " float4_e2m1fn_x2 ",
+    " int4x2 "};
 
 constexpr std::array libraries{"torch.", "numpy.", "np.", "cupy.", "cp.", "jnp.", "tl.", "kiln::"};
 
@@ -47,7 +50,7 @@ DType DType::parse(std::string_view name) {
   }
   for (std::size_t i = 0; i < names.size() && word.find(' ') == std::string::npos; ++i) {
     if (names[i] == word || other_names[i].find(" " + word + " ") != std::string_view::npos)
-      return all_dtypes[i];
+      return DType(static_cast<DType::Code>(i));
   }
   const bool is_ambiguous =
       word == "float" || word == "int" || word == "long" || word == "fp8" || word == "float8";
@@ -57,6 +60,10 @@ DType DType::parse(std::string_view name) {
 
 DType promote(DType a, DType b) {
   if (a == b) return a;
+  if (a.is_encoded() || b.is_encoded()) {
+    refuse("dtype", "{} and {} have no common type, because {} is for storage only", a, b,
+           a.is_encoded() ? a : b);
+  }
   if (a.is_fp8() || b.is_fp8()) {
     refuse("dtype", "{} and {} have no common type, because fp8 is for storage only; cast first", a,
            b);

@@ -24,6 +24,10 @@ struct FloatFormat {
   constexpr std::uint32_t overflow() const { return saturates ? largest : largest + 1; }
 };
 
+/// The first bit of an f32's mantissa. As in PyTorch, a cast to f8e8m0 drops the sign and rounds up
+/// from here, but for 2^-127, which has this bit alone.
+inline constexpr std::uint32_t half_binade = 1U << 22;
+
 constexpr FloatFormat format_of(DType narrow) {
   if (narrow == f8e4m3) return {4, 3, 0x7e, true, false};
   if (narrow == f8e5m2) return {5, 2, 0x7b, true, true};

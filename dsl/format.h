@@ -1,10 +1,9 @@
-// fmt, taught Kiln's types. Private: public headers do not depend on fmt.
+// Errors whose messages fmt makes.
 #pragma once
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <kiln/dtype.h>
 #include <kiln/error.h>
+#include <kiln/format.h>
 #include <kiln/shape.h>
 
 #include <string>
@@ -43,10 +42,3 @@ inline std::string in_kernel(std::string_view kernel, Location at) {
 }
 
 }  // namespace kiln
-
-template <>
-struct fmt::formatter<kiln::DType> : fmt::formatter<fmt::string_view> {
-  auto format(kiln::DType dtype, fmt::format_context& context) const {
-    return fmt::formatter<fmt::string_view>::format(dtype.name(), context);
-  }
-};

@@ -70,6 +70,11 @@ double decode_narrow(uint64_t bits, const FloatFormat& format) {
   return (bits & format.sign()) != 0 ? -value : value;
 }
 
+uint64_t encode_e8m0(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(std::abs(value));
+  return bits <= half_binade ? 0 : std::min((bits + half_binade) >> 23, 0xffU);
+}
+
 /// The first power of two that an integer type cannot hold.
 double upper_limit(DType integer) { return power_of_two(std::popcount(largest(integer))); }
 
@@ -87,6 +92,7 @@ Number Number::decode(uint64_t bits, DType dtype) {
   bits &= all_bits(dtype);
   if (dtype == f32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
   if (dtype == f64) return std::bit_cast<double>(bits);
+  if (dtype == f8e8m0) return bits == 0xff ? NAN : power_of_two(static_cast<int>(bits) - 127);
   if (dtype.is_float()) return decode_narrow(bits, format_of(dtype));
   if (dtype == boolean) return bits != 0;
   if (bits > largest(dtype)) return static_cast<int64_t>(bits | ~all_bits(dtype));
@@ -96,6 +102,8 @@ Number Number::decode(uint64_t bits, DType dtype) {
 uint64_t Number::encode(DType dtype) const {
   if (dtype == boolean) return to_double() != 0 ? 1 : 0;
   if (dtype == f64) return std::bit_cast<uint64_t>(to_double());
+  if (dtype.is_packed()) dtype = u8;
+  if (dtype == f8e8m0) return encode_e8m0(static_cast<float>(to_double()));
   if (dtype_ == f64) {
     const double value = to_double();
     if (dtype == f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
@@ -115,6 +123,7 @@ uint64_t Number::encode(DType dtype) const {
 }
 
 bool Number::fits(DType dtype) const {
+  if (dtype.is_packed()) dtype = u8;
   if (!dtype.is_integer()) return true;
   if (dtype_ == f64) {
     const double value = to_double();

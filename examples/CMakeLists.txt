@@ -5,10 +5,11 @@ endif()
 # These compare their results with references, so they are tests too.
 set(checked adamw attention dequantise_int4 grouped_swiglu quantise_fp8 router)
 
-foreach(example activation autotune first_kernel operators ${checked})
+foreach(example activation autotune first_kernel llama operators ${checked})
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE kiln::kiln kiln_build_options)
 endforeach()
+target_link_libraries(example_llama PRIVATE nlohmann_json::nlohmann_json)
 
 foreach(example ${checked})
   add_test(NAME ${example}_example COMMAND example_${example})

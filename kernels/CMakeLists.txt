@@ -4,24 +4,30 @@ add_library(kiln_kernels OBJECT
   formula/call_shape.cpp
   formula/formula.cpp
   formula/fusion.cpp
+  formula/list_call.cpp
   formula/operator.cpp
   formula/registry.cpp
   formula/sample_arguments.cpp
   formula/tracing.cpp
   ops/adapter.cpp
   ops/assign.cpp
+  ops/block_formats.cpp
+  ops/clipping.cpp
   ops/dropout.cpp
   ops/epilogues.cpp
   ops/gated.cpp
   ops/gated_operators.cpp
+  ops/generators.cpp
   ops/in_place.cpp
   ops/losses.cpp
   ops/matmul/gradients.cpp
   ops/matmul/higher_gradients.cpp
   ops/matmul/operators.cpp
   ops/matmul/product.cpp
+  ops/movement.cpp
   ops/norm_operators.cpp
   ops/norms.cpp
+  ops/optimisers.cpp
   ops/piecewise_activations.cpp
   ops/quantisation.cpp
   ops/retired.cpp
@@ -31,6 +37,7 @@ add_library(kiln_kernels OBJECT
   ops/statistics.cpp
   ops/support.cpp
   schedules/dense.cpp
+  schedules/lists.cpp
   schedules/matmul/kernel.cpp
   schedules/matmul/launch.cpp
   schedules/matmul/plan.cpp
@@ -56,7 +63,9 @@ add_library(kiln_kernels OBJECT
   testing/values.cpp)
 target_include_directories(kiln_kernels PUBLIC include)
 target_link_libraries(kiln_kernels PRIVATE kiln_runtime kiln_build_options fmt::fmt-header-only Boost::headers)
-kiln_optimise_for_size(formula/sample_arguments.cpp formula/tracing.cpp ops/*_activations.cpp
-  ops/matmul/higher_gradients.cpp ops/norms.cpp ops/quantisation.cpp ops/retired.cpp
-  schedules/*kernel.cpp schedules/*/kernel.cpp schedules/reducing/states.cpp schedules/reducing/tiles.cpp
-  testing/*.cpp)
+kiln_optimise_for_size(formula/as_operator.cpp formula/list_call.cpp formula/registry.cpp formula/sample_arguments.cpp
+  formula/tracing.cpp ops/*_activations.cpp ops/block_formats.cpp ops/clipping.cpp ops/dropout.cpp
+  ops/epilogues.cpp ops/generators.cpp ops/losses.cpp ops/matmul/*gradients.cpp ops/movement.cpp
+  ops/norms.cpp ops/optimisers.cpp ops/quantisation.cpp ops/retired.cpp ops/rotary.cpp ops/statistics.cpp
+  schedules/*kernel.cpp schedules/*/kernel.cpp schedules/lists.cpp schedules/reducing/states.cpp
+  schedules/reducing/tiles.cpp testing/*.cpp)

@@ -12,9 +12,12 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)
 add_library(kiln_python MODULE
   native/arguments.cpp
   native/array.cpp
+  native/array_factory.cpp
   native/catalogue.cpp
   native/framework.cpp
+  native/kept_table.cpp
   native/kernels.cpp
+  native/lists.cpp
   native/module.cpp
   native/operators.cpp)
 target_include_directories(kiln_python SYSTEM PRIVATE ${KILN_DLPACK_INCLUDE_DIR})

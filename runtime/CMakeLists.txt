@@ -62,6 +62,7 @@ add_library(kiln_runtime OBJECT
   tensor/scratch.cpp
   tensor/tensor.cpp
   tensor/tensor_list.cpp
+  tensor/tensor_text.cpp
   tensor/tensor_transfer.cpp
   tuning/autotuned.cpp
   tuning/trials.cpp
@@ -95,4 +96,8 @@ if(KILN_SANITIZE)
   # That check reads the bytes before a function, which compiled kernels do not have.
   set_property(SOURCE devices/host/cpu_backend.cpp devices/host/fibers.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
 endif()
-kiln_optimise_for_size(cache/bundle.cpp cache/descriptions.cpp cache/record.cpp cache/tar.cpp)
+kiln_optimise_for_size(cache/bundle.cpp cache/code_cache.cpp cache/descriptions.cpp cache/directory.cpp
+  cache/disk_cache.cpp cache/entry.cpp cache/formats.cpp cache/ledger.cpp cache/preload.cpp
+  cache/record.cpp cache/source.cpp cache/tar.cpp cache/tuning_result.cpp devices/cuda/driver.cpp
+  devices/interpreter/nan_tracker.cpp launch/config.cpp launch/registry.cpp launch/replay.cpp
+  support/environment.cpp support/user_files.cpp tensor/tensor_text.cpp tuning/trials.cpp tuning/tuner.cpp)

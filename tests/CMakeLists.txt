@@ -21,10 +21,12 @@ add_executable(kiln-tests
   dsl/trace/cpp_state_test.cpp
   dsl/trace/trace_test.cpp
   kernels/formula/call_test.cpp
+  kernels/formula/lists_test.cpp
   kernels/formula/operator_test.cpp
   kernels/formula/random_formula_test.cpp
   kernels/formula/reductions_test.cpp
   kernels/ops/assign_test.cpp
+  kernels/ops/block_formats_test.cpp
   kernels/ops/matmul_test.cpp
   kernels/ops/operators_test.cpp
   kernels/ops/references_test.cpp
@@ -39,12 +41,16 @@ add_executable(kiln-tests
   language/division_test.cpp
   language/dot_test.cpp
   language/effects_test.cpp
+  language/exact_functions_test.cpp
   language/flags_test.cpp
   language/loop_test.cpp
+  language/low_precision_test.cpp
   language/maths_test.cpp
   language/precision_test.cpp
   language/promotion_test.cpp
+  language/random_test.cpp
   language/semantics_test.cpp
+  language/special_test.cpp
   language/tiles_test.cpp
   runtime/cache/deploy_test.cpp
   runtime/cache/faults_test.cpp
@@ -55,11 +61,13 @@ add_executable(kiln-tests
   runtime/launch/launch_test.cpp
   runtime/stress_test.cpp
   runtime/support/process_test.cpp
+  runtime/tensor/conveniences_test.cpp
   runtime/tensor/interop_test.cpp
   runtime/tensor/memory_test.cpp
   runtime/tensor/tensor_test.cpp
-  runtime/tuning/autotune_test.cpp)
-target_link_libraries(kiln-tests PRIVATE kiln_test_support kiln_layout)
+  runtime/tuning/autotune_test.cpp
+  support/accuracy.cpp)
+target_link_libraries(kiln-tests PRIVATE kiln_test_support kiln_layout Boost::headers)
 target_precompile_headers(kiln-tests PRIVATE support/testing.h)
 target_compile_options(kiln-tests PRIVATE -O1)
 set_source_files_properties(compiler/dot_ptx_test.cpp compiler/ptx_test.cpp
@@ -99,7 +107,7 @@ endif()
 foreach(suite cuda contention interpreter ptx crowd soak)
   add_test(NAME ${suite} COMMAND kiln-tests --test-suite=${suite})
 endforeach()
-set(slow_cases "random *,the candidate with*,parts of a row*,more than 2^31*,silu_mul on matrices*")
+set(slow_cases "random *,special functions*,the candidate with*,parts of a row*,more than 2^31*,silu_mul on matrices*")
 add_test(NAME cpu COMMAND kiln-tests --test-suite=cpu --test-case-exclude=${slow_cases})
 add_test(NAME cpu_slow COMMAND kiln-tests --test-suite=cpu --test-case=${slow_cases})
 set_tests_properties(cuda contention PROPERTIES SKIP_RETURN_CODE 77)

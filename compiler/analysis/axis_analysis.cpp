@@ -78,8 +78,9 @@ class Rules {
         .Case([&](arith::SubIOp) { subtract(); })
         .Case([&](arith::MulIOp) { multiply(a(), b()); })
         .Case([&](arith::ShLIOp) { withPowerOfTwo(&Rules::multiply); })
-        .Case<arith::DivSIOp, arith::DivUIOp>([&](auto) { divide(a(), b()); })
-        .Case<arith::ShRSIOp, arith::ShRUIOp>([&](auto) { withPowerOfTwo(&Rules::divide); })
+        .Case([&](arith::DivSIOp) { divide(a(), b()); })
+        .Case([&](arith::DivUIOp) { divideDown(a(), b()); })
+        .Case<arith::ShRSIOp, arith::ShRUIOp>([&](auto) { withPowerOfTwo(&Rules::divideDown); })
         .Case<arith::RemSIOp, arith::RemUIOp>([&](auto) { remainder(a(), b()); })
         .Case([&](DivideOp op) { divideOrRemainder(op.getIsRemainder()); })
         .Case([&](arith::CmpIOp op) { compare(op.getPredicate()); })
@@ -214,16 +215,19 @@ class Rules {
     (this->*rule)(a(), power);
   }
 
-  // Division rounds toward zero, so [-4, -3, -2, -1] / 4 is not constant, nor does % 4 count up.
-  // The next two rules therefore need operands that are not negative.
-  void divide(const AxisInfo& x, const AxisInfo& y) {
-    if (!x.activeBits || !y.activeBits) return;
-    result_.activeBits = x.activeBits;
-    // The quotient changes only at multiples of the divisor.
+  /// A quotient that is rounded down changes only at multiples of the divisor.
+  void divideDown(const AxisInfo& x, const AxisInfo& y) {
+    if (y.activeBits) result_.activeBits = x.activeBits;
     for (auto [dim, axis] : axes()) {
       axis.constancy =
           std::max(axis.constancy, runBetweenMultiples(x.axes[dim], y.axes[dim], operandWidth()));
     }
+  }
+
+  // Signed division rounds toward zero, so [-4, -3, -2, -1] / 4 is not constant, nor does % 4 count
+  // up. The next two rules therefore need operands that are not negative.
+  void divide(const AxisInfo& x, const AxisInfo& y) {
+    if (x.activeBits && y.activeBits) divideDown(x, y);
   }
 
   void remainder(const AxisInfo& x, const AxisInfo& y) {

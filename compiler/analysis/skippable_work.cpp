@@ -15,8 +15,9 @@ constexpr unsigned kTileBits = 21;
 
 unsigned costOf(Operation* op) {
   using namespace math;
-  const bool isFunction = isa<arith::DivFOp, arith::RemFOp, SigmoidOp>(op) ||
-                          (isa<MathDialect>(op->getDialect()) && !isa<AbsFOp, AbsIOp, FmaOp>(op));
+  const bool isFunction =
+      isa<arith::DivFOp, arith::RemFOp, SigmoidOp, LibraryCallOp>(op) ||
+      (isa<MathDialect>(op->getDialect()) && !isa<AbsFOp, AbsIOp, FmaOp, CopySignOp>(op));
   return !isFunction ? 1 : isFast(op) ? 4 : 8;
 }
 

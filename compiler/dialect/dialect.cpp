@@ -5,6 +5,7 @@
 #include "compiler/dialect/dialect.cpp.inc"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -171,6 +172,13 @@ const LinearLayout& layoutOf(Type tile) {
 
 unsigned numRegistersOf(Type type) {
   return isa<RankedTensorType>(type) ? layoutOf(type).numRegisters() : 1;
+}
+
+bool hasApproximation(Operation* op) {
+  using namespace math;
+  return isa<arith::DivFOp, SqrtOp, RsqrtOp, ExpOp, Exp2Op, ExpM1Op, LogOp, Log2Op, Log10Op,
+             Log1pOp, PowFOp, SinOp, CosOp, TanOp, SinhOp, CoshOp, TanhOp, AsinhOp, AcoshOp,
+             AtanhOp, ErfOp, ErfcOp, SigmoidOp>(op);
 }
 
 bool isFast(Operation* op) {

@@ -77,6 +77,8 @@ FlatLayout flatLayoutOf(Type type, Operation* op);
 /// For a broadcast, reshape or permute of a tile: from the result's index to the source's.
 std::optional<BitMap> sourceBitsOf(Operation* op);
 
+/// Whether a float operation has a fast approximation in f32.
+bool hasApproximation(Operation* op);
 /// Whether a float operation is to use its fast approximation.
 bool isFast(Operation* op);
 

@@ -194,6 +194,13 @@ def Kiln_SigmoidOp : Kiln_Op<"sigmoid", [Pure, Elementwise, SameOperandsAndResul
   let assemblyFormat = "$source attr-dict `:` type($result)";
 }
 
+def Kiln_LibraryCallOp : Kiln_Op<"library_call", [Pure, Elementwise, SameOperandsAndResultType]> {
+  let summary = "A function of the target's maths library that the `math` dialect lacks";
+  let arguments = (ins StrAttr:$function, Variadic<ScalarOrTile<AnyTypeOf<[F32, F64]>>>:$inputs);
+  let results = (outs ScalarOrTile<AnyTypeOf<[F32, F64]>>:$result);
+  let assemblyFormat = "$function `(` $inputs `)` attr-dict `:` type($result)";
+}
+
 def Kiln_LookupOp : Kiln_CastOp<"lookup", ScalarOrTile<I64>, Kiln_Numbers> {
   let summary = "Reads an entry of a table, which is given as bytes and has every index";
   let arguments = !con(source, (ins StrAttr:$table));

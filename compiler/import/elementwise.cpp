@@ -75,6 +75,8 @@ Expr onIntegers(Op op, ArrayRef<Expr> x, bool isSigned) {
     case Op::bit_or: return x[0] | x[1];
     case Op::bit_xor: return x[0] ^ x[1];
     case Op::bit_not: return ~x[0];
+    case Op::popcount: return x[0].emitter().make<math::CtPopOp>(x[0]);
+    case Op::countl_zero: return x[0].emitter().make<math::CountLeadingZerosOp>(x[0]);
     default: return shift(op, x[0], x[1], isSigned);
   }
 }
@@ -97,6 +99,10 @@ std::string floatOpName(Op op) {
 Expr onFloats(const dsl::Node& node, ArrayRef<Expr> x) {
   Emitter& emit = x[0].emitter();
   if (node.op == Op::sigmoid) return emit.make<SigmoidOp>(x[0], node.fast);
+  if (dsl::is_library_call(node.op)) {
+    const StringRef name = node.op == Op::ieee_remainder ? "remainder" : dsl::info(node.op).name;
+    return emit.make<LibraryCallOp>(x[0].getType(), name, SmallVector<Value>(x.begin(), x.end()));
+  }
   OperationState state(emit.getLoc(), floatOpName(node.op));
   state.operands.append(x.begin(), x.end());
   state.addTypes(x[0].getType());

@@ -11,16 +11,19 @@ namespace {
 /// Whether LLVM's own lowering is exact on every target.
 bool isInstruction(Operation* op) {
   using namespace math;
-  if (isa<SigmoidOp, arith::RemFOp, arith::MaxNumFOp, arith::MinNumFOp>(op)) return false;
+  if (isa<SigmoidOp, LibraryCallOp, arith::RemFOp, arith::MaxNumFOp, arith::MinNumFOp>(op))
+    return false;
   if (isa<SqrtOp, arith::DivFOp>(op)) return !isFast(op);
   return !isa<MathDialect>(op->getDialect()) ||
-         isa<AbsFOp, AbsIOp, FloorOp, CeilOp, RoundEvenOp, FmaOp, CopySignOp>(op);
+         isa<AbsFOp, AbsIOp, FloorOp, CeilOp, RoundEvenOp, TruncOp, FmaOp, CopySignOp, CtPopOp,
+             CountLeadingZerosOp>(op);
 }
 
 /// The function's name in C, where it has one.
 StringRef functionOf(Operation* op) {
   if (isa<arith::DivFOp>(op)) return "divide";
   if (isa<arith::RemFOp>(op)) return "fmod";
+  if (auto call = dyn_cast<LibraryCallOp>(op)) return call.getFunction();
   return isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect();
 }
 

@@ -29,6 +29,16 @@ Expr withSignOf(Expr magnitude, Expr sign) {
 constexpr double kNearOne = 0.0625;
 Expr log1pNearZero(Expr x) { return x * polynomial(x, {1, -1. / 2, 1. / 3, -1. / 4}); }
 
+/// Up to this magnitude, three floats hold enough of pi to reduce an angle.
+constexpr double kLargestAngle = 0x1p16;
+
+/// `angle - turns * period`, for a period of `share` times pi.
+Expr reduceAngle(Expr angle, Expr turns, double share) {
+  for (const double part : {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49})
+    angle = fma(turns, -part * share, angle);
+  return angle;
+}
+
 }  // namespace
 
 std::optional<Expr> ShortForms::build(StringRef function, ArrayRef<Expr> operands) const {
@@ -41,9 +51,15 @@ std::optional<Expr> ShortForms::build(StringRef function, ArrayRef<Expr> operand
   if (function == "expm1") return expm1(x);
   if (function == "log") return log2(x) * ln2;
   if (function == "log2") return log2(x);
+  if (function == "log10") return log2(x) * (ln2 / std::numbers::ln10);
   if (function == "log1p") return log1p(x);
   if (function == "pow") return pow(x, operands[1]);
   if (function == "sin" || function == "cos") return sinOrCos(x, function == "cos");
+  if (function == "tan") return tan(x);
+  if (function == "sinh" || function == "cosh") return sinhOrCosh(x, function == "cosh");
+  if (function == "asinh") return asinh(x);
+  if (function == "acosh") return acosh(x);
+  if (function == "atanh") return atanh(x);
   if (function == "tanh") return tanh(x);
   if (function == "erf") return erf(x);
   if (function == "erfc") return erfc(x);
@@ -89,22 +105,63 @@ Expr ShortForms::pow(Expr base, Expr exponent) const {
 }
 
 Expr ShortForms::sinOrCos(Expr x, bool isCos) const {
-  // Take away the nearest zero of the function, a multiple of pi held in three floats.
+  // Take away the nearest zero of the function, a multiple of pi.
   const Expr magnitude = abs(x);
   const Expr shifted = isCos ? fma(magnitude, std::numbers::inv_pi, 0.5) + kRounder
                              : fma(magnitude, std::numbers::inv_pi, kRounder);
   const Expr turns = isCos ? shifted - kRounder - 0.5 : shifted - kRounder;
-  Expr rest = magnitude;
-  for (const double part : {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49})
-    rest = fma(turns, -part, rest);
+  const Expr rest = reduceAngle(magnitude, turns, 1);
 
   // sin on [-1.6, 1.6].
   const Expr sine =
       rest * polynomial(rest * rest, {0.999998905, -0.166654203, 0.00831023611, -0.000184374551});
   Expr sign = shifted.bits() << 31;
   if (!isCos) sign = sign ^ (x.bits() & 0x80000000);
-  return unlessRare(magnitude < 0x1p16, (sine.bits() ^ sign).bitcast(x.getType()),
+  return unlessRare(magnitude < kLargestAngle, (sine.bits() ^ sign).bitcast(x.getType()),
                     isCos ? "cos" : "sin", x);
+}
+
+Expr ShortForms::tan(Expr x) const {
+  const Expr shifted = fma(abs(x), 2 * std::numbers::inv_pi, kRounder);
+  const Expr rest = reduceAngle(abs(x), shifted - kRounder, 0.5);
+  // A Padé approximant on [-0.8, 0.8]. After an odd number of right angles it is turned over.
+  const Expr odd = rest * polynomial(rest * rest, {1, -2. / 21});
+  const Expr even = polynomial(rest * rest, {1, -3. / 7, 1. / 105});
+  const Expr isTurned = (shifted.bits() & 1) > 0;
+  const Expr ratio = select(isTurned, -even, odd) * reciprocal(select(isTurned, odd, even));
+  return unlessRare(abs(x) < kLargestAngle,
+                    (ratio.bits() ^ (x.bits() & 0x80000000)).bitcast(x.getType()), "tan", x);
+}
+
+Expr ShortForms::sinhOrCosh(Expr x, bool isCosh) const {
+  // Half of exp(|x|), which is finite wherever the result is.
+  const Expr half = exp2Normal(fma(abs(x), log2e, -1));
+  const Expr large = fma(reciprocal(half), isCosh ? 0.25 : -0.25, half);
+  if (isCosh) return large;
+  return select(abs(x) < 0.25, x * polynomial(x * x, {1, 1. / 6, 1. / 120}), withSignOf(large, x));
+}
+
+/// From 2^12 on, the root is as large as `x`, whose square may overflow.
+Expr ShortForms::asinh(Expr x) const {
+  const Expr root =
+      select(abs(x) < 0x1p12, target_.approximate(Approximation::Sqrt, fma(x, x, 1)), abs(x));
+  const Expr mean = fma(abs(x), 0.5, root * 0.5);
+  const Expr large = fma(target_.approximate(Approximation::Log2Normal, mean), ln2, ln2);
+  return select(abs(x) < 0.125, x * polynomial(x * x, {1, -1. / 6, 3. / 40}), withSignOf(large, x));
+}
+
+Expr ShortForms::acosh(Expr x) const {
+  // A negative argument must not have a root.
+  const Expr excess = x - 1;
+  const Expr root = target_.approximate(Approximation::Sqrt, excess * (abs(x) + 1));
+  const Expr isHuge = x > 0x1p12;
+  return log1p(select(isHuge, excess, excess + root)) + select(isHuge, x.constant(ln2), 0);
+}
+
+Expr ShortForms::atanh(Expr x) const {
+  const auto log2 = [&](Expr y) { return target_.approximate(Approximation::Log2Normal, y); };
+  const Expr large = (log2(abs(x) + 1) - log2(1 - abs(x))) * (ln2 / 2);
+  return select(abs(x) < 0.125, x * polynomial(x * x, {1, 1. / 3, 1. / 5}), withSignOf(large, x));
 }
 
 Expr ShortForms::tanh(Expr x) const {

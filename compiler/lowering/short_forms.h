@@ -24,6 +24,11 @@ class ShortForms {
   Expr log1p(Expr x) const;
   Expr pow(Expr base, Expr exponent) const;
   Expr sinOrCos(Expr x, bool isCos) const;
+  Expr tan(Expr x) const;
+  Expr sinhOrCosh(Expr x, bool isCosh) const;
+  Expr asinh(Expr x) const;
+  Expr acosh(Expr x) const;
+  Expr atanh(Expr x) const;
   Expr tanh(Expr x) const;
   Expr erf(Expr x) const;
   Expr erfc(Expr x) const;

@@ -29,9 +29,7 @@ Bearable kindOf(Operation* op) {
   using namespace math;
   if (isa<arith::DivFOp, SqrtOp>(op)) return kQuotients;
   if (isa<ExpOp, Exp2Op, RsqrtOp, SigmoidOp>(op)) return kExponentials;
-  return isa<ExpM1Op, LogOp, Log2Op, Log1pOp, PowFOp, SinOp, CosOp, TanhOp, ErfOp, ErfcOp>(op)
-             ? kCoarse
-             : 0;
+  return hasApproximation(op) ? kCoarse : 0;
 }
 
 /// What an operand can bear if the operation's result can bear `result`, which is not empty.
@@ -46,11 +44,12 @@ Bearable throughOperation(Operation* op, Bearable result) {
           GatherOp, LoadOp, NarrowOp>(op))
     return result;
   // A sum may cancel, as `1 - cos(x)` does, and a logarithm does the same near 1.
-  if (isa<AddFOp, SubFOp, FmaOp, DotOp, LogOp, Log2Op, Log1pOp>(op))
+  if (isa<AddFOp, SubFOp, FmaOp, DotOp, LogOp, Log2Op, Log10Op, Log1pOp>(op))
     return result == kAll ? kExponentials : result;
   // These multiply a relative error by up to 200, and round anyway.
-  if (isa<ExpOp, Exp2Op, ExpM1Op, SigmoidOp, ErfcOp>(op)) return kQuotients | kExponentials;
-  if (isa<TanhOp, ErfOp, AtanOp>(op)) return result | kQuotients;
+  if (isa<ExpOp, Exp2Op, ExpM1Op, SinhOp, CoshOp, SigmoidOp, ErfcOp>(op))
+    return kQuotients | kExponentials;
+  if (isa<TanhOp, ErfOp, AtanOp, AsinhOp, CbrtOp>(op)) return result | kQuotients;
   return 0;
 }
 

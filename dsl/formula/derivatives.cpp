@@ -2,10 +2,12 @@
 
 #include <kiln/language.h>
 #include <kiln/maths.h>
+#include <kiln/special.h>
 
 #include <numbers>
 
 #include "dsl/formula/rows.h"
+#include "dsl/ops/real_function.h"
 
 namespace kiln {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 using std::numbers::inv_sqrtpi;
 using std::numbers::ln2;
 using std::numbers::log2e;
+using std::numbers::sqrt2;
 
 Derivative bounded(const Value& factor) { return {.factor = factor, .is_bounded = true}; }
 Derivative only_where(const Value& condition, bool taken = true, const Value& factor = {}) {
@@ -33,6 +36,27 @@ Value tanh_slope(const Value& given) {
   };
   scope.calls.push_back({begin, scope.region.nodes.size(), {x}, {slope}, backward});
   return slope;
+}
+
+/// The squares could overflow, so it divides by the radius twice. The origin has no gradient.
+Derivative of_angle(const Value& rise, const Value& run, bool by_rise) {
+  const Value radius = hypot(rise, run);
+  return only_where(radius != 0, true, (by_rise ? run : -rise) / radius / radius);
+}
+
+/// The usual form cancels for a large `x`, where the asymptotic series takes over.
+Value erfcx_slope(const Value& x, const Value& y) {
+  const bool is_double = x.dtype() == f64;
+  std::vector<double> series{-2 * inv_sqrtpi};
+  while (series.size() < (is_double ? 20 : 10))
+    series.push_back(series.back() * -(2.0 * static_cast<double>(series.size()) + 1));
+  const Value t = 0.5 / x / x;
+  return where(x > (is_double ? 8 : 5), t * polynomial(t, series), 2 * (x * y - inv_sqrtpi));
+}
+
+/// `y / x` for a Bessel function `y` of order 1, whose series is x / 2 + sign x³ / 16 + ...
+Value over_argument(const Value& y, const Value& x, int sign) {
+  return where(abs(x) < 1e-4, 0.5 + sign / 16.0 * x * x, y / x);
 }
 
 Derivative of_extreme(const Node& node, std::span<const Value> x, std::size_t index) {
@@ -83,6 +107,7 @@ std::optional<Derivative> derivative_of(const Node& node, std::span<const Value>
   switch (node.op) {
     case Op::floor:
     case Op::ceil:
+    case Op::trunc:
     case Op::round: return std::nullopt;
     case Op::cast:
     case Op::add: return Derivative{};
@@ -94,6 +119,7 @@ std::optional<Derivative> derivative_of(const Node& node, std::span<const Value>
     case Op::fma: return index == 2 ? Derivative{} : Derivative{operands[1 - index]};
     case Op::divide:
       return first ? Derivative{.divisor = operands[1]} : Derivative{-y / operands[1]};
+    case Op::ieee_remainder:
     case Op::remainder: return first ? Derivative{} : Derivative{round((y - x) / operands[1])};
     case Op::maximum:
     case Op::minimum:
@@ -104,6 +130,9 @@ std::optional<Derivative> derivative_of(const Node& node, std::span<const Value>
       return first ? only_where(power != 0, true, power * pow(x, power - 1))
                    : only_where((x == 0) & (power >= 0), false, y * log(x));
     }
+    case Op::copysign:
+      if (!first) return std::nullopt;
+      return bounded(cast(where(x == 0, 0, where(y == x, 1, -1)), x.dtype()));
     case Op::sqrt: return Derivative{0.5 / y};
     case Op::rsqrt: return Derivative{-0.5 * y / x};
     case Op::exp: return Derivative{y};
@@ -120,6 +149,30 @@ std::optional<Derivative> derivative_of(const Node& node, std::span<const Value>
     // The usual form, with 1 - y, cancels as `y` nears 1.
     case Op::sigmoid: return bounded(y * sigmoid(-x));
     case Op::tanh: return bounded(tanh_slope(x));
+    case Op::tan: return Derivative{1 + y * y};
+    case Op::asin: return Derivative{rsqrt((1 - x) * (1 + x))};
+    case Op::acos: return Derivative{-rsqrt((1 - x) * (1 + x))};
+    case Op::atan2: return of_angle(x, operands[1], first);
+    case Op::sinh: return Derivative{cosh(x)};
+    case Op::cosh: return Derivative{sinh(x)};
+    case Op::asinh: return Derivative{.divisor = hypot(x, 1)};
+    case Op::acosh: return Derivative{rsqrt(abs(x + 1)) * rsqrt(x - 1)};
+    case Op::atanh: return Derivative{.divisor = (1 - x) * (1 + x)};
+    case Op::cbrt: return Derivative{.divisor = 3 * y * y};
+    case Op::log10: return Derivative{full({}, std::numbers::log10e, x.dtype()), x};
+    case Op::hypot: return bounded(operands[index] / y);
+    case Op::lgamma: return Derivative{digamma(x)};
+    case Op::tgamma: return Derivative{y * digamma(x)};
+    case Op::erfinv: return Derivative{0.5 / inv_sqrtpi * exp(y * y)};
+    case Op::erfcx: return Derivative{erfcx_slope(x, y)};
+    case Op::normcdf: return bounded(inv_sqrtpi / sqrt2 * exp(-0.5 * x * x));
+    case Op::normcdfinv: return Derivative{sqrt2 / inv_sqrtpi * exp(0.5 * y * y)};
+    case Op::j0: return bounded(-bessel_j1(x));
+    case Op::j1: return bounded(bessel_j0(x) - over_argument(y, x, -1));
+    case Op::y0: return Derivative{-bessel_y1(x)};
+    case Op::y1: return Derivative{where(x == 0, HUGE_VAL, bessel_y0(x) - y / x)};
+    case Op::cyl_bessel_i0: return Derivative{bessel_i1(x)};
+    case Op::cyl_bessel_i1: return Derivative{bessel_i0(x) - over_argument(y, x, 1)};
     case Op::inline_ptx: return first ? std::optional(Derivative{}) : std::nullopt;
     case Op::row_sum:
     case Op::row_mean:

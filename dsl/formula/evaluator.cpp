@@ -57,7 +57,11 @@ void Evaluator::compute(ValueId id, Chunk* chunk) {
   if (vertex.input) return set(id, load_(*vertex.input, chunk), chunk);
   if (vertex.kind == Reduction::Kind::pick) return set(id, pick(vertex), nullptr);
   if (vertex.kind) return reduce_groups(graph_.reductions[vertex.reduction], *chunk);
-  if (vertex.node->op == Op::row_position) return set(id, chunk->places[0].positions, chunk);
+  if (vertex.node->op == Op::row_position) {
+    const Value positions = chunk->places[0].positions;
+    const std::int64_t span = vertex.node->immediate;
+    return set(id, span == row_span ? positions : positions % span, chunk);
+  }
   if (vertex.node->op == Op::row_length) return set(id, length_, nullptr);
   copy_node(vertex, chunk);
 }

@@ -32,6 +32,8 @@ struct Chunk {
   Shape shape;
   /// For elements, and then for each size of group.
   std::vector<Places> places;
+  /// The position of its first element.
+  Operand first = 0;
   /// False for the lanes that pad a group to a power of two.
   Operand in_group = true;
   /// The kernel's value for each of the graph's that has been computed.

@@ -55,7 +55,7 @@ void FormulaGraph::add_vertices() {
   vertices_.resize(traced.trace.types.size());
   for (ValueId id = 0; id < vertices_.size(); ++id) vertices_[id].source = id;
   for (std::size_t i = 0; i < traced.inputs.size(); ++i) {
-    if (const auto& [id, span] = traced.inputs[i]; id)
+    if (const auto& [id, span, is_index] = traced.inputs[i]; id)
       vertices_[*id] = {.source = *id, .span = span, .input = i};
   }
   using Key =
@@ -152,7 +152,8 @@ void FormulaGraph::choose_row(std::span<const ValueId> needed,
     const Vertex& vertex = vertices_[id];
     if (vertex.node == nullptr || !is_row_operation(vertex.node->op)) continue;
     const bool finds_index = vertex.kind == Kind::argmax || vertex.kind == Kind::argmin;
-    needs_rows = needs_rows || vertex.span == row_span || is(vertex, Op::row_position);
+    needs_rows = needs_rows || vertex.span == row_span ||
+                 (is(vertex, Op::row_position) && vertex.node->immediate == row_span);
     is_ordered =
         is_ordered || finds_index || vertex.kind == Kind::pick || is(vertex, Op::row_position);
     if (needs_elements == nullptr &&
@@ -195,13 +196,16 @@ void FormulaGraph::share_reductions(std::span<const ValueId> needed) {
 
 /// A masked load gives its filler for nothing, where a choice would cost an instruction an element.
 void FormulaGraph::choose_fillers() {
+  const auto is_loaded = [&](const Vertex& vertex) {
+    return vertex.input && !traced.inputs[*vertex.input].is_index;
+  };
   std::set<std::size_t> filled;
   for (Reduction& reduction : reductions) {
     const Vertex* operand = &(*this)[reduction.operand];
     if (is(*operand, Op::cast) && dtype(operand->operands[0]).size() == 2 &&
         dtype(operand->operands[0]).is_float() && dtype(operand->source).is_float())
       operand = &(*this)[operand->operands[0]];
-    if (!operand->input || operand->span != 1 || !is_per_row(reduction.span) ||
+    if (!is_loaded(*operand) || operand->span != 1 || !is_per_row(reduction.span) ||
         reduction.kind == Kind::pick || !filled.insert(*operand->input).second)
       continue;
     reduction.is_filled = true;
@@ -215,7 +219,7 @@ void FormulaGraph::choose_fillers() {
   for (const Vertex& vertex : vertices_) {
     const bool keeps_zeros = is(vertex, Op::cast) || is(vertex, Op::multiply) ||
                              is(vertex, Op::add) || is(vertex, Op::subtract);
-    if (vertex.input) {
+    if (is_loaded(vertex)) {
       is_zero[vertex.source] = vertex.span == 1 && fillers[*vertex.input].to_double() == 0;
     } else if (keeps_zeros && &vertex == &vertices_[vertex.source]) {
       is_zero[vertex.source] =

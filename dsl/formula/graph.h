@@ -23,6 +23,8 @@ struct TracedFormula {
     /// Nothing if the tensor is absent.
     std::optional<ValueId> value;
     std::int64_t span;
+    /// Whether it is `element_index`, which is not loaded and so has no filler.
+    bool is_index = false;
   };
   struct Output {
     ValueId value;
@@ -39,6 +41,7 @@ struct TracedFormula {
   std::vector<Output> outputs;
   /// Whether the body has asked anything of a row.
   bool reduces = false;
+  bool uses_index = false;
   /// The sizes of its groups, in ascending order. Each divides the next.
   std::vector<std::int64_t> groups;
 };

@@ -23,9 +23,15 @@ void use_rows(const Checker& check) {
     check.fail("a row cannot be used inside a range, while_loop or if_then; use a C++ loop");
 }
 
+std::int64_t span_of(const Checker& check, std::optional<Groups> groups) {
+  if (groups && (groups->size < 1 || groups->size >= row_span))
+    check.fail("the size of Groups must be positive, not {}", groups->size);
+  return groups ? groups->size : row_span;
+}
+
 DType dtype_of_terms(const Checker& check, Op op, const Operand& x) {
   const DType own = check.number(x).dtype;
-  if (own.is_fp8()) check.fail("{} is for storage only; cast it to a wider float", own);
+  check.expect_computable(own);
   const bool is_real = op == Op::row_mean || op == Op::row_variance || op == Op::row_logsumexp;
   if (own.is_float() ? check.is_weak(x) : is_real) return check.tracer().default_float();
   return op == Op::row_sum && !own.is_float() && own != u64 ? i64 : compute_dtype(own);
@@ -55,20 +61,32 @@ Value reduce_span(Op op, const Operand& x, std::int64_t span) {
 }
 
 Value detail::reduce_row(Op op, const Operand& x, std::optional<Groups> groups) {
-  if (groups && (groups->size < 1 || groups->size >= row_span)) {
-    Checker(info(op).spelling, x.location)
-        .fail("the size of Groups must be positive, not {}", groups->size);
-  }
-  return reduce_span(op, x, groups ? groups->size : row_span);
+  return reduce_span(op, x, span_of({info(op).spelling, x.location}, groups));
 }
 
-Value detail::ask_row(Op op, const Operand& x) {
+Value detail::ask_row(Op op, const Operand& x, std::optional<Groups> groups) {
   const Checker check(info(op).spelling, x.location);
   use_rows(check);
   check.number(x);
-  const Value answer = check.emit(op, {}, {i64, formula_tile});
+  const std::int64_t span = span_of(check, groups);
+  const Value answer = span == 1 ? zeros(formula_tile, i64, x.location)
+                                 : check.emit(op, {}, {i64, formula_tile}, span);
   check.tracer().set_span(answer, op == Op::row_position ? 1 : row_span);
   return answer;
+}
+
+Value detail::element_index(const Operand& x) {
+  const Checker check("element_index", x.location);
+  Tracer& tracer = check.tracer();
+  check.number(x);
+  if (!tracer.element_index) {
+    check.fail(
+        "only a formula that is called on tensors numbers its elements, as its random numbers "
+        "need. In a kernel, use the functions that take offsets. To compile such a formula ahead "
+        "of time, name it as NAME.indexed, or record a run with KILN_RECORD=FILE");
+  }
+  tracer.has_used_index = true;
+  return tracer.value_of(*tracer.element_index);
 }
 
 // No gradient passes through an integer.

@@ -15,7 +15,7 @@ class Composite {
  public:
   Composite(std::string_view name, const Operand& left, const Operand& right, Location at)
       : check(name, at), at_(at), promoted_(check.promote(std::array{left, right})) {
-    if (dtype() == boolean || dtype().is_fp8())
+    if (dtype() == boolean || dtype().is_fp8() || dtype().is_encoded())
       check.fail("it does not take {}; cast first", dtype());
     shape = check.common_shape(std::array{left, right});
     a = check.convert(left, compute_dtype(dtype()));

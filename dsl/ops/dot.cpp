@@ -10,7 +10,9 @@ namespace {
 
 /// Every fp8 number is an f16 and a bf16 too.
 Value without_fp8(const Checker& check, const Value& x, const Value& other) {
-  if (!check.number(x).dtype.is_fp8()) return x;
+  const DType dtype = check.number(x).dtype;
+  if (dtype.is_encoded()) check.expect_computable(dtype);
+  if (!dtype.is_fp8()) return x;
   return check.convert(x, check.number(other).dtype == bf16 ? bf16 : f16);
 }
 

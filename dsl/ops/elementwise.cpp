@@ -64,18 +64,6 @@ Op on_booleans(const Checker& check, Op op) {
   }
 }
 
-/// The dtype that the operands take, given the one that they promote to.
-Checker::Promoted operand_dtype(const Checker& check, TypeRule rule, Checker::Promoted promoted) {
-  const DType dtype = promoted.dtype;
-  if (dtype.is_fp8()) check.fail("{} is for storage only; cast it to a wider float", dtype);
-  if (rule == TypeRule::bitwise && dtype.is_float()) {
-    check.fail("it takes integers or booleans, not {}", dtype);
-  }
-  if (rule == TypeRule::real && !dtype.is_float())
-    return promoted.weak ? Checker::Promoted{f64, true} : check.default_float();
-  return promoted;
-}
-
 }  // namespace
 
 Value detail::elementwise(Op op, std::initializer_list<Operand> operands, Location at) {
@@ -87,7 +75,7 @@ Value detail::elementwise(Op op, std::initializer_list<Operand> operands, Locati
   }
   if (rule == TypeRule::shift) return shift(check, op, operands);
 
-  const Checker::Promoted promoted = operand_dtype(check, rule, check.promote(operands));
+  const Checker::Promoted promoted = check.promote(operands, rule);
   const DType dtype = promoted.dtype;
   const Shape shape = check.common_shape(operands);
   if (!dtype.is_float() &&

@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "dsl/trace/checker.h"
+#include "dsl/ops/real_function.h"
 
 namespace kiln {
 namespace {
@@ -51,6 +51,14 @@ Value to_uniform(const Checker& check, const Value& bits) {
   return check(Op::multiply, {check.convert(check(Op::shift_right, {bits, 8}), f32), 0x1p-24});
 }
 
+/// The radius and the angle of Box and Muller's method. The logarithm's operand is never 0, and its
+/// 32 bits reach 6.7 deviations.
+std::array<Value, 2> to_polar(const Checker& check, const Value& first, const Value& second) {
+  const Value positive = check(Op::fma, {check.convert(first, f32), 0x1p-32, 0x1p-33});
+  return {check(Op::sqrt, {check(Op::multiply, {check(Op::log, {positive}), -2})}),
+          check(Op::multiply, {to_uniform(check, second), 2 * std::numbers::pi})};
+}
+
 }  // namespace
 
 Words philox(const Operand& seed, const Words& counter, Location at) {
@@ -74,15 +82,37 @@ Value rand(const Operand& seed, const Value& offsets, Location at) {
   return to_uniform(check, at_offsets(check, seed, offsets)[0]);
 }
 
-// Box and Muller's method. The logarithm's operand is never 0, and its 32 bits reach 6.7
-// deviations.
 Value randn(const Operand& seed, const Value& offsets, Location at) {
   const Checker check("randn", at);
   const Words bits = at_offsets(check, seed, offsets);
-  const Value positive = check(Op::fma, {check.convert(bits[0], f32), 0x1p-32, 0x1p-33});
-  const Value radius = check(Op::sqrt, {check(Op::multiply, {check(Op::log, {positive}), -2})});
-  const Value angle = check(Op::multiply, {to_uniform(check, bits[1]), 2 * std::numbers::pi});
+  const auto [radius, angle] = to_polar(check, bits[0], bits[1]);
   return check(Op::multiply, {radius, check(Op::cos, {angle})});
+}
+
+// The compiler finds that four neighbours in one thread have the same words.
+Value detail::random_bits(const Operand& seed, const Operand& offsets) {
+  const Checker check("a random number", offsets.location);
+  const OnUsersLine line(check);
+  const Value index = as_u64(check, offsets, "offset");
+  const auto [a, b, c, d] = at_offsets(check, seed, index / 4);
+  const Value is_even = (index & 1) == 0;
+  return where((index & 2) == 0, where(is_even, a, b), where(is_even, c, d));
+}
+
+Value detail::rand_like(const Operand& x, const Operand& seed) {
+  return to_uniform({"rand_like", seed.location}, math::randint_like(x, seed));
+}
+
+// Each pair of words gives two numbers, which are independent.
+Value detail::randn_like(const Operand& x, const Operand& seed) {
+  const Checker check("randn_like", seed.location);
+  const OnUsersLine line(check);
+  const Value index = element_index(x);
+  const auto [a, b, c, d] = at_offsets(check, seed, index / 4);
+  const Value is_first_pair = (index & 2) == 0;
+  const auto [radius, angle] =
+      to_polar(check, where(is_first_pair, a, c), where(is_first_pair, b, d));
+  return radius * where((index & 1) == 0, check(Op::cos, {angle}), check(Op::sin, {angle}));
 }
 
 }  // namespace kiln

@@ -42,7 +42,7 @@ Value fold(const Checker& check, Op op, const Value& x, std::optional<int> axis,
 
 Value comparable(const Checker& check, const Value& x) {
   const DType dtype = check.number(x).dtype;
-  if (dtype.is_fp8()) check.fail("{} is for storage only; cast it to a wider float", dtype);
+  check.expect_computable(dtype);
   return check.convert(x, compute_dtype(dtype));
 }
 
@@ -118,7 +118,7 @@ Number limit_of(DType dtype, bool highest) {
 
 DType accumulator_of(const Checker& check, const Value& x) {
   const DType dtype = check.number(x).dtype;
-  if (dtype.is_fp8()) check.fail("{} is for storage only; cast it to a wider float", dtype);
+  check.expect_computable(dtype);
   return dtype.is_float() || dtype == u64 ? compute_dtype(dtype) : i64;
 }
 

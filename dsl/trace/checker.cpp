@@ -10,7 +10,7 @@ namespace {
 
 /// Booleans, integers and floats, in the order in which a weak value lifts a result.
 int category(DType dtype) {
-  if (dtype.is_float()) return 2;
+  if (dtype.is_float() || dtype.is_encoded()) return 2;
   return dtype.is_integer() ? 1 : 0;
 }
 
@@ -42,6 +42,12 @@ void Checker::expect_boolean(const Operand& operand, std::string_view role) cons
   if (type.pointer || type.dtype != boolean) {
     fail("the {} must be boolean, but it is {}; compare it with 0", role, type.to_string());
   }
+}
+
+void Checker::expect_computable(DType dtype) const {
+  if (dtype.is_packed()) fail("{} is for storage only; unpack it", dtype);
+  if (dtype.is_fp8() || dtype.is_encoded())
+    fail("{} is for storage only; cast it to a wider float", dtype);
 }
 
 void Checker::expect_tile_shape(const Shape& shape) const {
@@ -115,6 +121,18 @@ Checker::Promoted Checker::default_float() const {
   return {dtype, false, dtype == f64};
 }
 
+Checker::Promoted Checker::promote(std::span<const Operand> operands, TypeRule rule) const {
+  const Promoted promoted = promote(operands);
+  const DType dtype = promoted.dtype;
+  expect_computable(dtype);
+  if (rule == TypeRule::bitwise && dtype.is_float())
+    fail("it takes integers or booleans, not {}", dtype);
+  if (rule == TypeRule::integer && !dtype.is_integer()) fail("it takes integers, not {}", dtype);
+  if (rule == TypeRule::real && !dtype.is_float())
+    return promoted.weak ? Promoted{f64, true} : default_float();
+  return promoted;
+}
+
 Value Checker::weakened(const Value& result, const Promoted& promoted) const {
   if (promoted.unasked) tracer_.make_unasked(result);
   if (promoted.weak && promoted.dtype.is_float()) tracer_.make_weak(result);
@@ -154,6 +172,7 @@ Value Checker::convert(const Operand& operand, DType dtype) const {
   if (operand.is_literal) return constant(operand.literal, dtype);
   const ValueType type = number(operand);
   if (type.dtype == dtype) return operand.value;
+  if (type.dtype.is_encoded() || dtype.is_encoded()) return convert_encoded(operand.value, dtype);
 
   // Converting the two sides, not the result, checks the literals and keeps tiles of doubles out
   // of the kernel.

@@ -34,6 +34,8 @@ class Checker {
   ValueType number(const Operand& operand) const;
   ValueType pointer(const Operand& operand) const;
   void expect_boolean(const Operand& operand, std::string_view role) const;
+  /// Throws if the dtype is only for storage.
+  void expect_computable(DType dtype) const;
 
   /// Throws unless a tile can have this shape.
   void expect_tile_shape(const Shape& shape) const;
@@ -46,6 +48,8 @@ class Checker {
   Value index(const Operand& operand, std::string_view role) const;
 
   Promoted promote(std::span<const Operand> operands) const;
+  /// The dtype in which an operation of that rule takes them. Throws if it takes none.
+  Promoted promote(std::span<const Operand> operands, TypeRule rule) const;
   /// What a float that is made from integers is.
   Promoted default_float() const;
   /// Gives a float result the weakness of its operands.
@@ -82,6 +86,9 @@ class Checker {
   }
 
  private:
+  /// Traces a cast to or from an encoded dtype as arithmetic, so that no device has to know it.
+  Value convert_encoded(const Value& value, DType dtype) const;
+
   Tracer& tracer_;
   std::string_view operation_;
   Location at_;

@@ -226,6 +226,9 @@ class Tracer {
   /// Whether this is the trace of a `KILN_FORMULA` by itself, the only kind that has rows.
   bool has_rows = false;
   bool has_used_rows = false;
+  /// What `element_index` gives, in a formula that is called on tensors.
+  std::optional<ValueId> element_index;
+  bool has_used_index = false;
   /// See `DisjointLanes`.
   bool disjoint_lanes = false;
   /// Makes every explicit cast to a float one to f64, so that finite differences see no steps.

@@ -1,4 +1,6 @@
 // A formula, as a framework sees it.
+#include "kernels/formula/as_operator.h"
+
 #include <kiln/operator.h>
 
 #include <algorithm>
@@ -11,27 +13,6 @@ namespace kiln {
 namespace {
 
 using Kind = Parameter::Kind;
-
-/// An operator's arguments as the formula takes them: `dim` has become an option.
-struct FormulaArguments {
-  FormulaArguments(const Formula& formula, std::span<const Argument> given) : arguments(given) {
-    if (!formula.definition().reduces) return;
-    arguments = given.first(given.size() - 1);
-    const std::int64_t dims = integer_of(given.back());
-    if (dims < several_dimensions) {
-      options.over = dims;
-      return;
-    }
-    std::vector<std::int64_t> listed;
-    for (int bit = 0; bit < 2 * Shape::max_rank; ++bit) {
-      if ((dims >> bit & 1) != 0) listed.push_back(bit - Shape::max_rank);
-    }
-    options.over = listed;
-  }
-
-  std::span<const Argument> arguments;
-  FormulaOptions options;
-};
 
 std::vector<Tensor> run(const Formula& primal, const OperatorCall& call,
                         std::optional<DType> dtype = std::nullopt) {
@@ -109,12 +90,14 @@ ArgumentList with_numbers_for_scalars(const Formula& formula, std::span<const Ar
 }
 
 std::string subscripts(const Formula& formula, std::span<const Argument> arguments) {
-  if (!formula.definition().reduces) return elementwise_subscripts(formula.state(), arguments);
   const ArgumentList plain = with_numbers_for_scalars(formula, arguments);
   const FormulaArguments given(formula, span_of(plain));
-  return summary_of(formula, given.arguments).reduces
-             ? reducing_subscripts(formula, given)
-             : elementwise_subscripts(formula.state(), arguments);
+  const Formula::State::Summary& summary = summary_of(formula, given.arguments);
+  std::string letters = summary.reduces ? reducing_subscripts(formula, given)
+                                        : elementwise_subscripts(formula.state(), arguments);
+  // A part of a tensor would count its elements from 0 again, and so repeat the random numbers.
+  if (summary.uses_index) std::ranges::transform(letters, letters.begin(), ::toupper);
+  return letters;
 }
 
 /// The result has the dtype that it would have with numbers, whatever the dtypes of the scalars.
@@ -141,6 +124,22 @@ const Formula::State::Summary& summary_of_call(const Formula& primal, const Oper
 }
 
 }  // namespace
+
+FormulaArguments::FormulaArguments(const Formula& formula, std::span<const Argument> given)
+    : arguments(given) {
+  if (!formula.definition().reduces) return;
+  arguments = given.first(given.size() - 1);
+  const std::int64_t dims = integer_of(given.back());
+  if (dims < several_dimensions) {
+    options.over = dims;
+    return;
+  }
+  std::vector<std::int64_t> listed;
+  for (int bit = 0; bit < 2 * Shape::max_rank; ++bit) {
+    if ((dims >> bit & 1) != 0) listed.push_back(bit - Shape::max_rank);
+  }
+  options.over = listed;
+}
 
 Operator as_operator(const Formula& formula) {
   const FormulaDefinition& definition = formula.definition();

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <sstream>
 
+#include "kernels/schedules/parameters.h"
 #include "kernels/schedules/sums.h"
 #include "runtime/launch/call.h"
 #include "runtime/tensor/overlap.h"
@@ -14,8 +15,6 @@ namespace kiln {
 namespace {
 
 using Kind = Parameter::Kind;
-
-constexpr std::uint64_t all_outputs = ~std::uint64_t{0};
 
 ArgumentList with_defaults(const Formula::State& formula, std::span<const Argument> given) {
   formula.check_count(given.size());
@@ -78,10 +77,18 @@ class TensorCall {
         summary_(formula.summary(checked_.bindings())),
         call_(formula, span_of(arguments_), options.over, summary_),
         placed_(call_.inputs) {
+    if (!options.into_lists.empty())
+      formula.refuse("into", "into: it is given lists, but the arguments are single tensors");
     choose_outputs(wanted);
   }
 
-  std::vector<Tensor> run() && {
+  std::vector<Tensor> run(std::int64_t first_index = 0) && {
+    if (summary_.uses_index) {
+      const Tensor index = index_tensor(call_.shape, device_, first_index);
+      arguments_.emplace_back(index);
+      return TensorCall(formula_.with_index().state(), span_of(arguments_), options_, wanted_bits_)
+          .run();
+    }
     const Placed leader = choose_leader();
     const Order order = order_of(call_.shape, leader);
     std::vector<Tensor> results = options_.into;
@@ -126,6 +133,10 @@ class TensorCall {
     if (summary_.reduces)
       formula_.refuse("epilogue",
                       "it reduces rows, so it cannot be the epilogue of another kernel");
+    if (summary_.uses_index)
+      formula_.refuse("epilogue",
+                      "it numbers its elements, as random numbers need, so it cannot be the "
+                      "epilogue of another kernel");
     FormulaPlan plan{{arguments_.begin(), arguments_.end()}, {}, {}};
     for (std::size_t i = 0; i < num_inputs(); ++i) {
       if (placed_[i].tensor == nullptr)
@@ -143,6 +154,13 @@ class TensorCall {
     Few<std::int64_t> spans;
     for (std::size_t i = 0; i < num_outputs(); ++i) spans.push_back(span_of_output(i));
     return {call_, spans};
+  }
+
+  CallOutline outline() && {
+    if (!options_.into.empty()) place_outputs(options_.into);
+    CallOutline outline{formula_, summary_, arguments_, wanted_, {}};
+    for (const std::size_t output : wanted_) outline.dtypes.push_back(dtype_of(output));
+    return outline;
   }
 
  private:
@@ -357,17 +375,15 @@ class TensorCall {
   const FormulaGraph* graph_ = nullptr;
 };
 
-}  // namespace
-
-std::vector<Tensor> call_for(const Formula& formula, std::span<const Argument> arguments,
-                             const FormulaOptions& options, std::uint64_t wanted) {
-  Formula::State& state = formula.state();
+/// Hands `use` the formula and the arguments that serve a call, which may give numbers for tensors.
+auto with_numbers_moved(Formula::State& state, std::span<const Argument> arguments,
+                        const auto& use) {
   std::uint64_t numbers = 0;
   for (std::size_t i = 0; i < state.inputs.size(); ++i) {
     if (state.inputs[i] < std::ssize(arguments) && arguments[state.inputs[i]].kind == Kind::scalar)
       numbers |= std::uint64_t{1} << i;
   }
-  if (numbers == 0) return TensorCall(state, arguments, options, wanted).run();
+  if (numbers == 0) return use(state, arguments);
 
   ArgumentList moved = with_defaults(state, arguments);
   ArgumentList checked = moved;
@@ -381,7 +397,26 @@ std::vector<Tensor> call_for(const Formula& formula, std::span<const Argument> a
   const Grid blamed(1, 1, 1, state.definition.location);
   [[maybe_unused]] const Call kinds(state.as_kernel, blamed, span_of(checked));
   run_check(state, span_of(checked));
-  return TensorCall(state.with_numbers(numbers).state(), span_of(moved), options, wanted).run();
+  return use(state.with_numbers(numbers).state(), span_of(moved));
+}
+
+}  // namespace
+
+std::vector<Tensor> call_for(const Formula& formula, std::span<const Argument> arguments,
+                             const FormulaOptions& options, std::uint64_t wanted,
+                             std::int64_t first_index) {
+  return with_numbers_moved(formula.state(), arguments,
+                            [&](Formula::State& state, std::span<const Argument> moved) {
+                              return TensorCall(state, moved, options, wanted).run(first_index);
+                            });
+}
+
+CallOutline outline_of(const Formula& formula, std::span<const Argument> arguments,
+                       const FormulaOptions& options) {
+  return with_numbers_moved(formula.state(), arguments,
+                            [&](Formula::State& state, std::span<const Argument> moved) {
+                              return TensorCall(state, moved, options).outline();
+                            });
 }
 
 std::vector<Tensor> Formula::call(std::span<const Argument> arguments,

@@ -5,9 +5,27 @@
 
 namespace kiln {
 
-/// `Formula::call`, for the outputs whose bits are set.
+inline constexpr std::uint64_t all_outputs = ~std::uint64_t{0};
+
+/// `Formula::call`, for the outputs whose bits are set. `element_index` counts from `first_index`.
 std::vector<Tensor> call_for(const Formula& formula, std::span<const Argument> arguments,
-                             const FormulaOptions& options, std::uint64_t wanted);
+                             const FormulaOptions& options, std::uint64_t wanted,
+                             std::int64_t first_index = 0);
+
+/// What a call would do.
+struct CallOutline {
+  /// If numbers stand for tensors, it is the formula that takes them.
+  Formula::State& formula;
+  const Formula::State::Summary& summary;
+  ArgumentList arguments;
+  /// For each result, the output that it is, and its dtype.
+  Few<std::size_t> outputs;
+  Few<DType> dtypes;
+};
+
+/// Throws what the call would, but does not make it.
+CallOutline outline_of(const Formula& formula, std::span<const Argument> arguments,
+                       const FormulaOptions& options);
 
 /// Takes all of the formula's arguments, and throws if one is of the wrong kind.
 const Formula::State::Summary& summary_of(const Formula& formula,

@@ -70,12 +70,17 @@ void CallShape::refuse_shape(std::size_t index, std::string_view relation) const
 
 void CallShape::place(std::size_t index) {
   if (inputs[index].tensor == nullptr) return;
-  const Shape& own = inputs[index].tensor->shape();
+  Shape own = inputs[index].tensor->shape();
   if (formula_.is_one_channel(index, own)) return;
   const bool per_channel = formula_.per_channel[index] && own.rank() == 1 && shape.rank() > 1;
   const bool widens = index >= formula_.num_gradients && !per_channel;
   const int first = inputs[index].first_dim = per_channel ? 1 : shape.rank() - own.rank();
   bool fits = first >= 0;
+  // A formula that unpacks has two elements for each entry of a packed tensor.
+  const int innermost = static_cast<int>(std::bit_width(reduced_)) - 1 - first;
+  if (inputs[index].tensor->dtype().is_packed() && widens && std::ranges::count(groups_, 2) != 0 &&
+      innermost >= 0 && innermost < own.rank())
+    own[innermost] *= 2;
   Shape merged = shape;
   for (int dim = 0; fits && dim < own.rank(); ++dim) {
     int64_t& extent = merged[first + dim];

@@ -2,6 +2,7 @@
 #include <charconv>
 
 #include "kernels/formula/state.h"
+#include "kernels/schedules/lists.h"
 #include "kernels/schedules/schedule.h"
 #include "runtime/launch/kernel_state.h"
 #include "runtime/support/roster.h"
@@ -162,6 +163,25 @@ const AnyFormula& Formula::State::with_numbers(std::uint64_t numbers) {
   });
 }
 
+const AnyFormula& Formula::State::with_index() {
+  return *with_index_.get([&] {
+    FormulaDefinition changed = definition;
+    changed.name += ".indexed";
+    changed.body = indexed_body(*this);
+    changed.parameters.push_back({unused_name("index", changed.parameters), Kind::pointer});
+    changed.is_indexed = true;
+    auto formula = std::make_unique<AnyFormula>(std::move(changed), num_gradients);
+    formula->state().per_channel = per_channel;
+    formula->state().per_channel.push_back(false);
+    formula->state().shown_name = shown_name;
+    return formula;
+  });
+}
+
+const Kernel& Formula::State::list_kernel() {
+  return *list_kernel_.get([&] { return std::make_unique<Kernel>(define_list_kernel(*this)); });
+}
+
 const Formula::State::Summary& Formula::State::summary(std::span<const std::int64_t> bindings) {
   const IntegersView key{bindings};
   return summaries_.get(key.hash(), key, [&] {
@@ -172,6 +192,7 @@ const Formula::State::Summary& Formula::State::summary(std::span<const std::int6
       summary.output_dtypes.push_back(output.dtype);
     }
     summary.reduces = traced.reduces;
+    summary.uses_index = traced.uses_index && !definition.is_indexed;
     summary.groups = traced.groups;
     if (summary.reduces && num_gradients != 0)
       summary.copies = find_copies(std::move(traced), num_gradients);
@@ -200,6 +221,8 @@ const Kernel* Formula::State::find_part(std::string_view suffix) {
                ? &with_numbers(numbers).kernel()
                : nullptr;
   }
+  if (suffix == "indexed") return &with_index().kernel();
+  if (suffix == "lists") return &list_kernel();
   if (suffix == "tensor_scalars") return &with_tensor_scalars().kernel();
   for (const Schedule* schedule : schedules) {
     if (!suffix.empty() && suffix == schedule->suffix) return &kernel(*schedule);

@@ -40,6 +40,8 @@ class Formula::State {
     std::uint64_t reached = 0;
     /// Whether the body has asked anything of a row. If not, it is scheduled as elementwise.
     bool reduces = false;
+    /// Whether it has asked for `element_index`. If so, `with_index` has its kernels.
+    bool uses_index = false;
     std::vector<std::int64_t> groups;
     /// For a backward that reduces; see `Operator::copies`.
     std::vector<std::pair<int, int>> copies;
@@ -59,6 +61,13 @@ class Formula::State {
   /// The same formula for calls that give a number for the inputs whose bits are set. Those are
   /// absent, and the numbers follow as further `Scalar`s.
   const AnyFormula& with_numbers(std::uint64_t numbers);
+  /// The same formula with `element_index` as one more input. A call lays that out as a row-major
+  /// tensor of i64, and its kernels take the offset of an element in place of loading it.
+  const AnyFormula& with_index();
+  bool is_index(std::size_t tensor) const {
+    return definition.is_indexed && tensor + 1 == inputs.size();
+  }
+  const Kernel& list_kernel();
 
   /// Throws unless `count` arguments and the defaults are enough.
   void check_count(std::size_t count) const;
@@ -121,6 +130,8 @@ class Formula::State {
   OnceMap<const Schedule*, std::unique_ptr<Kernel>, 1> kernels_;
   OnceMap<bool, std::unique_ptr<AnyFormula>, 1> derivatives_;
   Once<std::unique_ptr<AnyFormula>> with_tensor_scalars_;
+  Once<std::unique_ptr<AnyFormula>> with_index_;
+  Once<std::unique_ptr<Kernel>> list_kernel_;
 };
 
 /// The formula whose `kernel()` this is; null if there is none.
@@ -143,6 +154,8 @@ TracedFormula trace_alone(const Formula::State& formula, std::span<const std::in
 FormulaDefinition::Body derivative_body(const Formula::State& primal, bool from_output);
 /// The body of `primal.with_tensor_scalars()`.
 FormulaDefinition::Body tensor_scalars_body(const Formula::State& primal);
+/// The body of `primal.with_index()`.
+FormulaDefinition::Body indexed_body(const Formula::State& primal);
 /// The body of `primal.with_numbers(numbers)`.
 FormulaDefinition::Body numbers_body(const Formula::State& primal, std::uint64_t numbers);
 

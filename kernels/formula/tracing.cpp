@@ -139,7 +139,7 @@ std::vector<std::int64_t> groups_of(const Trace& trace) {
   constexpr std::size_t max_sizes = 7;
   std::set<std::int64_t> sizes;
   for (const Node& node : trace.body.nodes) {
-    if (!is_row_reduction(node.op) || node.immediate == row_span) continue;
+    if (!is_row_operation(node.op) || node.immediate == row_span) continue;
     for (const std::int64_t other : sizes) {
       if (std::max(other, node.immediate) % std::min(other, node.immediate) != 0)
         fail_in_kernel(trace.name, node.location,
@@ -240,7 +240,7 @@ std::vector<Value> Formula::trace(std::span<const Operand> arguments) const {
       const auto value = static_cast<std::int64_t>(argument.literal.encode(i64));
       if (!argument.is_literal || argument.literal.dtype() == f64 || value < parameter.min ||
           value > parameter.max ||
-          (parameter.kind == Kind::dtype && (value < 0 || value >= std::ssize(all_dtypes))))
+          (parameter.kind == Kind::dtype && (value < 0 || value >= dtype_count)))
         check.fail("'{}' takes a constant of its own C++ type", parameter.name);
       bindings[i] = value;
     } else if (argument.is_literal) {
@@ -267,11 +267,16 @@ TracedFormula trace_alone(const Formula::State& formula, std::span<const std::in
     for (const int position : formula.inputs) {
       TracedFormula::Input& input =
           found.inputs.emplace_back(std::nullopt, spans[found.inputs.size()]);
+      input.is_index = formula.is_index(found.inputs.size() - 1);
       if (!values[position].defined()) continue;
       values[position] = zeros(formula_tile, typed[position].dtype());
       tracer.set_span(values[position], input.span);
       input.value = Tracer::id_of(values[position]);
     }
+    // It stands in until the formula is known to need an input for it.
+    const Value index = zeros(formula_tile, i64);
+    tracer.set_span(index, 1);
+    tracer.element_index = Tracer::id_of(index);
     const DType floats = working_type(check, definition, values).stored;
     for (const Value& output : formula.apply(typed, values)) {
       const Tracer::Storage* chosen = tracer.storage(output);
@@ -287,6 +292,7 @@ TracedFormula trace_alone(const Formula::State& formula, std::span<const std::in
                                span, tracer.is_absent(output)});
     }
     found.reduces = tracer.has_used_rows;
+    found.uses_index = tracer.has_used_index;
     // A trace with repeated loops is only compared with the first, and then dropped.
     if (!tracer.options().repeats) traced = std::move(found);
   };
@@ -305,6 +311,13 @@ FormulaDefinition::Body numbers_body(const Formula::State& primal, std::uint64_t
       if ((numbers >> i & 1) != 0) values[primal.inputs[i]] = given[next++];
     }
     return primal.apply(bindings.first(count), values);
+  };
+}
+
+FormulaDefinition::Body indexed_body(const Formula::State& primal) {
+  return [&primal](std::span<const Binding> bindings, std::span<const Value> given) -> Results {
+    Tracer::current(primal.definition.location).element_index = Tracer::id_of(given.back());
+    return primal.apply(bindings.first(given.size() - 1), given.first(given.size() - 1));
   };
 }
 

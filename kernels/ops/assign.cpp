@@ -101,6 +101,10 @@ void Tensor::copy_from(const Tensor& source) const {
                     source.device_.is_gpu() && !source.is_contiguous() ? source.clone() : source);
 }
 
+Tensor Tensor::to(DType dtype) const {
+  return dtype == dtype_ ? clone() : empty(shape_, dtype, device_).assign(*this);
+}
+
 Tensor Tensor::to(Device device) const {
   Tensor result = empty(shape_, dtype_, device);
   result.copy_from(*this);

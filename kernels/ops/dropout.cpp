@@ -1,34 +1,23 @@
-#include <cmath>
-
 #include "kernels/ops/adapter.h"
 
 namespace kiln::ops {
-namespace {
+namespace formulas {
 
-constexpr int block_size = 2048;
-
-/// Element i is kept if word i % 4 of `randint4x(seed, i / 4)` reaches the threshold. Without
-/// `x`, it stores that mask.
-void trace_dropout(Ptr x, Ptr y, Ptr seed_tensor, Index seed, Index n, Index threshold,
-                   Scalar scale) {
-  const Value offsets = program_id(0) * block_size + arange(0, block_size);
-  const auto [a, b, c, d] = randint4x(seed_tensor.present() ? load(seed_tensor) : Value(seed),
-                                      program_id(0) * (block_size / 4) + arange(0, block_size / 4));
-  const Value is_kept = reshape(join(join(a, c), join(b, d)), {block_size}) >= threshold;
-  store(y + offsets,
-        x.present() ? where(is_kept, load(x + offsets, offsets < n) * scale, 0) : is_kept,
-        offsets < n);
+KILN_ELEMENTWISE(dropout, math::Real x, Scalar p, Index seed,
+                 const std::optional<Value>& seed_offset) {
+  const Value bits = randint_like(x, seed_offset ? seed + cast(*seed_offset, i64) : Value(seed));
+  return where(bits >= cast(p * 0x1p32 + 0.5, i64), x * (1 / (1 - p)), 0);
 }
+KILN_DEFAULTS(dropout, nullptr);
+KILN_ANNOTATE(dropout, check, [](std::span<const Argument> arguments) -> std::string {
+  const Number p = arguments[1].number;
+  if (p.to_double() >= 0 && p.to_double() <= 1) return "";
+  return "'p' must be from 0 to 1, but is " + p.to_string();
+});
 
-const KernelOf drop(
-    "kiln.dropout",
-    "Ptr x, Ptr y, Ptr seed_tensor, Index seed, Index n, Index threshold, Scalar scale",
-    &trace_dropout);
+}  // namespace formulas
 
-// The dot keeps it out of lists of formulas.
-const Elementwise apply_mask(define_formula(
-    "kiln.apply_mask", "Value x, Value is_kept, Scalar scale", 1,
-    +[](Value x, Value is_kept, Scalar scale) -> Results { return where(is_kept, x * scale, 0); }));
+namespace {
 
 /// A call's arguments, which it checks.
 struct DropoutCall {
@@ -36,39 +25,21 @@ struct DropoutCall {
               std::int64_t seed)
       : x(x), p(p), seed_tensor(seed_tensor), seed(seed) {
     expect.floats("x", x);
-    if (std::isnan(p) || p < 0 || p > 1)
-      expect.fail("p", "must be from 0 to 1, but is " + Number(p).to_string());
     if (seed_tensor) expect.on_device_of(x, "seed", *seed_tensor);
     if (seed_tensor && (seed_tensor->numel() != 1 || seed_tensor->dtype() != i64))
       expect.fail("seed", "must be one i64");
+    if (seed_tensor) this->seed_tensor = seed_tensor->squeeze();
   }
 
-  double scale() const { return p == 1 ? 0 : 1 / (1 - p); }
-
-  void launch(const std::optional<Tensor>& from, const Tensor& to) const {
-    drop[cdiv(x.numel(), block_size)](from, to, seed_tensor, seed, x.numel(),
-                                      std::llround(std::ldexp(p, 32)), scale());
-  }
-
-  Tensor mask() const {
-    Tensor is_kept = Tensor::empty(x.shape(), boolean, x.device());
-    launch(std::nullopt, is_kept);
-    return is_kept;
-  }
-
-  /// The mask is in row-major order, so any other layout takes it from memory.
   Tensor run(bool in_place = false) const {
-    Tensor y = in_place ? x : empty_in_layout(x);
-    if (!x.is_contiguous()) return apply_mask.into(y)(x, mask(), scale());
-    launch(x, y);
-    return y;
+    return formulas::dropout.into(in_place ? x : empty_in_layout(x))(x, p, seed, seed_tensor);
   }
 
-  Adapter adapter(const Tensor& is_kept) const {
+  Adapter adapter() const {
     return {.expect = expect,
-            .formula = apply_mask,
+            .formula = formulas::dropout,
             .inputs = {View{}, View{.is_unused = true}},
-            .further = {is_kept, scale()}};
+            .further = {p, seed, seed_tensor}};
   }
 
   Expect expect{"dropout"};
@@ -90,12 +61,10 @@ DropoutCall read(const OperatorCall& call) {
 std::vector<Tensor> run(const OperatorCall& call) {
   const DropoutCall checked = read(call);
   if (call.order < 2 && call.arguments[0].tensor != nullptr) return {checked.run(call.in_place)};
-  return checked.adapter(checked.mask()).run(call);
+  return checked.adapter().run(call);
 }
 
-std::uint64_t reached(const OperatorCall& call) {
-  return read(call).adapter(Tensor::empty({}, boolean, Device::meta())).reached(call);
-}
+std::uint64_t reached(const OperatorCall& call) { return read(call).adapter().reached(call); }
 
 /// A part of the tensor would count its elements from 0 again, and so repeat the mask.
 std::string subscripts(std::span<const Argument> arguments) {

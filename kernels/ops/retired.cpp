@@ -1,5 +1,6 @@
-// Records and bundles of version 0.1 name the kernels that it had for operators along an axis.
-// Their constants tell which calls they served, so those calls are made again on the meta device.
+// Records and bundles of version 0.1 name the kernels that it had for dropout and for operators
+// along an axis. Their constants tell which calls they served, so those calls are made again on the
+// meta device.
 #include "kernels/ops/retired.h"
 
 #include <kiln/kiln.h>
@@ -137,6 +138,17 @@ void redo_sums(const Recorded& old, bool is_rows) {
   }
 }
 
+/// A tensor that was not contiguous took its mask from memory, in a second kernel.
+void redo_dropout(const Recorded& old, bool is_masked) {
+  for (const int64_t columns : {4096, 4099}) {
+    const std::optional<Tensor> given = old.optional("x", {4096, columns});
+    if (!given) continue;
+    const Tensor x = is_masked ? given->transpose(0, 1) : *given;
+    dropout(x, 0.5, 0);
+    dropout(x, 0.5, Tensor::empty({}, i64, Device::meta()));
+  }
+}
+
 }  // namespace
 
 std::optional<std::vector<Rehearsed>> successors_of(const NamedVariant& recorded) {
@@ -148,6 +160,8 @@ std::optional<std::vector<Rehearsed>> successors_of(const NamedVariant& recorded
       {"norm_backward_rows", {redo_norm, true}},
       {"cross_entropy_rows", {redo_cross_entropy, false}},
       {"cross_entropy_backward_rows", {redo_cross_entropy, true}},
+      {"dropout", {redo_dropout, false}},
+      {"apply_mask", {redo_dropout, true}},
       {"reduce_axis", {redo_axis, false}},
       {"sum_columns", {redo_sums, false}},
       {"sum_rows", {redo_sums, true}}};

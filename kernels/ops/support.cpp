@@ -40,10 +40,6 @@ Tensor empty_in_layout(const Tensor& like) {
                                      like.dtype(), like.device());
 }
 
-Tensor contiguous(const Tensor& tensor) {
-  return tensor.is_contiguous() ? tensor : Tensor::empty_like(tensor).assign(tensor);
-}
-
 Few<const Tensor*> tensors_of(const OperatorCall& call) {
   Few<const Tensor*> tensors;
   for (const Argument& argument : call.arguments) {

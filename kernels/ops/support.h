@@ -45,8 +45,6 @@ constexpr DType working_dtype(DType dtype) { return dtype == f64 ? f64 : f32; }
 
 /// Uninitialised, with no gaps, and with its dimensions in the order in which they lie in `like`.
 Tensor empty_in_layout(const Tensor& like);
-/// The tensor itself if it is so already.
-Tensor contiguous(const Tensor& tensor);
 
 /// Null for an absent one.
 Few<const Tensor*> tensors_of(const OperatorCall& call);

@@ -1,4 +1,5 @@
 // The schedule for tensors that all lie in one order with no gaps.
+#include <kiln/intrinsics.h>
 #include <kiln/maths.h>
 
 #include <algorithm>
@@ -12,6 +13,9 @@ namespace kiln {
 namespace {
 
 using std::int64_t;
+
+/// The first `element_index` is a multiple of this, so that neighbours share their random words.
+constexpr int64_t index_step = 4;
 
 template <class Side>
 struct DenseBlock {
@@ -43,16 +47,12 @@ void trace_dense(const KernelArguments& arguments, const DenseBlock<InTrace>& bl
   const Value offsets = program_id(0) * block.block_size + lanes;
   const Value mask = (offsets >= block.start) & (offsets < block.n);
   std::vector<Value> inputs;
-  std::vector<DType> dtypes;
-  for (std::size_t i = 0; i < num_tensors(formula); ++i) {
-    const Ptr tensor = arguments.tensor(i);
-    if (i < formula.inputs.size()) {
-      inputs.push_back(tensor.present() ? load(tensor + offsets, mask) : Value());
-    } else if (tensor.present()) {
-      dtypes.push_back(tensor.dtype());
-    }
+  for (std::size_t i = 0; i < formula.inputs.size(); ++i) {
+    const Value origin =
+        formula.is_index(i) ? multiple_of(arguments.origin(i), index_step) : arguments.origin(i);
+    inputs.push_back(origin.defined() ? arguments.read(i, origin + offsets, mask) : Value());
   }
-  const FastMath fast(std::ranges::all_of(dtypes, is_narrow_float));
+  const FastMath fast(arguments.has_narrow_outputs());
   for (std::size_t i = inputs.size(); const Value& output : arguments.evaluate(inputs)) {
     if (const Ptr tensor = arguments.tensor(i++); tensor.present())
       store(tensor + offsets, output, mask);
@@ -63,7 +63,9 @@ bool is_dense(const FormulaLaunch& launch) {
   bool dense = launch.walk.size() == 1 && launch.step == 0;
   for (std::size_t i = 0; i < launch.tensors.size(); ++i)
     dense = dense && (launch.tensors[i] == nullptr || launch.walk[0].strides[i] == 1);
-  return dense;
+  return dense &&
+         (!launch.formula.definition.is_indexed ||
+          first_index_of(*launch.tensors[launch.formula.inputs.size() - 1]) % index_step == 0);
 }
 
 /// How many elements after an aligned address the first output starts.
@@ -76,7 +78,7 @@ int64_t misalignment_of(const FormulaLaunch& launch) {
 void launch_dense(const FormulaLaunch& launch) {
   // From the aligned address before an output on, with those lanes masked, its vectors and those of
   // any tensor that is offset alike need no shifting.
-  const int64_t start = misalignment_of(launch);
+  const int64_t start = launch.formula.definition.is_indexed ? 0 : misalignment_of(launch);
   DenseBlock<OnHost> block{start, start + launch.walk[0].size};
   std::list<Tensor> views;
   Few<const Tensor*> tensors = launch.tensors;

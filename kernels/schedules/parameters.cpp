@@ -1,6 +1,9 @@
 #include "kernels/schedules/parameters.h"
 
+#include <algorithm>
+
 #include "dsl/trace/tracer.h"
+#include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
 namespace {
@@ -11,11 +14,24 @@ std::string output_name(const Formula::State& formula, int output) {
   return formula.definition.num_outputs == 1 ? "out" : fmt::format("out{}", output);
 }
 
+/// No memory has an address this high, and those of the meta device start at twice this.
+constexpr std::uintptr_t index_origin = std::uintptr_t{1} << 61;
+
 }  // namespace
+
+Tensor index_tensor(const Shape& shape, Device device, std::int64_t first) {
+  return Tensor::borrow(std::bit_cast<void*>(index_origin + first * i64.size()), shape, i64,
+                        device);
+}
+
+std::int64_t first_index_of(const Tensor& view) {
+  return static_cast<std::int64_t>(address_of(view) - index_origin) / i64.size();
+}
 
 KernelSignature::KernelSignature(const Formula::State& formula)
     : formula_(formula), taken_(formula.definition.parameters) {
   for (const int position : formula.inputs) parameters.push_back(taken_[position]);
+  if (formula.definition.is_indexed) parameters.back().kind = Parameter::Kind::index;
   for (int i = 0; i < formula.definition.num_outputs; ++i)
     add(output_name(formula, i), detail::parameter_of<Ptr>());
 }
@@ -51,6 +67,7 @@ std::pair<std::vector<Binding>, std::vector<Value>> KernelArguments::own() const
       values[position] = values_[next++];
     }
   }
+  if (formula.definition.is_indexed) bindings.back() = i64;
   return {bindings, values};
 }
 
@@ -58,6 +75,19 @@ std::vector<std::int64_t> KernelArguments::own_bindings() const {
   std::vector<std::int64_t> values(formula.definition.parameters.size());
   std::ranges::transform(own().first, values.begin(), &Binding::value);
   return values;
+}
+
+Value KernelArguments::read(std::size_t input, const Value& places, const Operand& mask,
+                            const Operand& other) const {
+  if (formula.is_index(input)) return other.is_literal ? places : where(mask.value, places, other);
+  return mask.is_literal ? load(places) : load(places, mask, other);
+}
+
+bool KernelArguments::has_narrow_outputs() const {
+  const auto outputs = values_.first(num_tensors(formula)).subspan(formula.inputs.size());
+  return std::ranges::all_of(outputs, [](const Value& output) {
+    return !output.defined() || is_narrow_float(output.dtype());
+  });
 }
 
 std::vector<Value> KernelArguments::evaluate(std::span<const Value> inputs) const {

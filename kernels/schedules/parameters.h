@@ -53,6 +53,11 @@ inline std::size_t num_constants_per_tensor(const Formula::State& formula) {
   return (num_tensors(formula) - 1) / tensors_per_constant + 1;
 }
 
+/// Stands for `element_index` in a call of that shape. It has no memory, but its views tell which
+/// index they start at.
+Tensor index_tensor(const Shape& shape, Device device, std::int64_t first);
+std::int64_t first_index_of(const Tensor& view);
+
 /// Collects a kernel's parameters. Those that are Kiln's own give way to the formula's names.
 class KernelSignature {
  public:
@@ -84,7 +89,10 @@ class LaunchArguments {
  public:
   LaunchArguments(const FormulaLaunch& launch, std::span<const Tensor* const> tensors)
       : launch_(launch) {
-    for (const Tensor* tensor : tensors) pointer("", tensor);
+    for (const Tensor* tensor : tensors) {
+      launch.formula.is_index(arguments.size()) ? index({}, first_index_of(*tensor))
+                                                : pointer("", tensor);
+    }
   }
 
   void index(const IndexName&, std::int64_t value, Specialise = Specialise::no) {
@@ -142,12 +150,20 @@ class KernelArguments {
   }
 
   Ptr tensor(std::size_t index) const { return values_[index]; }
+  /// What offsets are added to: a tensor's pointer, which is undefined if it is absent, or the
+  /// first `element_index`.
+  const Value& origin(std::size_t tensor) const { return values_[tensor]; }
+  /// Loads an input from such a sum.
+  Value read(std::size_t input, const Value& places, const Operand& mask,
+             const Operand& other = 0) const;
   /// One for each of the formula's own parameters. The values of its tensors are pointers.
   std::pair<std::vector<Binding>, std::vector<Value>> own() const;
   /// `Binding::value()` of each.
   std::vector<std::int64_t> own_bindings() const;
   /// The formula's outputs, as they are stored.
   std::vector<Value> evaluate(std::span<const Value> inputs) const;
+  /// Whether all outputs that are stored can take the fast approximations.
+  bool has_narrow_outputs() const;
 
   Formula::State& formula;
 

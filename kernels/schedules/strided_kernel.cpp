@@ -128,10 +128,9 @@ class StridedKernel {
   /// The pointers and the mask of each load or store that a tensor takes.
   std::vector<std::array<Value, 2>> reach(std::size_t tensor, const Tile& tile) const {
     const Access access = block_.access[tensor];
-    const Ptr own = arguments_.tensor(tensor);
-    const Value base = starts_pair(tensor)
-                           ? pointer_cast(own, unsigned_dtype(2 * own.dtype().size()))
-                           : Value(own);
+    const Value& own = arguments_.origin(tensor);
+    const Value base =
+        starts_pair(tensor) ? pointer_cast(own, unsigned_dtype(2 * own.dtype().size())) : own;
     const auto stride = [&](std::size_t dim) {
       return cast(block_.strides[tensor][dim], index_type_);
     };
@@ -168,21 +167,23 @@ class StridedKernel {
     std::vector<Value> inputs;
     while (inputs.size() < num_inputs_) {
       const std::size_t i = inputs.size();
-      if (!arguments_.tensor(i).present()) {
+      if (!arguments_.origin(i).defined()) {
         inputs.emplace_back();
         continue;
       }
-      const DType dtype = arguments_.tensor(i).dtype();
+      const DType dtype = arguments_.origin(i).dtype();
       if (!first_round.empty() && (block_.invariant >> i & 1) != 0) {
         inputs.push_back(first_round[i]);
         continue;
       }
       if (block_.access[i] == Access::single) {
-        inputs.push_back(full({formula_block_size}, load(arguments_.tensor(i)), dtype));
+        inputs.push_back(
+            full({formula_block_size}, arguments_.read(i, arguments_.origin(i), true), dtype));
         continue;
       }
       Operand loaded = 0;
-      for (const auto& [pointers, mask] : reach(i, tile)) loaded = load(pointers, mask, loaded);
+      for (const auto& [pointers, mask] : reach(i, tile))
+        loaded = arguments_.read(i, pointers, mask, loaded);
       if (starts_pair(i)) {
         inputs.push_back(bitcast(cast(loaded.value, unsigned_dtype(dtype.size())), dtype));
         inputs.push_back(

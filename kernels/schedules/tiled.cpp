@@ -27,7 +27,8 @@ std::optional<std::size_t> transposed_dimension(const FormulaLaunch& launch) {
 /// A tile is `wanted_across` wide, unless it must be wider or narrower to be filled.
 std::optional<Tiling> fit(const FormulaLaunch& launch, std::size_t down_dim, int64_t wanted_across,
                           int64_t elements = tile_elements) {
-  if (launch.walk.size() < 2 || std::ssize(launch.walk) > max_tiled_rank(launch.formula))
+  if (launch.formula.definition.is_indexed || launch.walk.size() < 2 ||
+      std::ssize(launch.walk) > max_tiled_rank(launch.formula))
     return std::nullopt;
   const int64_t widest = next_power_of_2(launch.walk[0].size);
   const int64_t down = std::min(elements / std::min(wanted_across, widest),

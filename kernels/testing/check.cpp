@@ -99,8 +99,11 @@ void test_derivatives(const Formula& formula, const CheckOptions& options, Repor
   }
 }
 
-Report check_formula(const Formula& formula, const Reference* reference,
-                     const CheckOptions& options) {
+Report check_formula(const Formula& formula, const Reference* reference, CheckOptions options) {
+  if (const std::optional<double> largest = formula.state().annotations.largest_input) {
+    options.min = std::max(options.min, -*largest);
+    options.max = std::min(options.max, *largest);
+  }
   check_options(options);
   Report report{
       fmt::format("{} on {}",
@@ -171,6 +174,7 @@ std::shared_ptr<const Formula> in_f64(const Formula& formula, std::vector<DType>
     Results results = state.apply(bindings, values);
     for (Value& result : results) {
       if (const Tracer::Storage* storage = tracer.storage(result)) result = storage->unrounded;
+      if (result.defined() && result.dtype().is_packed()) result = bitcast(result, u8);
     }
     return results;
   };

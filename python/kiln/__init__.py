@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kiln import _native, ops
 from kiln._arrays import load
 from kiln._kernel import Kernel
+from kiln._lists import TensorList
 from kiln._native import (
     ArgumentError,
     ArgumentTypeError,
@@ -30,6 +31,7 @@ __all__ = [
     "Kernel",
     "KernelError",
     "Stats",
+    "TensorList",
     "cdiv",
     "cmake_directory",
     "include_directory",

@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from kiln import _loading, _native, _roles
+from kiln import _lists, _loading, _native, _roles
 from kiln._catalogue import Binding, Catalogue, Operator
 from kiln._epilogues import Epilogues
 from kiln._framework import LONG_DTYPE_NAMES, Entry, Framework, Sizes
@@ -59,7 +59,7 @@ def _empty(like: Any, shape: Sizes, strides: Sizes, dtype: str) -> object:
         )
     try:
         own_dtype = library.dtype(LONG_DTYPE_NAMES[dtype])
-    except TypeError:
+    except (KeyError, TypeError):
         raise _native.Error(f"the result is {dtype}, which {library.__name__} lacks") from None
     order = sorted(range(len(shape)), key=lambda dim: -strides[dim])
     with _device_of(like):
@@ -89,16 +89,33 @@ def _mark_written(arrays: tuple[Any, ...]) -> None:
 FRAMEWORK = Framework(_export, _empty, mark_written=_mark_written)
 
 
+_BODY = """
+  if {0}:
+   return _kiln_lists({1}, {2})
+  return _kiln_call({2})"""
+
+
 def make_functions(operators: Iterable[Operator], build: str = "") -> dict[str, Callable[..., Any]]:
     functions = {}
     for operator in operators:
         binding = Binding(operator.handle, FRAMEWORK, Entry.ARRAYS, operator.names)
         parameters, start, helpers = _roles.prelude(operator, _make_seed)
-        body = f"{start}\n  return _kiln_call({', '.join(operator.names)})"
-        for suffix in ["", "_"] if operator.has_in_place else [""]:
-            call = binding._replace(in_place=bool(suffix)).bind()
-            name = operator.name + suffix
-            functions[name] = make_function(name, parameters, body, {"_kiln_call": call, **helpers})
+        arguments = ", ".join(operator.names)
+        tests = [f"_kiln_is_list({name})" for name in operator.tensor_names]
+        helpers |= {
+            "_kiln_is_list": _lists.is_list,
+            "_kiln_lists": _lists.bind(operator, FRAMEWORK),
+        }
+        for in_place in [False, True] if operator.has_in_place else [False]:
+            name = operator.name + "_" * in_place
+            takes_out = _lists.takes_out(operator) and not in_place
+            out = "out" if takes_out else operator.names[0] if in_place else None
+            is_special = " or ".join(["out is not None"] * takes_out + tests) or "False"
+            body = start + _BODY.format(is_special, out, arguments)
+            call = binding._replace(in_place=in_place).bind()
+            functions[name] = make_function(
+                name, parameters, body, {"_kiln_call": call, **helpers}, takes_out=takes_out
+            )
         EPILOGUES.add(functions[operator.name], operator, build)
     return functions
 

@@ -11,7 +11,9 @@ REQUIRED: Any = object()
 ALL_OUTPUTS = -1
 
 # The words that PyTorch's layers do not simply capitalise.
-_SPELLINGS = "ReLU ReLU6 PReLU ELU SELU CELU GELU SiLU SwiGLU LogSigmoid RMS FP8 KL JS"
+_SPELLINGS = (
+    "ReLU ReLU6 PReLU ELU SELU CELU GELU SiLU SwiGLU LogSigmoid RMS FP8 KL JS AdamW SGD MX NVFP4"
+)
 
 
 class Parameter(NamedTuple):
@@ -64,10 +66,15 @@ class Operator(NamedTuple):
     takes_absent_gradients: bool
     # Whether it can tell which gradients only repeat another.
     finds_copies: bool
+    is_formula: bool
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters)
+
+    @property
+    def tensor_names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters if parameter.kind == "tensor")
 
     @property
     def layer_name(self) -> str:
@@ -111,7 +118,7 @@ def read(definitions: "_native.Definitions") -> Catalogue:
     catalogue = Catalogue([], [])
     for described in definitions[0]:
         handle, name, declared, defaults, outputs, in_place, scalars = described[:7]
-        autocast, roles, optional, takes_absent_gradients, finds_copies = described[7:]
+        autocast, roles, optional, takes_absent_gradients, finds_copies, is_formula = described[7:]
         padded = (REQUIRED,) * (len(declared) - len(defaults)) + defaults
         parameters = tuple(
             _read_parameter(*parameter, default)._replace(is_optional=is_optional)
@@ -129,6 +136,7 @@ def read(definitions: "_native.Definitions") -> Catalogue:
                 dict(roles),
                 bool(takes_absent_gradients),
                 bool(finds_copies),
+                bool(is_formula),
             )
         )
     for handle, name, declared in definitions[1]:

@@ -17,6 +17,8 @@ DTYPE_NAMES = {
     "bfloat16": "bf16",
     "float8_e4m3fn": "f8e4m3",
     "float8_e5m2": "f8e5m2",
+    "float8_e8m0fnu": "f8e8m0",
+    "float4_e2m1fn_x2": "f4e2m1x2",
 }
 LONG_DTYPE_NAMES = {short: long for long, short in DTYPE_NAMES.items()}
 

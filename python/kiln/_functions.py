@@ -11,12 +11,18 @@ from kiln._catalogue import REQUIRED, Parameter
 
 
 def make_function(
-    name: str, parameters: Sequence[Parameter], body: str, helpers: Mapping[str, object]
+    name: str,
+    parameters: Sequence[Parameter],
+    body: str,
+    helpers: Mapping[str, object],
+    *,
+    takes_out: bool = False,
 ) -> Callable[..., Any]:
     """`body` is indented text that may use the parameters and the helpers, by name."""
+    names = [parameter.name for parameter in parameters] + ["*", "out=None"] * takes_out
     source = (
         f"def enclose({', '.join(helpers)}):\n"
-        f" def function({', '.join(parameter.name for parameter in parameters)}):\n{body}\n"
+        f" def function({', '.join(names)}):\n{body}\n"
         " return function"
     )
     scope: dict[str, Any] = {}

@@ -9,7 +9,8 @@ _Parameter: TypeAlias = tuple[str, str, tuple[tuple[int, str], ...]]
 _Roles: TypeAlias = tuple[tuple[str, str], ...]
 # A handle, the name, parameters, defaults, the number of outputs, whether it has an in-place form
 # and one with tensors for scalars, the autocast rule, the roles of parameters, which of them are
-# optional, and whether a backward takes absent gradients and finds its copies.
+# optional, whether a backward takes absent gradients and finds its copies, and whether it is a
+# formula.
 _Operator: TypeAlias = tuple[
     object,
     str,
@@ -21,6 +22,7 @@ _Operator: TypeAlias = tuple[
     str,
     _Roles,
     tuple[bool, ...],
+    int,
     int,
     int,
 ]
@@ -55,6 +57,17 @@ def bind_operator(binding: Binding, /) -> Callable[..., Any]:
     It gives an array, or a tuple for several outputs and for a backward. With `Entry.LAYOUTS` it
     gives the operator's subscripts and the layout of each result.
     """
+
+def bind_formula(
+    handle: object, framework: Framework, names: tuple[str, ...], /
+) -> Callable[..., Any]:
+    """A function of all the operator's arguments, and then of all its outputs or none.
+
+    A list of arrays or a number may stand for a tensor. Without outputs, it gives a list for each.
+    """
+
+def global_norm(framework: Framework, tensors: object, max_norm: float = ..., /) -> Any:
+    """With `max_norm`, it also clips the tensors."""
 
 def bind_kernel(
     handle: object, framework: Framework, entry: Entry, otherwise: Callable[..., Any] | None, /

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kiln._catalogue import LIBRARY, REQUIRED, Operator
 from kiln._epilogues import PRODUCTS
+from kiln._lists import takes_out
 from kiln._roles import prelude
 
 _IMPORTS = "from collections.abc import Callable, Sequence\n"
@@ -37,10 +38,33 @@ def _result(operator: Operator, tensor: str) -> str:
     return tensor if count == 1 else f"tuple[{', '.join([tensor] * count)}]"
 
 
+def _formula(operator: Operator, types: dict[str, str], flag: str) -> Iterator[str]:
+    """It has an overload for single tensors, and one for lists."""
+    tensor = types["tensor"]
+    forms = [
+        (_declare(operator, types), tensor),
+        (
+            _declare(operator, {**types, "tensor": f"Sequence[{tensor}] | {tensor} | float"}),
+            f"list[{tensor}]",
+        ),
+    ]
+    last = flag * operator.has_in_place + ", *, out: Any = None" * takes_out(operator)
+    for suffix, further in [("", last), ("_", "")][: 1 + operator.has_in_place]:
+        for parameters, each in forms:
+            yield "@overload"
+            yield f"def {operator.name}{suffix}({parameters}{further}) -> {_result(operator, each)}: ..."
+
+
 def _functions(types: dict[str, str], flag: str) -> Iterator[str]:
+    listed = f"tensors: Sequence[{types['tensor']}]"
+    yield f"def global_norm({listed}) -> {types['tensor']}: ..."
+    yield f"def clip_by_global_norm_({listed}, max_norm: float) -> {types['tensor']}: ..."
     for operator in LIBRARY:
         parameters = _declare(operator, types)
         result = _result(operator, types["tensor"])
+        if operator.is_formula:
+            yield from _formula(operator, types, flag)
+            continue
         if operator.has_in_place:
             yield f"def {operator.name}_({parameters}) -> {result}: ..."
             parameters += flag

@@ -8,6 +8,7 @@
 
 #include "dsl/format.h"
 #include "python/native/catalogue.h"
+#include "python/native/kept_table.h"
 #include "runtime/devices/cuda/gpus.h"
 #include "runtime/devices/stream_access.h"
 
@@ -61,33 +62,56 @@ WrongType::WrongType(std::string_view function, const std::string& name, std::st
     : ArgumentError(name, fmt::format("{}: '{}' takes {}, not {}", function, name, wanted,
                                       to_text(Object(PyType_GetName(Py_TYPE(given))).get()))) {}
 
+Array Arguments::admit(const Parameter& parameter, PyObject* object,
+                       std::string_view wanted) const {
+  if (!Array::is_array(object)) throw WrongType(function_, parameter.name, wanted, object);
+  if (entry_ == Entry::lists && !framework_.plain_types.empty()) {
+    if (framework_.vetoes(object))
+      throw WrongType(function_, parameter.name, "plain tensors", object);
+    if (framework_.needs_gradient(object))
+      fail("requires a gradient, but a call with lists or `out` has none; use torch.no_grad()");
+  }
+  return Array::admit(object, framework_);
+}
+
+Argument Arguments::read_pointer(const Parameter& parameter, PyObject* object) {
+  const bool is_free = entry_ == Entry::lists;
+  if (parameter.is_list || (is_free && (PyList_Check(object) || PyTuple_Check(object))))
+    return read_list(parameter, object);
+  if (is_free && object != Py_None && (PyFloat_Check(object) || !Array::is_array(object)))
+    return read_value({parameter.name, Kind::scalar}, object).value();
+  return read_tensor(parameter, object);
+}
+
 Argument Arguments::read_tensor(const Parameter& parameter, PyObject* object) {
   if (object == Py_None) return nullptr;
-  if (entry_ != Entry::layouts) {
-    if (!Array::is_array(object)) throw WrongType(function_, parameter.name, "an array", object);
-    return arrays_.emplace_back(Array::admit(object, framework_)).tensor;
-  }
+  if (entry_ != Entry::layouts)
+    return arrays_.emplace_back(admit(parameter, object, "an array")).tensor;
   const Object layout = Object::borrow(object);
   const Argument dtype = *read_value({parameter.name, Kind::dtype}, layout[2].get());
   return arrays_
       .emplace_back(Array{
-          layout, Tensor::empty_strided(to_shape(layout[0]), to_shape(layout[1]),
-                                        all_dtypes.at(dtype.number.encode(u8)), Device::meta())})
+          layout,
+          Tensor::empty_strided(to_shape(layout[0]), to_shape(layout[1]),
+                                Binding(static_cast<std::int64_t>(dtype.number.encode(u8))).dtype(),
+                                Device::meta())})
       .tensor;
 }
 
 Argument Arguments::read_list(const Parameter& parameter, PyObject* object) {
   if (!PyList_Check(object) && !PyTuple_Check(object))
     throw WrongType(function_, parameter.name, "a list of arrays", object);
+  if (const auto seen = std::ranges::find(lists_, object, &List::object); seen != lists_.end()) {
+    arrays_.push_back(seen->arrays.front());
+    return lists_.emplace_back(*seen).list;
+  }
   std::vector<Array> viewed;
-  std::vector<Tensor> tensors;
   for (const Object& item : items_of(Object::borrow(object)))
-    tensors.push_back(viewed.emplace_back(Array::admit(item.get(), framework_)).tensor);
+    viewed.push_back(admit(parameter, item.get(), "a list of arrays"));
   if (viewed.empty()) fail("is empty");
   arrays_.push_back(viewed.front());
-  std::optional<StreamGuard> guard;
-  if (std::optional<Stream> current = stream()) guard.emplace(std::move(*current));
-  return lists_.emplace_back(List{TensorList(std::move(tensors)), std::move(viewed)}).list;
+  TensorList list = list_of(object, viewed, framework_, stream());
+  return lists_.emplace_back(List{object, std::move(list), std::move(viewed)}).list;
 }
 
 // kiln/_arguments.py has the rule for all but the plainest types.
@@ -108,10 +132,9 @@ bool Arguments::add(const Parameter& parameter, PyObject* object) {
     return false;
   try {
     if (arguments_.size() == max_parameters) fail("is one too many");
-    const std::optional<Argument> argument = parameter.kind != Kind::pointer
-                                                 ? read_value(parameter, object)
-                                             : parameter.is_list ? read_list(parameter, object)
-                                                                 : read_tensor(parameter, object);
+    const std::optional<Argument> argument = parameter.kind == Kind::pointer
+                                                 ? read_pointer(parameter, object)
+                                                 : read_value(parameter, object);
     if (argument) arguments_.push_back(*argument);
     return argument.has_value();
   } catch (const WrongType&) {

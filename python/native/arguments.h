@@ -5,7 +5,7 @@
 #include <boost/container/static_vector.hpp>
 #include <list>
 
-#include "python/native/array.h"
+#include "python/native/array_factory.h"
 
 namespace kiln::python {
 
@@ -22,6 +22,8 @@ enum class Entry : std::uint8_t {
   shortcut,
   /// Each tensor as a tuple of its shape, strides and dtype. It is put on the meta device.
   layouts,
+  /// As plain arrays that need no gradient. A list of them, or a number, may stand for a tensor.
+  lists,
 };
 
 /// The arguments of a call from Python, in Kiln's terms.
@@ -50,6 +52,16 @@ class Arguments {
     for (const Stream& other : others) other.wait(own->record());
   }
 
+  /// Runs `work` in that order and without Python's lock. The framework makes its new tensors.
+  void with_factory(Arrays& made, const auto& work) const {
+    in_order([&](const std::optional<Stream>& stream) {
+      std::optional<StreamGuard> guard;
+      if (stream) guard.emplace(*stream);
+      const ArrayFactory factory(framework_, *leader(), made);
+      work();
+    });
+  }
+
   /// Throws if the array at one of these positions cannot be written, and tells the framework.
   /// False if a shortcut must be left.
   bool will_write(std::uint64_t positions, std::span<const Parameter> parameters) const;
@@ -57,12 +69,15 @@ class Arguments {
  private:
   std::optional<Stream> stream() const;
   std::vector<Stream> other_streams(const Stream& own) const;
+  Array admit(const Parameter& parameter, PyObject* object, std::string_view wanted) const;
+  Argument read_pointer(const Parameter& parameter, PyObject* object);
   Argument read_tensor(const Parameter& parameter, PyObject* object);
   Argument read_list(const Parameter& parameter, PyObject* object);
   /// Nothing if a shortcut must be left.
   std::optional<Argument> read_value(const Parameter& parameter, PyObject* object) const;
 
   struct List {
+    PyObject* object;
     TensorList list;
     std::vector<Array> arrays;
   };

@@ -24,6 +24,8 @@ DType dtype_of(DLDataType type) {
   for (const DType dtype : all_dtypes) {
     if (type.bits == dtype.bits() && type.code == code_of(dtype) && type.lanes == 1) return dtype;
   }
+  if (type.code == kDLFloat8_e8m0fnu && type.lanes == 1) return f8e8m0;
+  if (type.code == kDLFloat4_e2m1fn && type.lanes == 2) return f4e2m1x2;
   if (type.code == kDLComplex) fail("is complex, and Kiln has no complex dtypes");
   if (type.lanes != 1) fail("has elements of {} lanes, and Kiln's have one", type.lanes);
   fail("has a dtype that Kiln lacks (DLPack's code {} with {} bits)", type.code, type.bits);

@@ -15,7 +15,7 @@ namespace {
 Object describe_default(const Argument& value) {
   if (value.kind == Parameter::Kind::pointer) return Object::borrow(Py_None);
   if (value.kind == Parameter::Kind::dtype)
-    return from_text(all_dtypes.at(value.number.encode(u8)).name());
+    return from_text(Binding(static_cast<std::int64_t>(value.number.encode(u8))).dtype().name());
   if (value.number.dtype() == f64) return Object(PyFloat_FromDouble(value.number.to_double()));
   return from_integer(static_cast<std::int64_t>(value.number.encode(i64)));
 }
@@ -31,12 +31,13 @@ Object describe_operator(const OperatorHandle& handle) {
     return PyBool_FromLong(parameter.is_optional ? 1 : 0);
   });
   return Object(Py_BuildValue(
-      "OsOOiiisOOii", to_capsule(OperatorHandle(handle)).get(), described.name.c_str(),
+      "OsOOiiisOOiii", to_capsule(OperatorHandle(handle)).get(), described.name.c_str(),
       to_tuple(described.parameters, describe_parameter).get(),
       to_tuple(described.defaults, describe_default).get(), described.num_outputs,
       int{described.has_in_place}, int{described.run_with_tensor_scalars != nullptr},
       autocasts.at(static_cast<std::size_t>(described.autocast)), roles.get(), optional.get(),
-      int{described.reached != nullptr}, int{described.copies != nullptr}));
+      int{described.reached != nullptr}, int{described.copies != nullptr},
+      int{handle.formula != nullptr}));
 }
 
 Object describe_kernel(const Kernel* kernel) {

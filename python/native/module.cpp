@@ -5,6 +5,7 @@
 #include "python/native/arguments.h"
 #include "python/native/catalogue.h"
 #include "python/native/kernels.h"
+#include "python/native/lists.h"
 #include "python/native/operators.h"
 
 namespace kiln::python {
@@ -92,6 +93,8 @@ PyMODINIT_FUNC PyInit__native() {
                             method<parse_dtype>("parse_dtype"),
                             method<fuse>("fuse"),
                             method<bind_operator>("bind_operator"),
+                            method<bind_formula>("bind_formula"),
+                            method<global_norm>("global_norm"),
                             method<bind_kernel>("bind_kernel"),
                             method<read_stats>("stats"),
                             PyMethodDef{}};

@@ -1,66 +1,16 @@
 #include "python/native/operators.h"
 
-#include <kiln/allocator.h>
 #include <kiln/cache.h>
 
 #include <algorithm>
-#include <boost/container/small_vector.hpp>
 
 #include "dsl/format.h"
 #include "python/native/arguments.h"
-#include "runtime/devices/cuda/gpus.h"
 
 namespace kiln::python {
 namespace {
 
 using Kind = Parameter::Kind;
-using Arrays = boost::container::small_vector<Array, 4>;
-
-bool has_layout(const Tensor& tensor, const Shape& shape, const Strides& strides, DType dtype) {
-  return tensor.dtype() == dtype && tensor.shape() == shape && tensor.strides() == strides;
-}
-
-/// Has the framework make a call's outputs and workspaces, so that they are ordinary arrays of its
-/// own, in its memory pools and graphs.
-class ArrayFactory : public TensorFactory {
- public:
-  ArrayFactory(const Framework& framework, const Arguments& arguments, const ReleasedLock& lock,
-               Arrays& made)
-      : TensorFactory(arguments.leader()->tensor.device()),
-        framework_(framework),
-        arguments_(arguments),
-        lock_(lock),
-        made_(made) {}
-
-  Tensor make(const Shape& shape, const Strides& strides, DType dtype) override {
-    return lock_.holding([&] {
-      const Object array = allocate(shape, strides, dtype);
-      return made_.emplace_back(Array::view(array.get(), framework_)).tensor;
-    });
-  }
-
- private:
-  Object allocate(const Shape& shape, const Strides& strides, DType dtype) const {
-    const Array& leader = *arguments_.leader();
-    if (!framework_.empty_on_gpu.is_none() && dtype == leader.tensor.dtype() &&
-        leader.tensor.device().is_gpu() && leader.tensor.device() == cuda::current_device()) {
-      static PyObject* const name = PyUnicode_InternFromString("dtype");
-      return framework_.empty_on_gpu(to_tuple(shape, from_integer).get(),
-                                     to_tuple(strides, from_integer).get(),
-                                     Object(PyObject_GetAttr(leader.object.get(), name)).get());
-    }
-    if (!framework_.empty_like.is_none() && has_layout(leader.tensor, shape, strides, dtype) &&
-        leader.tensor.is_contiguous() && shape.numel() != 0)
-      return framework_.empty_like(leader.object.get());
-    return framework_.empty(leader.object.get(), to_tuple(shape, from_integer).get(),
-                            to_tuple(strides, from_integer).get(), from_text(dtype.name()).get());
-  }
-
-  const Framework& framework_;
-  const Arguments& arguments_;
-  const ReleasedLock& lock_;
-  Arrays& made_;
-};
 
 /// An operator, with all that a call needs but its arguments.
 struct BoundOperator {
@@ -92,17 +42,11 @@ struct BoundOperator {
     if (entry == Entry::layouts) return plan(arguments);
 
     Arrays made;
-    const std::vector<Tensor> results = run_with_arrays(arguments, made);
+    std::vector<Tensor> results;
+    arguments.with_factory(made, [&] { results = run(arguments); });
     if (options.in_place) return Object::borrow(objects[0]);
     const auto take = [&](const Tensor& result) {
-      for (Array& array : made) {
-        if (array.object.get() != nullptr && array.tensor.data() == result.data() &&
-            has_layout(array.tensor, result.shape(), result.strides(), result.dtype()))
-          return std::move(array.object);
-      }
-      throw KernelError(
-          described.name,
-          described.name + ": an operator must return new tensors, not views or its arguments");
+      return take_array(made, result, described.name);
     };
     return options.order == 0 && results.size() == 1 ? take(results[0]) : to_tuple(results, take);
   }
@@ -110,18 +54,6 @@ struct BoundOperator {
   bool is_optional(std::size_t position) const {
     return parameters[position].is_optional ||
            (position + described.defaults.size() >= parameters.size() && !has_tensor_scalars);
-  }
-
-  std::vector<Tensor> run_with_arrays(const Arguments& arguments, Arrays& made) const {
-    std::vector<Tensor> results;
-    arguments.in_order([&](const std::optional<Stream>& stream) {
-      std::optional<StreamGuard> guard;
-      if (stream) guard.emplace(*stream);
-      const ReleasedLock lock;
-      ArrayFactory factory(framework, arguments, lock, made);
-      results = run(arguments);
-    });
-    return results;
   }
 
   Object plan(const Arguments& arguments) const {
@@ -144,15 +76,11 @@ struct BoundOperator {
                                copies.get()));
   }
 
-  std::vector<Tensor> run(const Arguments& arguments) const try {
+  std::vector<Tensor> run(const Arguments& arguments) const {
     OperatorCall call = options;
     call.arguments = arguments.all();
-    return has_tensor_scalars ? described.run_with_tensor_scalars(call) : described.run(call);
-  } catch (const ArgumentError& error) {
-    throw error.renamed([&](const std::string& name) {
-      const std::vector<Parameter>& own = described.parameters;
-      const auto found = std::ranges::find(own, name, &Parameter::name);
-      return found == own.end() ? name : parameters.end()[found - own.end()].name;
+    return run_renaming(described, parameters, [&] {
+      return has_tensor_scalars ? described.run_with_tensor_scalars(call) : described.run(call);
     });
   }
 

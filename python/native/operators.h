@@ -5,6 +5,8 @@
 
 #include <kiln/operator.h>
 
+#include <algorithm>
+
 namespace kiln::python {
 
 struct OperatorHandle {
@@ -13,6 +15,19 @@ struct OperatorHandle {
   /// Null for an operator that is none.
   const Formula* formula = nullptr;
 };
+
+/// Runs `work`. An error that blames a parameter gets the name that the last of `parameters` have.
+auto run_renaming(const Operator& described, std::span<const Parameter> parameters,
+                  const auto& work) try {
+  return work();
+} catch (const ArgumentError& error) {
+  throw error.renamed([&](const std::string& name) {
+    const std::vector<Parameter>& own = described.parameters;
+    const auto found = std::ranges::find(own, name, &Parameter::name);
+    if (found != own.end()) return parameters.end()[found - own.end()].name;
+    return name == "into" ? std::string("out") : name;
+  });
+}
 
 /// See `bind_operator` in kiln/_native.pyi.
 Object bind_operator(PyObject* module, Objects arguments);

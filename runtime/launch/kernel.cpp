@@ -21,7 +21,7 @@ void check_bindings(const KernelDefinition& definition, std::span<const Binding>
   for (std::size_t i = 0; i < bindings.size(); ++i) {
     const Parameter& parameter = definition.parameters[i];
     const std::int64_t value = bindings[i].value();
-    const bool is_dtype = value >= 0 && value < std::ssize(all_dtypes);
+    const bool is_dtype = value >= 0 && value < dtype_count;
     bool valid = value >= parameter.min && value <= parameter.max;
     if (parameter.kind == Parameter::Kind::dtype) valid = is_dtype;
     if (parameter.kind == Parameter::Kind::pointer)

@@ -21,11 +21,14 @@ int cost_of(Op op) {
     case Op::sigmoid:
     case Op::sqrt:
     case Op::rsqrt: return 4;
-    case Op::where: return 1;
+    case Op::where:
+    case Op::copysign: return 1;
     case Op::divide: return 8;
     case Op::erf:
     case Op::erfc: return 14;
-    default: return info(op).rule == TypeRule::real ? 10 : info(op).rule == TypeRule::own ? 0 : 1;
+    default:
+      if (is_library_call(op)) return 40;
+      return info(op).rule == TypeRule::real ? 10 : info(op).rule == TypeRule::own ? 0 : 1;
   }
 }
 

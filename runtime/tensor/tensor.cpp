@@ -6,6 +6,7 @@
 #include "dsl/format.h"
 #include "runtime/devices/cuda/gpus.h"
 #include "runtime/devices/stream_access.h"
+#include "runtime/tensor/tensor_access.h"
 #include "runtime/tensor/tensor_transfer.h"
 
 namespace kiln {
@@ -153,6 +154,57 @@ Tensor Tensor::slice(int dim, int64_t start, int64_t stop, int64_t step) const {
   if (view.shape_[dim] > 1) view.strides_[dim] *= step;
   if (view.numel() != 0) view.data_ += start * strides_[dim] * dtype_.size();
   return view;
+}
+
+void Tensor::expect_one_element() const {
+  if (numel() != 1)
+    refuse("", "item: the shape {} has {} elements, not one", shape_.to_string(), numel());
+}
+
+Tensor Tensor::select(int dim, int64_t index) const {
+  const int64_t extent = size(dim);
+  if (index < -extent || index >= extent) {
+    refuse("index", "select: dimension {} of the shape {} has no index {}", dim, shape_.to_string(),
+           index);
+  }
+  if (index < 0) index += extent;
+  return slice(dim, index, index + 1).squeeze(dim);
+}
+
+Tensor Tensor::squeeze(std::optional<int> dim) const {
+  if (dim && size(*dim) != 1)
+    refuse("dim", "squeeze: dimension {} of the shape {} is not of size 1", *dim,
+           shape_.to_string());
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  for (int own = 0; own < rank(); ++own) {
+    if (dim ? own == dimension(*dim) : shape_[own] == 1) continue;
+    shape.push_back(shape_[own]);
+    strides.push_back(strides_[own]);
+  }
+  return TensorAccess::view(*this, 0, shape, strides);
+}
+
+Tensor Tensor::unsqueeze(int dim) const {
+  if (dim < -rank() - 1 || dim > rank()) {
+    refuse("dim", "unsqueeze: for the shape {}, 'dim' must be from {} to {}, not {}",
+           shape_.to_string(), -rank() - 1, rank(), dim);
+  }
+  if (dim < 0) dim += rank() + 1;
+  std::vector<int64_t> shape(shape_.begin(), shape_.end());
+  std::vector<int64_t> strides(strides_.begin(), strides_.end());
+  strides.insert(strides.begin() + dim, dim == rank() ? 1 : shape_[dim] * strides_[dim]);
+  shape.insert(shape.begin() + dim, 1);
+  return TensorAccess::view(*this, 0, shape, strides);
+}
+
+Tensor Tensor::bitcast(DType dtype) const {
+  if (dtype.size() != dtype_.size())
+    refuse("dtype", "bitcast: {} has {} bits, but {} has {}", dtype_, dtype_.bits(), dtype,
+           dtype.bits());
+  if (dtype == boolean && dtype_ != boolean)
+    refuse("dtype", "bitcast: a boolean must be 0 or 1, so use to(boolean)");
+  return TensorAccess::with_dtype(*this, dtype);
 }
 
 Tensor Tensor::reshape(const Shape& shape) const {

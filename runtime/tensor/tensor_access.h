@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/tensor.h>
+#include <kiln/tensor_list.h>
 
 namespace kiln {
 
@@ -25,6 +26,8 @@ struct TensorAccess {
     tensor.dtype_ = dtype;
     return tensor;
   }
+
+  static const auto& extents_of(const TensorList& list) { return list.contents_->extents; }
 
   static Tensor owned_by(Tensor tensor, std::shared_ptr<void> owner) {
     tensor.owner_ = std::move(owner);

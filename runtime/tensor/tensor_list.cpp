@@ -2,6 +2,8 @@
 #include <kiln/language.h>
 #include <kiln/tensor_list.h>
 
+#include <algorithm>
+
 #include "dsl/format.h"
 #include "runtime/tensor/tensor_access.h"
 
@@ -25,6 +27,8 @@ KernelDefinition define_fill_table() {
 
 const Kernel fill_table(define_fill_table());
 
+/// A table holds the number of tensors, then the address and the length of each, and then how many
+/// elements come before each.
 Tensor make_table(const std::shared_ptr<const std::vector<Tensor>>& tensors) {
   if (tensors->empty()) refuse("tensors", "TensorList: it needs a tensor");
   const Tensor& first = tensors->front();
@@ -40,8 +44,10 @@ Tensor make_table(const std::shared_ptr<const std::vector<Tensor>>& tensors) {
     if (!tensor.is_contiguous())
       refuse("tensors", "TensorList: tensor {} is not contiguous", index);
     words.insert(words.end(), {static_cast<std::int64_t>(address_of(tensor)), tensor.numel()});
-    aligned = aligned && address_of(tensor) % 16 == 0;
+    aligned = aligned && (address_of(tensor) % 16 == 0 || tensor.numel() == 0);
   }
+  for (std::int64_t before = 0; const Tensor& tensor : *tensors)
+    words.push_back(std::exchange(before, before + tensor.numel()));
 
   // The table is 16-byte aligned only if every tensor is, so a launch picks its variant as usual.
   const Tensor memory = Tensor::empty({words.size() + 1}, i64, first.device());
@@ -64,8 +70,17 @@ Tensor make_table(const std::shared_ptr<const std::vector<Tensor>>& tensors) {
 
 }  // namespace
 
+TensorList::Contents::Contents(std::vector<Tensor> given) : tensors(std::move(given)) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const std::uintptr_t begin = address_of(tensors[i]);
+    if (tensors[i].numel() != 0) extents.push_back({begin, begin + tensors[i].span_bytes(), i});
+    numel += tensors[i].numel();
+  }
+  std::ranges::sort(extents, {}, &Extent::begin);
+}
+
 TensorList::TensorList(std::vector<Tensor> tensors)
-    : tensors_(std::make_shared<const std::vector<Tensor>>(std::move(tensors))),
-      table_(make_table(tensors_)) {}
+    : contents_(std::make_shared<const Contents>(std::move(tensors))),
+      table_(make_table({contents_, &contents_->tensors})) {}
 
 }  // namespace kiln

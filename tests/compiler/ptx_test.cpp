@@ -1,6 +1,8 @@
 // The GPU's code, as far as it can be judged without a GPU.
 #include "tests/compiler/ptx.h"
 
+#include <regex>
+
 #include "runtime/devices/meta/meta_backend.h"
 #include "tests/compiler/random_program.h"
 
@@ -47,7 +49,9 @@ TEST_SUITE("ptx") {
       if (has(formula->definition().location.file_name(), "tests/") ||
           formula->definition().reduces)
         continue;
-      for (const std::string& name : {formula->name(), formula->name() + ".backward"}) {
+      const bool is_random = formula->name() == "dropout" || formula->name() == "adamw_stochastic";
+      for (std::string name : {formula->name(), formula->name() + ".backward"}) {
+        if (is_random) name += ".indexed";
         const std::string architecture = architectures[turn++ % architectures.size()];
         INFO(name, " ", architecture);
         const std::string ptx = ptx_of(name, bf16, architecture);
@@ -179,6 +183,17 @@ TEST_SUITE("ptx") {
          {sqrt, rsqrt, exp, exp2, expm1, log, log2, log1p, sin, cos, tanh, erf, erfc, sigmoid}) {
       v = maximum(function(v, Location::current()), fmin(v, 1));
     }
+    using Unary = Value (*)(const Operand&);
+    for (const Unary function : std::initializer_list<Unary>{
+             kiln::tan,        kiln::asin,      kiln::acos,      kiln::sinh,      kiln::cosh,
+             kiln::asinh,      kiln::acosh,     kiln::atanh,     kiln::cbrt,      kiln::log10,
+             kiln::lgamma,     kiln::tgamma,    kiln::trunc,     kiln::logb,      math::sinc,
+             math::erfinv,     math::erfcx,     math::ndtr,      math::ndtri,     math::digamma,
+             math::bessel_j0,  math::bessel_j1, math::bessel_y0, math::bessel_y1, math::bessel_i0e,
+             math::bessel_i1e, math::bessel_k0, math::bessel_k1}) {
+      v = function(v);
+    }
+    v = remainder(atan2(v, hypot(v, 2)), nextafter(v, 0));
     store(x, pow(v, v) / v % v);
   }
 
@@ -191,6 +206,48 @@ TEST_SUITE("ptx") {
         assemble(ptx, architecture);
       }
     }
+  }
+
+  /// The code of the one launch that `call` makes on the meta device.
+  std::string ptx_of_call(const std::function<void()>& call) {
+    std::vector<Rehearsed> launches = rehearse(call);
+    REQUIRE(launches.size() == 1);
+    launches[0].variant.target = "sm_90";
+    const std::string ptx =
+        find_kernel(launches[0].kernel).emit(launches[0].variant, Stage::assembly);
+    CHECK(has(assemble(ptx, "sm_90"), " 0 bytes spill stores"));
+    return ptx;
+  }
+
+  KILN_FORMULA(dropped_norm, Value x) {
+    return ops::formulas::rms_norm(ops::formulas::dropout(x, 0.25, 1));
+  }
+
+  TEST_CASE("four neighbours share the words of one Philox") {
+    const auto products = [](const std::function<void()>& call) {
+      const std::string ptx = ptx_of_call(call);
+      const std::regex first_factor("3528531795|-766435501");
+      return std::distance(std::sregex_iterator(ptx.begin(), ptx.end(), first_factor), {});
+    };
+    const Tensor x = Tensor::empty({64, 4096}, bf16, Device::meta());
+    const auto alone = products([&] { ops::dropout(x.transpose(0, 1), 0.1, 1); });
+    CHECK(alone >= 8 * 9);
+    CHECK(3 * products([&] { ops::dropout(x.reshape({-1}).slice(0, 0, 9999), 0.1, 1); }) < alone);
+    CHECK(3 * products([&] { ops::dropout(x.slice(1, 0, 2048), 0.1, 1); }) < alone);
+    // A thread of this one has four times as many elements.
+    CHECK(3 * products([&] { dropped_norm(x); }) < 4 * alone);
+  }
+
+  TEST_CASE("lists and packed pairs are accessed in vectors") {
+    const Tensor x = Tensor::empty({4096, 4096}, bf16, Device::meta());
+    const TensorList list({x});
+    const std::string on_lists = ptx_of_call([&] { ops::relu.into(list)(list); });
+    CHECK((has(on_lists, "ld.global.v4.") && has(on_lists, "st.global.v4.")));
+    const auto packed = ops::quantise_mx(x, f4e2m1x2);
+    for (const std::string& ptx : {ptx_of_call([&] { ops::quantise_mx(x, f4e2m1x2); }),
+                                   ptx_of_call([&] { ops::quantise_nvfp4(x); })})
+      CHECK((has(ptx, "ld.global.v4.") && has(ptx, "st.global.b32")));
+    CHECK(has(ptx_of_call([&] { ops::dequantise_mx(packed[0], packed[1]); }), "st.global.v4."));
   }
 
   TEST_CASE("nothing is read or written before the wait for the kernel before") {

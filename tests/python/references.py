@@ -196,6 +196,11 @@ CASES = [
 ]
 # test_reducing.py has these, whose outputs differ in dtype and shape.
 QUANTISERS = {"quantise", "add_rms_norm_quantise", "silu_mul_quantise", "silu_and_mul_quantise"}
+# test_block_formats.py and test_lists.py have these.
+BLOCK_FORMATS = {"quantise_mx", "quantise_nvfp4", "nvfp4_scale"}
+BLOCK_FORMATS |= {"dequantise", "dequantise_mx", "dequantise_nvfp4"}
+OPTIMISERS = {"adamw", "adamw_master", "adamw_stochastic", "sgd_momentum", "lion", "moving_average"}
+OPTIMISERS |= {"global_norm", "clipping_scale"}
 DIFFERENTIABLE = [case for case in CASES if case.differentiable]
 
 

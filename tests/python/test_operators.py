@@ -6,7 +6,7 @@ import pickle
 import pytest
 import torch
 import torch.nn.functional as F
-from references import CASES, DIFFERENTIABLE, QUANTISERS, assert_matches
+from references import BLOCK_FORMATS, CASES, DIFFERENTIABLE, OPTIMISERS, QUANTISERS, assert_matches
 
 import kiln.torch
 
@@ -21,7 +21,7 @@ IN_PLACE = [
 
 
 def test_every_operator_has_a_reference():
-    covered = {case.name for case in CASES} | QUANTISERS
+    covered = {case.name for case in CASES} | QUANTISERS | BLOCK_FORMATS | OPTIMISERS
     assert covered == {n for n in kiln.ops.__all__ if not n.endswith("_")}
 
 

@@ -12,6 +12,7 @@ target_link_libraries(kiln-cache-bench PRIVATE kiln kiln_build_options fmt::fmt-
 add_library(kiln_bench_kernels OBJECT EXCLUDE_FROM_ALL
   chains/held_out.cpp
   chains/tuned.cpp
+  functions.cpp
   gate.cpp
   large_kernels.cpp
   twins/gathers.cpp

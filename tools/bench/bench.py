@@ -18,10 +18,12 @@ import cache
 import chains.running
 import chains.tables
 import elementwise
+import functions
 import large_kernels
 import latency
 import library
 import matmul
+import optimiser
 import products
 import pytorch
 import report
@@ -36,6 +38,8 @@ import twins.tables
 PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "elementwise": (elementwise.measure, report.elementwise_table),
     "library": (library.measure, report.library_table),
+    "functions": (functions.measure, functions.functions_table),
+    "optimiser": (optimiser.measure, optimiser.optimiser_table),
     "rows": (rows.measure, report.rows_table),
     "chains": (chains.running.measure, chains.tables.chains_table),
     "sweep": (sweep.running.measure, sweep.tables.sweep_table),

@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "dsl/host_maths.h"
+#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h"
 #include "llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h"
@@ -11,7 +13,8 @@ namespace {
 
 namespace orc = llvm::orc;
 
-/// ORC's linker alone: the objects are compiled already, and call nothing but libm and libc.
+/// ORC's linker alone: the objects are compiled already, and call nothing but libm, libc and
+/// the special functions of `host_function`.
 class Loader {
  public:
   static llvm::Expected<std::unique_ptr<Loader>> create() {
@@ -28,6 +31,14 @@ class Loader {
         linker_(session_),
         libm_(session_.createBareJITDylib("libm")) {
     libm_.addGenerator(std::move(libm));
+    using ::kiln::Op;
+    orc::SymbolMap special;
+    for (const Op op : {Op::lgamma, Op::tgamma, Op::erfinv, Op::erfcx, Op::normcdf, Op::normcdfinv,
+                        Op::cyl_bessel_i0, Op::cyl_bessel_i1}) {
+      special[session_.intern(::kiln::info(op).name)] = {
+          orc::ExecutorAddr::fromPtr(::kiln::host_function(op)), llvm::JITSymbolFlags::Exported};
+    }
+    llvm::cantFail(libm_.define(orc::absoluteSymbols(std::move(special))));
   }
 
   llvm::Expected<::kiln::HostKernel> load(llvm::StringRef object, llvm::StringRef symbol) {

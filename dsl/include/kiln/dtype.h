@@ -15,7 +15,8 @@ class DType {
  public:
   // clang-format off
   enum class Code : std::uint8_t {
-    boolean, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, f32, f64
+    boolean, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, f32, f64,
+    f8e8m0, f4e2m1x2, i4x2
   };
   // clang-format on
 
@@ -30,7 +31,7 @@ class DType {
 
   /// Bytes an element in memory.
   constexpr int size() const {
-    constexpr std::array sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8};
+    constexpr std::array sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8, 1, 1, 1};
     return sizes[static_cast<std::size_t>(code_)];
   }
   constexpr int bits() const { return 8 * size(); }
@@ -38,8 +39,12 @@ class DType {
   constexpr bool is_signed_integer() const { return code_ >= Code::i8 && code_ <= Code::i64; }
   constexpr bool is_unsigned_integer() const { return code_ >= Code::u8 && code_ <= Code::u64; }
   constexpr bool is_integer() const { return is_signed_integer() || is_unsigned_integer(); }
-  constexpr bool is_float() const { return code_ >= Code::f8e4m3; }
+  constexpr bool is_float() const { return code_ >= Code::f8e4m3 && code_ <= Code::f64; }
   constexpr bool is_fp8() const { return is_float() && size() == 1; }
+  /// Whether it is one of `encoded_dtypes`, which are neither integers nor floats.
+  constexpr bool is_encoded() const { return code_ >= Code::f8e8m0; }
+  /// Whether an element is a byte that holds two numbers.
+  constexpr bool is_packed() const { return code_ >= Code::f4e2m1x2; }
 
   friend constexpr bool operator==(DType, DType) = default;
 
@@ -62,9 +67,19 @@ inline constexpr DType f16{DType::Code::f16};
 inline constexpr DType bf16{DType::Code::bf16};
 inline constexpr DType f32{DType::Code::f32};
 inline constexpr DType f64{DType::Code::f64};
+/// A power of two from 2^-127 to 2^127, or NaN: the scale of the MX formats.
+inline constexpr DType f8e8m0{DType::Code::f8e8m0};
+/// Two 4-bit floats or two 4-bit signed integers in a byte, the first in its low half.
+inline constexpr DType f4e2m1x2{DType::Code::f4e2m1x2};
+inline constexpr DType i4x2{DType::Code::i4x2};
 
+/// The dtypes that can be cast to one another.
 inline constexpr std::array all_dtypes{boolean, i8,     i16,    i32, i64,  u8,  u16, u32,
                                        u64,     f8e4m3, f8e5m2, f16, bf16, f32, f64};
+/// Bytes that are only stored, moved, encoded and decoded.
+inline constexpr std::array encoded_dtypes{f8e8m0, f4e2m1x2, i4x2};
+/// Every `DType::Code` is below this.
+inline constexpr int dtype_count = all_dtypes.size() + encoded_dtypes.size();
 
 /// The dtype that is laid out as the C++ type `T`.
 template <class T>

@@ -84,6 +84,90 @@ KILN_BINARY_FUNCTION(cdiv, detail::cdiv(a, b, at))
 #undef KILN_BINARY_FUNCTION
 #undef KILN_UNARY_FUNCTION
 
+/// What `frexp` gives: `x` is `mantissa * 2^exponent`, and the exponent is an i32.
+struct Frexp {
+  Value mantissa;
+  Value exponent;
+};
+/// What `modf` gives. Both parts have the sign of `x`.
+struct Modf {
+  Value fraction;
+  Value whole;
+};
+
+// The rest of <cmath>, with C's meanings. These are templates so that a program's own function of
+// the same name is preferred.
+#define KILN_OPERATION_1(name, op)                       \
+  template <class = void>                                \
+  Value name(const Operand& x) {                         \
+    return detail::elementwise(Op::op, {x}, x.location); \
+  }
+#define KILN_OPERATION_2(name, op)                          \
+  template <class = void>                                   \
+  Value name(const Operand& a, const Operand& b) {          \
+    return detail::elementwise(Op::op, {a, b}, b.location); \
+  }
+#define KILN_COMPOSITE_1(Result, name) \
+  namespace detail {                   \
+  Result name(const Operand& x);       \
+  }                                    \
+  template <class = void>              \
+  Result name(const Operand& x) {      \
+    return detail::name(x);            \
+  }
+#define KILN_COMPOSITE_2(name)                     \
+  namespace detail {                               \
+  Value name(const Operand& a, const Operand& b);  \
+  }                                                \
+  template <class = void>                          \
+  Value name(const Operand& a, const Operand& b) { \
+    return detail::name(a, b);                     \
+  }
+
+KILN_OPERATION_1(tan, tan)
+KILN_OPERATION_1(asin, asin)
+KILN_OPERATION_1(acos, acos)
+KILN_OPERATION_1(sinh, sinh)
+KILN_OPERATION_1(cosh, cosh)
+KILN_OPERATION_1(asinh, asinh)
+KILN_OPERATION_1(acosh, acosh)
+KILN_OPERATION_1(atanh, atanh)
+KILN_OPERATION_1(cbrt, cbrt)
+KILN_OPERATION_1(log10, log10)
+KILN_OPERATION_1(lgamma, lgamma)
+KILN_OPERATION_1(tgamma, tgamma)
+KILN_OPERATION_1(trunc, trunc)
+KILN_OPERATION_1(fabs, abs)
+KILN_OPERATION_1(rint, round)
+KILN_OPERATION_1(nearbyint, round)
+KILN_OPERATION_2(atan2, atan2)
+KILN_OPERATION_2(hypot, hypot)
+KILN_OPERATION_2(copysign, copysign)
+KILN_OPERATION_2(fmod, remainder)
+/// `a` less the nearest multiple of `b`. PyTorch's `remainder` is `floor_mod`.
+KILN_OPERATION_2(remainder, ieee_remainder)
+KILN_COMPOSITE_2(fdim)
+/// The neighbour of `a` on the side of `b`, in the `storage_dtype` of `a`.
+KILN_COMPOSITE_2(nextafter)
+/// `a * 2^b` for an integer `b`, rounded once.
+KILN_COMPOSITE_2(ldexp)
+KILN_COMPOSITE_1(Frexp, frexp)
+KILN_COMPOSITE_1(Modf, modf)
+KILN_COMPOSITE_1(Value, logb)
+// These take any dtype that `cast` does.
+KILN_COMPOSITE_1(Value, isnan)
+KILN_COMPOSITE_1(Value, isinf)
+KILN_COMPOSITE_1(Value, isfinite)
+KILN_COMPOSITE_1(Value, isnormal)
+KILN_COMPOSITE_1(Value, signbit)
+/// `FP_NAN`, `FP_INFINITE`, `FP_ZERO`, `FP_SUBNORMAL` or `FP_NORMAL`, as an i32.
+KILN_COMPOSITE_1(Value, fpclassify)
+
+#undef KILN_COMPOSITE_2
+#undef KILN_COMPOSITE_1
+#undef KILN_OPERATION_2
+#undef KILN_OPERATION_1
+
 /// `a * b + c`, rounded once.
 template <class A, class B, class C>
   requires Operands<A, B, C>

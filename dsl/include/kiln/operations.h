@@ -15,6 +15,7 @@ enum class TypeRule : std::uint8_t {
   bitwise,     ///< Integers or booleans, promoted.
   shift,       ///< Integers; the left type is kept.
   comparison,  ///< Promoted operands and a boolean result.
+  integer,     ///< Integers alone.
 };
 
 // X(name in a trace, spelling in an error, type rule)
@@ -69,6 +70,8 @@ enum class TypeRule : std::uint8_t {
   X(bit_or, "operator |", bitwise)            \
   X(bit_xor, "operator ^", bitwise)           \
   X(bit_not, "operator ~", bitwise)           \
+  X(popcount, "popcount", integer)            \
+  X(countl_zero, "countl_zero", integer)      \
   X(shift_left, "operator <<", shift)         \
   X(shift_right, "operator >>", shift)        \
   X(equal, "operator ==", comparison)         \
@@ -80,6 +83,8 @@ enum class TypeRule : std::uint8_t {
   X(floor, "floor", rounding)                 \
   X(ceil, "ceil", rounding)                   \
   X(round, "round", rounding)                 \
+  X(trunc, "trunc", rounding)                 \
+  X(copysign, "copysign", real)               \
   X(sqrt, "sqrt", real)                       \
   X(rsqrt, "rsqrt", real)                     \
   X(exp, "exp", real)                         \
@@ -96,6 +101,31 @@ enum class TypeRule : std::uint8_t {
   X(erfc, "erfc", real)                       \
   X(sigmoid, "sigmoid", real)                 \
   X(atan, "atan", real)                       \
+  X(tan, "tan", real)                         \
+  X(asin, "asin", real)                       \
+  X(acos, "acos", real)                       \
+  X(atan2, "atan2", real)                     \
+  X(sinh, "sinh", real)                       \
+  X(cosh, "cosh", real)                       \
+  X(asinh, "asinh", real)                     \
+  X(acosh, "acosh", real)                     \
+  X(atanh, "atanh", real)                     \
+  X(cbrt, "cbrt", real)                       \
+  X(log10, "log10", real)                     \
+  X(hypot, "hypot", real)                     \
+  X(ieee_remainder, "remainder", real)        \
+  X(lgamma, "lgamma", real)                   \
+  X(tgamma, "tgamma", real)                   \
+  X(erfinv, "erfinv", real)                   \
+  X(erfcx, "erfcx", real)                     \
+  X(normcdf, "ndtr", real)                    \
+  X(normcdfinv, "ndtri", real)                \
+  X(j0, "bessel_j0", real)                    \
+  X(j1, "bessel_j1", real)                    \
+  X(y0, "bessel_y0", real)                    \
+  X(y1, "bessel_y1", real)                    \
+  X(cyl_bessel_i0, "bessel_i0", real)         \
+  X(cyl_bessel_i1, "bessel_i1", real)         \
   X(row_sum, "sum", own)                      \
   X(row_mean, "mean", own)                    \
   X(row_variance, "variance", own)            \
@@ -125,6 +155,9 @@ const OpInfo& info(Op op);
 constexpr bool is_control_flow(Op op) {
   return op == Op::loop || op == Op::while_loop || op == Op::branch;
 }
+
+/// Functions that MLIR has no operation for. Each has libdevice's name, but for `remainder`.
+constexpr bool is_library_call(Op op) { return op >= Op::hypot && op <= Op::cyl_bessel_i1; }
 
 /// These stand only in the trace of a formula. A schedule replaces them, so no device knows them.
 constexpr bool is_row_operation(Op op) { return op >= Op::row_sum && op <= Op::row_length; }

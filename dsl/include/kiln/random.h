@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kiln/error.h>
+#include <kiln/rows.h>
 #include <kiln/value.h>
 
 #include <array>
@@ -22,4 +23,44 @@ Value rand(const Operand& seed, const Value& offsets, Location at = Location::cu
 /// A standard normal f32.
 Value randn(const Operand& seed, const Value& offsets, Location at = Location::current());
 
+namespace detail {
+Value random_bits(const Operand& seed, const Operand& offsets);
+Value rand_like(const Operand& x, const Operand& seed);
+Value randn_like(const Operand& x, const Operand& seed);
+Value round_stochastic(const Operand& x, DType dtype, const Value& bits);
+}  // namespace detail
+
+// In a formula, each element's number depends only on the seed and on `element_index`. So two
+// calls with one seed give the same numbers, as a forward and its backward need.
+namespace math {
+
+/// A uniform u32: word `i % 4` of `randint4x(seed, i / 4)` for element `i`.
+template <class = void>
+Value randint_like(const Operand& x, const Operand& seed) {
+  return detail::random_bits(seed, {detail::element_index(x), seed.location});
+}
+/// As `rand`, from those bits.
+template <class = void>
+Value rand_like(const Operand& x, const Operand& seed) {
+  return detail::rand_like(x, seed);
+}
+/// A standard normal f32.
+template <class = void>
+Value randn_like(const Operand& x, const Operand& seed) {
+  return detail::randn_like(x, seed);
+}
+
+/// As `round_to`, but it takes each of the two neighbours of `x` with such a probability that their
+/// mean is `x`. The gradient passes unchanged.
+template <class = void>
+Value round_stochastic(const Operand& x, DType dtype, const Operand& seed) {
+  return detail::round_stochastic(x, dtype, randint_like(x, seed));
+}
+/// The same in a kernel, where `offsets` number the elements.
+template <class = void>
+Value round_stochastic(const Operand& x, DType dtype, const Operand& seed, const Operand& offsets) {
+  return detail::round_stochastic(x, dtype, detail::random_bits(seed, offsets));
+}
+
+}  // namespace math
 }  // namespace kiln

@@ -24,7 +24,8 @@ struct Groups {
 
 namespace detail {
 Value reduce_row(Op op, const Operand& x, std::optional<Groups> groups);
-Value ask_row(Op op, const Operand& x);
+Value ask_row(Op op, const Operand& x, std::optional<Groups> groups = std::nullopt);
+Value element_index(const Operand& x);
 Value detach(const Operand& x);
 }  // namespace detail
 
@@ -60,10 +61,18 @@ KILN_ROW_REDUCTION(logsumexp)
 
 #undef KILN_ROW_REDUCTION
 
-/// Each element's index in its row, as an i64. Several reduced dimensions count in row-major order.
+/// Each element's index in its row or its group, as an i64. Several reduced dimensions count in
+/// row-major order.
 template <class = void>
-Value position(const Operand& x) {
-  return detail::ask_row(Op::row_position, x);
+Value position(const Operand& x, std::optional<Groups> groups = std::nullopt) {
+  return detail::ask_row(Op::row_position, x, groups);
+}
+
+/// Each element's index in the whole call, in row-major order, as an i64. In a call on lists, the
+/// elements of tensor `k` count from `k * 2^40`.
+template <class = void>
+Value element_index(const Operand& x) {
+  return detail::element_index(x);
 }
 
 /// The number of elements in a row, as an i64.

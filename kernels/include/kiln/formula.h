@@ -35,6 +35,8 @@ struct FormulaDefinition {
   Location location = Location::current();
   /// Whether the body may reduce rows, as that of a `KILN_FORMULA` may.
   bool reduces = false;
+  /// Whether the last parameter is `element_index`, which no tensor holds. Only Kiln sets it.
+  bool is_indexed = false;
 
   /// For example "elu(Value x, Scalar alpha)".
   std::string signature() const;
@@ -86,6 +88,7 @@ struct FormulaOptions {
   std::optional<std::vector<std::string>> only = std::nullopt;
   std::optional<DType> dtype = std::nullopt;
   std::optional<Shape> over = std::nullopt;
+  std::vector<TensorList> into_lists = {};
 };
 
 /// What a framework's automatic mixed precision does to an operator's float tensors.
@@ -125,6 +128,9 @@ class Formula {
   /// Computes the outputs, on the tensors' device and its current stream.
   std::vector<Tensor> call(std::span<const Argument> arguments,
                            const FormulaOptions& options = {}) const;
+  /// The same with a `TensorList` for some of the tensors. It gives a list for each output.
+  std::vector<TensorList> call_on_lists(std::span<const Argument> arguments,
+                                        const FormulaOptions& options = {}) const;
   /// Adds the formula's operations to the formula or kernel that is being traced.
   std::vector<Value> trace(std::span<const Operand> arguments) const;
 
@@ -153,6 +159,8 @@ class Formula {
     /// A tensor parameter that holds a position in each row, as the target of a loss does. It tells
     /// `kiln check` and `kiln bench` what to pass.
     std::string positions;
+    /// `kiln check` tries no input of a larger magnitude, for a formula that is not meant for them.
+    std::optional<double> largest_input;
   };
   bool annotate(const std::function<void(Annotations&)>& change) const;
 
@@ -183,6 +191,11 @@ namespace detail {
 template <class T>
 concept Traced = std::is_base_of_v<Value, T> ||
                  (is_optional<T> && std::is_base_of_v<Value, typename T::value_type>);
+
+/// What a call on these arguments gives for each output.
+template <class... Arguments>
+using ResultOf =
+    std::conditional_t<(... || std::is_same_v<Arguments, TensorList>), TensorList, Tensor>;
 
 [[noreturn]] void fail_over_in_trace(const Formula& formula);
 
@@ -222,8 +235,8 @@ class FormulaCall {
  public:
   constexpr explicit FormulaCall(const Formula& formula) : formula_(&formula) {}
 
-  /// On tensors, computes a tensor; on values, inside a formula or a kernel, a value. Several
-  /// outputs come as an array.
+  /// On tensors, computes a tensor; on lists, a list; and on values, inside a formula or a kernel,
+  /// a value. Several outputs come as an array.
   template <class... Arguments>
     requires(... &&
              (detail::Traced<Arguments> || std::is_convertible_v<const Arguments&, Argument>))
@@ -241,15 +254,20 @@ class FormulaCall {
   /// each tensor that is passed, in that tensor's shape and dtype. An output that has no gradient
   /// takes `nullptr`.
   template <class... Arguments>
-  std::vector<Tensor> backward(const Arguments&... arguments) const;
+  std::vector<detail::ResultOf<Arguments...>> backward(const Arguments&... arguments) const;
   /// The same with the output in place of the first tensor, as is needed after a call in place.
   template <class... Arguments>
-  std::vector<Tensor> backward_from_output(const Arguments&... arguments) const;
+  std::vector<detail::ResultOf<Arguments...>> backward_from_output(
+      const Arguments&... arguments) const;
 
   /// Writes to these tensors, one for each result, rather than to new ones. They may be inputs.
   template <std::same_as<Tensor>... Tensors>
   [[nodiscard]] FormulaCall into(const Tensors&... tensors) const {
     return with(&FormulaOptions::into, {tensors...});
+  }
+  template <std::same_as<TensorList>... Lists>
+  [[nodiscard]] FormulaCall into(const TensorList& first, const Lists&... rest) const {
+    return with(&FormulaOptions::into_lists, {first, rest...});
   }
   /// Has a backward compute the gradients of these parameters alone, and give them in this order.
   template <class... Names>
@@ -284,9 +302,14 @@ class FormulaCall {
   }
 
   template <class... Arguments>
-  static std::vector<Tensor> run(const Formula& formula, const FormulaOptions& options,
-                                 const Arguments&... arguments) {
-    return formula.call(std::array<Argument, sizeof...(Arguments)>{arguments...}, options);
+  static auto run(const Formula& formula, const FormulaOptions& options,
+                  const Arguments&... arguments) {
+    using All = std::array<Argument, sizeof...(Arguments)>;
+    if constexpr (std::is_same_v<detail::ResultOf<Arguments...>, Tensor>) {
+      return formula.call(All{arguments...}, options);
+    } else {
+      return formula.call_on_lists(All{arguments...}, options);
+    }
   }
 
   const Formula* formula_;
@@ -306,13 +329,14 @@ class FormulaOf : public Formula, public FormulaCall<Outputs> {
 
 template <int Outputs>
 template <class... Arguments>
-std::vector<Tensor> FormulaCall<Outputs>::backward(const Arguments&... arguments) const {
+std::vector<detail::ResultOf<Arguments...>> FormulaCall<Outputs>::backward(
+    const Arguments&... arguments) const {
   return run(formula().derivative(), options_, arguments...);
 }
 
 template <int Outputs>
 template <class... Arguments>
-std::vector<Tensor> FormulaCall<Outputs>::backward_from_output(
+std::vector<detail::ResultOf<Arguments...>> FormulaCall<Outputs>::backward_from_output(
     const Arguments&... arguments) const {
   return run(formula().derivative_from_output(), options_, arguments...);
 }

@@ -5,6 +5,7 @@
 #include <kiln/allocator.h>
 #include <kiln/atomics.h>
 #include <kiln/autotune.h>
+#include <kiln/bits.h>
 #include <kiln/cache.h>
 #include <kiln/descriptor.h>
 #include <kiln/device.h>
@@ -17,8 +18,11 @@
 #include <kiln/loop.h>
 #include <kiln/maths.h>
 #include <kiln/ops.h>
+#include <kiln/optimisers.h>
+#include <kiln/packing.h>
 #include <kiln/random.h>
 #include <kiln/settings.h>
+#include <kiln/special.h>
 #include <kiln/stream.h>
 #include <kiln/tensor.h>
 #include <kiln/tensor_list.h>

@@ -120,6 +120,24 @@ extern const FormulaOf<2> silu_mul_quantise;  ///< (gate, up, group = 0, dtype =
 std::array<Tensor, 2> silu_and_mul_quantise(const Tensor& x, Split split = Split::halves,
                                             int group = 0, DType dtype = f8e4m3);
 
+/// (x, dtype = f8e4m3): the elements and the f8e8m0 scales, one for each 32, of MXFP8; or with
+/// f4e2m1x2, of MXFP4.
+extern const FormulaOf<2> quantise_mx;
+/// (x, global_scale = absent): the f4e2m1x2 elements and the f8e4m3 scales, one for each 16.
+extern const FormulaOf<2> quantise_nvfp4;
+/// (x): the `global_scale` that lets a row use the whole range; with `.over()`, the whole tensor.
+extern const FormulaOf<1> nvfp4_scale;
+/// (x, scale, group = 0, dtype = bf16): undoes `quantise`. It also takes packed integers.
+extern const FormulaOf<1> dequantise;
+extern const FormulaOf<1> dequantise_mx;     ///< (x, scale, dtype = bf16)
+extern const FormulaOf<1> dequantise_nvfp4;  ///< (x, scale, global_scale = absent, dtype = bf16)
+
+/// The rows of `weight` that `ids` name, in the shape of `ids` and then that of a row. An id that
+/// is out of range fails an assertion on the device.
+Tensor embedding(const Tensor& weight, const Tensor& ids);
+/// The tensors, one after another along `dim`, in the dtype that they promote to.
+Tensor concat(const std::vector<Tensor>& tensors, int dim = 0);
+
 /// The formulas behind the functions above, for use in your own and over several dimensions.
 namespace formulas {
 
@@ -132,6 +150,8 @@ extern const FormulaOf<1> rms_norm;    ///< (x, weight = absent, bias = absent, 
 extern const FormulaOf<2> add_rms_norm;
 /// (x, target, divisor = absent, ignore_index = -100): each row's loss, divided by `divisor`.
 extern const FormulaOf<1> cross_entropy;
+/// (x, p, seed, seed_offset = absent). That is a tensor of one integer, which is added to the seed.
+extern const Elementwise dropout;
 
 }  // namespace formulas
 }  // namespace kiln::ops

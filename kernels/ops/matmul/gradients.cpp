@@ -26,7 +26,7 @@ void sum_to(const Tensor& result, const Tensor& terms) {
 Tensor stacked(const Tensor& matrices) {
   std::int64_t rows = 1;
   for (int dim = 0; dim + 1 < matrices.rank(); ++dim) rows *= matrices.size(dim);
-  return matrices.rank() == 2 ? matrices : contiguous(matrices).reshape({rows, matrices.size(-1)});
+  return matrices.rank() == 2 ? matrices : matrices.contiguous().reshape({rows, matrices.size(-1)});
 }
 
 /// `result = leftᵀ · right`, added up over the batches that `result` lacks.

@@ -22,6 +22,8 @@ Tensor checked(const Expect& expect, const char* role, const Tensor& operand) {
     expect.fail(role, fmt::format("has {} dimensions, but must have 1 to {}", operand.rank(),
                                   Shape::max_rank - 1));
   if (operand.dtype() == boolean) expect.fail(role, "is boolean; cast it to i8");
+  if (operand.dtype().is_encoded())
+    expect.fail(role, fmt::format("is {}, which is for storage only", operand.dtype()));
   return operand;
 }
 

@@ -121,7 +121,8 @@ class ReducingKernel {
       const auto [pointers, mask] = tiler_.reach(input, rows, chunk);
       Operand filler = 0;
       filler.literal = graph_.fillers[input];
-      const Value loaded = mask.is_literal ? load(pointers) : load(pointers, mask, filler);
+      const Value loaded =
+          tiler_.from_memory(input, chunk, arguments_.read(input, pointers, mask, filler));
       // A product is not fused into a sum across a broadcast, and a batch of one would have none.
       Shape shape = loaded.shape().rank() == 0 ? tiler_.ones() : loaded.shape();
       shape[0] = plan_.rows;
@@ -215,7 +216,7 @@ class ReducingKernel {
           graph_.is_per_row(graph_.traced.outputs[i - num_inputs_].span) != (chunk == nullptr))
         continue;
       const auto [pointers, mask] = tiler_.reach(i, rows, chunk);
-      store_where(pointers, output(evaluator, i, chunk), mask);
+      store_where(pointers, tiler_.to_memory(i, chunk, output(evaluator, i, chunk)), mask);
     }
   }
 

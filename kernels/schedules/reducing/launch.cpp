@@ -154,6 +154,7 @@ class ReducingLaunch : Arrangement {
     is_columns_ = false;
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       if (tensors_[i] == nullptr || block_.uses[i] >= Use::accumulated ||
+          launch_.formula.is_index(i) ||
           (access_of(i, along_rows) < Access::unit && access_of(i, within_row) < Access::unit))
         continue;
       std::vector<int64_t> shape;
@@ -183,9 +184,11 @@ class ReducingLaunch : Arrangement {
       }
       *walk = merged;
     }
-    if (!describe_layouts())
-      launch_.formula.fail("its {} inputs and outputs are too many for its groups",
-                           tensors_.size());
+    if (describe_layouts()) return;
+    if (launch_.formula.definition.is_indexed)
+      launch_.formula.refuse(
+          "", "its elements cannot be numbered in this layout; make the tensors contiguous");
+    launch_.formula.fail("its {} inputs and outputs are too many for its groups", tensors_.size());
   }
 
   void launch_passes() {

@@ -1,5 +1,7 @@
 #include "kernels/schedules/reducing/tiles.h"
 
+#include <kiln/intrinsics.h>
+
 #include "dsl/trace/checker.h"
 
 namespace kiln::reducing {
@@ -80,6 +82,7 @@ std::vector<Chunk> Tiler::chunks_at(const Operand& position, bool is_inside) con
     const Value lanes = in_chunk((unit_ == 1 ? counted : counted * unit_) + position, i);
     const Operand inside = is_inside || i < plan_.whole ? Operand(true) : lanes < length;
     chunk.places.push_back({lanes, inside});
+    if (has_small_groups()) chunk.first = in_chunk(zeros({}, i64) + position, i);
 
     for (std::size_t level = groups_.size(); level-- > 0;) {
       const std::int64_t inner = level == 0 ? 1 : groups_[level - 1];
@@ -128,20 +131,52 @@ Operand Tiler::offset(std::size_t tensor, Side side, const Value& index) const {
 std::pair<Value, Operand> Tiler::reach(std::size_t tensor, const Rows& rows,
                                        const Chunk* chunk) const {
   const Access between = block_.sides[along_rows].access[tensor];
-  const Ptr base = arguments_.tensor(tensor);
+  const Value& base = arguments_.origin(tensor);
   const Operand live =
       between == Access::none && tensor < arguments_.formula.inputs.size() ? true : rows.live;
   if (chunk == nullptr) return {base + offset(tensor, along_rows, rows.numbers), live};
 
+  const Value row = base + offset(tensor, along_rows, rows.numbers);
   const auto& [positions, mask] = chunk->places[level_of(tensor)];
-  return {base + offset(tensor, along_rows, rows.numbers) + offset(tensor, within_row, positions),
-          both(live, mask)};
+  if (!is_flattened(tensor)) return {row + offset(tensor, within_row, positions), both(live, mask)};
+
+  const std::int64_t span = level_of(tensor) == 0 ? 1 : groups_[level_of(tensor) - 1];
+  const std::int64_t count = units_ * unit_ / span;
+  const Value entries = multiple_of(chunk->first / span, count) + count_along(1, count);
+  return {row + entries,
+          mask.is_literal ? live : both(live, entries < multiple_of(length / span, unit_ / span))};
+}
+
+bool Tiler::has_small_groups() const {
+  return !groups_.empty() && groups_[0] < vector && std::has_single_bit<std::uint64_t>(unit_);
+}
+
+bool Tiler::is_flattened(std::size_t tensor) const {
+  const std::size_t level = level_of(tensor);
+  return has_small_groups() && block_.sides[within_row].access[tensor] == Access::flat &&
+         (level == 0 || (level <= groups_.size() && groups_[level - 1] < vector));
+}
+
+Value Tiler::from_memory(std::size_t tensor, const Chunk* chunk, const Value& loaded) const {
+  if (chunk == nullptr || !is_flattened(tensor)) return loaded;
+  Shape shape = chunk->places[level_of(tensor)].positions.shape();
+  shape[0] = loaded.shape()[0];
+  return reshape(loaded, shape);
+}
+
+Value Tiler::to_memory(std::size_t tensor, const Chunk* chunk, const Value& value) const {
+  if (chunk == nullptr || !is_flattened(tensor)) return value;
+  Shape shape = chunk->places[level_of(tensor)].positions.shape();
+  Shape flat = ones();
+  flat[1] = shape.numel();
+  flat[0] = shape[0] = plan_.rows;
+  return reshape(broadcast_to(value, shape), flat);
 }
 
 void Tiler::prefetch_rows(const Rows& rows, const Operand& position) const {
   for (std::size_t input = 0; input < arguments_.formula.inputs.size(); ++input) {
-    const Ptr base = arguments_.tensor(input);
-    if (!base.present() || level_of(input) != 0 ||
+    const Value& base = arguments_.origin(input);
+    if (!base.defined() || arguments_.formula.is_index(input) || level_of(input) != 0 ||
         block_.sides[along_rows].access[input] == Access::none ||
         block_.sides[within_row].access[input] != Access::flat)
       continue;

@@ -33,6 +33,9 @@ class Tiler {
 
   /// The pointers to a tensor's entries for a chunk, or with none for each row, and their mask.
   std::pair<Value, Operand> reach(std::size_t tensor, const Rows& rows, const Chunk* chunk) const;
+  /// From the shape of those pointers to that of the tiles, and back.
+  Value from_memory(std::size_t tensor, const Chunk* chunk, const Value& loaded) const;
+  Value to_memory(std::size_t tensor, const Chunk* chunk, const Value& value) const;
   /// Has the GPU fetch one iteration of these rows, for each input that is contiguous in them.
   void prefetch_rows(const Rows& rows, const Operand& position) const;
 
@@ -50,6 +53,10 @@ class Tiler {
   const Value parts;
 
  private:
+  /// A vector cannot span axes. So if a group is shorter than one, as a pair that is packed is, the
+  /// pointers to contiguous entries have a single axis for the whole chunk.
+  bool has_small_groups() const;
+  bool is_flattened(std::size_t tensor) const;
   /// Where a lane of the first chunk is in a later one.
   Value in_chunk(const Value& lanes, int chunk) const;
   Operand offset(std::size_t tensor, Side side, const Value& index) const;

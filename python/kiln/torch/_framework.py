@@ -3,6 +3,7 @@
 import torch
 from torch.autograd import forward_ad
 
+from kiln import _native
 from kiln._foreign_writes import count_versions
 from kiln._framework import DTYPE_NAMES, Framework, Sizes
 
@@ -21,6 +22,8 @@ def _refuse(array: object) -> tuple[object, int, bool]:
 
 
 def _empty(like: torch.Tensor, shape: Sizes, strides: Sizes, dtype: str) -> torch.Tensor:
+    if dtype not in DTYPES:
+        raise _native.Error(f"the result is {dtype}, which PyTorch lacks")
     return like.new_empty_strided(shape, strides, dtype=DTYPES[dtype])
 
 

@@ -35,10 +35,14 @@ def _subclass_of_pytorch(base: Any, function: Callable[..., Any], operator: Oper
 
 def _new_layer(function: Callable[..., Any], operator: Operator) -> type:
     """Its constructor takes the arguments that are not tensors."""
-    tensors = [parameter.name for parameter in operator.parameters if parameter.kind == "tensor"]
+    tensors = operator.tensor_names
     whole = inspect.signature(function)
     settings = whole.replace(
-        parameters=[p for p in whole.parameters.values() if p.name not in tensors]
+        parameters=[
+            p
+            for p in whole.parameters.values()
+            if p.name not in tensors and p.kind != p.KEYWORD_ONLY
+        ]
     )
     names = [*settings.parameters]
 

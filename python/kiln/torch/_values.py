@@ -18,7 +18,10 @@ def run_while_tracing(function: Any) -> Any:
 
 @run_while_tracing
 def _dtype(function: str, name: str, given: Any) -> torch.dtype:
-    return DTYPES[_arguments.dtype_name(function, name, given)]
+    own = _arguments.dtype_name(function, name, given)
+    if own not in DTYPES:
+        raise _arguments.refusal(function, name, f"is {own}, which PyTorch lacks")
+    return DTYPES[own]
 
 
 def plain(function: str, parameter: Parameter, value: Any) -> Any:

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "dsl/format.h"
+#include "dsl/host_maths.h"
 
 namespace kiln::interpreter {
 namespace {
@@ -97,6 +98,10 @@ void on_integers(Op op, Lane width, const Mapper<T>& map) {
     case Op::bit_or: return map(std::bit_or<Lane>());
     case Op::bit_xor: return map(std::bit_xor<Lane>());
     case Op::bit_not: return map(std::bit_not<Lane>());
+    case Op::popcount: return map([=](Lane x) { return std::popcount(x << (64 - width)); });
+    case Op::countl_zero:
+      return map(
+          [=](Lane x) { return std::min<Lane>(std::countl_zero(x << (64 - width)), width); });
     case Op::shift_left:
       return map([=](Lane x, Lane count) { return count < width ? x << count : 0; });
     case Op::shift_right:
@@ -135,24 +140,19 @@ void on_floats(Op op, const Mapper<T>& map) {
     case Op::floor: return map([](T x) { return std::floor(x); });
     case Op::ceil: return map([](T x) { return std::ceil(x); });
     case Op::round: return map([](T x) { return std::nearbyint(x); });
+    case Op::trunc: return map([](T x) { return std::trunc(x); });
+    case Op::copysign: return map([](T a, T b) { return std::copysign(a, b); });
     case Op::sqrt: return map([](T x) { return std::sqrt(x); });
     case Op::rsqrt: return map([](double x) { return 1 / std::sqrt(x); });
-    case Op::exp: return map([](double x) { return std::exp(x); });
-    case Op::exp2: return map([](double x) { return std::exp2(x); });
-    case Op::expm1: return map([](double x) { return std::expm1(x); });
-    case Op::log: return map([](double x) { return std::log(x); });
-    case Op::log2: return map([](double x) { return std::log2(x); });
-    case Op::log1p: return map([](double x) { return std::log1p(x); });
     case Op::pow: return map([](double a, double b) { return std::pow(a, b); });
-    case Op::sin: return map([](double x) { return std::sin(x); });
-    case Op::cos: return map([](double x) { return std::cos(x); });
-    case Op::atan: return map([](double x) { return std::atan(x); });
-    case Op::tanh: return map([](double x) { return std::tanh(x); });
-    case Op::erf: return map([](double x) { return std::erf(x); });
-    case Op::erfc: return map([](double x) { return std::erfc(x); });
+    case Op::atan2: return map([](double a, double b) { return std::atan2(a, b); });
+    case Op::hypot: return map([](double a, double b) { return std::hypot(a, b); });
+    case Op::ieee_remainder: return map([](T a, T b) { return std::remainder(a, b); });
     case Op::sigmoid:
       return map([](double x) { return sizeof(T) == 4 ? 1 / (1 + std::exp(-x)) : sigmoid(x); });
-    default: return compare(op, map);
+    default:
+      if (info(op).rule == TypeRule::comparison) return compare(op, map);
+      return map(host_function(op));
   }
 }
 

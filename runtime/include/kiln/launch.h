@@ -43,7 +43,8 @@ struct Argument {
   Argument(const Tensor& tensor) : kind(Kind::pointer), tensor(&tensor) {}
   Argument(const std::optional<Tensor>& tensor)
       : kind(Kind::pointer), tensor(tensor ? &*tensor : nullptr) {}
-  Argument(const TensorList& list) : kind(Kind::pointer), is_list(true), tensor(&list.table()) {}
+  Argument(const TensorList& list)
+      : kind(Kind::pointer), is_list(true), tensor(&list.table()), list(&list) {}
   Argument(std::nullptr_t) : kind(Kind::pointer) {}
   Argument(std::nullopt_t) : kind(Kind::pointer) {}
   Argument(DType dtype) : kind(Kind::dtype), number(Binding(dtype).value()) {}
@@ -58,6 +59,7 @@ struct Argument {
   bool is_list = false;
   const Tensor* tensor = nullptr;
   Number number = 0;
+  const TensorList* list = nullptr;
 };
 
 namespace detail {

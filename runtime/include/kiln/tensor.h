@@ -8,8 +8,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <iosfwd>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace kiln {
@@ -28,6 +30,16 @@ class Tensor {
   static Tensor zeros_like(const Tensor& other);
   static Tensor full(const Shape& shape, Number value, DType dtype,
                      Device device = default_device());
+  /// Uniform from 0 to below 1, and standard normal. The numbers depend only on the seed and on
+  /// each element's place in row-major order.
+  static Tensor rand(const Shape& shape, DType dtype, std::int64_t seed,
+                     Device device = default_device());
+  static Tensor randn(const Shape& shape, DType dtype, std::int64_t seed,
+                      Device device = default_device());
+  /// 0, 1, ... before `stop`; or `start`, `start + step`, ... before `stop`.
+  static Tensor arange(std::int64_t stop, DType dtype = i64, Device device = default_device());
+  static Tensor arange(Number start, Number stop, Number step, DType dtype,
+                       Device device = default_device());
 
   /// One dimension of `values`. They are rounded to a float dtype, and must fit an integer one.
   template <class T>
@@ -67,6 +79,14 @@ class Tensor {
 
   /// A view of the elements `start, start + step, ...` before `stop` along `dim`.
   Tensor slice(int dim, std::int64_t start, std::int64_t stop, std::int64_t step = 1) const;
+  /// A view of one index of `dim`, without that dimension. A negative index counts from the end.
+  Tensor select(int dim, std::int64_t index) const;
+  /// A view without `dim`, whose size must be 1; or without all dimensions of that size.
+  Tensor squeeze(std::optional<int> dim = std::nullopt) const;
+  /// A view with a new dimension of size 1, which is `dim` of the result.
+  Tensor unsqueeze(int dim) const;
+  /// A view of the same bits as another dtype of the same size.
+  Tensor bitcast(DType dtype) const;
   /// A view of a contiguous tensor in another shape. One extent may be -1.
   Tensor reshape(const Shape& shape) const;
   /// A view with two dimensions swapped.
@@ -86,6 +106,20 @@ class Tensor {
   /// A contiguous copy on `device`.
   Tensor to(Device device) const;
   Tensor clone() const { return to(device_); }
+  /// A contiguous copy, cast to `dtype`.
+  Tensor to(DType dtype) const;
+  /// This tensor if it is contiguous, and otherwise a copy that is.
+  Tensor contiguous() const { return is_contiguous() ? *this : clone(); }
+
+  /// The one element of a tensor that has only one, cast to `T`. Waits for the current stream.
+  template <class T = double>
+  T item() const {
+    expect_one_element();
+    return to_vector<T>()[0];
+  }
+  /// The elements, dtype, shape and device. Of a large tensor it fetches and shows only the
+  /// corners.
+  std::string to_string() const;
 
   /// The elements in row-major order, cast to `T`. Waits for the current stream.
   template <class T>
@@ -114,6 +148,7 @@ class Tensor {
                           Device device);
   void to_host(void* values, DType dtype) const;
   int dimension(int dim) const;
+  void expect_one_element() const;
 
   std::byte* data_;
   DType dtype_;
@@ -122,6 +157,13 @@ class Tensor {
   Strides strides_;
   std::shared_ptr<void> owner_;
 };
+
+/// It is a template so that a program's own is preferred. <kiln/format.h> has the same for fmt.
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
+                                             const Tensor& tensor) {
+  return out << tensor.to_string();
+}
 
 /// Whether some byte belongs to both. Also true for the rare strides that would take long to tell.
 bool may_overlap(const Tensor& a, const Tensor& b);

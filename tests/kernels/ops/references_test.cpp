@@ -244,8 +244,10 @@ TEST_CASE("every operator of the library has a definition here") {
   for (const Formula* formula : all_formulas()) {
     const std::string file = formula->definition().location.file_name();
     if (file.find("tests/") != std::string::npos || formula->name().ends_with("_fp8")) continue;
-    // tests/python/references.py has those that reduce.
-    if (formula->definition().reduces) continue;
+    // The Python tests compare these with PyTorch.
+    if (formula->definition().reduces || file.ends_with("optimisers.cpp") ||
+        file.ends_with("clipping.cpp") || file.ends_with("dropout.cpp"))
+      continue;
     INFO(formula->name());
     CHECK(std::ranges::any_of(
         all, [&](const Definition& definition) { return &definition.formula == formula; }));

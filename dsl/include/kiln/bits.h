@@ -1,0 +1,48 @@
+// Functions of the bits of integers. Each keeps its operand's dtype, and counts within its width.
+//
+// They are templates so that a program's own function of the same name is preferred.
+#pragma once
+
+#include <kiln/value.h>
+
+namespace kiln {
+
+namespace detail {
+Value countr_zero(const Operand& x);
+Value bit_reverse(const Operand& x);
+Value mul_high(const Operand& a, const Operand& b);
+}  // namespace detail
+
+namespace math {
+
+/// The number of bits that are set.
+template <class = void>
+Value popcount(const Operand& x) {
+  return detail::elementwise(Op::popcount, {x}, x.location);
+}
+
+/// The number of zeros above the highest set bit; the width for 0.
+template <class = void>
+Value countl_zero(const Operand& x) {
+  return detail::elementwise(Op::countl_zero, {x}, x.location);
+}
+
+/// The number of zeros below the lowest set bit; the width for 0.
+template <class = void>
+Value countr_zero(const Operand& x) {
+  return detail::countr_zero(x);
+}
+
+template <class = void>
+Value bit_reverse(const Operand& x) {
+  return detail::bit_reverse(x);
+}
+
+/// The high half of the full product, whose low half is `a * b`.
+template <class = void>
+Value mul_high(const Operand& a, const Operand& b) {
+  return detail::mul_high(a, b);
+}
+
+}  // namespace math
+}  // namespace kiln

@@ -1,0 +1,104 @@
+#include "python/native/lists.h"
+
+#include <kiln/optimisers.h>
+
+#include <algorithm>
+
+#include "dsl/format.h"
+#include "kernels/formula/as_operator.h"
+#include "python/native/arguments.h"
+#include "python/native/operators.h"
+
+namespace kiln::python {
+namespace {
+
+using Kind = Parameter::Kind;
+
+/// A formula, with all that a call needs but its arguments.
+struct BoundFormula {
+  static constexpr const char* capsule_name = "kiln.bound_formula";
+
+  Object call(Objects objects) const {
+    const std::string& name = handle.described.name;
+    const std::size_t count = handle.described.parameters.size();
+    if (objects.size() != count && objects.size() != parameters.size())
+      raise(PyExc_TypeError, fmt::format("{} takes {} arguments", name, count));
+    Arguments arguments(framework, Entry::lists, name);
+    std::uint64_t written = 0;
+    for (std::size_t i = 0; i < objects.size(); ++i) {
+      arguments.add(parameters[i], objects[i]);
+      if (i < count) continue;
+      if (arguments.all()[i].tensor == nullptr)
+        throw WrongType(name, parameters[i].name, "tensors, or lists of them", objects[i]);
+      written |= std::uint64_t{1} << i;
+    }
+    if (arguments.leader() == nullptr) refuse("", "{}: an operator needs a tensor", name);
+    arguments.will_write(written, parameters);
+
+    auto [given, options] = FormulaArguments(*handle.formula, arguments.all().first(count));
+    for (const Argument& output : arguments.all().subspan(count)) {
+      output.is_list ? options.into_lists.push_back(*output.list)
+                     : options.into.push_back(*output.tensor);
+    }
+    Arrays made;
+    std::vector<TensorList> results;
+    run_renaming(handle.described, std::span(parameters).first(count), [&] {
+      arguments.with_factory(made, [&] {
+        if (written != 0 && std::ranges::none_of(given, &Argument::is_list)) {
+          handle.formula->call(given, options);
+        } else {
+          results = handle.formula->call_on_lists(given, options);
+        }
+      });
+    });
+    if (written != 0) return Object::borrow(Py_None);
+    return to_tuple(results, [&](const TensorList& list) {
+      const auto take = [&](const Tensor& result) { return take_array(made, result, name); };
+      return Object(PySequence_List(to_tuple(list.tensors(), take).get()));
+    });
+  }
+
+  OperatorHandle handle;
+  Framework framework;
+  /// Under Python's names, and with one more for each output.
+  std::vector<Parameter> parameters;
+};
+
+Object call_bound(PyObject* self, Objects arguments) {
+  return from_capsule<BoundFormula>(self).call(arguments);
+}
+
+}  // namespace
+
+Object bind_formula(PyObject*, Objects arguments) {
+  const auto& handle = from_capsule<OperatorHandle>(arguments[0]);
+  BoundFormula bound{handle, Framework(Object::borrow(arguments[1])), handle.described.parameters};
+  for (Py_ssize_t i = 0; Parameter& parameter : bound.parameters)
+    parameter.name = to_text(Object::borrow(arguments[2])[i++].get());
+  bound.parameters.insert(bound.parameters.end(), handle.described.num_outputs,
+                          {.name = "out", .kind = Kind::pointer});
+  static PyMethodDef call = method<call_bound>("call");
+  return Object(PyCFunction_NewEx(&call, to_capsule(std::move(bound)).get(), nullptr));
+}
+
+Object global_norm(PyObject*, Objects objects) {
+  const bool clips = objects.size() == 3;
+  const std::string name = clips ? "clip_by_global_norm_" : "global_norm";
+  const std::array parameters{Parameter{.name = "tensors", .kind = Kind::pointer, .is_list = true},
+                              Parameter{.name = "max_norm", .kind = Kind::scalar}};
+  const Framework framework(Object::borrow(objects[0]));
+  Arguments arguments(framework, Entry::lists, name);
+  for (std::size_t i = 1; i < objects.size(); ++i) arguments.add(parameters.at(i - 1), objects[i]);
+  if (clips) arguments.will_write(1, parameters);
+
+  const std::span<const Argument> given = arguments.all();
+  Arrays made;
+  std::optional<Tensor> norm;
+  arguments.with_factory(made, [&] {
+    norm = clips ? ops::clip_by_global_norm(*given[0].list, given[1].number.to_double())
+                 : ops::global_norm(*given[0].list);
+  });
+  return take_array(made, norm.value(), name);
+}
+
+}  // namespace kiln::python
