@@ -163,7 +163,7 @@ int main(int count, char** arguments) try {
   for (const std::int64_t id : tokens.to_vector<std::int64_t>()) std::cout << id << '\n';
   if (count == 5) {
     std::ofstream file(arguments[4]);
-    expect(bool(file << json(history.to_vector<float>()) << std::endl), "cannot write the logits");
+    expect(bool(file << json(history.to_vector<float>()) << std::flush), "cannot write the logits");
   }
 } catch (const std::exception& error) {
   std::cerr << "example_llama: " << error.what() << '\n';

@@ -97,6 +97,27 @@ Derivative of_reduction(const Node& node, const Value& x, const Value& result) {
   }
 }
 
+Derivative of_special_function(const Node& node, const Value& x, const Value& y) {
+  switch (node.op) {
+    case Op::lgamma: return Derivative{digamma(x)};
+    case Op::tgamma: return Derivative{y * digamma(x)};
+    case Op::erfinv: return Derivative{0.5 / inv_sqrtpi * exp(y * y)};
+    case Op::erfcx: return Derivative{erfcx_slope(x, y)};
+    case Op::normcdf: return bounded(inv_sqrtpi / sqrt2 * exp(-0.5 * x * x));
+    case Op::normcdfinv: return Derivative{sqrt2 / inv_sqrtpi * exp(0.5 * y * y)};
+    case Op::j0: return bounded(-bessel_j1(x));
+    case Op::j1: return bounded(bessel_j0(x) - over_argument(y, x, -1));
+    case Op::y0: return Derivative{-bessel_y1(x)};
+    case Op::y1: return Derivative{where(x == 0, HUGE_VAL, bessel_y0(x) - y / x)};
+    case Op::cyl_bessel_i0: return Derivative{bessel_i1(x)};
+    case Op::cyl_bessel_i1: return Derivative{bessel_i0(x) - over_argument(y, x, 1)};
+    default:
+      Tracer::current(node.location)
+          .fail(node.location, "{} has no derived gradient; give the formula a KILN_BACKWARD",
+                info(node.op).spelling);
+  }
+}
+
 }  // namespace
 
 std::optional<Derivative> derivative_of(const Node& node, std::span<const Value> operands,
@@ -161,18 +182,6 @@ std::optional<Derivative> derivative_of(const Node& node, std::span<const Value>
     case Op::cbrt: return Derivative{.divisor = 3 * y * y};
     case Op::log10: return Derivative{full({}, std::numbers::log10e, x.dtype()), x};
     case Op::hypot: return bounded(operands[index] / y);
-    case Op::lgamma: return Derivative{digamma(x)};
-    case Op::tgamma: return Derivative{y * digamma(x)};
-    case Op::erfinv: return Derivative{0.5 / inv_sqrtpi * exp(y * y)};
-    case Op::erfcx: return Derivative{erfcx_slope(x, y)};
-    case Op::normcdf: return bounded(inv_sqrtpi / sqrt2 * exp(-0.5 * x * x));
-    case Op::normcdfinv: return Derivative{sqrt2 / inv_sqrtpi * exp(0.5 * y * y)};
-    case Op::j0: return bounded(-bessel_j1(x));
-    case Op::j1: return bounded(bessel_j0(x) - over_argument(y, x, -1));
-    case Op::y0: return Derivative{-bessel_y1(x)};
-    case Op::y1: return Derivative{where(x == 0, HUGE_VAL, bessel_y0(x) - y / x)};
-    case Op::cyl_bessel_i0: return Derivative{bessel_i1(x)};
-    case Op::cyl_bessel_i1: return Derivative{bessel_i0(x) - over_argument(y, x, 1)};
     case Op::inline_ptx: return first ? std::optional(Derivative{}) : std::nullopt;
     case Op::row_sum:
     case Op::row_mean:
@@ -183,10 +192,7 @@ std::optional<Derivative> derivative_of(const Node& node, std::span<const Value>
     case Op::bitcast:
       if (x.dtype() == y.dtype()) return Derivative{};
       [[fallthrough]];
-    default:
-      Tracer::current(node.location)
-          .fail(node.location, "{} has no derived gradient; give the formula a KILN_BACKWARD",
-                info(node.op).spelling);
+    default: return of_special_function(node, x, y);
   }
 }
 

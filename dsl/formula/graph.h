@@ -42,6 +42,8 @@ struct TracedFormula {
   /// Whether the body has asked anything of a row.
   bool reduces = false;
   bool uses_index = false;
+  /// A bit for each input that `unpack` takes bytes of. It has an entry for each pair of elements.
+  std::uint64_t packed_inputs = 0;
   /// The sizes of its groups, in ascending order. Each divides the next.
   std::vector<std::int64_t> groups;
 };

@@ -82,7 +82,7 @@ Value detail::nextafter(const Operand& a, const Operand& b) {
   const RealFunction f("nextafter", {a, b});
   // A formula computes in f32, but the neighbours are those of the dtype in memory.
   const DType stored = a.is_literal ? f.dtype() : storage_dtype(a.value);
-  const DType dtype = stored.is_float() && !stored.is_fp8() ? stored : f.dtype();
+  const DType dtype = stored.is_float() ? stored : f.dtype();
   const Value from = f.check().convert(f.check().convert(f[0], dtype), f[0].dtype());
   const Value& toward = f[1];
   const Value bits = bitcast(f.check().convert(abs(from), dtype), unsigned_dtype(dtype.size()));

@@ -37,9 +37,9 @@ Value digamma_of_positive(const Value& x) {
   }
   const Value is_large = x >= steps;
   const Value moved = where(is_large, x, x + steps);
-  std::vector<double> series;
-  for (std::size_t j = 0; j < terms_for(x); ++j)
-    series.push_back(bernoulli[j] / (2 * static_cast<double>(j + 1)));
+  std::vector<double> series(terms_for(x));
+  for (std::size_t j = 0; j < series.size(); ++j)
+    series[j] = bernoulli[j] / (2 * static_cast<double>(j + 1));
   const Value r = 1 / moved;
   return log(moved) - r * fma(r, polynomial(r * r, series), 0.5) -
          where(is_large, 0, slope / product);

@@ -74,7 +74,9 @@ Value detail::pack(const Operand& x, DType dtype) {
 Value detail::unpack(const Operand& packed) {
   const Checker check("unpack", packed.location);
   const OnUsersLine line(check);
-  return decode(check, packed, cast(math::position(packed, Groups{2}), i32));
+  const Value numbers = decode(check, packed, cast(math::position(packed, Groups{2}), i32));
+  check.tracer().unpacked.push_back(Tracer::id_of(packed.value));
+  return numbers;
 }
 
 Value detail::pack_pair(const Operand& first, const Operand& second, DType dtype) {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "dsl/float_format.h"
+#include "dsl/formula/rows.h"
 #include "dsl/ops/float_fields.h"
 #include "dsl/ops/real_function.h"
 
@@ -34,6 +35,15 @@ Value to_any(const Value& x, DType dtype, const Value& bits) {
 }
 
 }  // namespace
+
+// A value of a group or of a row takes the bits of its first element.
+Value detail::shared_bits(const Operand& x, const Operand& seed) {
+  const Operand index(element_index(x), seed.location);
+  const Tracer& tracer = Tracer::current(x.location);
+  const std::int64_t span = x.is_literal || !tracer.has_used_rows ? 1 : tracer.span(x.value);
+  if (span == 1 || span == constant_span) return random_bits(seed, index);
+  return random_bits(seed, {reduce_span(Op::row_min, index, span), seed.location});
+}
 
 Value detail::round_stochastic(const Operand& x, DType dtype, const Value& bits) {
   const RealFunction f("round_stochastic", {x});

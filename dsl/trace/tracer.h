@@ -229,6 +229,8 @@ class Tracer {
   /// What `element_index` gives, in a formula that is called on tensors.
   std::optional<ValueId> element_index;
   bool has_used_index = false;
+  /// The operands of `unpack`.
+  std::vector<ValueId> unpacked;
   /// See `DisjointLanes`.
   bool disjoint_lanes = false;
   /// Makes every explicit cast to a float one to f64, so that finite differences see no steps.

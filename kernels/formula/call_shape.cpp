@@ -19,7 +19,7 @@ bool broadcasts_to(const Tensor& tensor, int first_dim, const Shape& whole) {
 
 CallShape::CallShape(const Formula::State& formula, std::span<const Argument> arguments,
                      const std::optional<Shape>& over, const Formula::State::Summary& summary)
-    : formula_(formula), groups_(summary.groups) {
+    : formula_(formula), groups_(summary.groups), packed_inputs_(summary.packed_inputs) {
   int rank = 0;
   for (const int position : formula.inputs) {
     const Tensor* tensor = arguments[position].tensor;
@@ -78,15 +78,14 @@ void CallShape::place(std::size_t index) {
   bool fits = first >= 0;
   // A formula that unpacks has two elements for each entry of a packed tensor.
   const int innermost = static_cast<int>(std::bit_width(reduced_)) - 1 - first;
-  if (inputs[index].tensor->dtype().is_packed() && widens && std::ranges::count(groups_, 2) != 0 &&
-      innermost >= 0 && innermost < own.rank())
-    own[innermost] *= 2;
+  if (is_packed(index) && widens && innermost >= 0 && innermost < own.rank()) own[innermost] *= 2;
   Shape merged = shape;
   for (int dim = 0; fits && dim < own.rank(); ++dim) {
     int64_t& extent = merged[first + dim];
     // Which tensors have an entry for each group is known only once all have been seen.
     // They have all dimensions, so that a weight of the wrong length is not taken for one.
-    const bool may_count_groups = !groups_.empty() && first == 0 && is_reduced(dim);
+    const bool may_count_groups =
+        !groups_.empty() && (first == 0 || is_packed(index)) && is_reduced(first + dim);
     if (widens && (extent == 1 || (may_count_groups && own[dim] > std::max<int64_t>(extent, 1))))
       extent = own[dim];
     fits = own[dim] == 1 || own[dim] == extent || may_count_groups;
@@ -136,8 +135,8 @@ void CallShape::choose_spans() {
       return tensor == nullptr || broadcasts_to(*tensor, first_dim, whole);
     });
     const bool counts_groups = found != shapes.begin() && found < shapes.end() - 1;
-    if (found == shapes.end() ||
-        (counts_groups && first_dim != 0 && !broadcasts_to(*tensor, first_dim, shape)))
+    if (found == shapes.end() || (counts_groups && first_dim != 0 && !is_packed(spans.size()) &&
+                                  !broadcasts_to(*tensor, first_dim, shape)))
       refuse_shape(spans.size(), "with");
     spans.push_back(candidates[found - shapes.begin()]);
   }

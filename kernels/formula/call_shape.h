@@ -29,10 +29,13 @@ class CallShape {
   void choose_reduced(const std::optional<Shape>& over);
   void place(std::size_t index);
   void choose_spans();
+  bool is_packed(std::size_t index) const { return (packed_inputs_ >> index & 1) != 0; }
   [[noreturn]] void refuse_shape(std::size_t index, std::string_view relation) const;
 
   const Formula::State& formula_;
   std::span<const std::int64_t> groups_;
+  /// See `TracedFormula`.
+  std::uint64_t packed_inputs_;
   /// A bit for each dimension.
   unsigned reduced_ = 0;
 };

@@ -193,6 +193,7 @@ const Formula::State::Summary& Formula::State::summary(std::span<const std::int6
     }
     summary.reduces = traced.reduces;
     summary.uses_index = traced.uses_index && !definition.is_indexed;
+    summary.packed_inputs = traced.packed_inputs;
     summary.groups = traced.groups;
     if (summary.reduces && num_gradients != 0)
       summary.copies = find_copies(std::move(traced), num_gradients);

@@ -38,9 +38,10 @@ class ListCall {
   }
 
   std::vector<TensorList> run() const {
-    for (const Named& input : inputs_) check_shapes(input);
     const CallOutline outline = check_entry(0);
-    if (outline.summary.reduces || !has_only_single_values()) return run_one_by_one();
+    if (outline.summary.reduces) return run_one_by_one();
+    for (const Named& input : inputs_) check_shapes(input);
+    if (!has_only_single_values()) return run_one_by_one();
     for (const Named& output : outputs_) check_shapes(output);
     for (std::size_t i = 1; state_.annotations.check && i < size(); ++i) check_entry(i);
     check_overlaps();

@@ -42,6 +42,7 @@ class Formula::State {
     bool reduces = false;
     /// Whether it has asked for `element_index`. If so, `with_index` has its kernels.
     bool uses_index = false;
+    std::uint64_t packed_inputs = 0;
     std::vector<std::int64_t> groups;
     /// For a backward that reduces; see `Operator::copies`.
     std::vector<std::pair<int, int>> copies;

@@ -3,6 +3,7 @@
 #include <kiln/language.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "dsl/formula/autodiff.h"
@@ -168,6 +169,22 @@ void check_spans(const Formula::State& primal, std::span<const Value> gradients,
   }
 }
 
+/// A bit for each input that these values are computed from, other than through a reduction.
+std::uint64_t inputs_behind(std::vector<ValueId> values, const Region& region,
+                            std::span<const TracedFormula::Input> inputs) {
+  for (const Node& node : region.nodes | std::views::reverse) {
+    if (!is_row_operation(node.op) &&
+        std::ranges::find_first_of(node.results, values) != node.results.end())
+      values.insert(values.end(), node.operands.begin(), node.operands.end());
+  }
+  std::uint64_t bits = 0;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].value && std::ranges::count(values, *inputs[i].value) != 0)
+      bits |= std::uint64_t{1} << i;
+  }
+  return bits;
+}
+
 }  // namespace
 
 void check_supplied(const Formula::State& primal, const FormulaDefinition& backward) {
@@ -293,6 +310,7 @@ TracedFormula trace_alone(const Formula::State& formula, std::span<const std::in
     }
     found.reduces = tracer.has_used_rows;
     found.uses_index = tracer.has_used_index;
+    found.packed_inputs = inputs_behind(tracer.unpacked, tracer.scope().region, found.inputs);
     // A trace with repeated loops is only compared with the first, and then dropped.
     if (!tracer.options().repeats) traced = std::move(found);
   };

@@ -1,5 +1,5 @@
 // The formats in which a few neighbours share a scale: the Open Compute Project's MXFP8 and MXFP4,
-// and NVIDIA's NVFP4.
+// and NVIDIA's NVFP4. The quantisers pass no gradient, which would underflow in their own dtypes.
 #include <kiln/kiln.h>
 
 #include <cmath>
@@ -24,6 +24,7 @@ Value pack_where(const Value& is_usable, const Value& x) {
 }  // namespace
 
 KILN_FORMULA_N(2, quantise_mx, Real x, DType dtype) {
+  x = detach(x);
   require(dtype.is_fp8() || dtype == f4e2m1x2, "dtype must be f8e4m3, f8e5m2 or f4e2m1x2");
   const FastMath exact(false);
   // The scale takes the largest magnitude to the highest binade of the dtype.
@@ -37,11 +38,12 @@ KILN_FORMULA_N(2, quantise_mx, Real x, DType dtype) {
 KILN_DEFAULTS(quantise_mx, f8e4m3);
 
 KILN_FORMULA_N(2, quantise_nvfp4, Real x, const std::optional<Value>& global_scale) {
+  x = detach(x);
   const FastMath exact(false);
   const Value largest = kiln::max(abs(x), Groups{nvfp4_group});
   // As in NVIDIA's recipe, both scales are applied through their rounded reciprocals.
   const Value wanted =
-      global_scale ? largest / largest_e2m1 * (1 / *global_scale) : largest / largest_e2m1;
+      global_scale ? largest / largest_e2m1 * (1 / detach(*global_scale)) : largest / largest_e2m1;
   // A cast would make the largest scale of an infinity.
   const Value scale = round_to(where(isinf(largest), NAN, wanted), f8e4m3);
   const Value inverse = 1 / (global_scale ? scale * *global_scale : scale);
@@ -52,7 +54,8 @@ KILN_DEFAULTS(quantise_nvfp4, nullptr);
 KILN_FORMULA(nvfp4_scale, Real x) {
   const FastMath exact(false);
   // Zeros get the least normal scale, and so stay zeros.
-  return round_to(maximum(kiln::max(abs(x)) / (largest_e2m1 * largest_e4m3), 0x1p-126), f32);
+  return round_to(maximum(kiln::max(abs(detach(x))) / (largest_e2m1 * largest_e4m3), 0x1p-126),
+                  f32);
 }
 
 namespace {

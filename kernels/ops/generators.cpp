@@ -53,7 +53,7 @@ Tensor Tensor::randn(const Shape& shape, DType dtype, std::int64_t seed, Device 
   return draw(normal, "randn", shape, dtype, seed, device);
 }
 
-Tensor Tensor::arange(std::int64_t stop, DType dtype, Device device) {
+Tensor Tensor::arange(Number stop, DType dtype, Device device) {
   return arange(0, stop, 1, dtype, device);
 }
 

@@ -96,7 +96,7 @@ KILN_ELEMENTWISE_N(2, lion, Real weight, Real mean, Real grad, Value rate, Scala
 }
 KILN_DEFAULTS(lion, 0.9, 0.99, 0.0, nullptr);
 
-KILN_ELEMENTWISE(moving_average, Real average, Real weight, Scalar decay) {
+KILN_ELEMENTWISE(moving_average, Real average, Real weight, Value decay) {
   return stored_as({lerp(average, weight, 1 - decay)}, {average});
 }
 

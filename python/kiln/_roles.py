@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from kiln import _arguments
 from kiln._catalogue import Operator, Parameter
+from kiln._lists import is_list
 
 # As in <kiln/operator.h> and <kiln/shape.h>.
 _SEVERAL_DIMENSIONS = 1 << 32
@@ -22,6 +23,8 @@ class Prelude(NamedTuple):
 
 
 def _count_dimensions(function: str, name: str, first: Any, shape: int | Sequence[int]) -> int:
+    if is_list(first):  # The call refuses it by name.
+        return 0
     sizes = tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
     if not sizes or tuple(first.shape[-len(sizes) :]) != sizes:
         problem = f"is {list(sizes)}, but the input's shape is {list(first.shape)}"
@@ -31,14 +34,14 @@ def _count_dimensions(function: str, name: str, first: Any, shape: int | Sequenc
 
 def _encode_dimensions(function: str, name: str, first: Any, given: Any) -> int:
     """One dimension stands for itself. None means all of them, as an empty list does."""
-    is_list = given is None or isinstance(given, (tuple, list))
+    are_several = given is None or isinstance(given, (tuple, list))
     bits = _SEVERAL_DIMENSIONS
-    for item in (given or ()) if is_list else (given,):
+    for item in (given or ()) if are_several else (given,):
         dim: int = _arguments.plain(function, (name, "integer", ()), item)
         if not -_MAX_RANK <= dim < _MAX_RANK:
             problem = f"is {dim}, but a tensor has at most {_MAX_RANK} dimensions"
             raise _arguments.refusal(function, name, problem)
-        if not is_list:
+        if not are_several:
             return dim
         if bits >> (dim + _MAX_RANK) & 1:
             raise _arguments.refusal(function, name, f"names dimension {dim} twice")
@@ -48,6 +51,8 @@ def _encode_dimensions(function: str, name: str, first: Any, given: Any) -> int:
 
 def _seed(make: Callable[[Any, Any], Any], function: str, name: str, first: Any, seed: Any) -> Any:
     """`make` takes None, an int or an array."""
+    if is_list(first):  # The call refuses it by name.
+        return None
     if seed is not None and not _arguments.is_array(seed):
         seed = _arguments.seed(function, name, seed)
     return make(first, seed)

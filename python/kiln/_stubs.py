@@ -9,7 +9,10 @@ from kiln._lists import takes_out
 from kiln._roles import prelude
 
 _IMPORTS = "from collections.abc import Callable, Sequence\n"
-_IMPORTS += "from typing import Any, Literal, TypeVar, overload\n"
+_IMPORTS += "from typing import Any, Literal, Protocol, TypeVar, overload\n"
+_ARRAY = """class _SpeaksDLPack(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+_Array = TypeVar("_Array", bound=_SpeaksDLPack)"""
 
 
 _BY_ROLE = {
@@ -39,20 +42,15 @@ def _result(operator: Operator, tensor: str) -> str:
 
 
 def _formula(operator: Operator, types: dict[str, str], flag: str) -> Iterator[str]:
-    """It has an overload for single tensors, and one for lists."""
-    tensor = types["tensor"]
-    forms = [
-        (_declare(operator, types), tensor),
-        (
-            _declare(operator, {**types, "tensor": f"Sequence[{tensor}] | {tensor} | float"}),
-            f"list[{tensor}]",
-        ),
-    ]
+    """It has an overload for single tensors, and one for lists and numbers."""
+    for_lists = _declare(
+        operator, {**types, "tensor": f"Sequence[Any] | {types['tensor']} | float"}
+    )
+    forms = (_declare(operator, types), _result(operator, types["tensor"])), (for_lists, "Any")
     last = flag * operator.has_in_place + ", *, out: Any = None" * takes_out(operator)
     for suffix, further in [("", last), ("_", "")][: 1 + operator.has_in_place]:
-        for parameters, each in forms:
-            yield "@overload"
-            yield f"def {operator.name}{suffix}({parameters}{further}) -> {_result(operator, each)}: ..."
+        for parameters, result in forms:
+            yield f"@overload\ndef {operator.name}{suffix}({parameters}{further}) -> {result}: ..."
 
 
 def _functions(types: dict[str, str], flag: str) -> Iterator[str]:
@@ -92,7 +90,7 @@ def main() -> None:
         "dtype": "torch.dtype",
     }
     stubs = {
-        "ops.pyi": ['_Array = TypeVar("_Array")', *_functions(on_arrays, "")],
+        "ops.pyi": [_ARRAY, *_functions(on_arrays, "")],
         "torch/_library.pyi": ["import torch", *_functions(on_tensors, ", inplace: bool = False")],
         "torch/nn.pyi": ["import torch", *_layers()],
     }

@@ -62,9 +62,7 @@ WrongType::WrongType(std::string_view function, const std::string& name, std::st
     : ArgumentError(name, fmt::format("{}: '{}' takes {}, not {}", function, name, wanted,
                                       to_text(Object(PyType_GetName(Py_TYPE(given))).get()))) {}
 
-Array Arguments::admit(const Parameter& parameter, PyObject* object,
-                       std::string_view wanted) const {
-  if (!Array::is_array(object)) throw WrongType(function_, parameter.name, wanted, object);
+Array Arguments::admit(const Parameter& parameter, PyObject* object) const {
   if (entry_ == Entry::lists && !framework_.plain_types.empty()) {
     if (framework_.vetoes(object))
       throw WrongType(function_, parameter.name, "plain tensors", object);
@@ -85,8 +83,10 @@ Argument Arguments::read_pointer(const Parameter& parameter, PyObject* object) {
 
 Argument Arguments::read_tensor(const Parameter& parameter, PyObject* object) {
   if (object == Py_None) return nullptr;
-  if (entry_ != Entry::layouts)
-    return arrays_.emplace_back(admit(parameter, object, "an array")).tensor;
+  if (entry_ != Entry::layouts) {
+    if (!Array::is_array(object)) throw WrongType(function_, parameter.name, "an array", object);
+    return arrays_.emplace_back(admit(parameter, object)).tensor;
+  }
   const Object layout = Object::borrow(object);
   const Argument dtype = *read_value({parameter.name, Kind::dtype}, layout[2].get());
   return arrays_
@@ -106,8 +106,13 @@ Argument Arguments::read_list(const Parameter& parameter, PyObject* object) {
     return lists_.emplace_back(*seen).list;
   }
   std::vector<Array> viewed;
-  for (const Object& item : items_of(Object::borrow(object)))
-    viewed.push_back(admit(parameter, item.get(), "a list of arrays"));
+  for (const Object& item : items_of(Object::borrow(object))) {
+    if (!Array::is_array(item.get())) {
+      throw WrongType(function_, parameter.name,
+                      fmt::format("an array as item {} of its list", viewed.size()), item.get());
+    }
+    viewed.push_back(admit(parameter, item.get()));
+  }
   if (viewed.empty()) fail("is empty");
   arrays_.push_back(viewed.front());
   TensorList list = list_of(object, viewed, framework_, stream());

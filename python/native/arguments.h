@@ -69,7 +69,7 @@ class Arguments {
  private:
   std::optional<Stream> stream() const;
   std::vector<Stream> other_streams(const Stream& own) const;
-  Array admit(const Parameter& parameter, PyObject* object, std::string_view wanted) const;
+  Array admit(const Parameter& parameter, PyObject* object) const;
   Argument read_pointer(const Parameter& parameter, PyObject* object);
   Argument read_tensor(const Parameter& parameter, PyObject* object);
   Argument read_list(const Parameter& parameter, PyObject* object);

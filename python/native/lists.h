@@ -7,6 +7,6 @@
 namespace kiln::python {
 
 Object bind_formula(PyObject* module, Objects arguments);
-Object global_norm(PyObject* module, Objects arguments);
+Object global_norm(PyObject* module, Objects objects);
 
 }  // namespace kiln::python

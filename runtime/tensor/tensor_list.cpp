@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dsl/format.h"
+#include "runtime/devices/stream_access.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -49,6 +50,10 @@ Tensor make_table(const std::shared_ptr<const std::vector<Tensor>>& tensors) {
   for (std::int64_t before = 0; const Tensor& tensor : *tensors)
     words.push_back(std::exchange(before, before + tensor.numel()));
 
+  // The list may be used before the graph first runs, so its table is no part of the graph.
+  std::optional<StreamGuard> outside;
+  if (const auto capture = StreamAccess::capture(Stream::current(first.device())))
+    outside.emplace(capture->outer);
   // The table is 16-byte aligned only if every tensor is, so a launch picks its variant as usual.
   const Tensor memory = Tensor::empty({words.size() + 1}, i64, first.device());
   const std::int64_t start = aligned == (address_of(memory) % 16 == 0) ? 0 : 1;

@@ -27,9 +27,9 @@ void check_parts() {
   constexpr DType dtype = dtype_of<T>();
   const Tensor x = from_bits(patterns(dtype, 1), dtype);
   const Tensor y = from_bits(patterns(dtype, 2), dtype);
-  std::vector<int> exponents;
+  std::vector<int> exponents(x.numel());
   for (int i = 0; i < x.numel(); ++i)
-    exponents.push_back(i % 100 == 99 ? INT32_MIN : (i * 37 % 641 - 320) * (dtype == f64 ? 7 : 1));
+    exponents[i] = i % 100 == 99 ? INT32_MIN : (i * 37 % 641 - 320) * (dtype == f64 ? 7 : 1);
   const Tensor n = Tensor::from(exponents, i32);
   const auto check = [&](const std::string& name, const std::function<Value(Inputs)>& traced,
                          const std::function<double(T, T, int)>& reference) {

@@ -44,6 +44,27 @@ DEVICE_TEST("each byte unpacks to its two numbers, low half first, and packs aga
   }
 }
 
+KILN_FORMULA(unpacked_bytes, Value x) { return unpack(bitcast(x, i4x2)); }
+KILN_FORMULA(interleaved, Value a, Value b) { return unpack(pack_pair(a, b, i4x2)); }
+KILN_FORMULA(round_trip, Value x) { return unpack(pack(x, i4x2)); }
+KILN_FORMULA(pairs_of_low_halves, Value x) { return sum(unpack_pair(x)[0], Groups{2}); }
+
+DEVICE_TEST("a row is twice as long as the inputs that are unpacked, whatever their dtype") {
+  const Values counting{0, 1, 2, 3, 4, 5, 6, 7};
+  const Tensor x = Tensor::from(counting, f32);
+  const Tensor packed = packed_as(x, i4x2);
+  CHECK(Values(unpacked_bytes(packed.bitcast(u8))) == counting);
+  CHECK(Values(interleaved(x.slice(0, 0, 8, 2), x.slice(0, 1, 8, 2))) == counting);
+  CHECK(Values(round_trip(x)) == counting);
+  CHECK(Values(pairs_of_low_halves(packed)) == Values{2, 10});
+  for (const std::int64_t width : {1, 8}) {
+    const Tensor products = unpacked_times(packed, Tensor::full({3, width}, 1, f32));
+    CHECK(products.shape() == Shape{3, 8});
+    CHECK(Values(products.select(0, 2)) == counting);
+  }
+  CHECK_ERROR(unpacked_times(packed, Tensor::zeros({3, 6}, f32)), "'factor'", "[3, 6]");
+}
+
 DEVICE_TEST("packing rounds ties to even, and saturates") {
   for (const DType wide : {bf16, f32, f64}) {
     const auto rounded = [&](const Values& values, DType dtype) {

@@ -106,6 +106,19 @@ DEVICE_TEST("round_stochastic depends on the seed and the place alone, and passe
   CHECK(Values(narrowed.backward(x, x, 7, bf16)[0]) == Values(x));
 }
 
+KILN_FORMULA_N(2, narrowed_extremes, Value x) {
+  return {round_stochastic(kiln::max(x), bf16, 7),
+          round_stochastic(kiln::max(x, Groups{4}), bf16, 7)};
+}
+
+DEVICE_TEST("round_stochastic draws once for a row or a group, as for its first element") {
+  const Tensor x = Tensor::full({50, 8}, 1 + 0x1p-8, f32);
+  const Tensor each = narrowed(x, 7, bf16);
+  const auto [rows, groups] = narrowed_extremes(x);
+  CHECK(Values(rows) == Values(each.slice(1, 0, 1)));
+  CHECK(Values(groups) == Values(each.slice(1, 0, 8, 4)));
+}
+
 DEVICE_TEST("dropout fuses into a formula, whose backward has the same mask") {
   const Tensor x = random_normal({9, 100}, f32, 2);
   const Tensor dropped = ops::dropout(x, 0.25, 3);

@@ -40,7 +40,7 @@ Real exact_erfinv(Real x) {
 }
 
 Real exact_ndtri(Real p) {
-  if (!(p > 0 && p < 1)) return p == 0 ? -inf : p == 1 ? inf : nan;
+  if (std::isnan(p) || p <= 0 || p >= 1) return p == 0 ? -inf : p == 1 ? inf : nan;
   return 0 - sqrt2 * boost::math::erfc_inv(2 * p);
 }
 

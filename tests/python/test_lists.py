@@ -101,13 +101,15 @@ def test_errors_name_the_list_and_the_index():
         ),
         (lambda: kiln.torch.relu([x[0], x[0].T]), "'input' .* tensor 1 is not contiguous"),
         (lambda: kiln.torch.relu([x[0], x[0].half()]), "'input' .* tensor 1 .*f16"),
-        (lambda: kiln.torch.relu([x[0], None]), "'input' takes a list of arrays, not NoneType"),
+        (lambda: kiln.torch.relu([x[0], None]), "'input' takes an array as item 1 of its list"),
         (lambda: kiln.torch.relu([]), "'input' is empty"),
         (lambda: kiln.torch.relu([x[0].clone().requires_grad_()]), "'input' requires a gradient"),
         (lambda: kiln.torch.relu(x, out=x[0]), "single tensors"),
         (lambda: kiln.torch.relu(x, out=3), "'out' takes tensors"),
         (lambda: kiln.torch.lion(x, x, x, 0.1, out=x), "'out' takes a tuple of 2"),
         (lambda: kiln.torch.softmax(x, 0), "'input' takes no list"),
+        (lambda: kiln.torch.dropout(x), "'input' takes no list"),
+        (lambda: kiln.torch.layer_norm(x, 5), "'input' takes no list"),
     ]
     for call, message in cases:
         with pytest.raises(kiln.ArgumentError, match=message):

@@ -55,7 +55,7 @@ REVERSED = {
 CASTS = {
     **{
         name: getattr(torch, name)
-        for name in "bfloat16 bool double float half int long short".split()
+        for name in ["bfloat16", "bool", "double", "float", "half", "int", "long", "short"]
     },
     "byte": torch.uint8,
     "char": torch.int8,

@@ -39,8 +39,8 @@ def measure_model(shapes: list[tuple[int, ...]], speed: float, device: str) -> d
     for weight, gradient in zip(theirs, gradients, strict=True):
         weight.grad = gradient
     fused = torch.optim.AdamW(theirs, 1e-3, fused=True)
-    moments = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
-    state = tuple(map(kiln.TensorList, (weights, *moments)))
+    means, variances = (kiln.TensorList(map(torch.zeros_like, weights)) for _ in range(2))
+    state = kiln.TensorList(weights), means, variances
     kept, steps = kiln.TensorList(gradients), itertools.count(1)
 
     def step() -> None:

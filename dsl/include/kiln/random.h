@@ -28,6 +28,8 @@ Value random_bits(const Operand& seed, const Operand& offsets);
 Value rand_like(const Operand& x, const Operand& seed);
 Value randn_like(const Operand& x, const Operand& seed);
 Value round_stochastic(const Operand& x, DType dtype, const Value& bits);
+/// The same for all of the elements that share `x`.
+Value shared_bits(const Operand& x, const Operand& seed);
 }  // namespace detail
 
 // In a formula, each element's number depends only on the seed and on `element_index`. So two
@@ -54,7 +56,7 @@ Value randn_like(const Operand& x, const Operand& seed) {
 /// mean is `x`. The gradient passes unchanged.
 template <class = void>
 Value round_stochastic(const Operand& x, DType dtype, const Operand& seed) {
-  return detail::round_stochastic(x, dtype, randint_like(x, seed));
+  return detail::round_stochastic(x, dtype, detail::shared_bits(x, seed));
 }
 /// The same in a kernel, where `offsets` number the elements.
 template <class = void>

@@ -4,9 +4,9 @@
 //
 //     ops::adamw.into(weights, means, variances)(weights, means, variances, grads, step, 1e-3);
 //
-// `step`, `rate` and `grad_scale` are numbers or tensors of one element. A captured graph reads a
-// tensor again at each replay. `step` counts from 1, and a lower one is taken as 1. `grad_scale`
-// multiplies the gradients.
+// `step`, `rate`, `decay` and `grad_scale` are numbers or tensors of one element. A captured graph
+// reads a tensor again at each replay. `step` counts from 1, and a lower one is taken as 1.
+// `grad_scale` multiplies the gradients.
 #pragma once
 
 #include <kiln/formula.h>

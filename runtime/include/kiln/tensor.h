@@ -37,7 +37,7 @@ class Tensor {
   static Tensor randn(const Shape& shape, DType dtype, std::int64_t seed,
                       Device device = default_device());
   /// 0, 1, ... before `stop`; or `start`, `start + step`, ... before `stop`.
-  static Tensor arange(std::int64_t stop, DType dtype = i64, Device device = default_device());
+  static Tensor arange(Number stop, DType dtype = i64, Device device = default_device());
   static Tensor arange(Number start, Number stop, Number step, DType dtype,
                        Device device = default_device());
 

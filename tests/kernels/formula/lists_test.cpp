@@ -46,6 +46,7 @@ std::vector<std::int64_t> some_sizes(int count) {
 TensorList filled(const std::vector<Shape>& shapes, double value, DType dtype = f32,
                   Device device = default_device()) {
   std::vector<Tensor> tensors;
+  tensors.reserve(shapes.size());
   for (const Shape& shape : shapes) tensors.push_back(Tensor::full(shape, value, dtype, device));
   return TensorList(tensors);
 }
@@ -104,6 +105,8 @@ DEVICE_TEST("a formula that reduces or broadcasts takes lists too") {
   const Values places{0, 1, 0x2p40, 0x2p40 + 1, 0x2p40 + 2};
   CHECK(joined(place_in_list(zeros)) == places);
   CHECK(joined(place_and_sum(zeros)) == places);
+  const auto [elements, scales] = ops::quantise_mx(filled({{2, 32}, {64}}, 3), f4e2m1x2);
+  CHECK(joined(ops::dequantise_mx(elements, scales)) == Values(128, 3));
 }
 
 DEVICE_TEST("a graph replays a step on lists, and reads its rate again") {
@@ -121,6 +124,18 @@ DEVICE_TEST("a graph replays a step on lists, and reads its rate again") {
   CHECK(joined(weights) == Values(3005, 76));
 }
 
+DEVICE_TEST("a list that is made during a capture can be used before the first replay") {
+  const Tensor x = Tensor::full({3}, -8, f32);
+  std::optional<TensorList> list;
+  const Graph graph = Graph::capture([&] {
+    list.emplace(std::vector{x});
+    ops::leaky_relu.into (*list)(*list, 0.5);
+  });
+  CHECK(joined(ops::leaky_relu(*list, 0.25)) == Values(3, -2));
+  graph.replay();
+  CHECK(Values(x) == Values(3, -4));
+}
+
 DEVICE_TEST("clipping scales by the norm of all of the tensors together") {
   for (const DType dtype : {bf16, f32, f64}) {
     const TensorList grads = filled({{0}, {3600}, {}, {7, 9}, {6336}}, 2, dtype);
@@ -133,6 +148,9 @@ DEVICE_TEST("clipping scales by the norm of all of the tensors together") {
   }
   CHECK(ops::global_norm(filled({{0}}, 0)).item() == 0);
   CHECK_ERROR(ops::clip_by_global_norm(filled({{1}}, 0), -1), "'max_norm'", "-1");
+  const Tensor twice = Tensor::zeros({2}, f32);
+  CHECK_ERROR(ops::clip_by_global_norm(TensorList({twice, twice}), 1), "clip_by_global_norm",
+              "overlap");
   CHECK_ERROR(ops::global_norm(filled({{1}}, 0, i32)), "'tensors'", "i32");
 }
 

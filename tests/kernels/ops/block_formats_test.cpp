@@ -158,6 +158,21 @@ DEVICE_TEST("a group with an infinity or a NaN comes back as NaN, and spoils no 
   }
 }
 
+KILN_FORMULA(straight_through, Value x, DType dtype) {
+  const auto [elements, scales] = ops::quantise_mx(x, dtype);
+  return ops::dequantise_mx(elements, scales, f32) + (x - detach(x));
+}
+
+DEVICE_TEST("a round trip fuses into a formula, and passes no gradient of its own") {
+  const Tensor x = random_normal({3, 64}, f32, 1);
+  for (const DType dtype : {f8e4m3, f4e2m1x2}) {
+    const auto [elements, scales] = ops::quantise_mx(x, dtype);
+    CHECK(std::ranges::equal(Values(straight_through(x, dtype)),
+                             Values(ops::dequantise_mx(elements, scales, f32))));
+    CHECK(Values(straight_through.backward(x, x, dtype)[0]) == Values(x));
+  }
+}
+
 DEVICE_TEST("dequantise takes packed integers with a scale for each group or row") {
   const Tensor packed = from_bits({0x21, 0xf3, 0x78, 0x10}, i4x2).reshape({1, 4});
   CHECK(Values(ops::dequantise(packed, Tensor::from(Values{2, 0.5}, f16).reshape({1, 2}), 4)) ==

@@ -23,6 +23,7 @@ TEST_CASE("a tensor prints with fmt and with streams, and a large one only its c
 
 DEVICE_TEST("arange counts exactly in integers, and without drift in floats") {
   CHECK(Values(Tensor::arange(4)) == Values{0, 1, 2, 3});
+  CHECK(Values(Tensor::arange(2.5, f32)) == Values{0, 1, 2});
   CHECK(Values(Tensor::arange(5, -2, -3, i8)) == Values{5, 2, -1});
   CHECK(Values(Tensor::arange(1, 2, 0.25, f16)) == Values{1, 1.25, 1.5, 1.75});
   CHECK(Tensor::arange(0, 1000, 0.1, f32).select(0, -1).item<float>() == 999.9F);
