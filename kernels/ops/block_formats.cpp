@@ -36,6 +36,7 @@ KILN_FORMULA_N(2, quantise_mx, Real x, DType dtype) {
           scale};
 }
 KILN_DEFAULTS(quantise_mx, f8e4m3);
+KILN_ANNOTATE(quantise_mx, finite_differences, false);
 
 KILN_FORMULA_N(2, quantise_nvfp4, Real x, const std::optional<Value>& global_scale) {
   x = detach(x);
@@ -50,6 +51,7 @@ KILN_FORMULA_N(2, quantise_nvfp4, Real x, const std::optional<Value>& global_sca
   return {pack_where(isfinite(inverse), x * inverse), scale};
 }
 KILN_DEFAULTS(quantise_nvfp4, nullptr);
+KILN_ANNOTATE(quantise_nvfp4, finite_differences, false);
 
 KILN_FORMULA(nvfp4_scale, Real x) {
   const FastMath exact(false);
@@ -57,6 +59,7 @@ KILN_FORMULA(nvfp4_scale, Real x) {
   return round_to(maximum(kiln::max(abs(detach(x))) / (largest_e2m1 * largest_e4m3), 0x1p-126),
                   f32);
 }
+KILN_ANNOTATE(nvfp4_scale, finite_differences, false);
 
 namespace {
 

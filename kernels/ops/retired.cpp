@@ -138,12 +138,9 @@ void redo_sums(const Recorded& old, bool is_rows) {
   }
 }
 
-/// A tensor that was not contiguous took its mask from memory, in a second kernel.
-void redo_dropout(const Recorded& old, bool is_masked) {
-  for (const int64_t columns : {4096, 4099}) {
-    const std::optional<Tensor> given = old.optional("x", {4096, columns});
-    if (!given) continue;
-    const Tensor x = is_masked ? given->transpose(0, 1) : *given;
+void redo_dropout(const Recorded& old, bool) {
+  for (const int64_t length : {4096, 4099}) {
+    const Tensor x = old.tensor("x", {length});
     dropout(x, 0.5, 0);
     dropout(x, 0.5, Tensor::empty({}, i64, Device::meta()));
   }
@@ -161,7 +158,6 @@ std::optional<std::vector<Rehearsed>> successors_of(const NamedVariant& recorded
       {"cross_entropy_rows", {redo_cross_entropy, false}},
       {"cross_entropy_backward_rows", {redo_cross_entropy, true}},
       {"dropout", {redo_dropout, false}},
-      {"apply_mask", {redo_dropout, true}},
       {"reduce_axis", {redo_axis, false}},
       {"sum_columns", {redo_sums, false}},
       {"sum_rows", {redo_sums, true}}};

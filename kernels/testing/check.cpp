@@ -105,6 +105,7 @@ Report check_formula(const Formula& formula, const Reference* reference, CheckOp
     options.max = std::min(options.max, *largest);
   }
   check_options(options);
+  if (!formula.state().annotations.finite_differences) options.finite_differences = false;
   // An encoded dtype cannot hold a gradient, not even 0.
   for (const DType dtype : input_dtypes(formula, options.input_dtypes, options.dtypes[0]))
     options.gradients = options.gradients && !dtype.is_encoded();

@@ -11,7 +11,7 @@ from references import BLOCK_FORMATS, CASES, DIFFERENTIABLE, OPTIMISERS, QUANTIS
 import kiln.torch
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
-OWN = "inplace", "precision"
+OWN = "inplace", "out", "precision"
 # test_boundary.py has dropout_, which needs a seed.
 IN_PLACE = [
     c

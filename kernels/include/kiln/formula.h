@@ -161,6 +161,9 @@ class Formula {
     std::string positions;
     /// `kiln check` tries no input of a larger magnitude, for a formula that is not meant for them.
     std::optional<double> largest_input;
+    /// False if the backward is not meant to be the derivative, so that `kiln check` leaves that
+    /// out.
+    bool finite_differences = true;
   };
   bool annotate(const std::function<void(Annotations&)>& change) const;
 
