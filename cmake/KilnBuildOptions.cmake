@@ -36,8 +36,8 @@ if(KILN_HAS_LLD)
   target_link_options(kiln_build_options INTERFACE -fuse-ld=lld)
 endif()
 
-# A server ships libkiln alone, so the code that has no part in the time of a cached launch is made
-# small, not fast.
+# A server ships libkiln alone, so code that a cached launch does not run, and the thin glue of some
+# operators, is made small, not fast.
 function(kiln_optimise_for_size)
   file(GLOB sources ${ARGN})
   set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Oz>)

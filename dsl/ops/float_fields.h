@@ -2,15 +2,25 @@
 
 #include <kiln/language.h>
 
+#include <cmath>
+
+#include "dsl/float_format.h"
+
 namespace kiln {
 
-/// The fields of an f32 or an f64.
+/// The fields of a float dtype. `integer` and the functions of values are for f32 and f64.
 struct FloatFields {
   explicit FloatFields(DType dtype)
       : dtype(dtype),
         integer(dtype == f64 ? i64 : i32),
-        mantissa_bits(dtype == f64 ? 52 : 23),
-        bias(dtype == f64 ? 1023 : 127) {}
+        mantissa_bits(dtype == f64   ? 52
+                      : dtype == f32 ? 23
+                                     : format_of(dtype).mantissa_bits),
+        bias(dtype == f64   ? 1023
+             : dtype == f32 ? 127
+                            : format_of(dtype).bias()) {}
+
+  double least_normal() const { return std::ldexp(1.0, 1 - bias); }
 
   /// For an i32 exponent in the normal range.
   Value power_of_two(const Value& exponent) const {

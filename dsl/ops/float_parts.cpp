@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "dsl/float_format.h"
 #include "dsl/ops/float_fields.h"
 #include "dsl/ops/real_function.h"
 #include "dsl/unsigned_dtype.h"
@@ -12,14 +11,9 @@
 namespace kiln {
 namespace {
 
-double least_normal(DType dtype) {
-  return std::ldexp(1.0,
-                    1 - (dtype.size() >= 4 ? FloatFields(dtype).bias : format_of(dtype).bias()));
-}
-
 Frexp take_apart(const Value& x) {
   const FloatFields fields(x.dtype());
-  const Value is_small = abs(x) < least_normal(x.dtype());
+  const Value is_small = abs(x) < fields.least_normal();
   const Value bits = bitcast(where(is_small, x * 0x1p64, x), fields.integer);
   const Value exponent =
       (cast(bits >> fields.mantissa_bits, i32) & (2 * fields.bias + 1)) - (fields.bias - 1);
@@ -57,14 +51,15 @@ Value detail::isfinite(const Operand& x) {
 
 Value detail::isnormal(const Operand& x) {
   return classify("isnormal", x, [](const Value& wide, DType own) {
-    return isfinite(wide) & (abs(wide) >= least_normal(own));
+    return isfinite(wide) & (abs(wide) >= FloatFields(own).least_normal());
   });
 }
 
 Value detail::fpclassify(const Operand& x) {
   return classify("fpclassify", x, [](const Value& wide, DType own) {
     const Value finite =
-        where(wide == 0, FP_ZERO, where(abs(wide) < least_normal(own), FP_SUBNORMAL, FP_NORMAL));
+        where(wide == 0, FP_ZERO,
+              where(abs(wide) < FloatFields(own).least_normal(), FP_SUBNORMAL, FP_NORMAL));
     return cast(where(isnan(wide), FP_NAN, where(isinf(wide), FP_INFINITE, finite)), i32);
   });
 }

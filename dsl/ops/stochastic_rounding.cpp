@@ -5,7 +5,6 @@
 
 #include <cmath>
 
-#include "dsl/float_format.h"
 #include "dsl/formula/rows.h"
 #include "dsl/ops/float_fields.h"
 #include "dsl/ops/real_function.h"
@@ -20,12 +19,9 @@ Value to_bf16(const Value& x, const Value& bits) {
 
 Value to_any(const Value& x, DType dtype, const Value& bits) {
   const FloatFields fields(x.dtype());
-  const bool is_narrow = dtype != f32;
-  const int mantissa_bits =
-      is_narrow ? format_of(dtype).mantissa_bits : FloatFields(f32).mantissa_bits;
-  const int bias = is_narrow ? format_of(dtype).bias() : FloatFields(f32).bias;
+  const FloatFields narrow(dtype);
   const Value step =
-      maximum(fields.binade(x), std::ldexp(1.0, 1 - bias)) * std::ldexp(1.0, -mantissa_bits);
+      maximum(fields.binade(x), narrow.least_normal()) * std::ldexp(1.0, -narrow.mantissa_bits);
   // Negating the exponent gives the reciprocal of a power of two.
   const std::int64_t twice_one = std::int64_t{2 * fields.bias} << fields.mantissa_bits;
   const Value steps = abs(x) * bitcast(twice_one - bitcast(step, fields.integer), x.dtype());

@@ -70,25 +70,26 @@ void CallShape::refuse_shape(std::size_t index, std::string_view relation) const
 
 void CallShape::place(std::size_t index) {
   if (inputs[index].tensor == nullptr) return;
-  Shape own = inputs[index].tensor->shape();
+  const Shape& own = inputs[index].tensor->shape();
   if (formula_.is_one_channel(index, own)) return;
   const bool per_channel = formula_.per_channel[index] && own.rank() == 1 && shape.rank() > 1;
   const bool widens = index >= formula_.num_gradients && !per_channel;
   const int first = inputs[index].first_dim = per_channel ? 1 : shape.rank() - own.rank();
   bool fits = first >= 0;
   // A formula that unpacks has two elements for each entry of a packed tensor.
-  const int innermost = static_cast<int>(std::bit_width(reduced_)) - 1 - first;
-  if (is_packed(index) && widens && innermost >= 0 && innermost < own.rank()) own[innermost] *= 2;
+  const int doubled =
+      is_packed(index) && widens ? static_cast<int>(std::bit_width(reduced_)) - 1 : -1;
   Shape merged = shape;
   for (int dim = 0; fits && dim < own.rank(); ++dim) {
     int64_t& extent = merged[first + dim];
+    const int64_t size = first + dim == doubled ? 2 * own[dim] : own[dim];
     // Which tensors have an entry for each group is known only once all have been seen.
     // They have all dimensions, so that a weight of the wrong length is not taken for one.
     const bool may_count_groups =
         !groups_.empty() && (first == 0 || is_packed(index)) && is_reduced(first + dim);
-    if (widens && (extent == 1 || (may_count_groups && own[dim] > std::max<int64_t>(extent, 1))))
-      extent = own[dim];
-    fits = own[dim] == 1 || own[dim] == extent || may_count_groups;
+    if (widens && (extent == 1 || (may_count_groups && size > std::max<int64_t>(extent, 1))))
+      extent = size;
+    fits = size == 1 || size == extent || may_count_groups;
   }
   if (!fits) refuse_shape(index, per_channel ? "along dimension 1 of" : "with");
   shape = merged;

@@ -125,11 +125,8 @@ class ListCall {
   /// Tensor `k` of an output may be tensor `k` of an input, but must be apart from all else.
   void check_overlaps() const {
     for (const Named& output : outputs_) {
-      const auto& written = TensorAccess::extents_of(*output.list);
-      for (std::size_t i = 1; i < written.size(); ++i) {
-        if (written[i].begin < written[i - 1].end)
-          refuse_overlap(output, written[i].index, output, written[i - 1].index);
-      }
+      if (const auto pair = TensorAccess::overlap_within(*output.list))
+        refuse_overlap(output, pair->second, output, pair->first);
       for (const Named& input : inputs_) check_apart(output, input, /*may_coincide=*/true);
       for (const Named& other : std::span(outputs_.data(), &output))
         check_apart(output, other, /*may_coincide=*/false);

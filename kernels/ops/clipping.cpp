@@ -50,12 +50,9 @@ Tensor clip_by_global_norm(const TensorList& tensors, double max_norm) {
   expect.floats("tensors", tensors[0]);
   if (!(max_norm >= 0))
     expect.fail("max_norm", "must be 0 or more, but is " + Number(max_norm).to_string());
-  const auto& extents = TensorAccess::extents_of(tensors);
-  for (std::size_t i = 1; i < extents.size(); ++i) {
-    if (extents[i].begin < extents[i - 1].end)
-      expect.fail("tensors", fmt::format("has tensors {} and {}, which overlap",
-                                         extents[i - 1].index, extents[i].index));
-  }
+  if (const auto pair = TensorAccess::overlap_within(tensors))
+    expect.fail("tensors",
+                fmt::format("has tensors {} and {}, which overlap", pair->first, pair->second));
   Tensor norm = global_norm(tensors);
   rescale.into(tensors)(tensors, clipping_scale(norm, max_norm));
   return norm;

@@ -1,7 +1,7 @@
 // Tensors of random numbers and of ranges. The runtime declares them, but they take formulas.
 #include <cmath>
 
-#include "dsl/float_format.h"
+#include "dsl/ops/float_fields.h"
 #include "kernels/ops/support.h"
 
 namespace kiln {
@@ -15,7 +15,7 @@ Results trace_uniform(const Value& like, Index seed) {
   const Value high = randint_like(like, seed);
   if (dtype == f64)
     return cast(cast(high, u64) << 21 | randint_like(like, ~seed) >> 11, f64) * 0x1p-53;
-  const int digits = dtype == f32 ? 24 : format_of(dtype).mantissa_bits + 1;
+  const int digits = FloatFields(dtype).mantissa_bits + 1;
   return cast(high >> (32 - digits), f32) * std::ldexp(1.0, -digits);
 }
 

@@ -89,32 +89,22 @@ def _mark_written(arrays: tuple[Any, ...]) -> None:
 FRAMEWORK = Framework(_export, _empty, mark_written=_mark_written)
 
 
-_BODY = """
-  if {0}:
-   return _kiln_lists({1}, {2})
-  return _kiln_call({2})"""
-
-
 def make_functions(operators: Iterable[Operator], build: str = "") -> dict[str, Callable[..., Any]]:
     functions = {}
     for operator in operators:
         binding = Binding(operator.handle, FRAMEWORK, Entry.ARRAYS, operator.names)
         parameters, start, helpers = _roles.prelude(operator, _make_seed)
-        arguments = ", ".join(operator.names)
-        tests = [f"_kiln_is_list({name})" for name in operator.tensor_names]
-        helpers |= {
-            "_kiln_is_list": _lists.is_list,
-            "_kiln_lists": _lists.bind(operator, FRAMEWORK),
-        }
+        end = f"\n  return _kiln_call({', '.join(operator.names)})"
         for in_place in [False, True] if operator.has_in_place else [False]:
             name = operator.name + "_" * in_place
-            takes_out = _lists.takes_out(operator) and not in_place
-            out = "out" if takes_out else operator.names[0] if in_place else None
-            is_special = " or ".join(["out is not None"] * takes_out + tests) or "False"
-            body = start + _BODY.format(is_special, out, arguments)
+            branches = _lists.branches(operator, FRAMEWORK, in_place=in_place)
             call = binding._replace(in_place=in_place).bind()
             functions[name] = make_function(
-                name, parameters, body, {"_kiln_call": call, **helpers}, takes_out=takes_out
+                name,
+                parameters,
+                start + branches.for_out + branches.for_lists + end,
+                {"_kiln_call": call, **helpers, **branches.helpers},
+                takes_out=bool(branches.for_out),
             )
         EPILOGUES.add(functions[operator.name], operator, build)
     return functions

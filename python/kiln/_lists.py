@@ -1,7 +1,7 @@
 """Formulas on lists of arrays, and with outputs that the caller gives. These have no gradients."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kiln import _arguments, _native
 from kiln._catalogue import Operator
@@ -36,7 +36,7 @@ def takes_out(operator: Operator) -> bool:
     return operator.is_formula and "out" not in operator.names
 
 
-def bind(operator: Operator, framework: Framework) -> Callable[..., Any]:
+def _bind(operator: Operator, framework: Framework) -> Callable[..., Any]:
     """A function of `out`, which may be None, and then of all of the operator's arguments."""
     name, count = operator.name, operator.num_outputs
 
@@ -62,6 +62,26 @@ def bind(operator: Operator, framework: Framework) -> Callable[..., Any]:
         return out
 
     return call
+
+
+class Branches(NamedTuple):
+    """Lines of a function's body that take the calls with `out` and with lists, if it has them."""
+
+    for_out: str
+    for_lists: str
+    helpers: dict[str, object]
+
+
+def branches(operator: Operator, framework: Framework, *, in_place: bool) -> Branches:
+    def branch(condition: str, out: str) -> str:
+        return f"\n  if {condition}:\n   return _kiln_lists({out}, {', '.join(operator.names)})"
+
+    has_lists = " or ".join(f"_kiln_is_list({name})" for name in operator.tensor_names)
+    return Branches(
+        branch("out is not None", "out") if takes_out(operator) and not in_place else "",
+        branch(has_lists, operator.names[0] if in_place else "None") if has_lists else "",
+        {"_kiln_is_list": is_list, "_kiln_lists": _bind(operator, framework)},
+    )
 
 
 def clipping(framework: Framework) -> dict[str, Callable[..., Any]]:

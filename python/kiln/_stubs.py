@@ -58,11 +58,11 @@ def _functions(types: dict[str, str], flag: str) -> Iterator[str]:
     yield f"def global_norm({listed}) -> {types['tensor']}: ..."
     yield f"def clip_by_global_norm_({listed}, max_norm: float) -> {types['tensor']}: ..."
     for operator in LIBRARY:
-        parameters = _declare(operator, types)
-        result = _result(operator, types["tensor"])
         if operator.is_formula:
             yield from _formula(operator, types, flag)
             continue
+        parameters = _declare(operator, types)
+        result = _result(operator, types["tensor"])
         if operator.has_in_place:
             yield f"def {operator.name}_({parameters}) -> {result}: ..."
             parameters += flag

@@ -7,6 +7,7 @@
 #include <boost/container/small_vector.hpp>
 
 #include "dsl/format.h"
+#include "kernels/formula/arguments.h"
 #include "python/native/catalogue.h"
 #include "python/native/kept_table.h"
 #include "runtime/devices/cuda/gpus.h"
@@ -90,11 +91,9 @@ Argument Arguments::read_tensor(const Parameter& parameter, PyObject* object) {
   const Object layout = Object::borrow(object);
   const Argument dtype = *read_value({parameter.name, Kind::dtype}, layout[2].get());
   return arrays_
-      .emplace_back(Array{
-          layout,
-          Tensor::empty_strided(to_shape(layout[0]), to_shape(layout[1]),
-                                Binding(static_cast<std::int64_t>(dtype.number.encode(u8))).dtype(),
-                                Device::meta())})
+      .emplace_back(
+          Array{layout, Tensor::empty_strided(to_shape(layout[0]), to_shape(layout[1]),
+                                              Binding(integer_of(dtype)).dtype(), Device::meta())})
       .tensor;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/formula/arguments.h"
 #include "kernels/formula/state.h"
 #include "python/native/kernels.h"
 #include "python/native/operators.h"
@@ -15,9 +16,9 @@ namespace {
 Object describe_default(const Argument& value) {
   if (value.kind == Parameter::Kind::pointer) return Object::borrow(Py_None);
   if (value.kind == Parameter::Kind::dtype)
-    return from_text(Binding(static_cast<std::int64_t>(value.number.encode(u8))).dtype().name());
+    return from_text(Binding(integer_of(value)).dtype().name());
   if (value.number.dtype() == f64) return Object(PyFloat_FromDouble(value.number.to_double()));
-  return from_integer(static_cast<std::int64_t>(value.number.encode(i64)));
+  return from_integer(integer_of(value));
 }
 
 Object describe_operator(const OperatorHandle& handle) {

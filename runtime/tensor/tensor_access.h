@@ -28,6 +28,8 @@ struct TensorAccess {
   }
 
   static const auto& extents_of(const TensorList& list) { return list.contents_->extents; }
+  /// Two tensors of the list that share bytes, in the order of their addresses.
+  static std::optional<std::pair<std::size_t, std::size_t>> overlap_within(const TensorList& list);
 
   static Tensor owned_by(Tensor tensor, std::shared_ptr<void> owner) {
     tensor.owner_ = std::move(owner);

@@ -84,6 +84,15 @@ TensorList::Contents::Contents(std::vector<Tensor> given) : tensors(std::move(gi
   std::ranges::sort(extents, {}, &Extent::begin);
 }
 
+std::optional<std::pair<std::size_t, std::size_t>> TensorAccess::overlap_within(
+    const TensorList& list) {
+  const auto& extents = extents_of(list);
+  const auto found = std::ranges::adjacent_find(
+      extents, [](const auto& earlier, const auto& later) { return later.begin < earlier.end; });
+  if (found == extents.end()) return std::nullopt;
+  return std::pair(found[0].index, found[1].index);
+}
+
 TensorList::TensorList(std::vector<Tensor> tensors)
     : contents_(std::make_shared<const Contents>(std::move(tensors))),
       table_(make_table({contents_, &contents_->tensors})) {}

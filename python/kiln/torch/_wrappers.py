@@ -23,14 +23,8 @@ _BODY = """
   if not _kiln_is_compiling():
    _kiln_result = _kiln_shortcut({0})
    if _kiln_result is not NotImplemented:
-    return _kiln_result
-  if {1}:
-   return _kiln_lists({2}, {0})
+    return _kiln_result{1}
   return _kiln_dispatch({0})"""
-
-_OUT_BODY = """
-  if out is not None:
-   return _kiln_lists(out, {0})"""
 
 _IN_PLACE_BODY = """
   if inplace is not False and _kiln_is_set(inplace):
@@ -160,25 +154,20 @@ def _wrap(
 ) -> Function:
     arguments = ", ".join(operator.names)
     parameters, start, helpers = _roles.prelude(operator, _make_seed)
-    is_in_place = name != operator.name
-    takes_out = _lists.takes_out(operator) and not is_in_place
-    has_lists = " or ".join(f"_kiln_is_list({name})" for name in operator.tensor_names) or False
-    target = operator.names[0] if is_in_place else None
-    body = start + _OUT_BODY.format(arguments) * takes_out
-    body += _BODY.format(arguments, has_lists, target)
+    branches = _lists.branches(operator, FOR_CALLS, in_place=name != operator.name)
+    body = start + branches.for_out + _BODY.format(arguments, branches.for_lists)
     helpers |= {
         "_kiln_is_compiling": torch.compiler.is_dynamo_compiling,
         "_kiln_shortcut": shortcut,
         "_kiln_dispatch": dispatch,
-        "_kiln_is_list": _lists.is_list,
-        "_kiln_lists": _lists.bind(operator, FOR_CALLS),
+        **branches.helpers,
     }
     if in_place is not None and "inplace" not in operator.names:
         parameters += (Parameter("inplace", "boolean", default=False),)
         body = _IN_PLACE_BODY.format(arguments) + body
         helpers["_kiln_in_place"] = in_place
         helpers["_kiln_is_set"] = functools.partial(_arguments.boolean, name, "inplace")
-    return make_function(name, parameters, body, helpers, takes_out=takes_out)
+    return make_function(name, parameters, body, helpers, takes_out=bool(branches.for_out))
 
 
 def make_functions(operators: Iterable[Operator], suffix: str = "") -> dict[str, Function]:
