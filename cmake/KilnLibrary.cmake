@@ -1,4 +1,5 @@
 # libkiln (the language, the runtime and the operators), its headers, and how others find it.
+include(CheckCXXSourceCompiles)
 include(CMakePackageConfigHelpers)
 
 add_library(kiln SHARED)
@@ -11,6 +12,11 @@ target_link_options(kiln PRIVATE
   LINKER:-Bsymbolic-functions LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit)
 if(KILN_HAS_LLD)
   target_link_options(kiln PRIVATE LINKER:--icf=safe LINKER:-O2)
+endif()
+# Each source location in the library's formulas has two relocations, which then take two bits.
+check_cxx_source_compiles("#include <features.h>\nstatic_assert(__GLIBC_PREREQ(2, 36)); int main() {}" KILN_HAS_RELR)
+if(KILN_HAS_RELR)
+  target_link_options(kiln PRIVATE LINKER:-z,pack-relative-relocs)
 endif()
 set_target_properties(kiln_dsl kiln_runtime kiln_kernels PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 set_target_properties(kiln PROPERTIES

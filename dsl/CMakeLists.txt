@@ -8,6 +8,8 @@ add_library(kiln_dsl OBJECT
   formula/graph.cpp
   formula/reducer.cpp
   formula/rows.cpp
+  formula/saved_values.cpp
+  formula/states.cpp
   host_maths.cpp
   number.cpp
   ops/bessel.cpp

@@ -8,6 +8,7 @@ add_library(kiln_kernels OBJECT
   formula/operator.cpp
   formula/registry.cpp
   formula/sample_arguments.cpp
+  formula/saving.cpp
   formula/tracing.cpp
   ops/adapter.cpp
   ops/assign.cpp
@@ -64,7 +65,7 @@ add_library(kiln_kernels OBJECT
 target_include_directories(kiln_kernels PUBLIC include)
 target_link_libraries(kiln_kernels PRIVATE kiln_runtime kiln_build_options fmt::fmt-header-only Boost::headers)
 kiln_optimise_for_size(formula/as_operator.cpp formula/list_call.cpp formula/registry.cpp formula/sample_arguments.cpp
-  formula/tracing.cpp ops/*_activations.cpp ops/block_formats.cpp ops/clipping.cpp ops/dropout.cpp
+  formula/saving.cpp formula/tracing.cpp ops/*_activations.cpp ops/block_formats.cpp ops/clipping.cpp ops/dropout.cpp
   ops/epilogues.cpp ops/generators.cpp ops/losses.cpp ops/matmul/*gradients.cpp ops/movement.cpp
   ops/norm*.cpp ops/optimisers.cpp ops/quantisation.cpp ops/retired.cpp ops/rotary.cpp ops/statistics.cpp
   schedules/*kernel.cpp schedules/*/kernel.cpp schedules/lists.cpp schedules/reducing/states.cpp

@@ -25,6 +25,7 @@ add_executable(kiln-tests
   kernels/formula/operator_test.cpp
   kernels/formula/random_formula_test.cpp
   kernels/formula/reductions_test.cpp
+  kernels/formula/saving_test.cpp
   kernels/ops/assign_test.cpp
   kernels/ops/block_formats_test.cpp
   kernels/ops/matmul_test.cpp

@@ -123,7 +123,12 @@ Expr importElementwise(const dsl::Node& node, ArrayRef<Expr> operands, dsl::DTyp
   switch (node.op) {
     case Op::add: return operands[0] + operands[1];
     case Op::subtract: return operands[0] - operands[1];
-    case Op::multiply: return operands[0] * operands[1];
+    case Op::multiply: {
+      const Expr product = operands[0] * operands[1];
+      if (node.immediate != 0)
+        product.getDefiningOp()->setAttr(kExactAttr, product.emitter().getUnitAttr());
+      return product;
+    }
     case Op::negate: return -operands[0];
     case Op::abs: return abs(operands[0]);
     default:

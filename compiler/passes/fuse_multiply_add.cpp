@@ -26,7 +26,7 @@ bool fuseIntoDot(Operation* sum) {
 void fuse(Operation* sum) {
   for (const unsigned side : {0, 1}) {
     auto product = sum->getOperand(side).getDefiningOp<arith::MulFOp>();
-    if (!product || !product->hasOneUse()) continue;
+    if (!product || !product->hasOneUse() || product->hasAttr(kExactAttr)) continue;
 
     ImplicitLocOpBuilder builder(sum->getLoc(), sum);
     Value factor = product.getLhs();

@@ -40,7 +40,7 @@ bool Evaluator::approximates(Op op, std::int64_t span) const {
 
 Reducer Evaluator::reducer_for(const Reduction& reduction) const {
   return {reduction.kind, graph_.dtype(reduction.operand),
-          !reduction.fast && approximates(Op::exp, 1) ? true : reduction.fast};
+          reduction.fast.value_or(approximates(Op::exp, 1))};
 }
 
 void Evaluator::prepare(int pass) {
@@ -67,7 +67,12 @@ void Evaluator::compute(ValueId id, Chunk* chunk) {
 }
 
 void Evaluator::copy_node(const Vertex& vertex, Chunk* chunk) {
-  const Node& node = *vertex.node;
+  // The compiler would decide both by a value's uses, and those differ from one plan to another.
+  Node node = *vertex.node;
+  node.exact |= !node.fast && !approximates(node.op, vertex.span) &&
+                has_approximation(node.op, graph_.dtype(vertex.source));
+  if (node.op == Op::multiply && !vertex.is_fusible && graph_.dtype(vertex.source).is_float())
+    node.immediate = 1;
   const Checker check(info(node.op).spelling, node.location);
   std::vector<Operand> operands;
   operands.reserve(vertex.uses.size());
@@ -89,7 +94,8 @@ void Evaluator::reduce_groups(const Reduction& reduction, Chunk& chunk) {
   const Reducer reducer = reducer_for(reduction);
   const Value terms = broadcast_to(value(reduction.operand, &chunk), chunk.shape);
   const Value positions = chunk.places[0].positions - chunk.places[level + 1].positions;
-  const Reducer::Job job{reducer, {reducer.of_elements(terms, positions, chunk.in_group, false)}};
+  const Reducer::Job job{
+      reducer, std::vector(1, reducer.of_elements(terms, positions, chunk.in_group, false))};
   const Value count = full({}, reduction.span, i64);
   const int axis = chunk.shape.rank() - 1 - static_cast<int>(level);
   set_results(reduction, Reducer::combine({&job, 1}, axis, count)[0], count, &chunk);
@@ -105,17 +111,34 @@ Value Evaluator::pick(const Vertex& vertex) {
   return where(is_inside, value(vertex.operands[0], &element), 0) + 0;
 }
 
+Tiles Evaluator::elements_of(const Reduction& reduction, const Chunk& chunk) const {
+  return reducer_for(reduction).of_elements(
+      broadcast_to(value(reduction.operand, &chunk), chunk.shape), chunk.places[0].positions,
+      chunk.places[0].mask, reduction.is_filled);
+}
+
 std::vector<Reducer::Job> Evaluator::jobs(int pass, std::span<Chunk> chunks) {
   for (Chunk& chunk : chunks) compute(pass, chunk);
   std::vector<Reducer::Job> all;
   for (const std::size_t number : graph_.passes[pass].reductions) {
     const Reduction& reduction = graph_.reductions[number];
-    Reducer::Job& job = all.emplace_back(Reducer::Job{reducer_for(reduction), {}});
-    for (const Chunk& chunk : chunks) {
-      job.states.push_back(job.reducer.of_elements(
-          broadcast_to(value(reduction.operand, &chunk), chunk.shape), chunk.places[0].positions,
-          chunk.places[0].mask, reduction.is_filled));
-    }
+    std::vector<Tiles> states;
+    for (const Chunk& chunk : chunks) states.push_back(elements_of(reduction, chunk));
+    all.push_back({reducer_for(reduction), states});
+  }
+  return all;
+}
+
+std::vector<Reducer::Job> Evaluator::jobs(int pass, const Value& count, const MakeChunk& make) {
+  std::vector<Reducer::Job> all;
+  for (const std::size_t number : graph_.passes[pass].reductions) {
+    const Reduction& reduction = graph_.reductions[number];
+    const auto state = [this, &reduction, make](const Operand& index) {
+      Chunk chunk = make(index);
+      for (const ValueId id : graph_.within_row({reduction.operand})) compute(id, &chunk);
+      return elements_of(reduction, chunk);
+    };
+    all.push_back({reducer_for(reduction), {count, state}});
   }
   return all;
 }

@@ -57,6 +57,9 @@ class Evaluator {
 
   /// One for each of a pass's reductions, with the states of the elements of these chunks.
   std::vector<Reducer::Job> jobs(int pass, std::span<Chunk> chunks);
+  /// The same for `count` chunks that loops make and compute as they need them.
+  using MakeChunk = std::function<Chunk(const Operand& index)>;
+  std::vector<Reducer::Job> jobs(int pass, const Value& count, const MakeChunk& make);
   /// Combines the states of whole rows, and so ends the pass. See `Reducer::combine` for `cluster`.
   void finish(int pass, std::span<const Reducer::Job> jobs, const Value& cluster = {});
 
@@ -65,6 +68,7 @@ class Evaluator {
 
   bool approximates(Op op, std::int64_t span) const;
   Reducer reducer_for(const Reduction& reduction) const;
+  Tiles elements_of(const Reduction& reduction, const Chunk& chunk) const;
   void compute(ValueId id, Chunk* chunk);
   void copy_node(const Vertex& vertex, Chunk* chunk);
   void reduce_groups(const Reduction& reduction, Chunk& chunk);

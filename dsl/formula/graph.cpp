@@ -44,6 +44,7 @@ FormulaGraph::FormulaGraph(TracedFormula formula, std::uint64_t wanted)
   const std::vector<ValueId> needed = reachable(roots, constant_span);
   choose_row(needed, spans);
   share_reductions(needed);
+  find_fusible(needed, roots);
   choose_fillers();
   plan_passes(needed, roots);
   has_last_pass = !passes.back().within_row.empty() ||
@@ -78,6 +79,8 @@ void FormulaGraph::add_vertices() {
       const ValueId original = undoes ? operand.operands[0] : operand.source;
       if (dtype(original) == dtype(id)) vertex.source = original;
     }
+    if (const auto given = traced.replaced.find(id); given != traced.replaced.end())
+      vertex.source = given->second;
     if (vertex.source == id && node.regions.empty()) {
       const Key key{node.op,    vertex.operands,  node.immediate, node.fast,
                     node.exact, dtype(id).code(), node.text};
@@ -165,7 +168,12 @@ void FormulaGraph::choose_row(std::span<const ValueId> needed,
   groups.pop_back();
 }
 
-/// A `max` joins the exponential sum of its operand, and a `mean` joins its `variance`.
+Kind Vertex::wider_kind() const {
+  return is(*this, Op::row_max)    ? Kind::exponential
+         : is(*this, Op::row_mean) ? Kind::moments
+                                   : *kind;
+}
+
 void FormulaGraph::share_reductions(std::span<const ValueId> needed) {
   using Key = std::tuple<Kind, std::vector<ValueId>, std::int64_t>;
   std::set<Key> present;
@@ -177,9 +185,7 @@ void FormulaGraph::share_reductions(std::span<const ValueId> needed) {
   for (const ValueId id : needed) {
     Vertex& vertex = vertices_[id];
     if (!vertex.kind) continue;
-    const Kind wider = is(vertex, Op::row_max)    ? Kind::exponential
-                       : is(vertex, Op::row_mean) ? Kind::moments
-                                                  : *vertex.kind;
+    const Kind wider = vertex.wider_kind();
     if (present.contains({wider, vertex.operands, vertex.span})) vertex.kind = wider;
     vertex.reduction =
         places.try_emplace({*vertex.kind, vertex.operands, vertex.span}, reductions.size())
@@ -191,6 +197,21 @@ void FormulaGraph::share_reductions(std::span<const ValueId> needed) {
     const bool sums_exponentials = vertex.kind == Kind::exponential && is(vertex, Op::row_sum);
     const Node& flagged = sums_exponentials ? *(*this)[vertex.uses[0]].node : *vertex.node;
     if (flagged.exact || (flagged.fast && !shared.fast)) shared.fast = flagged.fast;
+  }
+}
+
+void FormulaGraph::find_fusible(std::span<const ValueId> needed, std::span<const ValueId> roots) {
+  std::vector<bool> is_used(vertices_.size());
+  for (const ValueId id : roots) is_used[vertices_[id].source] = true;
+  for (const ValueId id : needed) {
+    const Vertex& user = vertices_[id];
+    const bool adds = is(user, Op::add) || is(user, Op::subtract);
+    for (const ValueId operand : user.operands) {
+      Vertex& used = vertices_[operand];
+      used.is_fusible = !is_used[operand] &&
+                        (adds ? used.span == user.span : user.kind == Kind::sum && used.span == 1);
+      is_used[operand] = true;
+    }
   }
 }
 

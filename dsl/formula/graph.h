@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "dsl/trace/tracer.h"
@@ -46,6 +47,8 @@ struct TracedFormula {
   std::uint64_t packed_inputs = 0;
   /// The sizes of its groups, in ascending order. Each divides the next.
   std::vector<std::int64_t> groups;
+  /// The reductions that are not computed, each with the input that holds its result.
+  std::unordered_map<ValueId, ValueId> replaced;
 };
 
 /// What is found of one operand. Several of a formula's operations may share it.
@@ -92,6 +95,11 @@ class FormulaGraph {
     std::optional<Reduction::Kind> kind = std::nullopt;
     /// If it has a `kind`, its place in `reductions`.
     std::size_t reduction = 0;
+    /// Whether its only use is in a sum that varies as often as it does. A product is fused then.
+    bool is_fusible = false;
+
+    /// A `max` joins the exponential sum of its operand, and a `mean` joins its `variance`.
+    Reduction::Kind wider_kind() const;
   };
 
   struct Pass {
@@ -145,6 +153,7 @@ class FormulaGraph {
   std::vector<ValueId> reachable(std::vector<ValueId> roots, std::int64_t longest_span) const;
   void choose_row(std::span<const ValueId> needed, std::span<const std::int64_t> output_spans);
   void share_reductions(std::span<const ValueId> needed);
+  void find_fusible(std::span<const ValueId> needed, std::span<const ValueId> roots);
   void choose_fillers();
   void plan_passes(std::span<const ValueId> needed, const std::vector<ValueId>& roots);
   void delay_picks(const std::vector<ValueId>& first_roots);

@@ -1,6 +1,6 @@
 // The states are these:
 //
-//   sum, max, min     the value so far
+//   sum, max, min     the value so far, and for the sum of a single element its mask
 //   argmax, argmin    the best value, and its position
 //   exponential       the highest value, and the sum of exp(element - highest)
 //   moments           the mean, the count, and the sum of squared deviations
@@ -31,11 +31,21 @@ Number identity_of(Op op, DType dtype) {
   return op == Op::add ? Number(0) : limit_of(dtype, op == Op::minimum);
 }
 
-template <class Term>
-Value fold_states(std::span<const Tiles> states, Op op, const Term& term) {
-  Value total = term(states[0]);
-  for (const Tiles& state : states.subspan(1)) total = apply(op, total, term(state));
-  return total;
+/// The new term comes first, so that if it is a product it is the one that is fused into the sum.
+Value fold_states(const States& states, Op op, const std::function<Value(const Tiles&)>& term,
+                  const Tiles& start = {}) {
+  return states.fold(start, [&](const Tiles& total, const Tiles& state) -> Tiles {
+    return {total.empty() ? term(state) : apply(op, term(state), total[0])};
+  })[0];
+}
+
+/// The mask is applied after the addition, so that a product is fused whether or not there is one.
+Value add_states(const States& states, const Tiles& start = {}) {
+  return states.fold(start, [](const Tiles& total, const Tiles& state) -> Tiles {
+    const Value sum = total.empty() ? state[0] : state[0] + total[0];
+    if (state.size() == 1) return {sum};
+    return {where(state[1], sum, total.empty() ? Operand(0) : total[0])};
+  })[0];
 }
 
 Value first_tile(const Tiles& state) { return state[0]; }
@@ -60,8 +70,7 @@ Op Reducer::first_op() const {
 }
 
 Value Reducer::exponential(const Value& x) const {
-  std::optional<FastMath> fast;
-  if (fast_) fast.emplace(*fast_);
+  const FastMath fast(fast_);
   return exp(x);
 }
 
@@ -87,6 +96,8 @@ Tiles Reducer::of_elements(const Value& values, const Value& positions, const Op
   const auto masked = [&](const Value& x, const Operand& other) {
     return mask.is_literal ? x : where(mask.value, x, other);
   };
+  if (kind_ == Kind::sum)
+    return is_filled || mask.is_literal ? Tiles{values} : Tiles{values, mask.value};
   const Value own = is_filled ? values : masked(values, empty({})[0]);
   switch (kind_) {
     case Kind::argmax:
@@ -97,23 +108,22 @@ Tiles Reducer::of_elements(const Value& values, const Value& positions, const Op
   }
 }
 
-Tiles Reducer::accumulate(const Tiles& state, std::span<const Tiles> elements) const {
+Tiles Reducer::accumulate(const Tiles& state, const States& elements) const {
+  if (kind_ == Kind::sum) return {add_states(elements, state)};
   if (kind_ == Kind::argmax || kind_ == Kind::argmin) {
-    Tiles best = state;
-    for (const Tiles& next : elements) {
+    return elements.fold(state, [&](const Tiles& best, const Tiles& next) -> Tiles {
       const Value beats = kind_ == Kind::argmax ? next[0] > best[0] : next[0] < best[0];
       const Value wins =
           beats | ((next[0] != next[0]) & (best[0] == best[0])) | (best[1] == no_position);
-      best = {where(wins, next[0], best[0]), where(wins, next[1], best[1])};
-    }
-    return best;
+      return {where(wins, next[0], best[0]), where(wins, next[1], best[1])};
+    });
   }
   if (kind_ == Kind::moments) {
     const auto total = [&](const auto& term) {
       return fold_states(elements, Op::add,
                          [&](const Tiles& next) { return weighed(next[1], term(next[0])); });
     };
-    const Value before = where(state[1] == 0, elements[0][0], state[0]);
+    const Value before = where(state[1] == 0, elements.front()[0], state[0]);
     const Value count = state[1] + total([&](const Value&) { return full({}, 1, dtype_); });
     // It only corrects a mean, so its last bits are lost.
     const Value share = [&] {
@@ -121,9 +131,12 @@ Tiles Reducer::accumulate(const Tiles& state, std::span<const Tiles> elements) c
       return 1 / maximum(count, 1);
     }();
     const Value mean = before + total([&](const Value& x) { return x - before; }) * share;
+    const auto square = [&](const Tiles& next) {
+      return weighed(next[1], next[0] - mean) * (next[0] - mean);
+    };
     return {mean, count,
-            state[2] + state[1] * (mean - before) * (mean - before) +
-                total([&](const Value& x) { return (x - mean) * (x - mean); })};
+            fold_states(elements, Op::add, square,
+                        {state[2] + state[1] * (mean - before) * (mean - before)})};
   }
   const Value first = apply(first_op(), state[0], fold_states(elements, first_op(), first_tile));
   if (kind_ != Kind::exponential) return {first};
@@ -131,15 +144,15 @@ Tiles Reducer::accumulate(const Tiles& state, std::span<const Tiles> elements) c
   // The sum is at least 1, so subnormal terms are lost in it, and the approximation may drop them.
   const Value highest = finite(first);
   const auto term = [&](const Tiles& next) {
-    if (fast_ != true || dtype_ != f32) return exponential(next[0] - highest);
+    if (!fast_ || dtype_ != f32) return exponential(next[0] - highest);
     const Value scaled = (next[0] - highest) * std::numbers::log2e;
     return inline_ptx("ex2.approx.ftz.f32 $0, $1;", {scaled}, exp2(scaled));
   };
   return {first, state[1] * term(state) + fold_states(elements, Op::add, term)};
 }
 
-std::vector<Reducer::Fold> Reducer::first_step(std::span<const Tiles> states,
-                                               const Value& count) const {
+std::vector<Reducer::Fold> Reducer::first_step(const States& states, const Value& count) const {
+  if (kind_ == Kind::sum) return {{add_states(states), Op::add}};
   if (kind_ != Kind::moments) return {{fold_states(states, first_op(), first_tile), first_op()}};
   const auto total = [](const Tiles& state) {
     return state[2].defined() ? state[1] * state[0] : state[0];
@@ -156,7 +169,7 @@ Value Reducer::reference(const Tiles& first, const Value& count) const {
   return kind_ == Kind::exponential && !count.defined() ? finite(first[0]) : first[0];
 }
 
-std::vector<Reducer::Fold> Reducer::second_step(std::span<const Tiles> states, const Tiles& first,
+std::vector<Reducer::Fold> Reducer::second_step(const States& states, const Tiles& first,
                                                 const Value& count) const {
   const Value centre = reference(first, count);
   const auto fold = [&](Op op, const auto& term) {
@@ -253,11 +266,14 @@ std::vector<Tiles> Reducer::combine(std::span<const Job> jobs, int axis, const V
 
 Value Reducer::result(Op op, const Tiles& state, const Value& count) const {
   switch (op) {
-    case Op::row_sum:
+    // The 0 makes a sum of -0 the same whether or not the row fills its lanes.
+    case Op::row_sum: return state.back() + 0;
     case Op::row_argmax:
     case Op::row_argmin: return state.back();
-    case Op::row_mean: return kind_ == Kind::moments ? state[0] : state[0] / cast(count, dtype_);
-    case Op::row_variance: return divided(state[2], state[1]);
+    case Op::row_mean:
+      return kind_ == Kind::moments ? state[0] : (state[0] + 0) / cast(count, dtype_);
+    // Without the 0, the product would be fused into a later sum unless a call also saves it.
+    case Op::row_variance: return divided(state[2], state[1]) + 0;
     case Op::row_logsumexp:
       return where(abs(state[0]) == HUGE_VAL, state[0], state[0] + log(state[1]));
     default: return state[0];

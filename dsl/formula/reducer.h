@@ -7,9 +7,8 @@
 // the parts of a row that several programs have shared.
 #pragma once
 
-#include <kiln/reductions.h>
-
 #include "dsl/formula/graph.h"
+#include "dsl/formula/states.h"
 
 namespace kiln {
 
@@ -19,8 +18,7 @@ class Reducer {
   static constexpr int max_tiles = 3;
 
   /// `fast` is the `FastMath` of its exponentials.
-  Reducer(Reduction::Kind kind, DType dtype, std::optional<bool> fast)
-      : kind_(kind), dtype_(dtype), fast_(fast) {}
+  Reducer(Reduction::Kind kind, DType dtype, bool fast) : kind_(kind), dtype_(dtype), fast_(fast) {}
 
   /// The state of no elements.
   Tiles empty(const Shape& shape) const;
@@ -29,7 +27,7 @@ class Reducer {
   Tiles of_elements(const Value& values, const Value& positions, const Operand& mask,
                     bool is_filled) const;
   /// Adds elements to a state, lane by lane.
-  Tiles accumulate(const Tiles& state, std::span<const Tiles> elements) const;
+  Tiles accumulate(const Tiles& state, const States& elements) const;
 
   /// States of one shape that are to become one.
   struct Job;
@@ -52,21 +50,20 @@ class Reducer {
   Value exponential(const Value& x) const;
   Value finite(const Value& highest) const;
   Value reference(const Tiles& first, const Value& count) const;
-  std::vector<Fold> first_step(std::span<const Tiles> states, const Value& count) const;
-  std::vector<Fold> second_step(std::span<const Tiles> states, const Tiles& first,
-                                const Value& count) const;
+  std::vector<Fold> first_step(const States& states, const Value& count) const;
+  std::vector<Fold> second_step(const States& states, const Tiles& first, const Value& count) const;
   Tiles state_from(const Tiles& first, const Tiles& second, const Value& count) const;
   static std::vector<Tiles> fold_all(const std::vector<std::vector<Fold>>& folds, int axis,
                                      const Value& cluster);
 
   Reduction::Kind kind_;
   DType dtype_;
-  std::optional<bool> fast_;
+  bool fast_;
 };
 
 struct Reducer::Job {
   Reducer reducer;
-  std::vector<Tiles> states;
+  States states;
 };
 
 }  // namespace kiln

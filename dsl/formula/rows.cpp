@@ -2,6 +2,7 @@
 #include "dsl/formula/rows.h"
 
 #include <kiln/language.h>
+#include <kiln/maths.h>
 
 #include "dsl/ops/shapes.h"
 #include "dsl/unsigned_dtype.h"
@@ -37,6 +38,14 @@ DType dtype_of_terms(const Checker& check, Op op, const Operand& x) {
   return op == Op::row_sum && !own.is_float() && own != u64 ? i64 : compute_dtype(own);
 }
 
+/// These reductions find on the way what their derivatives need. As values of the trace, those can
+/// be saved; otherwise nothing computes them.
+void trace_by_products(Op op, const Value& x) {
+  if (op == Op::row_variance) reduce_span(Op::row_mean, x, row_span);
+  if (op == Op::row_logsumexp)
+    reduce_span(Op::row_sum, exp(x - reduce_span(Op::row_max, x, row_span)), row_span);
+}
+
 }  // namespace
 
 Value reduce_span(Op op, const Operand& x, std::int64_t span) {
@@ -47,6 +56,7 @@ Value reduce_span(Op op, const Operand& x, std::int64_t span) {
   const bool is_index = op == Op::row_argmax || op == Op::row_argmin;
   Tracer& tracer = check.tracer();
   Value result = terms;
+  if (span == row_span) trace_by_products(op, terms);
   if (span != 1) {
     result = check.emit(op, {terms}, {is_index ? i64 : dtype, formula_tile}, span);
     if (op == Op::row_logsumexp && tracer.fast_math)

@@ -18,6 +18,7 @@ std::vector<Tensor> run(const Formula& primal, const OperatorCall& call,
                         std::optional<DType> dtype = std::nullopt) {
   auto [arguments, options] = FormulaArguments(primal, call.arguments);
   options.dtype = dtype;
+  options.saved = call.saved;
   if (call.in_place && call.arguments[0].tensor != nullptr)
     options.into = {*call.arguments[0].tensor};
   return call_for(derivative_of_order(primal, call.order), arguments, options, call.wanted);

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <sstream>
 
+#include "kernels/formula/saving.h"
 #include "kernels/schedules/parameters.h"
 #include "kernels/schedules/sums.h"
 #include "runtime/launch/call.h"
@@ -83,6 +84,7 @@ class TensorCall {
   }
 
   std::vector<Tensor> run(std::int64_t first_index = 0) && {
+    if (options_.saved != nullptr && !is_derivative()) options_.saved->reset();
     if (summary_.uses_index) {
       const Tensor index = index_tensor(call_.shape, device_, first_index);
       arguments_.emplace_back(index);
@@ -95,6 +97,10 @@ class TensorCall {
     results.reserve(wanted_.size());
     for (std::size_t i = results.size(); i < wanted_.size(); ++i)
       results.push_back(allocate(wanted_[i], leader, order));
+    if (const SavedSlots slots = saved_slots(); slots.used != 0) {
+      run_with_saved(slots, results);
+      return results;
+    }
     const bool in_place = place_outputs(results);
 
     FormulaLaunch launch{formula_, span_of(arguments_), {}, {}};
@@ -114,10 +120,10 @@ class TensorCall {
     if (computed == 0) return results;
 
     for (const Placed& placed : placed_) launch.tensors.push_back(placed.tensor);
-    launch.fast_math =
-        std::all_of(placed_.begin() + num_inputs(), placed_.end(), [](const Placed& output) {
-          return output.tensor == nullptr || is_narrow_float(output.tensor->dtype());
-        });
+    launch.fast_math = true;
+    for (std::size_t i = num_inputs(); i < placed_.size() && !formula_.is_saved_output(i); ++i)
+      launch.fast_math &=
+          placed_[i].tensor == nullptr || is_narrow_float(placed_[i].tensor->dtype());
     if (summary_.reduces) {
       plan_reduction(launch, order, computed, in_place);
       launch.run();
@@ -164,6 +170,42 @@ class TensorCall {
   }
 
  private:
+  /// What this call is to save, or is given to reuse.
+  SavedSlots saved_slots() const {
+    Formula::State* forward = is_derivative() ? formula_.forward : &formula_;
+    if (options_.saved == nullptr || forward == nullptr || !summary_.reduces || options_.dtype ||
+        formula_.definition.is_indexed ||
+        (is_derivative() ? !*options_.saved : wanted_.size() != num_outputs()) ||
+        call_.shape.numel() / min_saved_length <
+            std::max<std::int64_t>(call_.shape_of(row_span).numel(), 1))
+      return {};
+    return forward->saved_slots(checked_.bindings().subspan(formula_.num_gradients),
+                                span_of(call_.spans).subspan(formula_.num_gradients));
+  }
+
+  /// The saved tensor has the values of all rows for one slot after another.
+  void run_with_saved(const SavedSlots& slots, const std::vector<Tensor>& results) {
+    const Shape rows = call_.shape_of(row_span);
+    const Shape shape{std::popcount(slots.used), rows.numel()};
+    std::optional<Tensor>& saved = *options_.saved;
+    if (!is_derivative()) saved = Tensor::empty(shape, slots.dtype, device_);
+    if (saved->shape() != shape || saved->dtype() != slots.dtype || saved->device() != device_)
+      formula_.refuse("saved",
+                      "saving: the tensor is not what a forward with these arguments saves");
+    std::array<std::optional<Tensor>, num_saved_slots> values;
+    for (std::size_t slot = 0, next = 0; slot < values.size(); ++slot) {
+      if ((slots.used >> slot & 1) != 0) values[slot] = saved->select(0, next++).reshape(rows);
+    }
+    FormulaOptions options{.into = results, .only = options_.only, .over = options_.over};
+    for (const std::optional<Tensor>& value : values) {
+      if (is_derivative()) arguments_.emplace_back(value);
+      if (!is_derivative() && value) options.into.push_back(*value);
+    }
+    TensorCall(formula_.with_saved().state(), span_of(arguments_), options,
+               wanted_bits_ | slots.used << num_outputs())
+        .run();
+  }
+
   /// Gives whether one of them is an input.
   bool place_outputs(const std::vector<Tensor>& results) {
     placed_.resize(num_inputs() + num_outputs());

@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "kernels/formula/state.h"
+#include "kernels/formula/call.h"
+#include "kernels/formula/saving.h"
 #include "kernels/schedules/lists.h"
 #include "kernels/schedules/schedule.h"
 #include "runtime/launch/kernel_state.h"
@@ -86,7 +87,7 @@ const Kernel& Formula::State::kernel(const Schedule& schedule) {
                        [&] { return std::make_unique<Kernel>(schedule.define(*this)); });
 }
 
-std::unique_ptr<AnyFormula> Formula::State::make_derivative(bool from_output) const {
+std::unique_ptr<AnyFormula> Formula::State::make_derivative(bool from_output) {
   if (from_output && !annotations.backward_from_output)
     fail("it has no backward from its output; call backward, or add a KILN_BACKWARD_FROM_OUTPUT");
   std::vector<Parameter> parameters = definition.parameters;
@@ -109,6 +110,7 @@ std::unique_ptr<AnyFormula> Formula::State::make_derivative(bool from_output) co
 
   auto formula = std::make_unique<AnyFormula>(std::move(backward), definition.num_outputs);
   State& state = formula->state();
+  if (!from_output && num_gradients == 0) state.forward = this;
   state.per_channel = per_channel;
   for (int i = definition.num_outputs; i-- > 0;) {
     state.per_channel.insert(state.per_channel.begin(),
@@ -178,6 +180,16 @@ const AnyFormula& Formula::State::with_index() {
   });
 }
 
+const AnyFormula& Formula::State::with_saved() {
+  return *with_saved_.get([&] { return define_with_saved(*this); });
+}
+
+SavedSlots Formula::State::saved_slots(std::span<const std::int64_t> bindings,
+                                       std::span<const std::int64_t> spans) {
+  return saved_slots_.get(0, &graph(bindings, spans, all_outputs),
+                          [&] { return choose_slots(*this, bindings, spans); });
+}
+
 const Kernel& Formula::State::list_kernel() {
   return *list_kernel_.get([&] { return std::make_unique<Kernel>(define_list_kernel(*this)); });
 }
@@ -206,10 +218,12 @@ const FormulaGraph& Formula::State::graph(std::span<const std::int64_t> bindings
                                           std::uint64_t wanted) {
   boost::container::small_vector<std::int64_t, 32> all(bindings.begin(), bindings.end());
   all.insert(all.end(), spans.begin(), spans.end());
-  all.push_back(static_cast<std::int64_t>(wanted));
+  all.push_back(static_cast<std::int64_t>(wanted & ~(all_outputs << definition.num_outputs)));
   const IntegersView key{span_of(all)};
   return *graphs_.get(key.hash(), key, [&] {
-    return std::make_unique<FormulaGraph>(trace_alone(*this, bindings, spans), wanted);
+    TracedFormula traced = trace_alone(*this, bindings, spans);
+    if (rewrite) rewrite(traced, bindings, spans);
+    return std::make_unique<FormulaGraph>(std::move(traced), wanted);
   });
 }
 
@@ -223,6 +237,7 @@ const Kernel* Formula::State::find_part(std::string_view suffix) {
                : nullptr;
   }
   if (suffix == "indexed") return &with_index().kernel();
+  if (suffix == "saved" && definition.reduces) return &with_saved().kernel();
   if (suffix == "lists") return &list_kernel();
   if (suffix == "tensor_scalars") return &with_tensor_scalars().kernel();
   for (const Schedule* schedule : schedules) {

@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "dsl/format.h"
-#include "dsl/formula/graph.h"
+#include "dsl/formula/saved_values.h"
 #include "runtime/support/once_map.h"
 
 namespace kiln {
@@ -25,6 +25,13 @@ template <class List>
 auto span_of(const List& list) {
   return std::span(list.data(), list.size());
 }
+
+/// What a forward saves for its backward; see dsl/formula/saved_values.h.
+struct SavedSlots {
+  /// A bit for each slot.
+  std::uint64_t used = 0;
+  DType dtype = f32;
+};
 
 class Formula::State {
  public:
@@ -68,6 +75,17 @@ class Formula::State {
   bool is_index(std::size_t tensor) const {
     return definition.is_indexed && tensor + 1 == inputs.size();
   }
+  /// The same formula with a further output for each saved value; or for a first derivative, with
+  /// a further input for each.
+  const AnyFormula& with_saved();
+  /// Whether a tensor is one of those further outputs.
+  bool is_saved_output(std::size_t tensor) const {
+    return rewrite && num_gradients == 0 &&
+           tensor + num_saved_slots >= inputs.size() + definition.num_outputs;
+  }
+  /// See `choose_slots`.
+  SavedSlots saved_slots(std::span<const std::int64_t> bindings,
+                         std::span<const std::int64_t> spans);
   const Kernel& list_kernel();
 
   /// Throws unless `count` arguments and the defaults are enough.
@@ -116,6 +134,11 @@ class Formula::State {
   /// A derivative's first inputs are gradients, and each further input has an output of its shape.
   /// 0 if this is no derivative.
   std::size_t num_gradients = 0;
+  /// For a first derivative that takes the inputs, the formula that it is the derivative of.
+  State* forward = nullptr;
+  /// If it is set, `graph` has it change the trace, and gives it the bindings and the spans.
+  std::function<void(TracedFormula&, std::span<const std::int64_t>, std::span<const std::int64_t>)>
+      rewrite;
   /// The inputs that line up with dimension 1 if they have one dimension.
   std::vector<bool> per_channel;
   std::optional<Kernel> dense_kernel;
@@ -123,7 +146,7 @@ class Formula::State {
   OnceMap<std::string, std::unique_ptr<Fusion::Fused>, 1> fused;
 
  private:
-  std::unique_ptr<AnyFormula> make_derivative(bool from_output) const;
+  std::unique_ptr<AnyFormula> make_derivative(bool from_output);
 
   OnceMap<std::vector<std::int64_t>, Summary, 8> summaries_;
   OnceMap<std::vector<std::int64_t>, std::unique_ptr<FormulaGraph>, 8> graphs_;
@@ -132,6 +155,8 @@ class Formula::State {
   OnceMap<bool, std::unique_ptr<AnyFormula>, 1> derivatives_;
   Once<std::unique_ptr<AnyFormula>> with_tensor_scalars_;
   Once<std::unique_ptr<AnyFormula>> with_index_;
+  Once<std::unique_ptr<AnyFormula>> with_saved_;
+  OnceMap<const FormulaGraph*, SavedSlots, 1> saved_slots_;
   Once<std::unique_ptr<Kernel>> list_kernel_;
 };
 

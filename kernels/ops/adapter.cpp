@@ -40,7 +40,7 @@ class AdaptedCall {
   }
 
   std::vector<Tensor> run(const OperatorCall& call) {
-    FormulaOptions options{.over = adapter_.over};
+    FormulaOptions options{.over = adapter_.over, .saved = call.saved};
     if (call.order == 0 && !adapter_.result_shape)
       return formula_.call(span_of(arguments_), options);
     if (call.order == 1 && adapter_.result_shape) check_gradients();

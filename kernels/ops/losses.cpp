@@ -96,7 +96,7 @@ struct LossCall {
   }
 
   std::vector<Tensor> run(OperatorCall call) const {
-    if (call.order == 0 && reduction != Reduction::none) return {total()};
+    if (call.order == 0 && reduction != Reduction::none) return {total(call.saved)};
     // The first backward has no result for the targets.
     if (call.order == 1) call.wanted &= 1;
     std::optional<Tensor> count;
@@ -107,12 +107,14 @@ struct LossCall {
     return adapter(count).run(call);
   }
 
-  Tensor total() const {
+  Tensor total(std::optional<Tensor>* saved) const {
     Tensor result = Tensor::empty({}, x.dtype(), x.device());
     const Shape each_row = with_extent(x.shape(), axis, 1);
     const Tensor losses = Tensor::empty(target.shape(), working_dtype(x.dtype()), x.device());
-    formulas::cross_entropy.over(axis).into(refined(losses, each_row))(x, refined(target, each_row),
-                                                                       nullptr, ignore_index);
+    const Tensor targets = refined(target, each_row);
+    formulas::cross_entropy.call(
+        std::array<Argument, 4>{x, targets, nullptr, ignore_index},
+        {.into = {refined(losses, each_row)}, .over = axis, .saved = saved});
     if (reduction == Reduction::mean) {
       over_counted.over().into(as_one_row(result))(target, losses, ignore_index);
     } else {

@@ -47,6 +47,8 @@ class Binding(NamedTuple):
     in_place: bool = False
     # A shortcut that is plain but for needing a gradient gives this its arguments.
     differentiate: Callable[..., Any] | None = None
+    # A forward then gives its results and what it saves, or None. A backward takes that first.
+    saves: bool = False
 
     def bind(self) -> Callable[..., Any]:
         return _native.bind_operator(self)

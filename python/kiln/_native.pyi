@@ -55,7 +55,8 @@ def bind_operator(binding: Binding, /) -> Callable[..., Any]:
     """A function of all the operator's arguments.
 
     It gives an array, or a tuple for several outputs and for a backward. With `Entry.LAYOUTS` it
-    gives the operator's subscripts and the layout of each result.
+    gives the operator's subscripts and the layout of each result. `Binding.saves` changes both the
+    arguments and the results.
     """
 
 def bind_formula(

@@ -43,12 +43,16 @@ struct BoundOperator {
 
     Arrays made;
     std::vector<Tensor> results;
-    arguments.with_factory(made, [&] { results = run(arguments); });
+    std::optional<Tensor> saved;
+    arguments.with_factory(made, [&] { results = run(arguments, saves ? &saved : nullptr); });
     if (options.in_place) return Object::borrow(objects[0]);
     const auto take = [&](const Tensor& result) {
       return take_array(made, result, described.name);
     };
-    return options.order == 0 && results.size() == 1 ? take(results[0]) : to_tuple(results, take);
+    Object taken =
+        options.order == 0 && results.size() == 1 ? take(results[0]) : to_tuple(results, take);
+    if (!saves || options.order != 0) return taken;
+    return Object(PyTuple_Pack(2, taken.get(), saved ? take(*saved).get() : Py_None));
   }
 
   bool is_optional(std::size_t position) const {
@@ -76,9 +80,15 @@ struct BoundOperator {
                                copies.get()));
   }
 
-  std::vector<Tensor> run(const Arguments& arguments) const {
+  std::vector<Tensor> run(const Arguments& arguments,
+                          std::optional<Tensor>* saved = nullptr) const {
     OperatorCall call = options;
     call.arguments = arguments.all();
+    call.saved = saved;
+    if (saves && call.order != 0) {
+      *saved = *call.arguments[0].tensor;
+      call.arguments = call.arguments.subspan(1);
+    }
     return run_renaming(described, parameters, [&] {
       return has_tensor_scalars ? described.run_with_tensor_scalars(call) : described.run(call);
     });
@@ -91,6 +101,7 @@ struct BoundOperator {
   std::vector<Parameter> parameters;
   OperatorCall options;
   bool has_tensor_scalars;
+  bool saves;
   Object differentiate;
 };
 
@@ -112,6 +123,7 @@ Object bind_operator(PyObject*, Objects arguments) {
                        .wanted = static_cast<std::uint64_t>(integer("wanted")),
                        .in_place = field("in_place").is_true()},
                       field("tensor_scalars").is_true(),
+                      field("saves").is_true(),
                       field("differentiate")};
   const Object names = field("names");
   bound.parameters.insert(

@@ -27,6 +27,8 @@ struct StreamAccess {
 
   /// Nothing for one of CUDA's default streams.
   static std::optional<Device> own_device(const Stream& stream) { return stream.device_; }
+  /// Whether a copy keeps the stream alive.
+  static bool is_owned(const Stream& stream) { return stream.owner_ != nullptr; }
   static std::shared_ptr<Capture> capture(const Stream& stream) { return stream.capture_.lock(); }
   /// Borrows a stream whose device is known, without asking the driver.
   static Stream borrow(Device device, CUstream_st* handle) { return {device, handle}; }

@@ -94,6 +94,7 @@ Settings read_settings(const std::function<const char*(const char*)>& variable) 
   environment.read("KILN_LOG", settings.log, parse_log_level);
   environment.read("KILN_MAX_ARCH", settings.max_capability, parse_max_capability);
   environment.read("KILN_BATCH_INVARIANT", settings.batch_invariant, parse_switch);
+  environment.read("KILN_SPECIALISE", settings.specialise, parse_switch);
   return settings;
 }
 

@@ -33,6 +33,33 @@ def test_the_default_epsilon_of_rms_norm(dtype, device):
     torch.testing.assert_close(kiln.torch.rms_norm(x, 8), F.rms_norm(x, [8]))
 
 
+def test_autograd_keeps_the_statistics_of_rows(device):
+    x = torch.randn(5, 300, device=device, requires_grad=True)
+    shapes = []
+
+    def pack(tensor):
+        shapes.append(tensor.shape)
+        return tensor.clone()
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        y = kiln.torch.softmax(x, -1)
+    assert shapes == [(5, 300), (2, 5)]
+
+    def derivatives(y):
+        (first,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        return first, *torch.autograd.grad(first.square().sum(), x)
+
+    torch.testing.assert_close(derivatives(y), derivatives(x.softmax(-1)), rtol=1e-4, atol=1e-7)
+
+
+def test_the_gradient_of_a_sum_is_a_view(device):
+    x = torch.randn(3, 4, 5, device=device, requires_grad=True)
+    grad = torch.randn(3, 5, device=device)
+    (got,) = torch.autograd.grad(kiln.torch.sum(x, -2), x, grad)
+    assert got.data_ptr() == grad.data_ptr()
+    assert torch.equal(got, torch.autograd.grad(x.sum(-2), x, grad)[0])
+
+
 def test_second_derivatives_beside_masked_elements(device):
     x = torch.tensor([[-torch.inf, 1, 2], [0, 3, 1]], device=device, requires_grad=True)
 

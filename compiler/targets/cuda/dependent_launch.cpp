@@ -1,5 +1,7 @@
 #include "compiler/targets/cuda/dependent_launch.h"
 
+#include <mlir/Analysis/SliceAnalysis.h>
+
 #include "compiler/targets/cuda/inline_ptx.h"
 #include "compiler/targets/target.h"
 
@@ -48,6 +50,17 @@ Expr isAmongFirstPrograms(Emitter& emit, ArrayRef<WideLoad> loads) {
   return isEarly & equal(read(emit, "ctaid.z"), 0);
 }
 
+bool differsAmongPrograms(Value address) {
+  SetVector<Operation*> slice;
+  BackwardSliceOptions options;
+  options.omitBlockArguments = true;
+  std::ignore = getBackwardSlice(address, &slice, options);
+  return llvm::any_of(slice, [](Operation* op) {
+    auto call = dyn_cast<LLVM::CallIntrinsicOp>(op);
+    return call && call.getIntrin().contains(".ctaid.");
+  });
+}
+
 bool mayTouchMemory(Operation& op) {
   auto ptx = dyn_cast<LLVM::InlineAsmOp>(op);
   return op.getNumRegions() != 0 || (ptx && ptx.getHasSideEffects());
@@ -83,8 +96,10 @@ void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
       unsigned budget = 64;
       if (!hoist(address, &*firstAccess, budget) || !hoist(predicate, &*firstAccess, budget))
         continue;
+      // Prefetches pass by L1, so those of one weight from many programs would queue for its lines.
+      const Expr asks = differsAmongPrograms(address) ? early : equal(positionInPlane(emit), 0);
       InlinePtx ptx(emit);
-      const std::string condition = ptx.guard(predicate ? early & emit(predicate) : early);
+      const std::string condition = ptx.guard(predicate ? asks & emit(predicate) : asks);
       ptx.emitOrdered(condition + "prefetch.global.L2 [" + ptx.operand(address) + "];");
     }
   }

@@ -64,7 +64,8 @@ struct Node {
   /// of an access, the `Precision` of a `dot`, the stages of a loop or a packed `AtomicForm`. For
   /// `permute`, the source of each dimension, in four bits. For `exchange`, what is xored with an
   /// element's row-major index to find its source. It is 1 in the `maximum` and `minimum` of a
-  /// `clamp`, whose gradient differs at a tie. For a row's reduction, the span of its result.
+  /// `clamp`, whose gradient differs at a tie. For a row's reduction, the span of its result. It
+  /// is 1 in a `multiply` that must not be fused into a sum.
   std::int64_t immediate = 0;
   /// Whether the fast approximation of a maths function is asked for, or is forbidden. With
   /// neither, the compiler takes it where the difference cannot be seen.

@@ -89,6 +89,7 @@ struct FormulaOptions {
   std::optional<DType> dtype = std::nullopt;
   std::optional<Shape> over = std::nullopt;
   std::vector<TensorList> into_lists = {};
+  std::optional<Tensor>* saved = nullptr;
 };
 
 /// What a framework's automatic mixed precision does to an operator's float tensors.
@@ -288,6 +289,11 @@ class FormulaCall {
   /// The dtype of the results.
   [[nodiscard]] FormulaCall dtype(DType dtype) const {
     return with(&FormulaOptions::dtype, {dtype});
+  }
+  /// A forward puts into `saved` the reductions of its rows that spare its backward a pass, or
+  /// nothing if there are none. A backward with the same arguments then reads them from there.
+  [[nodiscard]] FormulaCall saving(std::optional<Tensor>& saved) const {
+    return with(&FormulaOptions::saved, &saved);
   }
 
  private:

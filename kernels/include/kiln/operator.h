@@ -25,6 +25,9 @@ struct OperatorCall {
   std::uint64_t wanted = ~std::uint64_t{0};
   /// Whether the result goes into the first argument.
   bool in_place = false;
+  /// If it is not null, the operator may put a new tensor there, which the framework then keeps and
+  /// gives to the first backward in the same way. A backward must work without it too.
+  std::optional<Tensor>* saved = nullptr;
 
   bool wants(std::size_t output) const { return ((wanted >> output) & 1) != 0; }
 };

@@ -38,6 +38,7 @@ std::optional<std::size_t> strand_dimension(const FormulaLaunch& launch) {
     return std::nullopt;
   bool sums_runs = false;
   for (std::size_t i = launch.formula.inputs.size(); i < launch.tensors.size(); ++i) {
+    if (launch.formula.is_saved_output(i)) break;
     if (launch.tensors[i] != nullptr && reduced.spans[i] != 1) return std::nullopt;
     sums_runs = sums_runs || (launch.summed[i] && columns[0].strides[i] == 0);
   }
@@ -107,8 +108,11 @@ Access Arrangement::access_of(std::size_t tensor, Side side) const {
     });
   };
   // A single row takes the variant that serves many.
-  if (side == along_rows && num_rows_ == 1 && access_of(tensor, within_row) == Access::flat)
-    return Access::whole_rows;
+  if (side == along_rows && num_rows_ == 1 &&
+      launch_.tensors[tensor]->rank() == launch_.reduced->rank) {
+    if (graph_.is_per_row(spans_[tensor])) return Access::flat;
+    if (access_of(tensor, within_row) == Access::flat) return Access::whole_rows;
+  }
   if (counts_in(0)) return Access::none;
   if (counts_in(1)) return Access::flat;
   if (side == along_rows && counts_in(length_ / group)) return Access::whole_rows;

@@ -45,7 +45,7 @@ class ReducingKernel {
         parameters_(arguments.own().second),
         num_inputs_(arguments.formula.inputs.size()) {
     require(plan_.capacity >= 1 && block.pass >= 0 && block.pass <= graph_.depth() &&
-                plan_.chunks >= 1 && plan_.multiple >= 1 && plan_.multiple <= vector,
+                plan_.chunks >= 0 && plan_.multiple >= 1 && plan_.multiple <= vector,
             "CAPACITY, PASS, CHUNKS or MULTIPLE is not one that a call makes");
   }
 
@@ -86,7 +86,7 @@ class ReducingKernel {
     const Value start = program_id(0) % block_.slices * plan_.rows;
     const Value step = block_.slices * plan_.rows;
     const std::vector<Chunk> chunks = tiler_.chunks_at(tiler_.first());
-    if (!plan_.streams()) sums_ = zeros_for(Use::accumulated, chunks);
+    if (plan_.holds()) sums_ = zeros_for(Use::accumulated, chunks);
     for (const Value first : range(start, period, step)) {
       // The sums take the registers that more programs would need to keep memory busy.
       Rows ahead = tiler_.rows_at(base, first + step, period);
@@ -132,19 +132,21 @@ class ReducingKernel {
         plan_.sharing == Sharing::launches ? tiler_.length * block_.strands : tiler_.length;
     Evaluator evaluator(graph_, parameters_, length, block_.approximation, load_input);
     std::vector<Chunk> held = tiler_.chunks_at(tiler_.first());
+    const Chunk like = held.empty() ? tiler_.chunk_at(0, 0) : held[0];
     for (int pass = 0; pass < graph_.depth(); ++pass) {
       evaluator.prepare(pass);
       if (plan_.sharing == Sharing::launches && pass < block_.pass) {
         evaluator.finish(pass, memory_.load(pass, rows, evaluator.jobs(pass, {})));
         continue;
       }
-      const std::vector<Job> jobs =
-          plan_.streams() ? stream(evaluator, pass, held[0].shape) : evaluator.jobs(pass, held);
+      const std::vector<Job> jobs = plan_.streams() ? stream(evaluator, pass, like.shape)
+                                    : plan_.holds() ? evaluator.jobs(pass, held)
+                                                    : jobs_at(evaluator, pass, tiler_.first());
       if (plan_.sharing == Sharing::launches) return memory_.store(pass, rows, jobs);
       evaluator.finish(pass, jobs, plan_.sharing == Sharing::cluster ? tiler_.parts : Value());
     }
     evaluator.prepare(graph_.depth());
-    std::deque<Var> strand_sums = zeros_for(Use::reduced, {held.data(), 1});
+    std::deque<Var> strand_sums = zeros_for(Use::reduced, {&like, 1});
     const Iteration write = [&](std::span<Chunk> chunks) {
       // No load moves ahead of a store, so all come first.
       for (Chunk& chunk : chunks) evaluator.compute(graph_.depth(), chunk);
@@ -153,9 +155,11 @@ class ReducingKernel {
       store_sums(chunks, sums);
       add_within_strands(evaluator, chunks, strand_sums);
     };
-    if (graph_.has_last_pass) plan_.streams() ? for_each_iteration(write, ahead) : write(held);
+    if (graph_.has_last_pass) plan_.holds() ? write(held) : for_each_iteration(write, ahead);
     store_strand_sums(rows, strand_sums);
-    const Operand is_first = plan_.sharing == Sharing::none ? Operand(true) : program_id(1) == 0;
+    Operand is_first = plan_.sharing == Sharing::none ? Operand(true) : program_id(1) == 0;
+    if (plan_.sharing == Sharing::launches)
+      is_first = is_first & (rows.numbers % block_.strands == 0);
     write_outputs(evaluator, {rows.numbers, both(rows.live, is_first)}, nullptr);
   }
 
@@ -163,8 +167,27 @@ class ReducingKernel {
     for (const Value position : range(tiler_.first(), tiler_.length, tiler_.step())) {
       if (ahead != nullptr) tiler_.prefetch_rows(*ahead, position);
       std::vector<Chunk> chunks = tiler_.chunks_at(position);
-      iteration(chunks);
+      if (!plan_.is_generic()) {
+        iteration(chunks);
+        continue;
+      }
+      for (const Value index : range(0, tiler_.chunks_per_turn())) {
+        Chunk chunk = tiler_.chunk_at(position, index);
+        iteration({&chunk, 1});
+      }
     }
+  }
+
+  /// For the chunks from that position on, which are computed afresh.
+  std::vector<Job> jobs_at(Evaluator& evaluator, int pass, const Operand& position,
+                           bool is_inside = false) const {
+    if (plan_.is_generic()) {
+      return evaluator.jobs(pass, tiler_.num_chunks(), [=, this](const Operand& index) {
+        return tiler_.chunk_at(position, index, is_inside);
+      });
+    }
+    std::vector<Chunk> chunks = tiler_.chunks_at(position, is_inside);
+    return evaluator.jobs(pass, chunks);
   }
 
   /// The state of each lane after a loop over the row, or over this program's part of it.
@@ -174,8 +197,9 @@ class ReducingKernel {
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       for (const Value& tile : jobs[i].reducer.empty(shape)) states[i].emplace_back(tile);
     }
-    const auto add = [&](std::vector<Chunk> chunks) {
-      for (std::size_t i = 0; const auto& [reducer, elements] : evaluator.jobs(pass, chunks)) {
+    const auto add = [&](const Value& position, bool is_inside) {
+      for (std::size_t i = 0;
+           const auto& [reducer, elements] : jobs_at(evaluator, pass, position, is_inside)) {
         std::deque<Var>& state = states[i++];
         const Tiles next = reducer.accumulate({state.begin(), state.end()}, elements);
         for (std::size_t tile = 0; tile < next.size(); ++tile) state[tile] = next[tile];
@@ -184,11 +208,11 @@ class ReducingKernel {
     // With nothing to store, masks would take much of the time. Only the last turn has them.
     const Value last = tiler_.length / tiler_.turn() * tiler_.turn();
     for (const Value position : range(tiler_.first(), last, tiler_.step()))
-      add(tiler_.chunks_at(position, /*is_inside=*/true));
+      add(position, /*is_inside=*/true);
     if_then((last < tiler_.length) & (last % tiler_.step() == tiler_.first()),
-            [&] { add(tiler_.chunks_at(last)); });
+            [&] { add(last, /*is_inside=*/false); });
     for (std::size_t i = 0; i < jobs.size(); ++i)
-      jobs[i].states.emplace_back(states[i].begin(), states[i].end());
+      jobs[i].states = std::vector(1, Tiles(states[i].begin(), states[i].end()));
     return jobs;
   }
 
@@ -230,7 +254,7 @@ class ReducingKernel {
         Value terms = broadcast_to(cast(output(evaluator, i, &chunk), arguments_.tensor(i).dtype()),
                                    chunk.shape);
         if (!rows.live.is_literal) terms = where(rows.live.value, terms, 0);
-        if (plan_.streams()) {
+        if (!plan_.holds()) {
           sums.push_back(load(partial_sums(i, chunk), chunk.places[0].mask & has_begun) +
                          sum_of_rows(terms));
         } else {

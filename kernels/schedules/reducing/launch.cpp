@@ -34,6 +34,7 @@ class ReducingLaunch : Arrangement {
   bool uses_clusters() const { return plan_.tiles.sharing == Sharing::cluster; }
 
   void run() && {
+    if (!settings().specialise) generalise();
     block_.plan = plan_.tiles;
     block_.slices = plan_.slices;
     block_.parts = plan_.parts;
@@ -56,6 +57,13 @@ class ReducingLaunch : Arrangement {
     std::vector<Extent> extents;
     const Tensor* result;
   };
+
+  void generalise() {
+    const TilePlan& tiles = plan_.tiles;
+    block_.followed =
+        tiles.block | int64_t{tiles.chunks} << 16 | int64_t{tiles.chunks_per_turn()} << 32;
+    plan_ = generic_plan(plan_, period_);
+  }
 
   /// The dimensions along which a tensor has entries, in the order in which the kernel moves.
   Few<Dimension*> dimensions_of(std::size_t tensor) {
@@ -120,12 +128,13 @@ class ReducingLaunch : Arrangement {
           layout.strides[i][dim] = walk[dim].strides[i];
         }
       }
-      layout.is_aligned =
-          (side == along_rows ? is_columns_ : layout.rank > 1) && walk[0].size % vector == 0;
+      layout.is_aligned = !plan_.tiles.is_generic() &&
+                          (side == along_rows ? is_columns_ : layout.rank > 1) &&
+                          walk[0].size % vector == 0;
     }
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       if (block_.uses[i] < Use::accumulated)
-        block_.uses[i] = has_vectors(i) ? Use::aligned : Use::plain;
+        block_.uses[i] = !plan_.tiles.is_generic() && has_vectors(i) ? Use::aligned : Use::plain;
     }
     int used = 0;
     block_.for_each_slot([&](int64_t) { ++used; });
@@ -249,8 +258,8 @@ void launch(const FormulaLaunch& given) {
 
 int num_slots(const Formula::State& formula) {
   const std::size_t fixed =
-      num_tensors(formula) + formula.others.size() + 22 + 4 * num_constants_per_tensor(formula);
-  return std::min(max_parameters - static_cast<int>(fixed), 16);
+      num_tensors(formula) + formula.others.size() + 23 + 4 * num_constants_per_tensor(formula);
+  return std::min(max_parameters - static_cast<int>(fixed), max_slots);
 }
 
 }  // namespace reducing

@@ -268,6 +268,21 @@ Plan plan_rows(const Row& row, const Batch& batch) {
   return completed(cut(row, batch), row, batch, /*may_cluster=*/true);
 }
 
+Plan generic_plan(Plan plan, int64_t period) {
+  const TilePlan& followed = plan.tiles;
+  const int block = followed.block <= 32 ? 32 : followed.block <= 512 ? 512 : std::max(followed.block, 4096);
+  const bool has_states = followed.sharing == Sharing::launches;
+  plan.tiles = {.rows = block == 32 ? 8 : 1,
+                .block = block,
+                .chunks = 0,
+                .whole = followed.streams() ? -1 : 0,
+                .sharing = followed.sharing,
+                .capacity = has_states ? max_parts : 1};
+  plan.num_warps = block <= 512 ? 4 : 16;
+  plan.slices = std::min(plan.slices, cdiv(period, plan.tiles.rows));
+  return plan;
+}
+
 /// One wave of many clusters does not fit where the same programs would, so columns take none.
 Plan plan_columns(const Row& row, const Batch& batch) {
   if (forced) return fitted(*forced, row, batch);

@@ -31,11 +31,12 @@ std::vector<Job> StateMemory::load(int pass, const Rows& rows, std::vector<Job> 
   shape[0] = block_.plan.rows;
   shape[1] = block_.plan.capacity;
   for (std::size_t job = 0; job < jobs.size(); ++job) {
-    Tiles& state = jobs[job].states.emplace_back(jobs[job].reducer.empty({}));
+    Tiles state = jobs[job].reducer.empty({});
     for (std::size_t i = 0; i < state.size(); ++i) {
       const Value pointers = states_of(pass, job, i, state[i].dtype()) + places;
       state[i] = reshape(permute(kiln::load(pointers, is_stored, state[i]), {1, 0}), shape);
     }
+    jobs[job].states = std::vector(1, state);
   }
   return jobs;
 }

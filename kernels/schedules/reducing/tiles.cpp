@@ -13,6 +13,11 @@ Value known_multiple(const Value& x, unsigned multiple) {
   return bits == 0 ? x : x >> bits << bits;
 }
 
+/// A generic variant does not ask what a size is a multiple of.
+Value size_for(const TilePlan& plan, const Value& size) {
+  return plan.is_generic() ? bitcast(size, i64) : size;
+}
+
 Value known_aligned(const Value& x, bool is_aligned) {
   return known_multiple(x, is_aligned ? vector : 1);
 }
@@ -32,8 +37,8 @@ void store_where(const Value& pointers, const Value& value, const Operand& mask)
 
 Tiler::Tiler(const KernelArguments& arguments, const Block<InTrace>& block,
              const FormulaGraph& graph)
-    : num_rows(known_aligned(block.rows, block.sides[along_rows].is_aligned)),
-      length(known_multiple(block.length, block.plan.multiple)),
+    : num_rows(known_aligned(size_for(block.plan, block.rows), block.sides[along_rows].is_aligned)),
+      length(known_multiple(size_for(block.plan, block.length), block.plan.multiple)),
       // The compiler must know that no position is negative.
       parts(cast(cast(block.parts, u16), i64)),
       arguments_(arguments),
@@ -56,7 +61,16 @@ Rows Tiler::rows_at(const Operand& base, const Value& first, const Value& count)
   return {base + within, plan_.rows == 1 ? Operand(true) : Operand(within < count)};
 }
 
-std::int64_t Tiler::turn() const { return plan_.chunks_per_turn() * units_ * unit_; }
+Value Tiler::followed(int field) const {
+  return cast(cast(block_.followed >> 16 * field, u16), i64);
+}
+
+Value Tiler::followed_stretch() const { return followed(0) / lanes_of_group(groups_) * unit_; }
+
+Operand Tiler::turn() const {
+  if (plan_.is_generic()) return chunks_per_turn() * followed_stretch();
+  return plan_.chunks_per_turn() * units_ * unit_;
+}
 
 Operand Tiler::first() const {
   return plan_.sharing == Sharing::none ? Operand(0) : program_id(1) * turn();
@@ -66,36 +80,49 @@ Operand Tiler::step() const {
   return plan_.sharing == Sharing::none ? Operand(turn()) : parts * turn();
 }
 
-Value Tiler::in_chunk(const Value& lanes, int chunk) const {
-  if (plan_.sharing == Sharing::none) return lanes + chunk * units_ * unit_;
-  const auto [turns, within] = std::div(chunk, plan_.chunks_per_turn());
-  return lanes + parts * (turns * turn()) + within * units_ * unit_;
+Value Tiler::in_chunk(const Value& lanes, const Operand& chunk) const {
+  if (plan_.is_generic()) {
+    return lanes + chunk / chunks_per_turn() * step() +
+           chunk % chunks_per_turn() * followed_stretch();
+  }
+  const auto index = static_cast<int>(chunk.literal.encode(i64));
+  if (plan_.sharing == Sharing::none) return lanes + index * units_ * unit_;
+  const auto [turns, within] = std::div(index, plan_.chunks_per_turn());
+  return lanes + parts * (turns * plan_.chunks_per_turn() * units_ * unit_) +
+         within * units_ * unit_;
 }
 
 std::vector<Chunk> Tiler::chunks_at(const Operand& position, bool is_inside) const {
   std::vector<Chunk> chunks;
-  for (int i = 0; i < plan_.chunks; ++i) {
-    Chunk& chunk = chunks.emplace_back(Chunk{ones(), {}});
-    chunk.shape[0] = plan_.rows;
-    chunk.shape[1] = units_;
-    const Value counted = count_along(1, units_);
-    const Value lanes = in_chunk((unit_ == 1 ? counted : counted * unit_) + position, i);
-    const Operand inside = is_inside || i < plan_.whole ? Operand(true) : lanes < length;
-    chunk.places.push_back({lanes, inside});
-    if (has_small_groups()) chunk.first = in_chunk(zeros({}, i64) + position, i);
-
-    for (std::size_t level = groups_.size(); level-- > 0;) {
-      const std::int64_t inner = level == 0 ? 1 : groups_[level - 1];
-      const std::int64_t count = groups_[level] / inner;
-      const int axis = chunk.shape.rank() - 1 - static_cast<int>(level);
-      chunk.shape[axis] = next_power_of_2(count);
-      const Value within = count_along(axis, chunk.shape[axis]);
-      if (count != chunk.shape[axis]) chunk.in_group = both(chunk.in_group, within < count);
-      const Value positions = chunk.places[0].positions + (inner == 1 ? within : within * inner);
-      chunk.places.insert(chunk.places.begin(), {positions, both(inside, chunk.in_group)});
-    }
-  }
+  chunks.reserve(plan_.chunks);
+  for (int i = 0; i < plan_.chunks; ++i)
+    chunks.push_back(chunk_at(position, i, is_inside || i < plan_.whole));
   return chunks;
+}
+
+Chunk Tiler::chunk_at(const Operand& position, const Operand& index, bool is_inside) const {
+  Chunk chunk{ones(), {}};
+  chunk.shape[0] = plan_.rows;
+  chunk.shape[1] = units_;
+  const Value counted = count_along(1, units_);
+  const Value starts = unit_ == 1 ? counted : counted * unit_;
+  const Value lanes = in_chunk(starts + position, index);
+  Operand inside = is_inside ? Operand(true) : lanes < length;
+  if (plan_.is_generic()) inside = both(inside, starts < followed_stretch());
+  chunk.places.push_back({lanes, inside});
+  if (has_small_groups()) chunk.first = in_chunk(zeros({}, i64) + position, index);
+
+  for (std::size_t level = groups_.size(); level-- > 0;) {
+    const std::int64_t inner = level == 0 ? 1 : groups_[level - 1];
+    const std::int64_t count = groups_[level] / inner;
+    const int axis = chunk.shape.rank() - 1 - static_cast<int>(level);
+    chunk.shape[axis] = next_power_of_2(count);
+    const Value within = count_along(axis, chunk.shape[axis]);
+    if (count != chunk.shape[axis]) chunk.in_group = both(chunk.in_group, within < count);
+    const Value positions = chunk.places[0].positions + (inner == 1 ? within : within * inner);
+    chunk.places.insert(chunk.places.begin(), {positions, both(inside, chunk.in_group)});
+  }
+  return chunk;
 }
 
 Operand Tiler::offset(std::size_t tensor, Side side, const Value& index) const {
@@ -148,7 +175,8 @@ std::pair<Value, Operand> Tiler::reach(std::size_t tensor, const Rows& rows,
 }
 
 bool Tiler::has_small_groups() const {
-  return !groups_.empty() && groups_[0] < vector && std::has_single_bit<std::uint64_t>(unit_);
+  return !plan_.is_generic() && !groups_.empty() && groups_[0] < vector &&
+         std::has_single_bit<std::uint64_t>(unit_);
 }
 
 bool Tiler::is_flattened(std::size_t tensor) const {
@@ -174,6 +202,7 @@ Value Tiler::to_memory(std::size_t tensor, const Chunk* chunk, const Value& valu
 }
 
 void Tiler::prefetch_rows(const Rows& rows, const Operand& position) const {
+  if (plan_.is_generic()) return;
   for (std::size_t input = 0; input < arguments_.formula.inputs.size(); ++input) {
     const Value& base = arguments_.origin(input);
     if (!base.defined() || arguments_.formula.is_index(input) || level_of(input) != 0 ||

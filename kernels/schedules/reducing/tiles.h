@@ -25,11 +25,16 @@ class Tiler {
   /// The chunks of a row, of a part or of one iteration, from that position on. They have no masks
   /// if they are known to lie inside the row.
   std::vector<Chunk> chunks_at(const Operand& position, bool is_inside = false) const;
+  /// One of those, by its index. Only in a generic variant may that be a `Value`.
+  Chunk chunk_at(const Operand& position, const Operand& index, bool is_inside = false) const;
+  /// In a generic variant, how many there are, and how many of them are in one turn.
+  Value num_chunks() const { return followed(1); }
+  Value chunks_per_turn() const { return followed(2); }
   /// Where the program starts, and how far one iteration is from the next.
   Operand first() const;
   Operand step() const;
   /// The positions that a part takes in one turn.
-  std::int64_t turn() const;
+  Operand turn() const;
 
   /// The pointers to a tensor's entries for a chunk, or with none for each row, and their mask.
   std::pair<Value, Operand> reach(std::size_t tensor, const Rows& rows, const Chunk* chunk) const;
@@ -58,7 +63,11 @@ class Tiler {
   bool has_small_groups() const;
   bool is_flattened(std::size_t tensor) const;
   /// Where a lane of the first chunk is in a later one.
-  Value in_chunk(const Value& lanes, int chunk) const;
+  Value in_chunk(const Value& lanes, const Operand& chunk) const;
+  /// A field of `Block::followed`.
+  Value followed(int field) const;
+  /// The positions that a chunk of the followed plan covers.
+  Value followed_stretch() const;
   Operand offset(std::size_t tensor, Side side, const Value& index) const;
 
   const KernelArguments& arguments_;

@@ -51,7 +51,7 @@ def _redispatch(op: Form, keys: Any, given: tuple[Any, ...]) -> Any:
 def _forward(op: Form, context: Any, keys: Any, *given: Any) -> Any:
     arguments, wanted = (given, ALL_OUTPUTS) if keys is None else op.split(given)
     others = list(arguments)
-    context.save_for_backward(*[arguments[position] for position in op.signature.tensors])
+    tensors = [arguments[position] for position in op.signature.tensors]
     for position in op.signature.tensors:
         others[position] = None
     context.call = others, wanted
@@ -59,8 +59,11 @@ def _forward(op: Form, context: Any, keys: Any, *given: Any) -> Any:
     if op.signature.num_outputs > 1 and op.operator.takes_absent_gradients:
         context.set_materialize_grads(False)
     if keys is None:
-        return op.native(Entry.ARRAYS)(*arguments)
+        results, row_values = op.native(Entry.ARRAYS, saves=True)(*arguments)
+        context.save_for_backward(*tensors, row_values)
+        return results
 
+    context.save_for_backward(*tensors, None)
     for parameter, needed in zip(
         op.operator.parameters, context.needs_input_grad[1:], strict=False
     ):
@@ -74,14 +77,17 @@ def _forward(op: Form, context: Any, keys: Any, *given: Any) -> Any:
 def _backward(op: Form, context: Any, *arriving: Any) -> tuple[torch.Tensor | None, ...]:
     others, were_wanted = context.call
     arguments = list(others)
-    saved = context.saved_tensors
+    *saved, row_values = context.saved_tensors
     needed = context.needs_input_grad
     wanted = 0
     for output, position in enumerate(op.signature.tensors):
         arguments[position] = saved[output]
         if position + 1 < len(needed) and needed[position + 1]:
             wanted |= 1 << output
-    gradients = [None] * len(needed)
+    gradients: list[torch.Tensor | None] = [None] * len(needed)
+    if op.name == "sum" and arriving[0] is not None:
+        gradients[1] = _spread(arriving[0], *arguments)
+        return tuple(gradients)
     if op.order:
         arriving = _without_unwanted(op, arriving, were_wanted, saved)
     copies: list[tuple[int, int]] = []
@@ -89,7 +95,9 @@ def _backward(op: Form, context: Any, *arriving: Any) -> tuple[torch.Tensor | No
     if has_absent or (op.operator.finds_copies and len(saved) > 1):
         wanted, copies = _savings.find(op, arriving, arguments, wanted)
 
-    results = iter(_run_backward(op.backward(), (*arriving, *arguments), wanted) if wanted else ())
+    results = iter(
+        _run_backward(op.backward(), (*arriving, *arguments), wanted, row_values) if wanted else ()
+    )
     for output, position in enumerate(op.signature.tensors):
         if wanted >> output & 1:
             gradients[position + 1] = next(results)
@@ -102,10 +110,20 @@ def _backward(op: Form, context: Any, *arriving: Any) -> tuple[torch.Tensor | No
     return tuple(gradients)
 
 
-def _run_backward(backward: Form, arguments: tuple[Any, ...], wanted: int) -> Any:
+def _spread(gradient: torch.Tensor, x: torch.Tensor, dim: int, keepdim: bool) -> torch.Tensor:
+    """The gradient of `sum` is a view, as PyTorch's is, so that nothing has to write it out."""
+    return (gradient if keepdim or x.ndim == 0 else gradient.unsqueeze(dim)).expand(x.shape)
+
+
+def _run_backward(
+    backward: Form, arguments: tuple[Any, ...], wanted: int, row_values: torch.Tensor | None
+) -> Any:
     # Compiled autograd traces this function, even after an eager forward.
     if not torch.compiler.is_dynamo_compiling():
-        results = backward.native(Entry.SHORTCUT, wanted)(*arguments)
+        if row_values is None:
+            results = backward.native(Entry.SHORTCUT, wanted)(*arguments)
+        else:
+            results = backward.native(Entry.SHORTCUT, wanted, saves=True)(row_values, *arguments)
         if results is not NotImplemented:
             return results
     packed = backward.overload(*arguments, wanted)
@@ -114,7 +132,7 @@ def _run_backward(backward: Form, arguments: tuple[Any, ...], wanted: int) -> An
 
 
 def _without_unwanted(
-    op: Form, arriving: tuple[Any, ...], were_wanted: int, saved: tuple[Any, ...]
+    op: Form, arriving: tuple[Any, ...], were_wanted: int, saved: list[Any]
 ) -> tuple[Any, ...]:
     """A backward's outputs are like its last tensors, but one that was not wanted is empty."""
     return tuple(

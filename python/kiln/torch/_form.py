@@ -24,8 +24,10 @@ class Form(abc.ABC):
     overload: Any
 
     @abc.abstractmethod
-    def native(self, entry: Entry, wanted: int = ALL_OUTPUTS) -> Callable[..., Any]:
-        """The C++ operator, which takes the signature's arguments."""
+    def native(
+        self, entry: Entry, wanted: int = ALL_OUTPUTS, saves: bool = False
+    ) -> Callable[..., Any]:
+        """The C++ operator, which takes the signature's arguments. `Binding` explains `saves`."""
 
     @abc.abstractmethod
     def backward(self) -> "Form":

@@ -41,23 +41,29 @@ class Op(Form):
             order,
             in_place=in_place,
         )
-        self._bound: dict[tuple[Entry, int], Callable[..., Any]] = {}
+        self._bound: dict[tuple[Entry, int, bool], Callable[..., Any]] = {}
         self._backward: Op | None = None
         self.overload = self._define("Tensor" if tensor_scalars else "")
 
-    def native(self, entry: Entry, wanted: int = ALL_OUTPUTS) -> Callable[..., Any]:
-        if (entry, wanted) not in self._bound:
+    def native(
+        self, entry: Entry, wanted: int = ALL_OUTPUTS, saves: bool = False
+    ) -> Callable[..., Any]:
+        if (entry, wanted, saves) not in self._bound:
             framework = BELOW_DISPATCHER
             if entry == Entry.SHORTCUT:
                 autocast = (torch._C._is_any_autocast_enabled,) if self._autocasts() else ()
                 framework = FOR_CALLS._replace(thread_vetoes=FOR_CALLS.thread_vetoes + autocast)
-            binding = self._binding._replace(framework=framework, entry=entry, wanted=wanted)
+            binding = self._binding._replace(
+                framework=framework, entry=entry, wanted=wanted, saves=saves
+            )
+            if saves and self.order:
+                binding = binding._replace(names=("saved", *binding.names))
             if self.order == 0 and not self.in_place:
                 binding = binding._replace(
                     differentiate=functools.partial(_autograd.differentiate, self)
                 )
-            self._bound[entry, wanted] = binding.bind()
-        return self._bound[entry, wanted]
+            self._bound[entry, wanted, saves] = binding.bind()
+        return self._bound[entry, wanted, saves]
 
     def backward(self) -> "Op":
         if self._backward is not None:

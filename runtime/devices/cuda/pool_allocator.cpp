@@ -1,10 +1,16 @@
 #include "runtime/devices/cuda/pool_allocator.h"
 
+#include <algorithm>
+
+#include "runtime/devices/stream_access.h"
+
 namespace kiln::cuda {
 namespace {
 
 /// Free memory above this goes back to the driver at the next synchronisation, for other libraries.
 constexpr cuuint64_t kept_bytes = cuuint64_t{1} << 30;
+constexpr std::size_t most_kept_blocks = 16;
+constexpr std::size_t largest_kept_block = std::size_t{4} << 20;
 
 CUmemLocation location_of(const Gpu& gpu) {
   CUmemLocation location{};
@@ -31,8 +37,40 @@ CUmemoryPool PoolAllocator::pool() {
   return pool_;
 }
 
+bool PoolAllocator::may_keep(std::size_t bytes, const Stream& stream) const {
+  // A borrowed stream may be destroyed meanwhile, and each green context has its own default one.
+  return bytes <= largest_kept_block &&
+         (stream.handle() != nullptr ? StreamAccess::is_owned(stream)
+                                     : !is_green_context_on(context_.gpu));
+}
+
+void* PoolAllocator::take_kept(std::size_t bytes, const Stream& stream) {
+  if (!may_keep(bytes, stream)) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::find_if(kept_.rbegin(), kept_.rend(), [&](const Block& block) {
+    return block.bytes == bytes && block.stream.handle() == stream.handle();
+  });
+  // What a capture allocates must belong to its graph.
+  if (found == kept_.rend() || is_capturing(stream.handle())) return nullptr;
+  void* data = found->data;
+  kept_.erase(std::next(found).base());
+  return data;
+}
+
+std::optional<PoolAllocator::Block> PoolAllocator::keep(Block block) {
+  if (pool_ == nullptr || !may_keep(block.bytes, block.stream)) return block;
+  const std::scoped_lock lock(mutex_);
+  if (captured_.contains(address_of(block.data))) return block;
+  kept_.push_back(std::move(block));
+  if (kept_.size() <= most_kept_blocks) return std::nullopt;
+  Block oldest = std::move(kept_.front());
+  kept_.erase(kept_.begin());
+  return oldest;
+}
+
 void* PoolAllocator::allocate(std::size_t bytes, const Stream& stream) {
   const ContextScope api(context_);
+  if (void* kept = take_kept(bytes, stream)) return kept;
   const RelaxedCapture relaxed;
   CUdeviceptr data = 0;
   const CUresult result = pool() != nullptr
@@ -47,13 +85,15 @@ void* PoolAllocator::allocate(std::size_t bytes, const Stream& stream) {
   return reinterpret_cast<void*>(data);
 }
 
-void PoolAllocator::deallocate(void* data, std::size_t, const Stream& stream) noexcept {
+void PoolAllocator::deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept {
   // After a fork or a fault there is nothing left to free, so errors mean nothing here.
   if (!driver_is_usable()) return;
+  const std::optional<Block> freed = keep({data, bytes, stream});
+  if (!freed) return;
   const ContextScope api(context_);
   const RelaxedCapture relaxed;
   if (pool_ != nullptr) {
-    free_in_order(address_of(data), stream.handle());
+    free_in_order(address_of(freed->data), freed->stream.handle());
   } else {
     api->cuMemFree_v2(address_of(data));
   }

@@ -3,6 +3,7 @@
 #include <kiln/allocator.h>
 
 #include <mutex>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
@@ -13,6 +14,9 @@ namespace kiln::cuda {
 
 /// Stream-ordered memory from a pool of Kiln's own, which is made on first use. On a GPU without
 /// pools it falls back to plain allocations.
+///
+/// The driver takes about as long to allocate and free as to launch a kernel. So the last few small
+/// blocks that were freed are kept, and go to the next requests of their size on their stream.
 class PoolAllocator : public Allocator {
  public:
   PoolAllocator(const Gpu& gpu, const Context& context) : gpu_(gpu), context_(context) {}
@@ -24,6 +28,17 @@ class PoolAllocator : public Allocator {
   void share_with(const Gpu& peer);
 
  private:
+  struct Block {
+    void* data;
+    std::size_t bytes;
+    Stream stream;
+  };
+
+  bool may_keep(std::size_t bytes, const Stream& stream) const;
+  /// Null if none is kept.
+  void* take_kept(std::size_t bytes, const Stream& stream);
+  /// Gives the block that has to be freed, if any: this one, or one that it displaces.
+  std::optional<Block> keep(Block block);
   /// Null if the GPU has no pools.
   CUmemoryPool pool();
   /// A capture can free only what a capture allocated. Other memory waits for its stream's next
@@ -35,6 +50,7 @@ class PoolAllocator : public Allocator {
   std::once_flag created_;
   CUmemoryPool pool_ = nullptr;
   std::mutex mutex_;
+  std::vector<Block> kept_;
   std::set<CUdeviceptr> captured_;
   std::vector<std::pair<CUdeviceptr, CUstream>> waiting_;
 };

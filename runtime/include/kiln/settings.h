@@ -54,6 +54,9 @@ struct Settings {
   /// KILN_BATCH_INVARIANT: whether a row of `linear` or `matmul` has the same bits for any number
   /// of rows. The operators that reduce rows always have.
   bool batch_invariant = false;
+  /// KILN_SPECIALISE: if off, rows are reduced by a few generic variants that serve all lengths.
+  /// They give the same bits as the specialised ones, but are slower.
+  bool specialise = true;
 };
 
 /// Throws if an environment variable cannot be read.

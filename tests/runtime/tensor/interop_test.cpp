@@ -85,6 +85,25 @@ GPU_TEST("a tensor may be dropped while its stream is in the caller's own captur
   CHECK(Values(x) == Values(5, 42));
 }
 
+GPU_TEST("a freed block is reused on its own stream alone, and not by a capture") {
+  const cuda::ContextScope scope(primary_context());
+  const Stream stream = Stream::create();
+  const StreamGuard guard(stream);
+  const auto allocated = [] { return Tensor::empty({12'345}, f32).data(); };
+  const void* block = allocated();
+  CHECK(allocated() == block);
+  {
+    const StreamGuard other(Stream::create());
+    CHECK(allocated() != block);
+  }
+  CUgraph graph = nullptr;
+  DRIVER(cuStreamBeginCapture_v2, stream.handle(), CU_STREAM_CAPTURE_MODE_GLOBAL);
+  const void* captured = allocated();
+  DRIVER(cuStreamEndCapture, stream.handle(), &graph);
+  CHECK(captured != block);
+  CHECK(allocated() == block);
+}
+
 GPU_TEST("pinned and managed memory are within reach") {
   const cuda::ContextScope scope(primary_context());
   void* pinned = nullptr;

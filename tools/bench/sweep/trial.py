@@ -19,7 +19,8 @@ ROUNDS = 5
 
 
 def size_of(tensors: list[Tensor]) -> int:
-    return sum(tensor.nbytes for tensor in tensors)
+    """A broadcast view counts only the bytes that it has."""
+    return sum(min(tensor.nbytes, tensor.untyped_storage().nbytes()) for tensor in tensors)
 
 
 def agree(got: list[Tensor], want: list[Tensor]) -> bool:
