@@ -37,6 +37,7 @@ add_library(kiln_compiler_core STATIC
   import/elementwise.cpp
   import/import.cpp
   import/launch_facts.cpp
+  lowering/bessel.cpp
   lowering/communication.cpp
   lowering/conversions.cpp
   lowering/distribute.cpp

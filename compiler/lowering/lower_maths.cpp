@@ -1,3 +1,4 @@
+#include "compiler/lowering/bessel.h"
 #include "compiler/lowering/short_forms.h"
 #include "compiler/passes/passes.h"
 
@@ -40,6 +41,8 @@ Expr lower(Operation* op, Emitter& emit, const Target& target) {
       return *result;
   }
   if (isa<SigmoidOp>(op)) return shortForms.accurateSigmoid(operands[0]);
+  if (const std::optional<Expr> result = buildBessel(target, functionOf(op), operands[0]))
+    return *result;
   return target.call(functionOf(op), operands);
 }
 

@@ -14,13 +14,6 @@ using std::numbers::log2e;
 /// Adding this rounds to an integer, whose low bits are then the float's.
 constexpr double kRounder = 0x1.8p23;
 
-/// Coefficients from the constant term up.
-Expr polynomial(Expr x, std::initializer_list<double> coefficients) {
-  Expr sum = x.constant(*std::rbegin(coefficients));
-  for (const double c : llvm::drop_begin(llvm::reverse(coefficients))) sum = fma(sum, x, c);
-  return sum;
-}
-
 Expr withSignOf(Expr magnitude, Expr sign) {
   return sign.emitter().make<math::CopySignOp>(magnitude, sign);
 }
@@ -40,6 +33,12 @@ Expr reduceAngle(Expr angle, Expr turns, double share) {
 }
 
 }  // namespace
+
+Expr polynomial(Expr x, ArrayRef<double> coefficients) {
+  Expr sum = x.constant(coefficients.back());
+  for (const double c : llvm::reverse(coefficients.drop_back())) sum = fma(sum, x, c);
+  return sum;
+}
 
 std::optional<Expr> ShortForms::build(StringRef function, ArrayRef<Expr> operands) const {
   const Expr x = operands[0];

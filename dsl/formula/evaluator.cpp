@@ -47,6 +47,12 @@ void Evaluator::prepare(int pass) {
   for (const ValueId id : graph_.passes[pass].per_row) compute(id, nullptr);
 }
 
+void Evaluator::load(int pass, Chunk& chunk) {
+  for (const ValueId id : graph_.passes[pass].within_row) {
+    if (graph_[id].input) compute(id, &chunk);
+  }
+}
+
 void Evaluator::compute(int pass, Chunk& chunk) {
   for (const ValueId id : graph_.passes[pass].within_row) compute(id, &chunk);
 }
@@ -63,7 +69,24 @@ void Evaluator::compute(ValueId id, Chunk* chunk) {
     return set(id, span == row_span ? positions : positions % span, chunk);
   }
   if (vertex.node->op == Op::row_length) return set(id, length_, nullptr);
+  if (const Value is_chosen = compare_position(vertex, chunk); is_chosen.defined())
+    return set(id, is_chosen, chunk);
   copy_node(vertex, chunk);
+}
+
+/// Within a chunk, 32 bits tell whether an element is at a row's chosen position.
+Value Evaluator::compare_position(const Vertex& vertex, const Chunk* chunk) const {
+  if (vertex.node->op != Op::equal || chunk == nullptr || !chunk->lanes.defined()) return {};
+  for (const int side : {0, 1}) {
+    const Node* node = graph_[vertex.operands[side]].node;
+    const ValueId chosen = vertex.operands[1 - side];
+    if (node == nullptr || node->op != Op::row_position || node->immediate != row_span ||
+        !graph_.is_per_row(graph_[chosen].span))
+      continue;
+    const Value lane = cast(value(chosen, nullptr) - chunk->first, u64);
+    return cast(chunk->lanes, u32) == cast(minimum(lane, UINT32_MAX), u32);
+  }
+  return {};
 }
 
 void Evaluator::copy_node(const Vertex& vertex, Chunk* chunk) {

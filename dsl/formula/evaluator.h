@@ -34,6 +34,8 @@ struct Chunk {
   std::vector<Places> places;
   /// The position of its first element.
   Operand first = 0;
+  /// If it has no groups, how far each element lies after that one.
+  Value lanes = {};
   /// False for the lanes that pad a group to a power of two.
   Operand in_group = true;
   /// The kernel's value for each of the graph's that has been computed.
@@ -51,6 +53,8 @@ class Evaluator {
 
   /// Computes the values for each row that a pass needs.
   void prepare(int pass);
+  /// Makes the loads that `compute` would, and nothing else.
+  void load(int pass, Chunk& chunk);
   void compute(int pass, Chunk& chunk);
   /// A value that has been computed. `chunk` may be null for one that varies only per row.
   Value value(ValueId id, const Chunk* chunk) const;
@@ -70,6 +74,7 @@ class Evaluator {
   Reducer reducer_for(const Reduction& reduction) const;
   Tiles elements_of(const Reduction& reduction, const Chunk& chunk) const;
   void compute(ValueId id, Chunk* chunk);
+  Value compare_position(const Vertex& vertex, const Chunk* chunk) const;
   void copy_node(const Vertex& vertex, Chunk* chunk);
   void reduce_groups(const Reduction& reduction, Chunk& chunk);
   Value pick(const Vertex& vertex);

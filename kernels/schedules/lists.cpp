@@ -2,6 +2,7 @@
 
 #include <kiln/loop.h>
 #include <kiln/maths.h>
+#include <kiln/reductions.h>
 
 #include <algorithm>
 
@@ -61,14 +62,16 @@ ListChunk::ListChunk(const Ptr& table) {
   const auto first_program = [&](const Value& number) {
     return load(before + number) / formula_block_size + number;
   };
+  // Each load of a search waits for the last, so a warp tries as many tensors at once as it can.
+  constexpr int ways = 32;
   Var low = zeros({}, i64);
-  Var high = count;
-  while_loop([&] { return high - low > 1; },
+  Var span = count;
+  while_loop([&] { return span > 1; },
              [&] {
-               const Value middle = (low + high) >> 1;
-               const Value has_begun = first_program(middle) <= program_id(0);
-               low = where(has_begun, middle, low);
-               high = where(has_begun, high, middle);
+               span = (span + (ways - 1)) / ways;
+               const Value tried = minimum(low + arange(0, ways) * span, count - 1);
+               const Value begun = where(first_program(tried) <= program_id(0), tried, 0);
+               low = cast(max(cast(begun, i32), 0), i64);
              });
   tensor = low;
   offsets =
@@ -105,8 +108,9 @@ void launch_on_lists(Formula::State& formula, std::span<const Argument> argument
   for (const int position : formula.others) all.push_back(arguments[position]);
 
   const TensorList& leader = **std::ranges::find_if(outputs, std::identity());
+  LaunchOptions options;
   formula.list_kernel().launch(Grid(count_chunks(leader), 1, 1, formula.definition.location),
-                               span_of(all), {});
+                               span_of(all), options);
 }
 
 }  // namespace kiln

@@ -160,7 +160,7 @@ def test_adamw_stochastic_keeps_steps_that_rounding_would_lose(device):
         gradients = [torch.ones_like(weight) for weight in weights]
         for step in range(1, 41):
             update(*state, gradients, step, 1e-3, *seed, weight_decay=0, out=state)
-        return torch.cat(weights).float().mean().item(), torch.equal(*weights)
+        return torch.cat(weights).cpu().float().mean().item(), torch.equal(*weights)
 
     assert mean_after_40_steps(kiln.torch.adamw) == (1.5, True)
     assert mean_after_40_steps(kiln.torch.adamw_stochastic, 3) == (

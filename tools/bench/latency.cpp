@@ -2,6 +2,7 @@
 //
 //   kiln-latency compile   the first kernel after CUDA start-up, then further variants (ms)
 //   kiln-latency launch    host time of a cached launch beside the driver's own (us)
+//   kiln-latency adamw N...  wall time of an f32 AdamW step over tensors of these sizes (us)
 #include <cuda.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -146,14 +147,47 @@ void measure_launches() {
   fmt::print("{{{}}}", fmt::join(fields, ", "));
 }
 
+void measure_adamw(std::span<char*> sizes) {
+  const auto filled = [&](double value) {
+    std::vector<Tensor> tensors;
+    for (const char* size : sizes) tensors.push_back(Tensor::full({std::stoll(size)}, value, f32));
+    return TensorList(std::move(tensors));
+  };
+  const TensorList weights = filled(1), means = filled(0), variances = filled(0), grads = filled(3);
+  constexpr int batch = 20;
+  constexpr double rate = 1e-3;
+  int step = 0;
+  std::array<double, 9> times{};
+  for (double& time : times) {
+    time = time_of<std::micro>([&] {
+      for (int i = 0; i < batch; ++i) {
+        ops::adamw.into(weights, means, variances)(weights, means, variances, grads, ++step, rate);
+      }
+      default_device().synchronize();
+    });
+  }
+  // With a constant gradient, each step moves a weight by the rate, and decays it.
+  double want = 1;
+  for (int i = 0; i < step; ++i) want -= rate * (1 + 0.01 * want);
+  for (const Tensor& weight : weights.tensors()) {
+    if (std::abs(weight.select(0, weight.numel() - 1).item<double>() - want) > 1e-4)
+      throw Error("the result is wrong");
+  }
+  std::ranges::sort(times);
+  fmt::print("{}", times[times.size() / 2] / batch);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   try {
-    const std::string_view mode = argc == 2 ? argv[1] : "";
-    if (mode != "compile" && mode != "launch") throw Error("usage: kiln-latency compile|launch");
+    const std::string_view mode = argc >= 2 ? argv[1] : "";
+    if (argc > 2 ? mode != "adamw" : mode != "compile" && mode != "launch")
+      throw Error("usage: kiln-latency compile | launch | adamw N...");
     if (!default_device().is_gpu()) throw Error("kiln-latency needs a GPU");
-    mode == "compile" ? measure_compiles() : measure_launches();
+    mode == "compile"  ? measure_compiles()
+    : mode == "launch" ? measure_launches()
+                       : measure_adamw({argv + 2, argv + argc});
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -1,7 +1,9 @@
 """The wall time of an f32 AdamW step over lists of tensors, beside PyTorch's fused one."""
 
 import itertools
+import math
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -33,8 +35,10 @@ def wall_microseconds(step: Callable[[], object]) -> float:
     return statistics.median(samples)
 
 
-def measure_model(shapes: list[tuple[int, ...]], speed: float, device: str) -> dict[str, Any]:
-    weights, gradients = ([torch.randn(s, device=device) for s in shapes] for _ in range(2))
+def measure_model(shapes: list[tuple[int, ...]], speed: float, build: Path) -> dict[str, Any]:
+    command = [str(build / "bin/kiln-latency"), "adamw", *(str(math.prod(s)) for s in shapes)]
+    from_cpp = float(subprocess.check_output(command))
+    weights, gradients = ([torch.randn(s, device="cuda") for s in shapes] for _ in range(2))
     theirs = [weight.clone() for weight in weights]
     for weight, gradient in zip(theirs, gradients, strict=True):
         weight.grad = gradient
@@ -50,18 +54,19 @@ def measure_model(shapes: list[tuple[int, ...]], speed: float, device: str) -> d
     fused.step()
     torch.testing.assert_close(weights, theirs)
     graph = timing.capture(lambda _: step(), 1)
-    contenders = {"Kiln": step, "Kiln, in a graph": graph.replay, "PyTorch, fused": fused.step}
+    contenders = {"Kiln, Python": step, "Kiln, graph": graph.replay, "PyTorch, fused": fused.step}
     return {
         "tensors": len(shapes),
         # It reads four tensors and writes three.
         "limit": 7 * sum(weight.nbytes for weight in weights) / speed,
-        "microseconds": {name: wall_microseconds(call) for name, call in contenders.items()},
+        "microseconds": {"Kiln, C++": from_cpp}
+        | {name: wall_microseconds(call) for name, call in contenders.items()},
     }
 
 
-def measure(build: Path, device: str = "cuda") -> dict[str, dict[str, Any]]:
+def measure(build: Path) -> dict[str, dict[str, Any]]:
     speed = timing.copy_bytes_per_microsecond()
-    return {name: measure_model(shapes, speed, device) for name, shapes in MODELS.items()}
+    return {name: measure_model(shapes, speed, build) for name, shapes in MODELS.items()}
 
 
 def optimiser_table(rows: dict[str, dict[str, Any]]) -> str:

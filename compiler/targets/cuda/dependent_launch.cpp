@@ -50,15 +50,31 @@ Expr isAmongFirstPrograms(Emitter& emit, ArrayRef<WideLoad> loads) {
   return isEarly & equal(read(emit, "ctaid.z"), 0);
 }
 
-bool differsAmongPrograms(Value address) {
+/// How likely it is that different programs have different addresses.
+enum class Spread : uint8_t {
+  None,     ///< It does not depend on the program.
+  Divided,  ///< It depends on a quotient or a remainder of its number, as a bias's does.
+  Full,
+};
+
+Spread spreadOf(Value address) {
   SetVector<Operation*> slice;
   BackwardSliceOptions options;
   options.omitBlockArguments = true;
+  options.inclusive = true;
   std::ignore = getBackwardSlice(address, &slice, options);
-  return llvm::any_of(slice, [](Operation* op) {
+  DenseSet<Operation*> varying;
+  for (Operation* op : slice) {
     auto call = dyn_cast<LLVM::CallIntrinsicOp>(op);
-    return call && call.getIntrin().contains(".ctaid.");
-  });
+    const auto varies = [&](Value operand) { return varying.contains(operand.getDefiningOp()); };
+    if (!(call && call.getIntrin().contains(".ctaid.")) && llvm::none_of(op->getOperands(), varies))
+      continue;
+    using namespace arith;
+    if (isa<ShRUIOp, ShRSIOp, DivUIOp, DivSIOp, RemUIOp, RemSIOp, MulUIExtendedOp>(op))
+      return Spread::Divided;
+    varying.insert(op);
+  }
+  return varying.empty() ? Spread::None : Spread::Full;
 }
 
 bool mayTouchMemory(Operation& op) {
@@ -92,12 +108,14 @@ void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
   emit.setInsertionPoint(&entry, firstAccess);
   if (!loads.empty() && loads.size() <= kMaxPrefetches) {
     const Expr early = isAmongFirstPrograms(emit, loads);
+    Spread widest = Spread::Divided;
+    for (const WideLoad& load : loads) widest = std::max(widest, spreadOf(load.address));
     for (const auto& [address, predicate, bytes] : loads) {
       unsigned budget = 64;
       if (!hoist(address, &*firstAccess, budget) || !hoist(predicate, &*firstAccess, budget))
         continue;
       // Prefetches pass by L1, so those of one weight from many programs would queue for its lines.
-      const Expr asks = differsAmongPrograms(address) ? early : equal(positionInPlane(emit), 0);
+      const Expr asks = spreadOf(address) >= widest ? early : equal(positionInPlane(emit), 0);
       InlinePtx ptx(emit);
       const std::string condition = ptx.guard(predicate ? asks & emit(predicate) : asks);
       ptx.emitOrdered(condition + "prefetch.global.L2 [" + ptx.operand(address) + "];");

@@ -133,6 +133,10 @@ class ReducingKernel {
     Evaluator evaluator(graph_, parameters_, length, block_.approximation, load_input);
     std::vector<Chunk> held = tiler_.chunks_at(tiler_.first());
     const Chunk like = held.empty() ? tiler_.chunk_at(0, 0) : held[0];
+    // They are then in flight while the row's own values are loaded and computed.
+    if (plan_.holds() && graph_.depth() == 0) {
+      for (Chunk& chunk : held) evaluator.load(0, chunk);
+    }
     for (int pass = 0; pass < graph_.depth(); ++pass) {
       evaluator.prepare(pass);
       if (plan_.sharing == Sharing::launches && pass < block_.pass) {

@@ -66,7 +66,7 @@ Share share_streamed(const Row& row, int64_t vectors) {
   Share share = row.may_accumulate ? Share{512, 2} : Share{512, row.num_held > 3 ? 1 : 4};
   if (row.strands != 1 || (row.num_held == 0 && !row.may_accumulate)) share = {128, 4};
   share.streams = true;
-  if (row.position_bytes <= 2 && !row.may_accumulate) share.registers = 64;
+  if (row.position_bytes <= 2 && !row.may_accumulate && row.has_passes) share.registers = 64;
   if (!row.may_split) return share;
   // Launches for each pass read a row from memory each time, where one program or one cluster finds
   // it in the cache. That pays once a single row has work for many programs.

@@ -110,7 +110,8 @@ Chunk Tiler::chunk_at(const Operand& position, const Operand& index, bool is_ins
   Operand inside = is_inside ? Operand(true) : lanes < length;
   if (plan_.is_generic()) inside = both(inside, starts < followed_stretch());
   chunk.places.push_back({lanes, inside});
-  if (has_small_groups()) chunk.first = in_chunk(zeros({}, i64) + position, index);
+  chunk.first = in_chunk(zeros({}, i64) + position, index);
+  if (groups_.empty()) chunk.lanes = starts;
 
   for (std::size_t level = groups_.size(); level-- > 0;) {
     const std::int64_t inner = level == 0 ? 1 : groups_[level - 1];
