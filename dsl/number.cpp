@@ -100,6 +100,7 @@ Number Number::decode(uint64_t bits, DType dtype) {
 }
 
 uint64_t Number::encode(DType dtype) const {
+  if (dtype == dtype_ && dtype == i64) return bits_;
   if (dtype == boolean) return to_double() != 0 ? 1 : 0;
   if (dtype == f64) return std::bit_cast<uint64_t>(to_double());
   if (dtype.is_packed()) dtype = u8;

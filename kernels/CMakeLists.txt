@@ -67,6 +67,6 @@ target_link_libraries(kiln_kernels PRIVATE kiln_runtime kiln_build_options fmt::
 kiln_optimise_for_size(formula/as_operator.cpp formula/list_call.cpp formula/registry.cpp formula/sample_arguments.cpp
   formula/saving.cpp formula/tracing.cpp ops/*_activations.cpp ops/block_formats.cpp ops/clipping.cpp ops/dropout.cpp
   ops/epilogues.cpp ops/generators.cpp ops/losses.cpp ops/matmul/*gradients.cpp ops/movement.cpp
-  ops/norm*.cpp ops/optimisers.cpp ops/quantisation.cpp ops/retired.cpp ops/rotary.cpp ops/statistics.cpp
+  ops/norms.cpp ops/optimisers.cpp ops/quantisation.cpp ops/retired.cpp ops/rotary.cpp ops/statistics.cpp
   schedules/*kernel.cpp schedules/*/kernel.cpp schedules/lists.cpp schedules/reducing/states.cpp
   schedules/reducing/tiles.cpp testing/*.cpp)

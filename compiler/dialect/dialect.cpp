@@ -177,8 +177,8 @@ unsigned numRegistersOf(Type type) {
 bool hasApproximation(Operation* op) {
   using namespace math;
   return isa<arith::DivFOp, SqrtOp, RsqrtOp, ExpOp, Exp2Op, ExpM1Op, LogOp, Log2Op, Log10Op,
-             Log1pOp, PowFOp, SinOp, CosOp, TanOp, SinhOp, CoshOp, TanhOp, AsinhOp, AcoshOp,
-             AtanhOp, ErfOp, ErfcOp, SigmoidOp>(op);
+             Log1pOp, PowFOp, SinOp, CosOp, TanOp, AsinOp, AcosOp, Atan2Op, SinhOp, CoshOp, TanhOp,
+             AsinhOp, AcoshOp, AtanhOp, ErfOp, ErfcOp, SigmoidOp>(op);
 }
 
 bool isFast(Operation* op) {

@@ -99,6 +99,8 @@ std::string floatOpName(Op op) {
 Expr onFloats(const dsl::Node& node, ArrayRef<Expr> x) {
   Emitter& emit = x[0].emitter();
   if (node.op == Op::sigmoid) return emit.make<SigmoidOp>(x[0], node.fast);
+  if (node.op == Op::normcdf && node.fast)
+    return emit.make<math::ErfcOp>(x[0] * -std::sqrt(0.5), arith::FastMathFlags::afn) * 0.5;
   if (dsl::is_library_call(node.op)) {
     const StringRef name = node.op == Op::ieee_remainder ? "remainder" : dsl::info(node.op).name;
     return emit.make<LibraryCallOp>(x[0].getType(), name, SmallVector<Value>(x.begin(), x.end()));

@@ -1,4 +1,5 @@
-// Coefficients that are not Taylor's are minimax fits for relative error on the stated range.
+// Coefficients that are not Taylor's are fits on the stated range, for relative error or at
+// Chebyshev's nodes.
 #include "compiler/lowering/short_forms.h"
 
 #include <numbers>
@@ -10,6 +11,7 @@ namespace {
 
 using std::numbers::ln2;
 using std::numbers::log2e;
+using std::numbers::pi;
 
 /// Adding this rounds to an integer, whose low bits are then the float's.
 constexpr double kRounder = 0x1.8p23;
@@ -56,6 +58,8 @@ std::optional<Expr> ShortForms::build(StringRef function, ArrayRef<Expr> operand
   if (function == "sin" || function == "cos") return sinOrCos(x, function == "cos");
   if (function == "tan") return tan(x);
   if (function == "sinh" || function == "cosh") return sinhOrCosh(x, function == "cosh");
+  if (function == "asin" || function == "acos") return asinOrAcos(x, function == "acos");
+  if (function == "atan2") return atan2(x, operands[1]);
   if (function == "asinh") return asinh(x);
   if (function == "acosh") return acosh(x);
   if (function == "atanh") return atanh(x);
@@ -130,6 +134,33 @@ Expr ShortForms::tan(Expr x) const {
   const Expr ratio = select(isTurned, -even, odd) * reciprocal(select(isTurned, odd, even));
   return unlessRare(abs(x) < kLargestAngle,
                     (ratio.bits() ^ (x.bits() & 0x80000000)).bitcast(x.getType()), "tan", x);
+}
+
+/// Beyond 1/2, acos(x) is twice the arcsine of the root of (1 - x) / 2.
+Expr ShortForms::asinOrAcos(Expr x, bool isAcos) const {
+  const Expr isFar = abs(x) > 0.5;
+  const Expr square = select(isFar, fma(abs(x), -0.5, 0.5), x * x);
+  const Expr sine =
+      withSignOf(select(isFar, target_.approximate(Approximation::Sqrt, square), x), x);
+  // asin on [0, 0.5].
+  const Expr angle =
+      sine * polynomial(square, {0.999998613, 0.166843222, 0.0715808218, 0.0648075913});
+  if (!isAcos) return select(isFar, fma(angle, -2, withSignOf(x.constant(pi / 2), x)), angle);
+  return select(isFar, fma(angle, 2, select(x < 0, x.constant(pi), 0)), pi / 2 - angle);
+}
+
+Expr ShortForms::atan2(Expr y, Expr x) const {
+  const Expr isSteep = abs(y) > abs(x);
+  const Expr quotient = target_.approximate(
+      Approximation::Divide, {select(isSteep, abs(x), abs(y)), select(isSteep, abs(y), abs(x))});
+  // Two zeros or two infinities have no quotient.
+  const Expr slope = select(equal(abs(x), abs(y)), select(equal(x, 0), x.constant(0), 1), quotient);
+  // atan on [0, 1].
+  const Expr octant =
+      slope * polynomial(slope * slope, {0.999994835, -0.33295711, 0.19534659, -0.120448585,
+                                         0.0565899852, -0.0131303821});
+  const Expr quadrant = select(isSteep, pi / 2 - octant, octant);
+  return withSignOf(select(x.bits() > 0x7fffffff, pi - quadrant, quadrant), y);
 }
 
 Expr ShortForms::sinhOrCosh(Expr x, bool isCosh) const {

@@ -28,6 +28,8 @@ class ShortForms {
   Expr pow(Expr base, Expr exponent) const;
   Expr sinOrCos(Expr x, bool isCos) const;
   Expr tan(Expr x) const;
+  Expr asinOrAcos(Expr x, bool isAcos) const;
+  Expr atan2(Expr y, Expr x) const;
   Expr sinhOrCosh(Expr x, bool isCosh) const;
   Expr asinh(Expr x) const;
   Expr acosh(Expr x) const;

@@ -65,8 +65,29 @@ Value polygamma_of_positive(int order, const Value& x) {
   const Value r = 1 / (x + steps);
   Value sum = scaled_power(factorial / order, r, order) *
               fma(r, fma(r, polynomial(r * r, series), 0.5 * order), 1);
-  for (int k = steps - 1; k >= 0; --k) sum += scaled_power(factorial, 1 / (x + k), order + 1);
+  for (int k = steps - 1; k >= 0; --k) {
+    // The later terms are small beside the sum.
+    std::optional<FastMath> fast;
+    if (k >= 2) fast.emplace();
+    sum += scaled_power(factorial, 1 / (x + k), order + 1);
+  }
   return sum;
+}
+
+/// The numerator and denominator of tan(y) for |y| up to pi / 4, from Lambert's continued fraction.
+std::array<Value, 2> tangent_of(const Value& y) {
+  const std::size_t depth = y.dtype() == f64 ? 9 : 5;
+  // Polynomials in y², from the innermost fraction outwards.
+  std::vector<double> above{1};
+  std::vector<double> below{1};
+  for (std::size_t k = depth - 1; k != 0; --k) {
+    std::vector<double> next = below;
+    next.resize((depth - k + 1) / 2 + 1);
+    for (std::size_t i = 0; i < above.size(); ++i)
+      next[i + 1] -= above[i] / static_cast<double>(4 * k * k - 1);
+    above = std::exchange(below, next);
+  }
+  return {y * polynomial(y * y, above), polynomial(y * y, below)};
 }
 
 /// The derivative of that order of -pi cot(pi x), which is a polynomial in the cotangent.
@@ -83,13 +104,13 @@ Value reflection(int order, const Value& x) {
   // Near a zero of the cotangent, the tangent of the complement is the accurate form.
   const Value offset = x - round(x);
   const Value near_pole = abs(offset) < 0.25;
-  const Value tangent = tan(pi * where(near_pole, offset, copysign(0.5, offset) - offset));
-  return polynomial(where(near_pole, 1 / tangent, tangent), coefficients);
+  const auto [above, below] =
+      tangent_of(pi * where(near_pole, offset, copysign(0.5, offset) - offset));
+  return polynomial(where(near_pole, below, above) / where(near_pole, above, below), coefficients);
 }
 
 Value trace_polygamma(int order, const Operand& argument) {
   const RealFunction f(order == 0 ? "digamma" : "polygamma", {argument});
-  const FastMath exact(false);
   const Value& x = f[0];
   const Value is_negative = x < 0;
   const Value mirrored = where(is_negative, 1 - x, x);

@@ -72,10 +72,14 @@ Value detail::xlogy(const Operand& x, const Operand& y) {
 
 Value detail::sinc(const Operand& x) {
   const RealFunction f("sinc", {x});
-  // Taking away the nearest integer is exact, so the result stays accurate near its zeros.
-  const Value nearest = round(f[0]);
-  const Value quotient = parity(nearest) * sin(pi * (f[0] - nearest)) * std::numbers::inv_pi / f[0];
-  const Value result = where(abs(f[0]) < 1e-9, 1, where(f[0] == nearest, 0 * abs(f[0]), quotient));
+  // Moving the argument to within 1/2 of 0 is exact, so the result stays accurate near its zeros.
+  const Value turn = fma(round(f[0] * 0.5), -2, f[0]);
+  const Value rest = where(abs(turn) > 0.5, copysign(1, turn) - turn, turn);
+  std::vector<double> series{1};
+  for (int k = 1; k <= (f.is_double() ? 10 : 6); ++k)
+    series.push_back(series.back() * -pi * pi / (2 * k * (2 * k + 1)));
+  const Value share = where(f[0] == 0, 1, where(rest == 0, 0, rest / f[0]));
+  const Value result = share * polynomial(rest * rest, series);
   return f.finish(result, [x = f[0]](const Value& gradient, const Value& y) {
     return std::vector{gradient * sinc_slope(x, y)};
   });

@@ -97,7 +97,7 @@ class TensorCall {
     results.reserve(wanted_.size());
     for (std::size_t i = results.size(); i < wanted_.size(); ++i)
       results.push_back(allocate(wanted_[i], leader, order));
-    if (const SavedSlots slots = saved_slots(); slots.used != 0) {
+    if (const SavedSlots slots = saved_slots(leader); slots.used != 0) {
       run_with_saved(slots, results);
       return results;
     }
@@ -170,10 +170,24 @@ class TensorCall {
   }
 
  private:
+  /// Whether a row has several dimensions, of which the last is not contiguous.
+  bool is_scattered(const Placed& input) const {
+    int count = 0;
+    std::int64_t stride = 1;
+    for (int dim = 0; input.tensor != nullptr && dim < call_.shape.rank(); ++dim) {
+      if (!call_.is_reduced(dim) || call_.shape[dim] == 1) continue;
+      ++count;
+      stride = input.stride(dim);
+    }
+    return count > 1 && stride != 1;
+  }
+
   /// What this call is to save, or is given to reuse.
-  SavedSlots saved_slots() const {
+  SavedSlots saved_slots(const Placed& leader) const {
+    // Saved values would keep the dimensions of a scattered row from merging with its neighbours'.
+    if (options_.saved == nullptr || (!is_derivative() && is_scattered(leader))) return {};
     Formula::State* forward = is_derivative() ? formula_.forward : &formula_;
-    if (options_.saved == nullptr || forward == nullptr || !summary_.reduces || options_.dtype ||
+    if (forward == nullptr || !summary_.reduces || options_.dtype ||
         formula_.definition.is_indexed ||
         (is_derivative() ? !*options_.saved : wanted_.size() != num_outputs()) ||
         call_.shape.numel() / min_saved_length <

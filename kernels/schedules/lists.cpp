@@ -108,7 +108,9 @@ void launch_on_lists(Formula::State& formula, std::span<const Argument> argument
   for (const int position : formula.others) all.push_back(arguments[position]);
 
   const TensorList& leader = **std::ranges::find_if(outputs, std::identity());
+  // Each thread searches for its tensor, so threads are few.
   LaunchOptions options;
+  options.num_warps = 4;
   formula.list_kernel().launch(Grid(count_chunks(leader), 1, 1, formula.definition.location),
                                span_of(all), options);
 }

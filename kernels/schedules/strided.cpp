@@ -86,14 +86,15 @@ class StridedLaunch {
   /// does, each lane loads it once for several rounds. 0 if that does not pay.
   int64_t choose_step() const {
     constexpr int rounds = 8;
-    constexpr int64_t enough_lanes = 1 << 19;
+    constexpr int64_t enough_lanes = 1 << 20;
+    const int64_t lanes = n_ / rounds;
+    if (lanes < enough_lanes) return 0;
     int64_t period = 0;
     for (std::size_t i = 0; i < launch_.formula.inputs.size(); ++i) {
       if (access_[i] == Access::broken_run || access_[i] == Access::gather)
         period = std::max(period, std::lcm<int64_t>(period_of(i), 16));
     }
-    const int64_t lanes = std::max(n_ / rounds, enough_lanes);
-    return period != 0 && period <= lanes / 4 && n_ >= 4 * lanes ? cdiv(lanes, period) * period : 0;
+    return period != 0 && period <= lanes / 4 ? cdiv(lanes, period) * period : 0;
   }
 
   int64_t invariant_inputs() const {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "dsl/ops/scheduling.h"
 #include "dsl/unsigned_dtype.h"
 #include "kernels/schedules/strided.h"
 
@@ -27,6 +28,7 @@ class StridedKernel {
   void trace() {
     const FastMath fast(block_.fast);
     const DisjointLanes disjoint;  // A call refuses outputs that overlap in part.
+    if (block_.vector != 1) shift_vectors();
     lanes_ = program_id(0) * formula_block_size + arange(0, formula_block_size);
     if (block_.invariant != 0 || std::ranges::count(block_.access, Access::summed) != 0)
       return trace_loop();

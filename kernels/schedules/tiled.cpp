@@ -2,12 +2,15 @@
 
 #include <kiln/maths.h>
 
+#include "runtime/tensor/tensor_access.h"
+
 namespace kiln {
 namespace {
 
 using std::int64_t;
 
 constexpr int64_t tile_elements = 2048;
+constexpr int64_t enough_programs = 256;
 /// A shorter run of a transposed tensor would not fill a sector anyway.
 constexpr int64_t min_transposed_size = 8;
 /// Shorter rows would leave too many of a tile's lanes idle.
@@ -24,14 +27,23 @@ std::optional<std::size_t> transposed_dimension(const FormulaLaunch& launch) {
   return std::nullopt;
 }
 
+/// Single elements each take the registers of a vector, so their tiles are smaller.
+int64_t elements_of_odd_tile(const FormulaLaunch& launch) {
+  const Tensor& first = **std::ranges::find_if(launch.tensors, std::identity());
+  return tile_elements / (first.dtype().size() >= 4 ? 4 : 2);
+}
+
 /// A tile is `wanted_across` wide, unless it must be wider or narrower to be filled.
 std::optional<Tiling> fit(const FormulaLaunch& launch, std::size_t down_dim, int64_t wanted_across,
                           int64_t elements = tile_elements) {
   if (launch.formula.definition.is_indexed || launch.walk.size() < 2 ||
       std::ssize(launch.walk) > max_tiled_rank(launch.formula))
     return std::nullopt;
+  // A small call takes as long as one of its threads does.
+  while (elements > 256 && count_elements(span_of(launch.walk)) < elements * enough_programs)
+    elements /= 2;
   const int64_t widest = next_power_of_2(launch.walk[0].size);
-  const int64_t down = std::min(elements / std::min(wanted_across, widest),
+  const int64_t down = std::min(elements / std::min({wanted_across, widest, elements}),
                                 next_power_of_2(launch.walk[down_dim].size));
   const Tiling tiling{down_dim, std::min(elements / down, widest), down};
   int64_t programs = 1;
@@ -69,9 +81,12 @@ int max_tiled_rank(const Formula::State& formula) {
 std::optional<Tiling> Tiling::for_transposed(const FormulaLaunch& launch) {
   const std::optional<std::size_t> dim = transposed_dimension(launch);
   if (!dim) return std::nullopt;
-  // Single elements each take the registers of a vector, so their tiles are smaller.
-  const bool is_even = (launch.walk[0].size | launch.walk[*dim].size) % vector_elements == 0;
-  return is_even ? fit(launch, *dim, 32) : fit(launch, *dim, 64, tile_elements / 2);
+  const auto is_aligned = [](const Tensor* tensor) {
+    return tensor == nullptr || address_of(*tensor) % 16 == 0;
+  };
+  const bool is_even = (launch.walk[0].size | launch.walk[*dim].size) % vector_elements == 0 &&
+                       std::ranges::all_of(launch.tensors, is_aligned);
+  return is_even ? fit(launch, *dim, 32) : fit(launch, *dim, 64, elements_of_odd_tile(launch));
 }
 
 std::optional<Tiling> Tiling::for_odd_rows(const FormulaLaunch& launch) {
@@ -83,7 +98,8 @@ std::optional<Tiling> Tiling::for_odd_rows(const FormulaLaunch& launch) {
         (step | walk[0].size) % vector_elements == 0)
       continue;
     // The last tile of a row wastes at most a quarter of it.
-    return fit(launch, 1, std::clamp<int64_t>(next_power_of_2(walk[0].size) / 4, 32, 256));
+    return fit(launch, 1, std::clamp<int64_t>(next_power_of_2(walk[0].size) / 4, 32, 256),
+               elements_of_odd_tile(launch));
   }
   return std::nullopt;
 }

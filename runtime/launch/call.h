@@ -69,8 +69,19 @@ class Call {
          " " + fmt::format(problem, std::forward<Arguments>(arguments)...)});
   }
 
-  /// Returns the value of the argument's binding.
-  std::int64_t read(const Parameter& parameter, const Argument& argument) {
+  /// Returns the value of the argument's binding. A schedule passes about 60, most of them
+  /// integers.
+  [[gnu::always_inline]] std::int64_t read(const Parameter& parameter, const Argument& argument) {
+    if ((parameter.kind != Kind::index && parameter.kind != Kind::integer) ||
+        argument.kind != Kind::scalar)
+      return read_other(parameter, argument);
+    const std::int64_t value = read_integer(parameter, argument.number);
+    if (parameter.kind == Kind::integer) return value;
+    words_[num_words_++] = value;
+    return Binding().value();
+  }
+
+  std::int64_t read_other(const Parameter& parameter, const Argument& argument) {
     switch (parameter.kind) {
       case Kind::pointer:
         if (argument.kind != Kind::pointer || argument.is_list != parameter.is_list)
@@ -84,9 +95,7 @@ class Call {
     if (argument.kind != Kind::scalar) refuse_argument(parameter, "takes a number");
     if (parameter.kind == Kind::boolean)
       return static_cast<std::int64_t>(argument.number.encode(boolean));
-    if (parameter.kind == Kind::integer) return read_integer(parameter, argument.number);
-    words_[num_words_++] = parameter.kind == Kind::index ? read_integer(parameter, argument.number)
-                                                         : argument.number.encode(f64);
+    words_[num_words_++] = argument.number.encode(f64);
     return Binding().value();
   }
 
@@ -98,14 +107,18 @@ class Call {
     return tensor->dtype();
   }
 
-  std::int64_t read_integer(const Parameter& parameter, Number number) const {
+  [[gnu::always_inline]] std::int64_t read_integer(const Parameter& parameter,
+                                                   Number number) const {
     const auto value = static_cast<std::int64_t>(number.encode(i64));
     if (number.dtype() == f64 || number.dtype() == u64 || value < parameter.min ||
-        value > parameter.max) {
-      refuse_argument(parameter, "takes an integer from {} to {}, not {}", parameter.min,
-                      parameter.max, number.to_string());
-    }
+        value > parameter.max)
+      refuse_integer(parameter, number);
     return value;
+  }
+
+  [[noreturn, gnu::noinline]] void refuse_integer(const Parameter& parameter, Number number) const {
+    refuse_argument(parameter, "takes an integer from {} to {}, not {}", parameter.min,
+                    parameter.max, number.to_string());
   }
 
   const std::string& leader_name() const {

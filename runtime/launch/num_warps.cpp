@@ -26,10 +26,20 @@ int cost_of(Op op) {
     case Op::divide: return 8;
     case Op::erf:
     case Op::erfc: return 14;
+    case Op::asinh:
+    case Op::acosh:
+    case Op::atanh:
+    case Op::atan2: return 24;
     default:
       if (is_library_call(op)) return 40;
       return info(op).rule == TypeRule::real ? 10 : info(op).rule == TypeRule::own ? 0 : 1;
   }
+}
+
+/// Roughly, in the accurate function.
+int branches_of(Op op) {
+  if (op == Op::lgamma || op == Op::tgamma || (op >= Op::j0 && op <= Op::y1)) return 8;
+  return op == Op::divide ? 1 : 0;
 }
 
 /// What a trace does for each element of its largest tile.
@@ -37,6 +47,7 @@ struct Work {
   int bytes = 0;
   int narrowest_access = 8;
   int instructions = 0;
+  int branches = 0;
   int loaded_bytes = 0;
   bool loops = false;
   bool reduces = false;
@@ -65,6 +76,7 @@ struct Work {
         narrowest_access = std::min(narrowest_access, type.dtype.size());
       } else if (type.dtype.is_float()) {
         instructions += cost_of(node.op);
+        branches += branches_of(node.op);
       }
     }
   }
@@ -95,7 +107,8 @@ int choose_num_warps(const Trace& trace) {
   int elements = std::min(16 / work.narrowest_access, 8);
   const int bytes = elements * work.bytes;
   const bool computes_much = work.instructions >= 2 * work.bytes && bytes <= 64;
-  if (!work.loops && (bytes < 32 || computes_much)) elements *= 2;
+  // Branches keep elements from overlapping, so more of them only overflow the instruction cache.
+  if (!work.loops && work.branches < 8 && (bytes < 32 || computes_much)) elements *= 2;
   // A large tile is often partly masked off, and 16 warps would then start for little work.
   return tile > 2048 && !work.exchanges
              ? std::min(warps_for(elements, 4), std::max(least, warps_for(32, 8)))

@@ -123,6 +123,8 @@ def at_fault(name, x, y=None):
     """The edges at which PyTorch's result is wrong, or differs between its own code paths."""
     if name in ("clamp_max", "clamp_min", "fmax", "fmin", "max", "maximum", "min", "minimum"):
         return (x == 0) & (y == 0) & (x.signbit() != y.signbit())
+    if name in ("relu", "relu6", "hardtanh") and x.is_cuda:  # On a CPU it keeps the sign.
+        return (x == 0) & x.signbit()
     if name == "polygamma":  # It has finite values at the poles.
         return x.isinf() | ((x < 0) & (x == x.round()))
     if name.endswith(("i1", "i1e")):  # They are odd, but it gives 0 for -0.

@@ -83,15 +83,17 @@ const Fusion fusion("matmul",
 int choose_splits(std::int64_t m, std::int64_t n, std::int64_t k, int element_bytes) {
   constexpr std::int64_t multiprocessors = 132;
   constexpr std::int64_t most = 32;
-  // The second launch takes as long as reading a few MB does.
-  if ((m + n) * k * element_bytes < 8 << 20) return 1;
   // A few rows wait for the memory of `b`, so any range pays that keeps a program's loads in
   // flight. More rows have to make up for storing and loading their accumulators.
   const bool is_skinny = std::min(m, n) <= 64;
   const std::int64_t tiles = is_skinny ? cdiv(std::max(m, n), 32) : cdiv(m, 128) * cdiv(n, 256);
   const std::int64_t steps = cdiv(k * element_bytes, split_k_bytes);
-  const std::int64_t wanted =
-      std::min({multiprocessors / tiles, steps / (is_skinny ? 4 : 16), most});
+  std::int64_t wanted = std::min({multiprocessors / tiles, steps / (is_skinny ? 4 : 16), most});
+  // The second launch takes as long as reading a few MB does, or as a few steps of one program.
+  if ((m + n) * k * element_bytes < 8 << 20) {
+    const bool pays = is_skinny && 3 * tiles <= multiprocessors && steps >= 12;
+    wanted = pays ? std::min({2 * multiprocessors / tiles, steps / 2, most / 2}) : 1;
+  }
   if (wanted < 2 || (!is_skinny && 3 * tiles > multiprocessors)) return 1;
   return static_cast<int>(cdiv(steps, cdiv(steps, wanted)));
 }

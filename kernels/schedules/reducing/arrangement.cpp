@@ -194,6 +194,7 @@ Batch Arrangement::describe_batch() const {
           .adjacent_rows = rows_[0].size,
           .period = period_,
           .num_moving_inputs = num_moving_inputs,
+          .num_sums = static_cast<int>(std::ranges::count(launch_.summed, true)),
           .has_contiguous_rows = std::ranges::count(columns_[0].strides, 1) != 0};
 }
 

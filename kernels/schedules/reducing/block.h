@@ -173,6 +173,16 @@ struct Block {
     for (Index unused{}; used < room;) field.index({"slot", used++}, unused, Specialise::yes);
   }
 
+  bool accumulates(int depth) const {
+    return pass == depth && std::ranges::count(uses, Use::accumulated) != 0;
+  }
+  /// Whether the grid has one axis, along which the parts of a row follow each other. Where two of
+  /// them store to one sector, they then do so while it is in the cache.
+  bool has_parts_in_sequence(const FormulaGraph& graph) const {
+    return plan.sharing == Sharing::launches && pass == graph.depth() && graph.has_last_pass &&
+           !accumulates(graph.depth());
+  }
+
   /// Visits the sizes and strides that the constants do not imply.
   void for_each_slot(const auto& visit) {
     for (Layout& side : sides) {

@@ -51,15 +51,14 @@ class ReducingKernel {
 
   void trace() {
     if (plan_.registers != 0) limit_registers(plan_.registers);
-    const bool accumulates =
-        block_.pass == graph_.depth() && std::ranges::count(block_.uses, Use::accumulated) != 0;
+    const bool accumulates = block_.accumulates(graph_.depth());
     order_reductions();
     // The partial sums of streamed rows are loaded again.
     if (plan_.shifts && !(accumulates && plan_.streams())) shift_vectors();
     std::optional<DisjointLanes> disjoint;
     if (has_disjoint_lanes()) disjoint.emplace();
     accumulates ? trace_slice()
-                : trace_rows(tiler_.rows_at(0, program_id(0) * plan_.rows, tiler_.num_rows));
+                : trace_rows(tiler_.rows_at(0, tiler_.program * plan_.rows, tiler_.num_rows));
   }
 
  private:
@@ -161,7 +160,7 @@ class ReducingKernel {
     };
     if (graph_.has_last_pass) plan_.holds() ? write(held) : for_each_iteration(write, ahead);
     store_strand_sums(rows, strand_sums);
-    Operand is_first = plan_.sharing == Sharing::none ? Operand(true) : program_id(1) == 0;
+    Operand is_first = plan_.sharing == Sharing::none ? Operand(true) : tiler_.part == 0;
     if (plan_.sharing == Sharing::launches)
       is_first = is_first & (rows.numbers % block_.strands == 0);
     write_outputs(evaluator, {rows.numbers, both(rows.live, is_first)}, nullptr);
@@ -294,7 +293,7 @@ class ReducingKernel {
   void store_strand_sums(const Rows& rows, const std::deque<Var>& sums) const {
     for (std::size_t i = num_inputs_, next = 0; next < sums.size(); ++i) {
       if (block_.uses[i] == Use::reduced)
-        store_where(arguments_.tensor(i) + (rows.numbers * tiler_.parts + program_id(1)),
+        store_where(arguments_.tensor(i) + (rows.numbers * tiler_.parts + tiler_.part),
                     expand_dims(sum(sums[next++], 1), 1), rows.live);
     }
   }
@@ -314,7 +313,14 @@ class ReducingKernel {
 }  // namespace
 
 void trace_kernel(const KernelArguments& arguments, const Block<InTrace>& block) {
-  ReducingKernel(arguments, block).trace();
+  Block<InTrace> own = block;
+  // A generic variant does not ask what a size is a multiple of.
+  if (own.plan.is_generic()) {
+    for (Value* size :
+         std::initializer_list<Value*>{&own.rows, &own.length, &own.period, &own.slices})
+      *size = bitcast(*size, i64);
+  }
+  ReducingKernel(arguments, own).trace();
 }
 
 }  // namespace kiln::reducing

@@ -136,6 +136,7 @@ class ReducingLaunch : Arrangement {
       if (block_.uses[i] < Use::accumulated)
         block_.uses[i] = !plan_.tiles.is_generic() && has_vectors(i) ? Use::aligned : Use::plain;
     }
+    if (block_.sides[along_rows].rank == 0 && block_.sides[within_row].rank == 0) return true;
     int used = 0;
     block_.for_each_slot([&](int64_t) { ++used; });
     return used <= num_slots(launch_.formula);
@@ -215,8 +216,10 @@ class ReducingLaunch : Arrangement {
                                    ? block_.rows / block_.period * block_.slices
                                    : cdiv(block_.rows, tiles.rows);
       const bool only_finishes = states && is_last && !graph_.has_last_pass;
-      launch_scheduled(launch_, schedule_, span_of(tensors_), block_,
-                       {programs, only_finishes ? 1 : plan_.parts}, plan_.num_warps);
+      const Grid grid = block_.has_parts_in_sequence(graph_)
+                            ? Grid(programs * plan_.parts)
+                            : Grid(programs, only_finishes ? 1 : plan_.parts);
+      launch_scheduled(launch_, schedule_, span_of(tensors_), block_, grid, plan_.num_warps);
     }
   }
 

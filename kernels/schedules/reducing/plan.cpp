@@ -45,6 +45,10 @@ int64_t most_chunks(const Row& row) {
   return (row.may_accumulate || row.num_held > 1 || row.has_dimensions ? 4 : 8) / row.words;
 }
 
+bool is_long_and_passless(const Row& row) {
+  return !row.has_passes && !row.may_accumulate && row.lanes >= 1024 * vector;
+}
+
 /// The row in the registers of a cluster, if they can hold it. Small programs overlap best.
 std::optional<Share> share_in_cluster(const Row& row, int64_t vectors) {
   if (!row.may_split || row.num_held > 3 || row.strands != 1) return std::nullopt;
@@ -57,6 +61,17 @@ std::optional<Share> share_in_cluster(const Row& row, int64_t vectors) {
     const int64_t parts = cdiv(vectors, threads * most_chunks(row));
     if (parts <= row.max_cluster_size)
       return Share{threads, cdiv(vectors, threads * parts), parts, false, registers};
+  }
+  return std::nullopt;
+}
+
+/// A row whose parts exchange nothing within a launch goes to many short programs, with no loops.
+std::optional<Share> share_in_launches(const Row& row, int64_t vectors) {
+  if (!row.may_split || row.strands != 1) return std::nullopt;
+  const int64_t chunks = (row.has_passes && !row.may_accumulate ? 4 : 2) / row.words;
+  for (int64_t threads = row.has_passes ? 256 : 128; threads <= 512; threads *= 2) {
+    const int64_t parts = cdiv(vectors, threads * chunks);
+    if (parts <= (row.has_passes ? max_parts : UINT16_MAX)) return Share{threads, chunks, parts};
   }
   return std::nullopt;
 }
@@ -85,6 +100,9 @@ Share share_streamed(const Row& row, int64_t vectors) {
 
 Share share_row(const Row& row, const Batch& batch) {
   const int64_t vectors = cdiv(row.lanes, vector);
+  if (row.num_held != 0 ? row.lanes > max_held_length : is_long_and_passless(row)) {
+    if (const std::optional<Share> share = share_in_launches(row, vectors)) return *share;
+  }
   if (row.num_held == 0 && vectors >= 1024 && !row.may_accumulate)
     return share_streamed(row, vectors);
   if (vectors > 256 * most_chunks(row)) {
@@ -101,8 +119,12 @@ Share share_row(const Row& row, const Batch& batch) {
     const int64_t threads = words <= 5 * 32 ? 32 : next_power_of_2(cdiv(words, 4));
     return {threads, cdiv(vectors, threads)};
   }
-  // A thread takes four to eight vectors.
-  const int64_t threads = std::clamp<int64_t>(power_of_2_up_to(vectors / 4), 32, 256);
+  // A thread takes four to eight vectors. If it loads a weight's too, a small program does better
+  // with fewer.
+  int64_t threads = std::clamp<int64_t>(power_of_2_up_to(vectors / 4), 32, 256);
+  if (row.position_bytes > row.element_bytes && !row.has_dimensions && threads < 128 &&
+      vectors >= 5 * threads)
+    threads *= 2;
   const int64_t chunks = cdiv(vectors, threads);
   // A few registers more would cost a multiprocessor one of its two or three programs of this size.
   const bool is_light = row.num_held == 1 && batch.num_moving_inputs <= 1 && row.words == 1;
@@ -111,7 +133,8 @@ Share share_row(const Row& row, const Batch& batch) {
 
 /// In a row of odd length, narrow accesses take fewer instructions than shifted vectors would.
 int64_t access_for(const Row& row) {
-  if (row.group_lanes != 1) return widest_access(row);
+  if (row.group_lanes != 1 || (is_long_and_passless(row) && !row.has_odd_runs))
+    return widest_access(row);
   return row.has_odd_runs ? 1 : std::min<int64_t>(widest_access(row), multiple_of(row));
 }
 
@@ -217,11 +240,35 @@ Plan stream_columns(const Row& row, const Batch& batch) {
   return plan;
 }
 
+/// A run that starts or ends within a sector is slow to store, so such runs are made long.
+Plan write_odd_columns(const Row& row, const Batch& batch) {
+  Plan plan =
+      cut_columns(row, batch, 4,
+                  std::min<int64_t>(512 / row.element_bytes, next_power_of_2(batch.adjacent_rows)));
+  plan.tiles.chunks = 2;
+  plan.tiles.whole = -1;
+  const int64_t iterations = row.lanes / (2 * plan.tiles.block);
+  const int64_t wave = 3 * multiprocessors / cdiv(batch.rows, plan.tiles.rows);
+  if (row.may_split) plan.parts = std::max<int64_t>(std::min(wave, iterations / 2), 1);
+  return plan;
+}
+
 //===--- Both ---------------------------------------------------------------------------------===//
+
+/// Whether a thread that sums over rows needs little more than 128 registers.
+bool nearly_fits_twice(const Row& row, const Batch& batch, const Plan& plan) {
+  const TilePlan& tiles = plan.tiles;
+  const int elements = tiles.rows * tiles.block * tiles.chunks / (32 * plan.num_warps);
+  return tiles.holds() && tiles.sharing == Sharing::none && tiles.shifts &&
+         row.element_bytes == 2 && row.words == 1 && !row.has_dimensions && row.num_held <= 3 &&
+         batch.num_moving_inputs <= 2 && elements * (2 + batch.num_sums) <= 72;
+}
 
 /// One wave. A multiprocessor has the registers for 8 warps, or for 16 if a thread has few sums.
 int64_t choose_slices(const Batch& batch, const Plan& plan) {
-  const int64_t warps = plan.tiles.block * plan.tiles.chunks <= 32 * vector ? 16 : 8;
+  const bool is_light =
+      plan.tiles.block * plan.tiles.chunks <= 32 * vector || plan.tiles.registers == 128;
+  const int64_t warps = is_light ? 16 : 8;
   const int64_t each = std::max<int64_t>(warps / plan.num_warps, 1);
   // A cluster lies within one of at least 7 groups of 16 multiprocessors.
   const int64_t wave = plan.tiles.sharing == Sharing::cluster && plan.parts > 2
@@ -243,7 +290,9 @@ Plan completed(Plan plan, const Row& row, const Batch& batch, bool may_cluster) 
     for (tiles.capacity = 16; row.has_passes && tiles.capacity < states;)
       tiles.capacity *= tiles.capacity < 128 ? 2 : 8;
   }
-  if (batch.period != 1) plan.slices = choose_slices(batch, plan);
+  if (batch.period == 1) return plan;
+  if (nearly_fits_twice(row, batch, plan)) tiles.registers = 128;
+  plan.slices = choose_slices(batch, plan);
   return plan;
 }
 
@@ -270,7 +319,10 @@ Plan plan_rows(const Row& row, const Batch& batch) {
 
 Plan generic_plan(Plan plan, int64_t period) {
   const TilePlan& followed = plan.tiles;
-  const int block = followed.block <= 32 ? 32 : followed.block <= 512 ? 512 : std::max(followed.block, 4096);
+  const int least = followed.sharing != Sharing::none || followed.block > 512 ? 4096
+                    : followed.block > 32                                     ? 512
+                                                                              : 32;
+  const int block = std::max(followed.block, least);
   const bool has_states = followed.sharing == Sharing::launches;
   plan.tiles = {.rows = block == 32 ? 8 : 1,
                 .block = block,
@@ -286,6 +338,9 @@ Plan generic_plan(Plan plan, int64_t period) {
 /// One wave of many clusters does not fit where the same programs would, so columns take none.
 Plan plan_columns(const Row& row, const Batch& batch) {
   if (forced) return fitted(*forced, row, batch);
+  if (!row.has_passes && !row.may_accumulate && row.lanes > 32 && !batch.has_contiguous_rows &&
+      batch.adjacent_rows % vector != 0 && batch.adjacent_rows != batch.rows)
+    return completed(write_odd_columns(row, batch), row, batch, /*may_cluster=*/false);
   // The states of all strands would crowd out a wide tile.
   const std::optional<Plan> held = row.strands == 1 ? hold_columns(row, batch) : std::nullopt;
   return completed(held ? *held : stream_columns(row, batch), row, batch, /*may_cluster=*/false);

@@ -43,6 +43,8 @@ struct Batch {
   std::int64_t period;
   /// Those that vary within a row and from each row to the next.
   int num_moving_inputs;
+  /// The outputs that are summed over the rows.
+  int num_sums;
   /// Whether any tensor is contiguous within its rows.
   bool has_contiguous_rows;
 };

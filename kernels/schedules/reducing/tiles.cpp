@@ -13,11 +13,6 @@ Value known_multiple(const Value& x, unsigned multiple) {
   return bits == 0 ? x : x >> bits << bits;
 }
 
-/// A generic variant does not ask what a size is a multiple of.
-Value size_for(const TilePlan& plan, const Value& size) {
-  return plan.is_generic() ? bitcast(size, i64) : size;
-}
-
 Value known_aligned(const Value& x, bool is_aligned) {
   return known_multiple(x, is_aligned ? vector : 1);
 }
@@ -37,8 +32,8 @@ void store_where(const Value& pointers, const Value& value, const Operand& mask)
 
 Tiler::Tiler(const KernelArguments& arguments, const Block<InTrace>& block,
              const FormulaGraph& graph)
-    : num_rows(known_aligned(size_for(block.plan, block.rows), block.sides[along_rows].is_aligned)),
-      length(known_multiple(size_for(block.plan, block.length), block.plan.multiple)),
+    : num_rows(known_aligned(block.rows, block.sides[along_rows].is_aligned)),
+      length(known_multiple(block.length, block.plan.multiple)),
       // The compiler must know that no position is negative.
       parts(cast(cast(block.parts, u16), i64)),
       arguments_(arguments),
@@ -46,7 +41,12 @@ Tiler::Tiler(const KernelArguments& arguments, const Block<InTrace>& block,
       plan_(block.plan),
       groups_(graph.groups),
       unit_(groups_.empty() ? 1 : groups_.back()),
-      units_(plan_.block / lanes_of_group(groups_)) {}
+      units_(plan_.block / lanes_of_group(groups_)) {
+  if (!block.has_parts_in_sequence(graph)) return;
+  const Value number = cast(program_id(0), u32);
+  program = cast(number / cast(parts, u32), i64);
+  part = cast(cast(number % cast(parts, u32), u16), i64);
+}
 
 Shape Tiler::ones() const { return std::vector<std::int64_t>(2 + groups_.size(), 1); }
 
@@ -72,9 +72,7 @@ Operand Tiler::turn() const {
   return plan_.chunks_per_turn() * units_ * unit_;
 }
 
-Operand Tiler::first() const {
-  return plan_.sharing == Sharing::none ? Operand(0) : program_id(1) * turn();
-}
+Operand Tiler::first() const { return plan_.sharing == Sharing::none ? Operand(0) : part * turn(); }
 
 Operand Tiler::step() const {
   return plan_.sharing == Sharing::none ? Operand(turn()) : parts * turn();

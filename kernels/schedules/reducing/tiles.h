@@ -56,6 +56,9 @@ class Tiler {
   const Value num_rows;
   const Value length;
   const Value parts;
+  /// Which tile of rows this program takes, and which part of them.
+  Value program = program_id(0);
+  Value part = program_id(1);
 
  private:
   /// A vector cannot span axes. So if a group is shorter than one, as a pair that is packed is, the

@@ -128,7 +128,7 @@ TEST_CASE("16 generic variants serve an operator at all lengths") {
     // In a batch of one, a weight's gradient is no sum.
     const int fewest_rows = name.ends_with("backward") ? 2 : 1;
     const auto all_lengths = [&] {
-      for (std::int64_t length = 1; length < 1 << 23; length += length / 50 + 1) {
+      for (std::int64_t length = 1; length < 1 << 27; length += length / 50 + 1) {
         const Tensor x = Tensor::empty({fewest_rows + length % 7, length}, bf16, Device::meta());
         run(x, x, x.select(0, 0));
       }

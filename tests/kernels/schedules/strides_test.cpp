@@ -150,12 +150,12 @@ DEVICE_TEST("transposed inputs and inner sums go through tiles, and leave few pa
     check_call(x, small({columns, rows}).transpose(0, 1), small({rows, 1}), x, std::nullopt);
   }
 
-  const Tensor x = small({1, 3, 50, 100});
+  const Tensor x = Tensor::zeros({1, 3, 400, 500}, bf16);
   const auto measuring = std::make_shared<Measuring>();
   set_allocator(default_device(), measuring);
   ops::prelu.only("weight").backward(x, x, Tensor::zeros({3}, bf16));
   set_allocator(default_device(), nullptr);
-  CHECK(measuring->largest < 100);
+  CHECK(measuring->largest < x.numel() / 150);
 }
 
 COMPILED_TEST("a bias of odd length is loaded once for several rounds") {
