@@ -16,15 +16,15 @@ namespace {
 /// lines. Each is rounded by a sum whose last place is 1, and then stands in its low bits.
 Value to_e2m1(const Value& x) {
   const FloatFields fields(x.dtype());
-  // It is 4 too high, and the sign then takes away 4 or adds 4.
-  const double rounder = std::ldexp(1.0, fields.mantissa_bits) + 4;
+  const double rounder = std::ldexp(1.0, fields.mantissa_bits);
   const Value magnitude = abs(x);
   const Value lowest = fmin(fmin(fma(magnitude, 2, rounder), magnitude + (rounder + 2)),
                             fmin(fma(magnitude, 0.5, rounder + 4), rounder + 7));
-  return cast(bitcast(lowest - copysign(4, x), fields.integer), i32);
+  const Value sign = bitcast(x, fields.integer) >> (x.dtype().bits() - 4);
+  return (cast(bitcast(lowest, fields.integer), i32) & 7) | (cast(sign, i32) & 8);
 }
 
-/// An i32 whose low byte has the four bits of a number.
+/// The four bits of a number, in an i32.
 Value encode(const Checker& check, const Operand& x, DType dtype) {
   if (!dtype.is_packed()) check.fail("it packs f4e2m1x2 or i4x2, not {}", dtype);
   const DType own = check.number(x).dtype;

@@ -28,7 +28,8 @@ class StridedKernel {
   void trace() {
     const FastMath fast(block_.fast);
     const DisjointLanes disjoint;  // A call refuses outputs that overlap in part.
-    if (block_.vector != 1) shift_vectors();
+    // Wider elements are as fast one by one.
+    if (block_.vector == 8) shift_vectors();
     lanes_ = program_id(0) * formula_block_size + arange(0, formula_block_size);
     if (block_.invariant != 0 || std::ranges::count(block_.access, Access::summed) != 0)
       return trace_loop();
