@@ -42,6 +42,9 @@ FormulaGraph::FormulaGraph(TracedFormula formula, std::uint64_t wanted)
   }
   for (const Node* assertion : assertions) roots.push_back(assertion->operands[0]);
   const std::vector<ValueId> needed = reachable(roots, constant_span);
+  for (const ValueId id : needed) {
+    if (const auto input = vertices_[id].input) read_inputs |= std::uint64_t{1} << *input;
+  }
   choose_row(needed, spans);
   share_reductions(needed);
   find_fusible(needed, roots);

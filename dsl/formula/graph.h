@@ -138,6 +138,8 @@ class FormulaGraph {
   std::vector<const Node*> assertions;
   /// For each input, what is loaded past the end of a row.
   std::vector<Number> fillers;
+  /// A bit for each input whose elements are needed.
+  std::uint64_t read_inputs = 0;
   /// Whether an output or an assertion varies within a row.
   bool has_last_pass = false;
   /// Whether the order of a row's elements matters.

@@ -15,13 +15,13 @@ namespace {
 using Kind = Parameter::Kind;
 
 std::vector<Tensor> run(const Formula& primal, const OperatorCall& call,
-                        std::optional<DType> dtype = std::nullopt) {
+                        std::span<const DType> dtypes = {}) {
   auto [arguments, options] = FormulaArguments(primal, call.arguments);
-  options.dtype = dtype;
   options.saved = call.saved;
   if (call.in_place && call.arguments[0].tensor != nullptr)
     options.into = {*call.arguments[0].tensor};
-  return call_for(derivative_of_order(primal, call.order), arguments, options, call.wanted);
+  return call_for(derivative_of_order(primal, call.order), arguments, options, call.wanted,
+                  /*first_index=*/0, dtypes);
 }
 
 /// A reduced dimension counts the largest groups, and cannot be split.
@@ -101,18 +101,19 @@ std::string subscripts(const Formula& formula, std::span<const Argument> argumen
   return letters;
 }
 
-/// The result has the dtype that it would have with numbers, whatever the dtypes of the scalars.
+/// The results have the dtypes that they would have with numbers, whatever those of the scalars
+/// are.
 std::vector<Tensor> run_with_tensor_scalars(const Formula& formula, const OperatorCall& call) {
-  std::optional<DType> dtype;
+  std::span<const DType> dtypes;
   if (call.order == 0 && !call.in_place) {
     const ArgumentList plain = with_numbers_for_scalars(formula, call.arguments);
-    dtype =
-        summary_of(formula, FormulaArguments(formula, span_of(plain)).arguments).output_dtypes[0];
+    dtypes = summary_of(formula, FormulaArguments(formula, span_of(plain)).arguments).output_dtypes;
   }
-  return run(formula.state().with_tensor_scalars(), call, dtype);
+  return run(formula.state().with_tensor_scalars(), call, dtypes);
 }
 
-const Formula::State::Summary& summary_of_call(const Formula& primal, const OperatorCall& call) {
+/// Hands `use` the formula that serves a call, and its arguments.
+decltype(auto) with_formula_of(const Formula& primal, const OperatorCall& call, const auto& use) {
   const std::span<const Argument> arguments = FormulaArguments(primal, call.arguments).arguments;
   const std::vector<Parameter>& own = primal.definition().parameters;
   const auto takes_as_declared = [](const Parameter& parameter, const Argument& argument) {
@@ -121,7 +122,17 @@ const Formula::State::Summary& summary_of_call(const Formula& primal, const Oper
   const Formula& formula = std::ranges::equal(own, arguments.last(own.size()), takes_as_declared)
                                ? primal
                                : primal.state().with_tensor_scalars();
-  return summary_of(derivative_of_order(formula, call.order), arguments);
+  return use(derivative_of_order(formula, call.order), arguments);
+}
+
+const Formula::State::Summary& summary_of_call(const Formula& primal, const OperatorCall& call) {
+  return with_formula_of(primal, call, summary_of);
+}
+
+std::uint64_t reads(const Formula& primal, const OperatorCall& call) {
+  return with_formula_of(primal, call, [&](const Formula& backward, auto arguments) {
+    return inputs_read(backward, arguments, call.wanted) >> primal.definition().num_outputs;
+  });
 }
 
 }  // namespace
@@ -158,7 +169,8 @@ Operator as_operator(const Formula& formula) {
                       definition.parameters[0].kind == Kind::pointer && !has(Kind::dtype),
       .autocast = formula.state().annotations.autocast,
       .reached =
-          [&formula](const OperatorCall& call) { return summary_of_call(formula, call).reached; }};
+          [&formula](const OperatorCall& call) { return summary_of_call(formula, call).reached; },
+      .reads = std::bind_front(reads, std::cref(formula))};
   if (definition.reduces) {
     const std::string name = unused_name("dim", definition.parameters);
     described.parameters.push_back({name, Kind::integer});
@@ -168,9 +180,42 @@ Operator as_operator(const Formula& formula) {
     };
     described.roles.emplace_back(name, Operator::Role::dimensions);
   }
-  if (has(Kind::scalar) && definition.num_outputs == 1)
+  if (has(Kind::scalar))
     described.run_with_tensor_scalars =
         std::bind_front(run_with_tensor_scalars, std::cref(formula));
+  return described;
+}
+
+Operator as_operator_with_dtype(const Formula& formula) {
+  Operator described = as_operator(formula);
+  described.parameters.push_back({unused_name("dtype", described.parameters), Kind::dtype});
+  described.defaults.clear();
+  described.has_in_place = false;
+  const auto without_dtype = [](OperatorCall call) {
+    call.arguments = call.arguments.first(call.arguments.size() - 1);
+    return call;
+  };
+  const auto run_to_dtype = [=](const Formula& own, const OperatorCall& call) {
+    const std::vector dtypes(call.order == 0 ? own.definition().num_outputs : 0,
+                             Binding(integer_of(call.arguments.back())).dtype());
+    return run(own, without_dtype(call), dtypes);
+  };
+  described.run = std::bind_front(run_to_dtype, std::cref(formula));
+  if (described.run_with_tensor_scalars) {
+    described.run_with_tensor_scalars = [=, &formula](const OperatorCall& call) {
+      return run_to_dtype(formula.state().with_tensor_scalars(), call);
+    };
+  }
+  described.subscripts = [&formula](auto all) {
+    return subscripts(formula, all.first(all.size() - 1));
+  };
+  const auto skip_dtype = [&](auto& function) {
+    if (function)
+      function = [=](const OperatorCall& call) { return function(without_dtype(call)); };
+  };
+  skip_dtype(described.reached);
+  skip_dtype(described.copies);
+  skip_dtype(described.reads);
   return described;
 }
 

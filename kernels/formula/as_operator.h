@@ -1,7 +1,7 @@
 // What `as_operator` adds to a formula's parameters.
 #pragma once
 
-#include <kiln/formula.h>
+#include <kiln/operator.h>
 
 namespace kiln {
 
@@ -12,5 +12,8 @@ struct FormulaArguments {
   std::span<const Argument> arguments;
   FormulaOptions options;
 };
+
+/// `as_operator`, with the dtype of the results as a last parameter.
+Operator as_operator_with_dtype(const Formula& formula);
 
 }  // namespace kiln

@@ -1,6 +1,8 @@
 // A call on tensors: its outputs, and all that can be wrong with them.
 #include "kernels/formula/call.h"
 
+#include <kiln/cache.h>
+
 #include <algorithm>
 #include <cctype>
 #include <sstream>
@@ -68,9 +70,11 @@ Device check_arguments(const Formula::State& formula, std::span<const Argument> 
 class TensorCall {
  public:
   TensorCall(Formula::State& formula, std::span<const Argument> given,
-             const FormulaOptions& options, std::uint64_t wanted = all_outputs)
+             const FormulaOptions& options, std::uint64_t wanted = all_outputs,
+             std::span<const DType> dtypes = {})
       : formula_(formula),
         options_(options),
+        dtypes_(dtypes),
         arguments_(with_defaults(formula, given)),
         blamed_(1, 1, 1, formula.definition.location),
         checked_(formula.as_kernel, blamed_, span_of(arguments_)),
@@ -88,7 +92,8 @@ class TensorCall {
     if (summary_.uses_index) {
       const Tensor index = index_tensor(call_.shape, device_, first_index);
       arguments_.emplace_back(index);
-      return TensorCall(formula_.with_index().state(), span_of(arguments_), options_, wanted_bits_)
+      return TensorCall(formula_.with_index().state(), span_of(arguments_), options_, wanted_bits_,
+                        dtypes_)
           .run();
     }
     const Placed leader = choose_leader();
@@ -97,10 +102,9 @@ class TensorCall {
     results.reserve(wanted_.size());
     for (std::size_t i = results.size(); i < wanted_.size(); ++i)
       results.push_back(allocate(wanted_[i], leader, order));
-    if (const SavedSlots slots = saved_slots(leader); slots.used != 0) {
-      run_with_saved(slots, results);
+    if (const SavedSlots slots = saved_slots(leader);
+        slots.used != 0 && run_with_saved(slots, results))
       return results;
-    }
     const bool in_place = place_outputs(results);
 
     FormulaLaunch launch{formula_, span_of(arguments_), {}, {}};
@@ -197,8 +201,9 @@ class TensorCall {
                                 span_of(call_.spans).subspan(formula_.num_gradients));
   }
 
-  /// The saved tensor has the values of all rows for one slot after another.
-  void run_with_saved(const SavedSlots& slots, const std::vector<Tensor>& results) {
+  /// The saved tensor has the values of all rows for one slot after another. It gives false if a
+  /// frozen cache has only the variants that save nothing.
+  bool run_with_saved(const SavedSlots& slots, const std::vector<Tensor>& results) {
     const Shape rows = call_.shape_of(row_span);
     const Shape shape{std::popcount(slots.used), rows.numel()};
     std::optional<Tensor>& saved = *options_.saved;
@@ -211,13 +216,20 @@ class TensorCall {
       if ((slots.used >> slot & 1) != 0) values[slot] = saved->select(0, next++).reshape(rows);
     }
     FormulaOptions options{.into = results, .only = options_.only, .over = options_.over};
+    ArgumentList arguments = arguments_;
     for (const std::optional<Tensor>& value : values) {
-      if (is_derivative()) arguments_.emplace_back(value);
+      if (is_derivative()) arguments.emplace_back(value);
       if (!is_derivative() && value) options.into.push_back(*value);
     }
-    TensorCall(formula_.with_saved().state(), span_of(arguments_), options,
-               wanted_bits_ | slots.used << num_outputs())
-        .run();
+    try {
+      TensorCall(formula_.with_saved().state(), span_of(arguments), options,
+                 wanted_bits_ | slots.used << num_outputs())
+          .run();
+    } catch (const CacheMiss&) {
+      if (!is_derivative()) saved.reset();
+      return false;
+    }
+    return true;
   }
 
   /// Gives whether one of them is an input.
@@ -286,7 +298,7 @@ class TensorCall {
                            : call_.shape_of(span_of_output(output));
   }
   DType dtype_of(std::size_t output) const {
-    return options_.dtype.value_or(summary_.output_dtypes[output]);
+    return options_.dtype.value_or((dtypes_.empty() ? summary_.output_dtypes : dtypes_)[output]);
   }
   int first_dim_of(std::size_t output) const {
     return is_derivative() ? source_of(output).first_dim : 0;
@@ -416,6 +428,7 @@ class TensorCall {
 
   Formula::State& formula_;
   const FormulaOptions& options_;
+  std::span<const DType> dtypes_;
   ArgumentList arguments_;
   Grid blamed_;
   Call checked_;
@@ -460,11 +473,11 @@ auto with_numbers_moved(Formula::State& state, std::span<const Argument> argumen
 
 std::vector<Tensor> call_for(const Formula& formula, std::span<const Argument> arguments,
                              const FormulaOptions& options, std::uint64_t wanted,
-                             std::int64_t first_index) {
-  return with_numbers_moved(formula.state(), arguments,
-                            [&](Formula::State& state, std::span<const Argument> moved) {
-                              return TensorCall(state, moved, options, wanted).run(first_index);
-                            });
+                             std::int64_t first_index, std::span<const DType> dtypes) {
+  return with_numbers_moved(
+      formula.state(), arguments, [&](Formula::State& state, std::span<const Argument> moved) {
+        return TensorCall(state, moved, options, wanted, dtypes).run(first_index);
+      });
 }
 
 CallOutline outline_of(const Formula& formula, std::span<const Argument> arguments,
@@ -489,6 +502,16 @@ const Formula::State::Summary& summary_of(const Formula& formula,
                                           std::span<const Argument> arguments) {
   const Grid blamed(1, 1, 1, formula.definition().location);
   return formula.state().summary(Call(formula.state().as_kernel, blamed, arguments).bindings());
+}
+
+std::uint64_t inputs_read(const Formula& formula, std::span<const Argument> arguments,
+                          std::uint64_t wanted) {
+  Formula::State& state = formula.state();
+  const Grid blamed(1, 1, 1, formula.definition().location);
+  return state
+      .graph(Call(state.as_kernel, blamed, arguments).bindings(),
+             std::vector(state.inputs.size(), row_span), wanted)
+      .read_inputs;
 }
 
 std::pair<CallShape, Few<std::int64_t>> shape_of_call(const Formula& formula,

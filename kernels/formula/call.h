@@ -8,9 +8,10 @@ namespace kiln {
 inline constexpr std::uint64_t all_outputs = ~std::uint64_t{0};
 
 /// `Formula::call`, for the outputs whose bits are set. `element_index` counts from `first_index`.
+/// `dtypes` has one for each output, or is empty to leave them to the formula.
 std::vector<Tensor> call_for(const Formula& formula, std::span<const Argument> arguments,
                              const FormulaOptions& options, std::uint64_t wanted,
-                             std::int64_t first_index = 0);
+                             std::int64_t first_index = 0, std::span<const DType> dtypes = {});
 
 /// What a call would do.
 struct CallOutline {
@@ -30,6 +31,10 @@ CallOutline outline_of(const Formula& formula, std::span<const Argument> argumen
 /// Takes all of the formula's arguments, and throws if one is of the wrong kind.
 const Formula::State::Summary& summary_of(const Formula& formula,
                                           std::span<const Argument> arguments);
+
+/// The same, and gives a bit for each tensor whose elements the wanted outputs need.
+std::uint64_t inputs_read(const Formula& formula, std::span<const Argument> arguments,
+                          std::uint64_t wanted);
 
 /// The shape of a call, and the span of each of its outputs.
 std::pair<CallShape, Few<std::int64_t>> shape_of_call(const Formula& formula,

@@ -2,6 +2,7 @@
 #include <charconv>
 
 #include "kernels/formula/call.h"
+#include "kernels/formula/masks.h"
 #include "kernels/formula/saving.h"
 #include "kernels/schedules/lists.h"
 #include "kernels/schedules/schedule.h"
@@ -184,6 +185,10 @@ const AnyFormula& Formula::State::with_saved() {
   return *with_saved_.get([&] { return define_with_saved(*this); });
 }
 
+const AnyFormula& Formula::State::with_mask() {
+  return *with_mask_.get([&] { return define_masked(*this); });
+}
+
 SavedSlots Formula::State::saved_slots(std::span<const std::int64_t> bindings,
                                        std::span<const std::int64_t> spans) {
   return saved_slots_.get(0, &graph(bindings, spans, all_outputs),
@@ -238,6 +243,7 @@ const Kernel* Formula::State::find_part(std::string_view suffix) {
   }
   if (suffix == "indexed") return &with_index().kernel();
   if (suffix == "saved" && definition.reduces) return &with_saved().kernel();
+  if (suffix == "masked") return &with_mask().kernel();
   if (suffix == "lists") return &list_kernel();
   if (suffix == "tensor_scalars") return &with_tensor_scalars().kernel();
   for (const Schedule* schedule : schedules) {

@@ -86,6 +86,8 @@ class Formula::State {
   /// See `choose_slots`.
   SavedSlots saved_slots(std::span<const std::int64_t> bindings,
                          std::span<const std::int64_t> spans);
+  /// See `define_masked`.
+  const AnyFormula& with_mask();
   const Kernel& list_kernel();
 
   /// Throws unless `count` arguments and the defaults are enough.
@@ -156,6 +158,7 @@ class Formula::State {
   Once<std::unique_ptr<AnyFormula>> with_tensor_scalars_;
   Once<std::unique_ptr<AnyFormula>> with_index_;
   Once<std::unique_ptr<AnyFormula>> with_saved_;
+  Once<std::unique_ptr<AnyFormula>> with_mask_;
   OnceMap<const FormulaGraph*, SavedSlots, 1> saved_slots_;
   Once<std::unique_ptr<Kernel>> list_kernel_;
 };

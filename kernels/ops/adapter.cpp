@@ -64,7 +64,22 @@ class AdaptedCall {
   }
 
   std::uint64_t reached() const {
-    const std::uint64_t own = summary_of(formula_, span_of(arguments_)).reached;
+    return outputs_holding(summary_of(formula_, span_of(arguments_)).reached);
+  }
+
+  /// A first backward has an output for each of its tensors after the gradients.
+  std::uint64_t reads(const OperatorCall& call) const {
+    std::uint64_t wanted = 0;
+    for_each_output([&](std::size_t output, const View&, std::uint64_t bits) {
+      if (call.wants(output)) wanted |= bits;
+    });
+    return outputs_holding(inputs_read(formula_, span_of(arguments_), wanted) >>
+                           adapter_.formula.definition().num_outputs);
+  }
+
+ private:
+  /// The operator's outputs that hold any of these outputs of the formula.
+  std::uint64_t outputs_holding(std::uint64_t own) const {
     std::uint64_t all = 0;
     for_each_output([&](std::size_t output, const View&, std::uint64_t bits) {
       if ((own & bits) != 0) all |= std::uint64_t{1} << output;
@@ -72,7 +87,6 @@ class AdaptedCall {
     return all;
   }
 
- private:
   /// Gives each of the operator's outputs with the bits of the formula's that it holds.
   void for_each_output(
       const std::function<void(std::size_t, const View&, std::uint64_t)>& visit) const {
@@ -125,6 +139,10 @@ std::uint64_t Adapter::reached(const OperatorCall& call) const {
   return AdaptedCall(*this, call).reached();
 }
 
+std::uint64_t Adapter::reads(const OperatorCall& call) const {
+  return AdaptedCall(*this, call).reads(call);
+}
+
 Operator adapted(Operator described,
                  const std::function<Adapter(std::span<const Argument>)>& adapt) {
   const std::size_t count = described.parameters.size();
@@ -133,6 +151,9 @@ Operator adapted(Operator described,
   };
   described.reached = [=](const OperatorCall& call) {
     return adapt(call.arguments.last(count)).reached(call);
+  };
+  described.reads = [=](const OperatorCall& call) {
+    return adapt(call.arguments.last(count)).reads(call);
   };
   return described;
 }

@@ -20,6 +20,8 @@ struct Adapter {
   std::vector<Tensor> run(const OperatorCall& call) const;
   /// See `Operator::reached`.
   std::uint64_t reached(const OperatorCall& call) const;
+  /// See `Operator::reads`.
+  std::uint64_t reads(const OperatorCall& call) const;
 
   Expect expect;
   const Formula& formula;
@@ -38,7 +40,7 @@ struct Adapter {
   bool keeps_layout = false;
 };
 
-/// Gives an operator its `run` and `reached`. `adapt` checks the operator's own arguments.
+/// Gives an operator its `run`, `reached` and `reads`. `adapt` checks the operator's own arguments.
 Operator adapted(Operator described,
                  const std::function<Adapter(std::span<const Argument>)>& adapt);
 

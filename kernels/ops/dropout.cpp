@@ -74,6 +74,8 @@ std::string subscripts(std::span<const Argument> arguments) {
   return x + ",->" + x;
 }
 
+constexpr std::uint64_t only_the_seed = 0b10;
+
 const RegisteredOperator dropout_operator([] {
   return Operator{.name = "dropout",
                   .parameters = parameters_of<Ptr, Scalar, bool, Ptr>(
@@ -83,7 +85,8 @@ const RegisteredOperator dropout_operator([] {
                   .subscripts = subscripts,
                   .has_in_place = true,
                   .roles = {{"seed", Operator::Role::seed}},
-                  .reached = reached};
+                  .reached = reached,
+                  .reads = [](const OperatorCall&) { return only_the_seed; }};
 });
 
 }  // namespace

@@ -21,6 +21,23 @@ KILN_ELEMENTWISE(clamped_swiglu, Real gate, Real up, Scalar alpha, Scalar limit)
 }
 KILN_DEFAULTS(clamped_swiglu, 1.702, 7.0);
 
+namespace {
+
+/// The backward of a gated activation that also gives its result again, for kiln.torch.patch. That
+/// finds it by name.
+Results trace_again(Value grad, Real gate, Real up, bool is_gelu, Approximate approximate) {
+  Results results = is_gelu ? gelu_mul.derivative()(grad, gate, up, approximate)
+                            : silu_mul.derivative()(grad, gate, up);
+  results.push_back(is_gelu ? gelu_mul(gate, up, approximate) : silu_mul(gate, up));
+  return results;
+}
+
+const FormulaOf<3> gradients_and_result(define_formula(
+    "kiln.gated_gradients_and_result",
+    "Value grad, Real gate, Real up, bool is_gelu, Approximate approximate", 3, &trace_again));
+
+}  // namespace
+
 const Gated silu_and_mul{silu_mul}, gelu_and_mul{gelu_mul}, relu_and_mul{relu_mul},
     clamped_swiglu_and_mul{clamped_swiglu};
 

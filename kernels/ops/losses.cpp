@@ -1,22 +1,108 @@
-#include "kernels/ops/adapter.h"
+// The losses as formulas.
+#include "kernels/ops/losses.h"
+
+#include <kiln/kiln.h>
+
+#include "kernels/formula/state.h"
 #include "kernels/ops/checks.h"
 
 namespace kiln::ops {
 
 using math::Real;
+using Optional = const std::optional<Value>&;
+
+namespace {
+
+/// A row's logsumexp in two parts. Their sum would round the highest logit's share away before
+/// another logit is subtracted.
+struct Logits {
+  explicit Logits(const Value& x)
+      : x(x),
+        highest(math::detach(kiln::max(x))),
+        log_sum(log(kiln::sum(kiln::exp(x - highest)))) {}
+
+  /// The negative log-probability of each row's class.
+  Value loss_at(const Value& chosen) const { return log_sum + (highest - pick(x, chosen)); }
+  Value pick(const Value& values, const Value& chosen) const {
+    return kiln::sum(where(math::position(x) == chosen, values, 0));
+  }
+
+  Value x;
+  Value highest;
+  Value log_sum;
+};
+
+Value checked_class(const Value& x, const Value& target, const Index& ignore_index) {
+  const Value chosen = cast(target, i64);
+  device_assert((chosen == ignore_index) | ((chosen >= 0) & (chosen < math::row_length(x))),
+                "cross_entropy: a target is neither a class nor ignore_index");
+  return chosen;
+}
+
+Value divided(const Value& loss, Optional divisor) { return divisor ? loss / *divisor : loss; }
+
+Results trace_full(Real x, Value target, Optional weight, Optional divisor, Optional z_divisor,
+                   Index ignore_index, Scalar smoothing, Scalar z_loss, Scalar softcap,
+                   bool smooths, bool has_z_loss, bool caps) {
+  const Logits logits(caps ? softcap * kiln::tanh(x * (1 / softcap)) : Value(x));
+  const Value classes = cast(math::row_length(x), x.dtype());
+  const Value total = logits.highest + logits.log_sum;
+  const auto by_class = [&](const Value& value) { return weight ? *weight * value : value; };
+  const auto finished = [&](const Value& loss) {
+    const Value share = divided(loss, divisor);
+    return has_z_loss ? share + divided(z_loss * total * total, z_divisor) : share;
+  };
+  if (target.dtype().is_float()) {
+    const Value share = by_class(smooths ? target * (1 - smoothing) + smoothing / classes : target);
+    return finished(kiln::sum(share * (logits.log_sum + (logits.highest - logits.x))));
+  }
+  const Value chosen = checked_class(x, target, ignore_index);
+  Value loss = logits.loss_at(chosen);
+  if (weight) loss *= logits.pick(*weight, chosen);
+  if (smooths) {
+    // In this form, the sums share the pass that finds the logsumexp.
+    const Value uniform =
+        total * (weight ? kiln::sum(*weight) : classes) - kiln::sum(by_class(logits.x));
+    loss = (1 - smoothing) * loss + smoothing / classes * uniform;
+  }
+  return where(chosen == ignore_index, 0, finished(loss));
+}
+
+FormulaDefinition define_full() {
+  return detail::reducing(define_formula(
+      "kiln.full_cross_entropy",
+      "Real x, Value target, Optional weight, Optional divisor, Optional z_divisor, "
+      "Index ignore_index, Scalar smoothing, Scalar z_loss, Scalar softcap, bool smooths, "
+      "bool has_z_loss, bool caps",
+      1, &trace_full));
+}
+
+/// The gradient of each row's loss comes first. The results are that loss and the gradient of `x`.
+FormulaDefinition define_with_gradient() {
+  FormulaDefinition both = define_full();
+  both.name = "kiln.cross_entropy_and_gradient";
+  both.num_outputs = 2;
+  both.parameters.insert(both.parameters.begin(), {"grad", Parameter::Kind::pointer});
+  both.body = [](std::span<const Binding> bindings, std::span<const Value> values) -> Results {
+    return {full_cross_entropy.state().apply(bindings.subspan(1), values.subspan(1))[0],
+            full_cross_entropy.derivative().state().apply(bindings, values)[0]};
+  };
+  return both;
+}
+
+// kiln.torch.linear_cross_entropy finds it by name.
+const FormulaOf<2> cross_entropy_and_gradient(define_with_gradient());
+
+}  // namespace
+
+const FormulaOf<1> full_cross_entropy(define_full());
 
 namespace formulas {
 
-// `logsumexp(x)` would round the highest logit's share away before the target's is subtracted.
 KILN_FORMULA(cross_entropy, Real x, Value target, std::optional<Value> divisor,
              Index ignore_index) {
-  auto chosen = cast(target, i64);
-  device_assert((chosen == ignore_index) | ((chosen >= 0) & (chosen < row_length(x))),
-                "cross_entropy: a target is neither a class nor ignore_index");
-  auto highest = detach(kiln::max(x));
-  auto loss = log(kiln::sum(kiln::exp(x - highest))) +
-              (highest - kiln::sum(where(position(x) == chosen, x, 0)));
-  return where(chosen == ignore_index, 0, divisor ? loss / *divisor : loss);
+  auto chosen = checked_class(x, target, ignore_index);
+  return where(chosen == ignore_index, 0, divided(Logits(x).loss_at(chosen), divisor));
 }
 KILN_DEFAULTS(cross_entropy, nullptr, -100);
 KILN_ANNOTATE(cross_entropy, positions, "target");
@@ -48,135 +134,5 @@ KILN_ANNOTATE(js_divergence, autocast, Autocast::widen);
 KILN_ANNOTATE(
     js_divergence, check,
     expect(2, [](double beta) { return beta > 0 && beta < 1; }, "beta must lie between 0 and 1"));
-
-namespace {
-
-/// The mean of the losses that count; or without them, how many those are.
-Results trace_counted(Value target, std::optional<Value> losses, Index ignore_index) {
-  const Value count = kiln::sum(cast(target, i64) != ignore_index);
-  return losses ? kiln::sum(*losses) / count : count;
-}
-
-// The dot keeps it out of lists of formulas.
-const FormulaOf<1> over_counted(detail::reducing(define_formula(
-    "kiln.over_counted", "Value target, Value losses, Index ignore_index", 1, &trace_counted)));
-
-/// A call's arguments, which it checks.
-struct LossCall {
-  LossCall(const Tensor& x, const Tensor& target, std::int64_t ignore_index, Reduction reduction)
-      : x(x),
-        target(target),
-        ignore_index(ignore_index),
-        reduction(reduction),
-        axis(x.rank() > 1 ? 1 : 0) {
-    expect.floats("x", x);
-    expect.on_device_of(x, "target", target);
-    if (x.rank() == 0 || x.size(axis) == 0)
-      expect.fail("x", "has the shape " + x.shape().to_string() + ", and so no classes");
-    if (!target.dtype().is_integer() || target.dtype() == u64)
-      expect.fail("target", "holds classes as integers that fit in i64, not " +
-                                std::string(target.dtype().name()));
-    if (const Shape rest = with_extent(x.shape(), axis, std::nullopt); target.shape() != rest)
-      expect.fail("target", "has the shape " + target.shape().to_string() + ", but must have " +
-                                rest.to_string());
-    expect.choice("reduction", reduction, Reduction::sum);
-  }
-
-  /// A mean's gradient is that of a sum of losses which are each divided by their count.
-  Adapter adapter(const std::optional<Tensor>& count) const {
-    const View each_row{with_extent(x.shape(), axis, 1)};
-    const bool is_summed = reduction != Reduction::none;
-    return {.expect = expect,
-            .formula = formulas::cross_entropy,
-            .inputs = {View{}, each_row},
-            .outputs = {is_summed ? View{} : each_row},
-            .further = {count, ignore_index},
-            .over = axis,
-            .result_shape = is_summed ? Shape{} : target.shape()};
-  }
-
-  std::vector<Tensor> run(OperatorCall call) const {
-    if (call.order == 0 && reduction != Reduction::none) return {total(call.saved)};
-    // The first backward has no result for the targets.
-    if (call.order == 1) call.wanted &= 1;
-    std::optional<Tensor> count;
-    if (reduction == Reduction::mean) {
-      count = Tensor::empty({}, working_dtype(x.dtype()), x.device());
-      over_counted.over().into(as_one_row(*count))(target, nullptr, ignore_index);
-    }
-    return adapter(count).run(call);
-  }
-
-  Tensor total(std::optional<Tensor>* saved) const {
-    Tensor result = Tensor::empty({}, x.dtype(), x.device());
-    const Shape each_row = with_extent(x.shape(), axis, 1);
-    const Tensor losses = Tensor::empty(target.shape(), working_dtype(x.dtype()), x.device());
-    const Tensor targets = refined(target, each_row);
-    formulas::cross_entropy.call(
-        std::array<Argument, 4>{x, targets, nullptr, ignore_index},
-        {.into = {refined(losses, each_row)}, .over = axis, .saved = saved});
-    if (reduction == Reduction::mean) {
-      over_counted.over().into(as_one_row(result))(target, losses, ignore_index);
-    } else {
-      formulas::sum.over().into(as_one_row(result))(losses);
-    }
-    return result;
-  }
-
-  Tensor as_one_row(const Tensor& number) const {
-    return number.reshape(std::vector<std::int64_t>(target.rank(), 1));
-  }
-
-  Expect expect{"cross_entropy"};
-  const Tensor& x;
-  const Tensor& target;
-  std::int64_t ignore_index;
-  Reduction reduction;
-  int axis;
-};
-
-LossCall read(std::span<const Argument> own) {
-  return {tensor_of(own[0]), tensor_of(own[1]), integer_of(own[2]),
-          static_cast<Reduction>(integer_of(own[3]))};
-}
-
-std::vector<Tensor> run(const OperatorCall& call) { return read(call.arguments.last(4)).run(call); }
-
-std::uint64_t reached(const OperatorCall& call) {
-  return read(call.arguments.last(4)).adapter(std::nullopt).reached(call);
-}
-
-/// The parts of a mean do not add up, as each would have a count of its own.
-std::string subscripts(std::span<const Argument> arguments) {
-  const LossCall call = read(arguments);
-  const bool is_mean = call.reduction == Reduction::mean;
-  const std::string x = subscripts_with_whole(call.x.shape(), is_mean ? 0 : call.axis,
-                                              is_mean ? call.x.rank() : call.axis + 1);
-  const std::string target = std::string(x).erase(call.axis, 1);
-  return x + "," + target + "->" + (call.reduction == Reduction::none ? target : "");
-}
-
-const RegisteredOperator cross_entropy_operator([] {
-  return Operator{.name = "cross_entropy",
-                  .parameters = parameters_of<Ptr, Ptr, Index, Reduction>(
-                      "Ptr x, Ptr target, Index ignore_index, Reduction reduction"),
-                  .defaults = {-100, Reduction::mean},
-                  .run = run,
-                  .subscripts = subscripts,
-                  .autocast = Autocast::widen,
-                  .reached = reached};
-});
-
-}  // namespace
-
-Tensor cross_entropy(const Tensor& x, const Tensor& target, std::int64_t ignore_index,
-                     Reduction reduction) {
-  return run({std::array<Argument, 4>{x, target, ignore_index, reduction}})[0];
-}
-
-Tensor cross_entropy_backward(const Tensor& grad, const Tensor& x, const Tensor& target,
-                              std::int64_t ignore_index, Reduction reduction) {
-  return run({std::array<Argument, 5>{grad, x, target, ignore_index, reduction}, /*order=*/1})[0];
-}
 
 }  // namespace kiln::ops

@@ -27,14 +27,17 @@ Results stored_as(std::vector<Value> results, std::initializer_list<Value> state
 std::vector<Value> next_adamw(const Value& weight, const Value& mean, const Value& variance,
                               const Value& grad, const Value& step, const Value& rate,
                               const Value& beta1, const Value& beta2, const Value& eps,
-                              const Value& weight_decay) {
+                              const Value& weight_decay, const Value& peak = {}) {
   const Value next_mean = beta1 * mean + (1 - beta1) * grad;
   const Value next_variance = beta2 * variance + (1 - beta2) * grad * grad;
+  const Value next_peak = peak.defined() ? maximum(peak, next_variance) : next_variance;
   const Value deviation =
-      sqrt(next_variance) * rsqrt(bias_correction(beta2, step, weight.dtype())) + eps;
+      sqrt(next_peak) * rsqrt(bias_correction(beta2, step, weight.dtype())) + eps;
   const Value change =
       rate / bias_correction(beta1, step, weight.dtype()) * (next_mean / deviation);
-  return {weight * (1 - rate * weight_decay) - change, next_mean, next_variance};
+  std::vector results{weight * (1 - rate * weight_decay) - change, next_mean, next_variance};
+  if (peak.defined()) results.push_back(next_peak);
+  return results;
 }
 
 }  // namespace
@@ -48,6 +51,16 @@ KILN_ELEMENTWISE_N(3, adamw, Real weight, Real mean, Real variance, Real grad, V
 }
 KILN_DEFAULTS(adamw, 0.9, 0.999, 1e-8, 0.01, nullptr);
 KILN_ANNOTATE(adamw, largest_input, largest_for_adamw);
+
+KILN_ELEMENTWISE_N(4, adamw_amsgrad, Real weight, Real mean, Real variance, Real peak, Real grad,
+                   Value step, Value rate, Scalar beta1, Scalar beta2, Scalar eps,
+                   Scalar weight_decay, const std::optional<Value>& grad_scale) {
+  return stored_as(next_adamw(weight, mean, variance, scaled(grad, grad_scale), step, rate, beta1,
+                              beta2, eps, weight_decay, peak),
+                   {weight, mean, variance, peak});
+}
+KILN_DEFAULTS(adamw_amsgrad, 0.9, 0.999, 1e-8, 0.01, nullptr);
+KILN_ANNOTATE(adamw_amsgrad, largest_input, largest_for_adamw);
 
 KILN_ELEMENTWISE_N(4, adamw_master, Real weight, Real mean, Real variance, Real grad, Value step,
                    Value rate, Scalar beta1, Scalar beta2, Scalar eps, Scalar weight_decay,
@@ -76,15 +89,21 @@ KILN_ELEMENTWISE_N(3, adamw_stochastic, Real weight, Real mean, Real variance, R
 KILN_DEFAULTS(adamw_stochastic, 0.9, 0.999, 1e-8, 0.01, nullptr);
 KILN_ANNOTATE(adamw_stochastic, largest_input, largest_for_adamw);
 
+KILN_ELEMENTWISE(sgd, Real weight, Real grad, Value rate, Scalar weight_decay,
+                 const std::optional<Value>& grad_scale) {
+  return stored_as({weight - rate * (scaled(grad, grad_scale) + weight_decay * weight)}, {weight});
+}
+KILN_DEFAULTS(sgd, 0.0, nullptr);
+
 KILN_ELEMENTWISE_N(2, sgd_momentum, Real weight, Real velocity, Real grad, Value rate,
-                   Scalar momentum, Scalar weight_decay, bool nesterov,
+                   Scalar momentum, Scalar weight_decay, bool nesterov, Scalar dampening,
                    const std::optional<Value>& grad_scale) {
   const Value force = scaled(grad, grad_scale) + weight_decay * weight;
-  const Value next = momentum * velocity + force;
+  const Value next = momentum * velocity + (1 - dampening) * force;
   return stored_as({weight - rate * (nesterov ? force + momentum * next : next), next},
                    {weight, velocity});
 }
-KILN_DEFAULTS(sgd_momentum, 0.9, 0.0, false, nullptr);
+KILN_DEFAULTS(sgd_momentum, 0.9, 0.0, false, 0.0, nullptr);
 
 KILN_ELEMENTWISE_N(2, lion, Real weight, Real mean, Real grad, Value rate, Scalar beta1,
                    Scalar beta2, Scalar weight_decay, const std::optional<Value>& grad_scale) {

@@ -15,12 +15,16 @@ KILN_BACKWARD(softmax, Value grad, Real x) {
   auto share = 1 / kiln::sum(e);
   return e * share * (grad - kiln::sum(grad * e) * share);
 }
+KILN_BACKWARD_FROM_OUTPUT(softmax, Value grad, Value y) { return y * (grad - kiln::sum(grad * y)); }
 
 KILN_FORMULA(log_softmax, Real x) {
   auto shifted = x - detach(kiln::max(x));
   return shifted - log(kiln::sum(kiln::exp(shifted)));
 }
 KILN_BACKWARD(log_softmax, Value grad, Real x) { return grad - softmax(x) * kiln::sum(grad); }
+KILN_BACKWARD_FROM_OUTPUT(log_softmax, Value grad, Value y) {
+  return grad - kiln::exp(y) * kiln::sum(grad);
+}
 
 }  // namespace formulas
 

@@ -94,17 +94,21 @@ def make_functions(operators: Iterable[Operator], build: str = "") -> dict[str, 
     for operator in operators:
         binding = Binding(operator.handle, FRAMEWORK, Entry.ARRAYS, operator.names)
         parameters, start, helpers = _roles.prelude(operator, _make_seed)
+        helpers |= {
+            "_kiln_is_list": _lists.is_list,
+            "_kiln_general": _lists.bind(operator, FRAMEWORK),
+        }
         end = f"\n  return _kiln_call({', '.join(operator.names)})"
         for in_place in [False, True] if operator.has_in_place else [False]:
             name = operator.name + "_" * in_place
-            branches = _lists.branches(operator, FRAMEWORK, in_place=in_place)
+            branches = _lists.branches(operator, in_place=in_place)
             call = binding._replace(in_place=in_place).bind()
             functions[name] = make_function(
                 name,
                 parameters,
-                start + branches.for_out + branches.for_lists + end,
-                {"_kiln_call": call, **helpers, **branches.helpers},
-                takes_out=bool(branches.for_out),
+                start + branches.for_options + branches.for_lists + end,
+                {"_kiln_call": call, **helpers},
+                options=branches.options,
             )
         EPILOGUES.add(functions[operator.name], operator, build)
     return functions

@@ -24,7 +24,7 @@ class Parameter(NamedTuple):
     choices: tuple[tuple[int, str], ...] = ()
     # A dtype is given by Kiln's name for it.
     default: Any = REQUIRED
-    # Whether a tensor may be None, even with no such default.
+    # Whether it may be None, even with no such default.
     is_optional: bool = False
 
     @property
@@ -49,6 +49,8 @@ class Binding(NamedTuple):
     differentiate: Callable[..., Any] | None = None
     # A forward then gives its results and what it saves, or None. A backward takes that first.
     saves: bool = False
+    # The name of the call's event in the framework's profiler.
+    profiled_as: str = ""
 
     def bind(self) -> Callable[..., Any]:
         return _native.bind_operator(self)
@@ -69,6 +71,8 @@ class Operator(NamedTuple):
     # Whether it can tell which gradients only repeat another.
     finds_copies: bool
     is_formula: bool
+    # Whether it has one that serves all arguments.
+    has_backward_from_output: bool
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -116,31 +120,30 @@ def _read_parameter(
     return Parameter(_python_name(name), kind, choices, default)
 
 
+def read_operator(described: "_native._Operator") -> Operator:
+    handle, name, declared, defaults, outputs, in_place, scalars, autocast = described[:8]
+    roles, optional = described[8:10]
+    parameters = []
+    padded = (REQUIRED,) * (len(declared) - len(defaults)) + defaults
+    for parameter, default, is_optional in zip(declared, padded, optional, strict=False):
+        read = _read_parameter(*parameter, default)._replace(is_optional=is_optional)
+        is_none = is_optional and read.kind != "tensor" and default != default
+        parameters.append(read._replace(default=None) if is_none else read)
+    return Operator(
+        handle,
+        name.replace(".", "_"),
+        tuple(parameters),
+        outputs,
+        bool(in_place),
+        bool(scalars),
+        autocast,
+        dict(roles),
+        *map(bool, described[10:]),
+    )
+
+
 def read(definitions: "_native.Definitions") -> Catalogue:
-    catalogue = Catalogue([], [])
-    for described in definitions[0]:
-        handle, name, declared, defaults, outputs, in_place, scalars = described[:7]
-        autocast, roles, optional, takes_absent_gradients, finds_copies, is_formula = described[7:]
-        padded = (REQUIRED,) * (len(declared) - len(defaults)) + defaults
-        parameters = tuple(
-            _read_parameter(*parameter, default)._replace(is_optional=is_optional)
-            for parameter, default, is_optional in zip(declared, padded, optional, strict=False)
-        )
-        catalogue.operators.append(
-            Operator(
-                handle,
-                name,
-                parameters,
-                outputs,
-                bool(in_place),
-                bool(scalars),
-                autocast,
-                dict(roles),
-                bool(takes_absent_gradients),
-                bool(finds_copies),
-                bool(is_formula),
-            )
-        )
+    catalogue = Catalogue([*map(read_operator, definitions[0])], [])
     for handle, name, declared in definitions[1]:
         parameters = tuple(_read_parameter(*parameter) for parameter in declared)
         catalogue.kernels.append(KernelDefinition(handle, name, parameters))

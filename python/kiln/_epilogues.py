@@ -48,8 +48,7 @@ class Epilogues:
                 if not hasattr(self._fused, name):
                     operator, suffix = self._operators[key]
                     fused = _native.fuse(operator.handle, product == "linear")
-                    (described,) = _catalogue.read(((fused,), ())).operators
-                    setattr(self._fused, name, self._make(described, suffix))
+                    setattr(self._fused, name, self._make(_catalogue.read_operator(fused), suffix))
         return name
 
     def _wrap(self, name: str, plain: Function, define: Function) -> Function:

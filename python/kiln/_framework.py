@@ -50,4 +50,7 @@ class Framework(NamedTuple):
     records_gradients: Callable[[], bool] | None = None
     # A still faster way for the current GPU, which takes a shape, strides and an array's `dtype`.
     empty_on_gpu: Callable[[Sizes, Sizes, Any], object] | None = None
+    # While the first is true, a call enters the context manager that the second makes of a name.
+    is_profiling: Callable[[], bool] | None = None
+    profiler_event: Callable[[str], Any] | None = None
     plain_argument: Callable[..., Any] = _arguments.plain

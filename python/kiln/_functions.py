@@ -16,10 +16,14 @@ def make_function(
     body: str,
     helpers: Mapping[str, object],
     *,
-    takes_out: bool = False,
+    options: Sequence[str] = (),
 ) -> Callable[..., Any]:
-    """`body` is indented text that may use the parameters and the helpers, by name."""
-    names = [parameter.name for parameter in parameters] + ["*", "out=None"] * takes_out
+    """`body` is indented text that may use the parameters and the helpers, by name.
+
+    `options` are further parameters, which are given by name and are None by default.
+    """
+    names = [parameter.name for parameter in parameters]
+    names += ["*"] * bool(options) + [f"{option}=None" for option in options]
     source = (
         f"def enclose({', '.join(helpers)}):\n"
         f" def function({', '.join(names)}):\n{body}\n"

@@ -32,15 +32,17 @@ def is_list(value: Any) -> bool:
     return isinstance(value, (list, tuple)) and (not value or _arguments.is_array(value[0]))
 
 
-def takes_out(operator: Operator) -> bool:
-    return operator.is_formula and "out" not in operator.names
+def options_of(operator: Operator, *, in_place: bool = False) -> tuple[str, ...]:
+    """What a formula's function takes beside the formula's own parameters."""
+    names = ("out", "dtype") if operator.is_formula and not in_place else ()
+    return tuple(name for name in names if name not in operator.names)
 
 
-def _bind(operator: Operator, framework: Framework) -> Callable[..., Any]:
-    """A function of `out`, which may be None, and then of all of the operator's arguments."""
+def bind(operator: Operator, framework: Framework) -> Callable[..., Any]:
+    """A function of `out` and `dtype`, which may be None, and then of the operator's arguments."""
     name, count = operator.name, operator.num_outputs
 
-    def refuse(out: Any, *given: Any) -> None:
+    def refuse(out: Any, dtype: Any, *given: Any) -> None:
         parameter = next(
             n for n, value in zip(operator.names, given, strict=True) if is_list(value)
         )
@@ -51,36 +53,52 @@ def _bind(operator: Operator, framework: Framework) -> Callable[..., Any]:
         return refuse
     native = _native.bind_formula(operator.handle, framework, operator.names)
 
-    def call(out: Any, *given: Any) -> Any:
+    def call(out: Any, dtype: Any, *given: Any) -> Any:
+        dtype = None if dtype is None else _arguments.dtype_name(name, "dtype", dtype)
         if out is None:
-            results = native(*given)
+            results = native(dtype, *given)
             return results if count > 1 else results[0]
-        if count > 1 and not (isinstance(out, (list, tuple)) and len(out) == count):
-            problem = f"takes a tuple of {count} outputs"
-            raise _arguments.refusal(name, "out", problem, is_type=True)
-        native(*given, *(out if count > 1 else [out]))
+        native(dtype, *given, *outputs_in(operator, out))
         return out
 
     return call
 
 
+def outputs_in(operator: Operator, out: Any) -> Sequence[Any]:
+    count = operator.num_outputs
+    if count > 1 and not (isinstance(out, (list, tuple)) and len(out) == count):
+        problem = f"takes a tuple of {count} outputs"
+        raise _arguments.refusal(operator.name, "out", problem, is_type=True)
+    return out if count > 1 else [out]
+
+
 class Branches(NamedTuple):
-    """Lines of a function's body that take the calls with `out` and with lists, if it has them."""
+    """Lines of a function's body that take the calls with options and with lists, if it has them.
 
-    for_out: str
+    They call the helper `_kiln_general`, which is like what `bind` gives, and `_kiln_is_list`.
+    """
+
+    options: tuple[str, ...]
+    for_options: str
     for_lists: str
-    helpers: dict[str, object]
 
 
-def branches(operator: Operator, framework: Framework, *, in_place: bool) -> Branches:
-    def branch(condition: str, out: str) -> str:
-        return f"\n  if {condition}:\n   return _kiln_lists({out}, {', '.join(operator.names)})"
+def branches(operator: Operator, *, in_place: bool) -> Branches:
+    options = options_of(operator, in_place=in_place)
 
-    has_lists = " or ".join(f"_kiln_is_list({name})" for name in operator.tensor_names)
+    def branch(conditions: list[str], out: str) -> str:
+        given = ", ".join([out, "dtype" if "dtype" in options else "None", *operator.names])
+        return f"\n  if {' or '.join(conditions)}:\n   return _kiln_general({given})" * bool(
+            conditions
+        )
+
     return Branches(
-        branch("out is not None", "out") if takes_out(operator) and not in_place else "",
-        branch(has_lists, operator.names[0] if in_place else "None") if has_lists else "",
-        {"_kiln_is_list": is_list, "_kiln_lists": _bind(operator, framework)},
+        options,
+        branch([f"{name} is not None" for name in options], "out" if "out" in options else "None"),
+        branch(
+            [f"_kiln_is_list({name})" for name in operator.tensor_names],
+            operator.names[0] if in_place else "None",
+        ),
     )
 
 

@@ -17,6 +17,8 @@ from kiln._paths import COMMAND
 # Adds a library's members to a module. The text tells this build from every other.
 Fill: TypeAlias = Callable[[types.ModuleType, Catalogue, str], None]
 
+_PROLOGUE = '#include <kiln/kiln.h>\nusing namespace kiln;\n#line 1 "<inline>"\n'
+
 # By the digest of a library's bytes.
 _catalogues: dict[str, Catalogue] = {}
 _opened_files: set[object] = set()
@@ -27,17 +29,23 @@ class _Module(types.ModuleType):
         return _reopen, (self.__name__, *self._kiln_origin)
 
 
-def _reopen(name: str, path: Path, prefix: str, fill: Fill) -> types.ModuleType:
-    if name not in sys.modules and load(path, prefix, fill).__name__ != name:
-        raise _native.Error(f"{path} has changed since its kernels were pickled")
+def _reopen(name: str, origin: Path | str, prefix: str, fill: Fill) -> types.ModuleType:
+    if name not in sys.modules and _load(origin, prefix, fill).__name__ != name:
+        raise _native.Error(f"{_name_of(origin)} has changed since its kernels were pickled")
     return sys.modules[name]
 
 
-def _build(source: Path, library: Path) -> None:
+def _name_of(origin: Path | str) -> Path:
+    return origin if isinstance(origin, Path) else Path("<inline>")
+
+
+def _build(origin: Path | str, library: Path) -> None:
+    is_text = isinstance(origin, str)
     built = subprocess.run(
-        [COMMAND, "build", source, "-o", library],
+        [COMMAND, "build", "-" if is_text else origin, "-o", library],
+        input=f"{_PROLOGUE}{origin}" if is_text else "",
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         errors="replace",
         check=False,
     )
@@ -67,17 +75,29 @@ def load(file: str | os.PathLike[str], prefix: str, fill: Fill) -> types.ModuleT
     path = Path(file).absolute()
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {file}")
+    return _load(path, prefix, fill)
+
+
+def load_text(source: str, prefix: str, fill: Fill) -> types.ModuleType:
+    if not isinstance(source, str):
+        raise TypeError(f"load_inline takes C++ source as a str, not {type(source).__name__}")
+    return _load(source.removeprefix("\N{BYTE ORDER MARK}"), prefix, fill)
+
+
+def _load(origin: Path | str, prefix: str, fill: Fill) -> types.ModuleType:
+    """`origin` is a file, or the text of a source."""
+    path = _name_of(origin)
     with tempfile.TemporaryDirectory(prefix="kiln-") as scratch:
         library = path
-        if _native.is_source(os.fsencode(path)):
+        if isinstance(origin, str) or _native.is_source(os.fsencode(path)):
             library = Path(scratch, "kernels.so")
-            _build(path, library)
+            _build(origin, library)
         with _definitions.LOCK:
             digest = _open(library, Path(scratch), path)
             name = f"{prefix}_{digest}"
             if name not in sys.modules:
                 module = _Module(name, f"The kernels of {path}.")
-                vars(module)["_kiln_origin"] = path, prefix, fill
+                vars(module)["_kiln_origin"] = origin, prefix, fill
                 fill(module, _catalogues[digest], digest)
                 sys.modules[name] = module
             return sys.modules[name]

@@ -9,8 +9,8 @@ _Parameter: TypeAlias = tuple[str, str, tuple[tuple[int, str], ...]]
 _Roles: TypeAlias = tuple[tuple[str, str], ...]
 # A handle, the name, parameters, defaults, the number of outputs, whether it has an in-place form
 # and one with tensors for scalars, the autocast rule, the roles of parameters, which of them are
-# optional, whether a backward takes absent gradients and finds its copies, and whether it is a
-# formula.
+# optional, whether a backward takes absent gradients and finds its copies, whether it is a
+# formula, and whether it has a backward from its output.
 _Operator: TypeAlias = tuple[
     object,
     str,
@@ -22,6 +22,7 @@ _Operator: TypeAlias = tuple[
     str,
     _Roles,
     tuple[bool, ...],
+    int,
     int,
     int,
     int,
@@ -49,22 +50,26 @@ def is_source(path: bytes, /) -> bool: ...
 def isolated(library: bytes, /) -> bytes: ...
 def open_library(path: bytes, shown_as: bytes, /) -> Definitions: ...
 def parse_dtype(name: str, /) -> str: ...
+def describe_formula(name: str, /) -> _Operator: ...
+def describe_part(handle: object, /, *suffixes: str) -> _Operator: ...
+def with_dtype(formula_handle: object, /) -> _Operator: ...
 def fuse(formula_handle: object, is_linear: bool, /) -> _Operator: ...
 def stats() -> tuple[int, int, int, int]: ...
 def bind_operator(binding: Binding, /) -> Callable[..., Any]:
     """A function of all the operator's arguments.
 
     It gives an array, or a tuple for several outputs and for a backward. With `Entry.LAYOUTS` it
-    gives the operator's subscripts and the layout of each result. `Binding.saves` changes both the
+    gives the operator's subscripts, the layout of each result, and what `reached`, `copies` and
+    `reads` of <kiln/operator.h> give. `Binding.saves` changes both the
     arguments and the results.
     """
 
 def bind_formula(
     handle: object, framework: Framework, names: tuple[str, ...], /
 ) -> Callable[..., Any]:
-    """A function of all the operator's arguments, and then of all its outputs or none.
+    """A function of a dtype's name or None, the operator's arguments, and all its outputs or none.
 
-    A list of arrays or a number may stand for a tensor. Without outputs, it gives a list for each.
+    A list of arrays or a number may stand for a tensor. Without outputs, it gives new ones.
     """
 
 def global_norm(framework: Framework, tensors: object, max_norm: float = ..., /) -> Any:

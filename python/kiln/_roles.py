@@ -49,6 +49,14 @@ def _encode_dimensions(function: str, name: str, first: Any, given: Any) -> int:
     return bits
 
 
+def counted_from_the_end(dims: int, rank: int) -> int:
+    """Encoded dimensions that mean the same with more dimensions before them."""
+    if dims < _SEVERAL_DIMENSIONS:
+        return dims - rank if dims >= 0 else dims
+    listed = [dim for dim in range(-_MAX_RANK, _MAX_RANK) if dims >> (dim + _MAX_RANK) & 1]
+    return _encode_dimensions("", "", None, [dim % rank - rank for dim in listed or range(rank)])
+
+
 def _seed(make: Callable[[Any, Any], Any], function: str, name: str, first: Any, seed: Any) -> Any:
     """`make` takes None, an int or an array."""
     if is_list(first):  # The call refuses it by name.

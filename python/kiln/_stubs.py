@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kiln._catalogue import LIBRARY, REQUIRED, Operator
 from kiln._epilogues import PRODUCTS
-from kiln._lists import takes_out
+from kiln._lists import options_of
 from kiln._roles import prelude
 
 _IMPORTS = "from collections.abc import Callable, Sequence\n"
@@ -47,7 +47,8 @@ def _formula(operator: Operator, types: dict[str, str], flag: str) -> Iterator[s
         operator, {**types, "tensor": f"Sequence[Any] | {types['tensor']} | float"}
     )
     forms = (_declare(operator, types), _result(operator, types["tensor"])), (for_lists, "Any")
-    last = flag * operator.has_in_place + ", *, out: Any = None" * takes_out(operator)
+    options = "".join(f", {name}: Any = None" for name in options_of(operator))
+    last = flag * operator.has_in_place + ", *" * bool(options) + options
     for suffix, further in [("", last), ("_", "")][: 1 + operator.has_in_place]:
         for parameters, result in forms:
             yield f"@overload\ndef {operator.name}{suffix}({parameters}{further}) -> {result}: ..."

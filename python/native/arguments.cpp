@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <boost/container/small_vector.hpp>
+#include <cmath>
 
 #include "dsl/format.h"
 #include "kernels/formula/arguments.h"
@@ -63,14 +64,15 @@ WrongType::WrongType(std::string_view function, const std::string& name, std::st
     : ArgumentError(name, fmt::format("{}: '{}' takes {}, not {}", function, name, wanted,
                                       to_text(Object(PyType_GetName(Py_TYPE(given))).get()))) {}
 
-Array Arguments::admit(const Parameter& parameter, PyObject* object) const {
-  if (entry_ == Entry::lists && !framework_.plain_types.empty()) {
+void Arguments::expect_plain(const Parameter& parameter, Objects objects) const {
+  if (entry_ != Entry::lists || framework_.plain_types.empty()) return;
+  const bool records = framework_.records_gradients().is_true();
+  for (PyObject* object : objects) {
     if (framework_.vetoes(object))
       throw WrongType(function_, parameter.name, "plain tensors", object);
-    if (framework_.needs_gradient(object))
+    if (records && framework_.needs_gradient(object))
       fail("requires a gradient, but a call with lists or `out` has none; use torch.no_grad()");
   }
-  return Array::admit(object, framework_);
 }
 
 Argument Arguments::read_pointer(const Parameter& parameter, PyObject* object) {
@@ -86,7 +88,8 @@ Argument Arguments::read_tensor(const Parameter& parameter, PyObject* object) {
   if (object == Py_None) return nullptr;
   if (entry_ != Entry::layouts) {
     if (!Array::is_array(object)) throw WrongType(function_, parameter.name, "an array", object);
-    return arrays_.emplace_back(admit(parameter, object)).tensor;
+    expect_plain(parameter, {&object, 1});
+    return arrays_.emplace_back(Array::admit(object, framework_)).tensor;
   }
   const Object layout = Object::borrow(object);
   const Argument dtype = *read_value({parameter.name, Kind::dtype}, layout[2].get());
@@ -104,23 +107,33 @@ Argument Arguments::read_list(const Parameter& parameter, PyObject* object) {
     arrays_.push_back(seen->arrays.front());
     return lists_.emplace_back(*seen).list;
   }
-  std::vector<Array> viewed;
-  for (const Object& item : items_of(Object::borrow(object))) {
-    if (!Array::is_array(item.get())) {
+  Object items(PySequence_Tuple(object));
+  std::vector<PyObject*> objects(PyTuple_Size(items.get()));
+  for (Py_ssize_t i = 0; PyObject*& item : objects) {
+    item = PyTuple_GetItem(items.get(), i++);
+    if (!Array::is_array(item)) {
       throw WrongType(function_, parameter.name,
-                      fmt::format("an array as item {} of its list", viewed.size()), item.get());
+                      fmt::format("an array as item {} of its list", i - 1), item);
     }
-    viewed.push_back(admit(parameter, item.get()));
   }
-  if (viewed.empty()) fail("is empty");
-  arrays_.push_back(viewed.front());
-  TensorList list = list_of(object, viewed, framework_, stream());
-  return lists_.emplace_back(List{object, std::move(list), std::move(viewed)}).list;
+  if (objects.empty()) fail("is empty");
+  expect_plain(parameter, objects);
+  std::vector viewed{arrays_.emplace_back(Array::admit(objects[0], framework_))};
+  std::optional<TensorList> list = unchanged_list(object, items, stream());
+  if (!list) {
+    viewed.reserve(objects.size());
+    for (PyObject* item : std::span(objects).subspan(1))
+      viewed.push_back(Array::admit(item, framework_));
+    list = list_of(object, viewed, framework_, stream());
+  }
+  return lists_.emplace_back(List{object, *std::move(list), std::move(items), std::move(viewed)})
+      .list;
 }
 
 // kiln/_arguments.py has the rule for all but the plainest types.
 std::optional<Argument> Arguments::read_value(const Parameter& parameter, PyObject* object) const {
   if (std::optional<Argument> plain = read_plain(parameter, object)) return plain;
+  if (parameter.is_optional && object == Py_None) return std::nan("");
   // Reading a symbolic number would fix its value, and a tensor may stand for a scalar.
   if (entry_ == Entry::shortcut && parameter.kind != Kind::dtype) return std::nullopt;
   const Object converted = framework_.plain_argument(from_text(function_).get(),
@@ -200,17 +213,18 @@ bool Arguments::will_write(std::uint64_t positions, std::span<const Parameter> p
   auto list = lists_.begin();
   for (std::size_t i = 0; i < arguments_.size(); ++i) {
     if (arguments_[i].tensor == nullptr) continue;
-    std::span<const Array> own(array++, 1);
-    if (arguments_[i].is_list) own = (list++)->arrays;
-    for (const Array& written : ((positions >> i) & 1) != 0 ? own : own.first(0)) {
-      if (written.read_only)
-        refuse(parameters[i].name, "{}: '{}' is written, but is read-only", function_,
-               parameters[i].name);
-      if (entry_ == Entry::shortcut && framework_.needs_gradient(written.object.get()))
-        return false;
-      objects.push_back(written.object.get());
-    }
+    const Array& first = *array++;
+    const List* own = arguments_[i].is_list ? &*list++ : nullptr;
+    if (((positions >> i) & 1) == 0) continue;
+    if (own != nullptr ? std::ranges::any_of(own->arrays, &Array::read_only) : first.read_only)
+      refuse(parameters[i].name, "{}: '{}' is written, but is read-only", function_,
+             parameters[i].name);
+    if (own == nullptr) objects.push_back(first.object.get());
+    for (Py_ssize_t k = 0; own != nullptr && k < std::ssize(own->list); ++k)
+      objects.push_back(PyTuple_GetItem(own->items.get(), k));
   }
+  const auto needs_gradient = [&](PyObject* object) { return framework_.needs_gradient(object); };
+  if (entry_ == Entry::shortcut && std::ranges::any_of(objects, needs_gradient)) return false;
   if (!framework_.mark_written.is_none())
     framework_.mark_written(to_tuple(objects, Object::borrow).get());
   return true;

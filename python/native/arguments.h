@@ -69,7 +69,7 @@ class Arguments {
  private:
   std::optional<Stream> stream() const;
   std::vector<Stream> other_streams(const Stream& own) const;
-  Array admit(const Parameter& parameter, PyObject* object) const;
+  void expect_plain(const Parameter& parameter, Objects objects) const;
   Argument read_pointer(const Parameter& parameter, PyObject* object);
   Argument read_tensor(const Parameter& parameter, PyObject* object);
   Argument read_list(const Parameter& parameter, PyObject* object);
@@ -79,6 +79,9 @@ class Arguments {
   struct List {
     PyObject* object;
     TensorList list;
+    /// A tuple.
+    Object items;
+    /// One for each item; or for an unchanged `kiln.TensorList`, only the first.
     std::vector<Array> arrays;
   };
 

@@ -4,8 +4,8 @@
 #include <kiln/settings.h>
 
 #include <algorithm>
+#include <deque>
 #include <utility>
-#include <vector>
 
 #include "dsl/format.h"
 
@@ -91,8 +91,8 @@ struct Library {
 };
 
 /// Its references are kept for good, and Python's lock guards the list.
-Library library_of(PyObject* object) {
-  static std::vector<Library> known;
+const Library& library_of(PyObject* object) {
+  static std::deque<Library> known;
   auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
   if (const auto found = std::ranges::find(known, type, &Library::type); found != known.end())
     return *found;
@@ -145,7 +145,7 @@ std::string take_exception() {
 bool Array::is_array(PyObject* object) { return library_of(object).speaks_dlpack; }
 
 Array Array::admit(PyObject* object, const Framework& framework) {
-  const Library library = library_of(object);
+  const Library& library = library_of(object);
   if (library.is_neg == nullptr) return view(object, framework);
   if (Object::borrow(library.is_neg)(object).is_true())
     fail("is a negated view, which DLPack cannot describe; pass its resolve_neg()");
@@ -201,6 +201,27 @@ Array Array::view(PyObject* object, const Framework& framework) {
           nullptr,
           capsule,
           std::bit_cast<CUstream_st*>(to_integer(parts[1].get()))};
+}
+
+bool Array::is_still(PyObject* object, const Tensor& known, bool is_same_object) {
+  const Library& library = library_of(object);
+  if (library.api == nullptr) return false;
+  DLTensor array;
+  if (library.api->dltensor_from_py_object_no_sync(object, &array) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  const auto holds = [&](const std::int64_t* extents, const Shape& wanted) {
+    return extents != nullptr && std::ranges::equal(std::span(extents, array.ndim), wanted);
+  };
+  return static_cast<const std::byte*>(array.data) + array.byte_offset == known.data() &&
+         array.ndim == known.rank() &&
+         (array.ndim == 0 ||
+          (holds(array.shape, known.shape()) && holds(array.strides, known.strides()))) &&
+         array.dtype.code == code_of(known.dtype()) && array.dtype.bits == known.dtype().bits() &&
+         device_of(array.device) == known.device() &&
+         (is_same_object || library.is_neg == nullptr ||
+          !Object::borrow(library.is_neg)(object).is_true());
 }
 
 CUstream_st* Array::current_stream() const {

@@ -21,6 +21,10 @@ struct Array {
   /// For an array that the framework has just made.
   static Array view(PyObject* object, const Framework& framework);
 
+  /// Whether an array that `admit` has let in as `known`, or one in its place, still has that
+  /// address and layout. It is false for a library with no C functions.
+  static bool is_still(PyObject* object, const Tensor& known, bool is_same_object);
+
   /// The stream that its library works on now.
   CUstream_st* current_stream() const;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/formula/arguments.h"
+#include "kernels/formula/as_operator.h"
 #include "kernels/formula/state.h"
 #include "python/native/kernels.h"
 #include "python/native/operators.h"
@@ -32,13 +33,15 @@ Object describe_operator(const OperatorHandle& handle) {
     return PyBool_FromLong(parameter.is_optional ? 1 : 0);
   });
   return Object(Py_BuildValue(
-      "OsOOiiisOOiii", to_capsule(OperatorHandle(handle)).get(), described.name.c_str(),
+      "OsOOiiisOOiiii", to_capsule(OperatorHandle(handle)).get(), described.name.c_str(),
       to_tuple(described.parameters, describe_parameter).get(),
       to_tuple(described.defaults, describe_default).get(), described.num_outputs,
       int{described.has_in_place}, int{described.run_with_tensor_scalars != nullptr},
       autocasts.at(static_cast<std::size_t>(described.autocast)), roles.get(), optional.get(),
       int{described.reached != nullptr}, int{described.copies != nullptr},
-      int{handle.formula != nullptr}));
+      int{handle.formula != nullptr},
+      int{handle.basis != nullptr && handle.basis->has_derivative_from_output() &&
+          !handle.basis->state().annotations.check_from_output}));
 }
 
 Object describe_kernel(const Kernel* kernel) {
@@ -65,10 +68,12 @@ Object describe_since(const Definitions& before) {
     if (std::ranges::count(before.operators, registered) != 0) continue;
     // An operator stands for the formula of its name, to which it gives another signature.
     const Operator described = registered->describe();
+    const Formula* basis = nullptr;
     std::erase_if(operators, [&](const OperatorHandle& other) {
+      if (other.described.name == described.name) basis = other.basis;
       return other.described.name == described.name;
     });
-    operators.push_back({described});
+    operators.push_back({described, nullptr, basis});
   }
   return Object(PyTuple_Pack(2, to_tuple(operators, describe_operator).get(),
                              to_tuple(kernels, describe_kernel).get()));
@@ -105,8 +110,25 @@ Object open_library(PyObject*, Objects arguments) {
   return describe_since(before);
 }
 
+Object describe_formula(PyObject*, Objects arguments) {
+  const Formula& formula = find_formula(to_text(arguments[0]));
+  return describe_operator({as_operator(formula), &formula});
+}
+
+Object describe_part(PyObject*, Objects arguments) {
+  const Formula* formula = from_capsule<OperatorHandle>(arguments[0]).basis;
+  for (PyObject* suffix : arguments.subspan(1))
+    formula = formula_of(formula->state().find_part(to_text(suffix)));
+  return describe_operator({as_operator(*formula), formula});
+}
+
+Object with_dtype(PyObject*, Objects arguments) {
+  const Formula& formula = *from_capsule<OperatorHandle>(arguments[0]).formula;
+  return describe_operator({as_operator_with_dtype(formula)});
+}
+
 Object fuse(PyObject*, Objects arguments) {
-  const auto& [described, formula] = from_capsule<OperatorHandle>(arguments[0]);
+  const auto& [described, formula, basis] = from_capsule<OperatorHandle>(arguments[0]);
   if (formula == nullptr)
     throw ArgumentError("epilogue",
                         described.name + " cannot be an epilogue, as it is no elementwise formula");

@@ -13,6 +13,12 @@ Object describe_all(PyObject* module, Objects arguments);
 Object open_library(PyObject* module, Objects arguments);
 Object is_source(PyObject* module, Objects arguments);
 Object isolated(PyObject* module, Objects arguments);
+/// Of the formula with a name, which may be one of Kiln's own.
+Object describe_formula(PyObject* module, Objects arguments);
+/// Of the formula that some suffixes lead to from an operator's, such as its backward.
+Object describe_part(PyObject* module, Objects arguments);
+/// Of a formula that takes the dtype of its results.
+Object with_dtype(PyObject* module, Objects arguments);
 /// Of a product with a formula as its epilogue.
 Object fuse(PyObject* module, Objects arguments);
 

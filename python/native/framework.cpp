@@ -1,6 +1,7 @@
 #include "python/native/framework.h"
 
 #include <algorithm>
+#include <array>
 
 namespace kiln::python {
 
@@ -12,6 +13,8 @@ Framework::Framework(const Object& fields)
       empty_on_gpu(fields.attribute("empty_on_gpu")),
       mark_written(fields.attribute("mark_written")),
       records_gradients(fields.attribute("records_gradients")),
+      is_profiling(fields.attribute("is_profiling")),
+      profiler_event(fields.attribute("profiler_event")),
       plain_types(items_of(fields.attribute("plain_types"))),
       thread_vetoes(items_of(fields.attribute("thread_vetoes"))) {}
 
@@ -27,6 +30,21 @@ bool Framework::vetoes(PyObject* array) const {
 bool Framework::needs_gradient(PyObject* array) const {
   static PyObject* const name = PyUnicode_InternFromString("requires_grad");
   return Object(PyObject_GetAttr(array, name)).is_true() && records_gradients().is_true();
+}
+
+ProfilerEvent::ProfilerEvent(const Framework& framework, const Object& name) {
+  if (framework.is_profiling.is_none() || !framework.is_profiling().is_true()) return;
+  event_ = framework.profiler_event(name.get());
+  event_.attribute("__enter__")();
+}
+
+ProfilerEvent::~ProfilerEvent() {
+  if (event_.get() == nullptr) return;
+  // The call's own exception is set aside meanwhile.
+  std::array<PyObject*, 3> raised{};
+  PyErr_Fetch(raised.data(), &raised[1], &raised[2]);
+  Py_XDECREF(PyObject_CallMethod(event_.get(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+  PyErr_Restore(raised[0], raised[1], raised[2]);
 }
 
 }  // namespace kiln::python

@@ -18,8 +18,20 @@ struct Framework {
   bool needs_gradient(PyObject* array) const;
 
   Object export_array, plain_argument, empty, empty_like, empty_on_gpu, mark_written,
-      records_gradients;
+      records_gradients, is_profiling, profiler_event;
   std::vector<Object> plain_types, thread_vetoes;
+};
+
+/// In its scope, the framework's profiler has an event of that name, if it is running.
+class ProfilerEvent {
+ public:
+  ProfilerEvent(const Framework& framework, const Object& name);
+  ~ProfilerEvent();
+  ProfilerEvent(const ProfilerEvent&) = delete;
+  ProfilerEvent& operator=(const ProfilerEvent&) = delete;
+
+ private:
+  Object event_;
 };
 
 }  // namespace kiln::python

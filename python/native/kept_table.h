@@ -13,4 +13,8 @@ namespace kiln::python {
 TensorList list_of(PyObject* sequence, std::span<const Array> arrays, const Framework& framework,
                    const std::optional<Stream>& stream);
 
+/// The same with no need to admit each item, if they all are where they were.
+std::optional<TensorList> unchanged_list(PyObject* sequence, const Object& items,
+                                         const std::optional<Stream>& stream);
+
 }  // namespace kiln::python

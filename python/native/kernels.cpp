@@ -30,6 +30,7 @@ struct BoundKernel {
     const std::uint64_t written = kernel->state().specialize(call.bindings()).written.to_ullong();
     if (entry == Entry::layouts) return Object(PyLong_FromUnsignedLongLong(written));
     if (!arguments.will_write(written, parameters)) return {};
+    const ProfilerEvent event(framework, profiled_as);
     LaunchOptions options;
     if (num_warps != Py_None) {
       options.num_warps =
@@ -83,6 +84,7 @@ struct BoundKernel {
   Framework framework;
   Entry entry;
   Object otherwise;
+  Object profiled_as = from_text("kiln::" + kernel->name());
 };
 
 Object launch_bound(PyObject* self, Objects arguments, PyObject* keywords) {

@@ -18,7 +18,8 @@ using Kind = Parameter::Kind;
 struct BoundFormula {
   static constexpr const char* capsule_name = "kiln.bound_formula";
 
-  Object call(Objects objects) const {
+  /// `dtype` is the name of the results' dtype, or null.
+  Object call(PyObject* dtype, Objects objects) const {
     const std::string& name = handle.described.name;
     const std::size_t count = handle.described.parameters.size();
     if (objects.size() != count && objects.size() != parameters.size())
@@ -36,24 +37,28 @@ struct BoundFormula {
     arguments.will_write(written, parameters);
 
     auto [given, options] = FormulaArguments(*handle.formula, arguments.all().first(count));
+    if (dtype != nullptr) options.dtype = DType::parse(to_text(dtype));
     for (const Argument& output : arguments.all().subspan(count)) {
       output.is_list ? options.into_lists.push_back(*output.list)
                      : options.into.push_back(*output.tensor);
     }
+    const ProfilerEvent event(framework, profiled_as);
     Arrays made;
+    std::vector<Tensor> singles;
     std::vector<TensorList> results;
     run_renaming(handle.described, std::span(parameters).first(count), [&] {
       arguments.with_factory(made, [&] {
-        if (written != 0 && std::ranges::none_of(given, &Argument::is_list)) {
-          handle.formula->call(given, options);
+        if (std::ranges::none_of(given, &Argument::is_list)) {
+          singles = handle.formula->call(given, options);
         } else {
           results = handle.formula->call_on_lists(given, options);
         }
       });
     });
     if (written != 0) return Object::borrow(Py_None);
+    const auto take = [&](const Tensor& result) { return take_array(made, result, name); };
+    if (!singles.empty()) return to_tuple(singles, take);
     return to_tuple(results, [&](const TensorList& list) {
-      const auto take = [&](const Tensor& result) { return take_array(made, result, name); };
       return Object(PySequence_List(to_tuple(list.tensors(), take).get()));
     });
   }
@@ -62,10 +67,12 @@ struct BoundFormula {
   Framework framework;
   /// Under Python's names, and with one more for each output.
   std::vector<Parameter> parameters;
+  Object profiled_as = from_text("kiln::" + handle.described.name);
 };
 
 Object call_bound(PyObject* self, Objects arguments) {
-  return from_capsule<BoundFormula>(self).call(arguments);
+  return from_capsule<BoundFormula>(self).call(arguments[0] == Py_None ? nullptr : arguments[0],
+                                               arguments.subspan(1));
 }
 
 }  // namespace
@@ -92,6 +99,7 @@ Object global_norm(PyObject*, Objects objects) {
   if (clips) arguments.will_write(1, parameters);
 
   const std::span<const Argument> given = arguments.all();
+  const ProfilerEvent event(framework, from_text("kiln::" + name));
   Arrays made;
   std::optional<Tensor> norm;
   arguments.with_factory(made, [&] {

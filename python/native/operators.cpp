@@ -41,6 +41,7 @@ struct BoundOperator {
     if (options.in_place) arguments.will_write(1, parameters);
     if (entry == Entry::layouts) return plan(arguments);
 
+    const ProfilerEvent event(framework, profiled_as);
     Arrays made;
     std::vector<Tensor> results;
     std::optional<Tensor> saved;
@@ -75,9 +76,12 @@ struct BoundOperator {
     const Object copies = to_tuple(
         described.copies != nullptr ? described.copies(call) : std::vector<std::pair<int, int>>(),
         [](const auto& copy) { return Py_BuildValue("ii", copy.first, copy.second); });
-    return Object(PyTuple_Pack(4, from_text(subscripts).get(), layouts.get(),
-                               from_integer(static_cast<std::int64_t>(reached)).get(),
-                               copies.get()));
+    const std::uint64_t read = described.reads != nullptr && call.order == 1 && call.wanted != 0
+                                   ? described.reads(call)
+                                   : ~std::uint64_t{0};
+    return Object(PyTuple_Pack(5, from_text(subscripts).get(), layouts.get(),
+                               from_integer(static_cast<std::int64_t>(reached)).get(), copies.get(),
+                               from_integer(static_cast<std::int64_t>(read)).get()));
   }
 
   std::vector<Tensor> run(const Arguments& arguments,
@@ -103,6 +107,7 @@ struct BoundOperator {
   bool has_tensor_scalars;
   bool saves;
   Object differentiate;
+  Object profiled_as;
 };
 
 Object call_bound(PyObject* self, Objects arguments) {
@@ -124,7 +129,8 @@ Object bind_operator(PyObject*, Objects arguments) {
                        .in_place = field("in_place").is_true()},
                       field("tensor_scalars").is_true(),
                       field("saves").is_true(),
-                      field("differentiate")};
+                      field("differentiate"),
+                      field("profiled_as")};
   const Object names = field("names");
   bound.parameters.insert(
       bound.parameters.begin(), PyTuple_Size(names.get()) - bound.parameters.size(),

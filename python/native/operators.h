@@ -14,6 +14,8 @@ struct OperatorHandle {
   Operator described;
   /// Null for an operator that is none.
   const Formula* formula = nullptr;
+  /// That, or the formula of the same name to which the operator gives another signature.
+  const Formula* basis = formula;
 };
 
 /// Runs `work`. An error that blames a parameter gets the name that the last of `parameters` have.

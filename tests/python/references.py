@@ -200,7 +200,7 @@ QUANTISERS = {"quantise", "add_rms_norm_quantise", "silu_mul_quantise", "silu_an
 BLOCK_FORMATS = {"quantise_mx", "quantise_nvfp4", "nvfp4_scale"}
 BLOCK_FORMATS |= {"dequantise", "dequantise_mx", "dequantise_nvfp4"}
 OPTIMISERS = {"adamw", "adamw_master", "adamw_stochastic", "sgd_momentum", "lion", "moving_average"}
-OPTIMISERS |= {"global_norm", "clipping_scale"}
+OPTIMISERS |= {"adamw_amsgrad", "sgd", "global_norm", "clipping_scale"}
 DIFFERENTIABLE = [case for case in CASES if case.differentiable]
 
 

@@ -9,7 +9,6 @@ import pytest
 import torch
 import torch.nn.functional as F
 from references import assert_matches
-from torch.autograd import forward_ad
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -170,15 +169,6 @@ def test_modes_subclasses_and_tracers_see_the_operator():
     assert torch.vmap(kiln.torch.relu)(x).tolist() == [0, 2]
     assert kiln.torch.relu(torch._neg_view(x)).tolist() == [1, 0]
     assert kiln.torch.relu_(torch._neg_view(x)).tolist() == [1, 0]
-    with pytest.raises(NotImplementedError, match=r"under torch\.func"):
-        torch.func.grad(kiln.torch.relu)(x[0])
-
-
-def test_a_tangent_is_refused_and_not_dropped():
-    with forward_ad.dual_level():
-        assert kiln.torch.relu(torch.ones(1)).tolist() == [1]
-        with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
-            kiln.torch.relu(forward_ad.make_dual(torch.ones(1), torch.ones(1)))
 
 
 @pytest.mark.parametrize("requires_grad", [False, True])

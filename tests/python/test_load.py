@@ -48,7 +48,7 @@ def test_the_librarys_names_stay_its_own(mine):
     x = torch.ones(1)
     assert [f(x).item() for f in (mine.relu, kiln.torch.relu, torch.ops.kiln.relu)] == [101, 1, 1]
     assert torch.ops.kiln.silu_backward is not mine.ops.silu_backward
-    with pytest.raises(TypeError, match="'a' takes no tensor"):
+    with pytest.raises(kiln.ArgumentError, match="'a' gets no gradient"):
         mine.silu_backward(x, torch.tensor(2.0, requires_grad=True))
 
 

@@ -11,7 +11,7 @@ from references import BLOCK_FORMATS, CASES, DIFFERENTIABLE, OPTIMISERS, QUANTIS
 import kiln.torch
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
-OWN = "inplace", "out", "precision"
+OWN = "inplace", "out", "dtype", "precision"
 # test_boundary.py has dropout_, which needs a seed.
 IN_PLACE = [
     c
@@ -88,7 +88,8 @@ def test_names_and_defaults_are_those_of_pytorch(name):
         wanted = [(p.name, p.default) for p in inspect.signature(theirs).parameters.values()]
         if name in ("softmax", "log_softmax", "dropout", "cross_entropy"):
             # These lack some of PyTorch's arguments, and `dim` has a default of its own.
-            assert {pair for pair in own if pair[0] not in ("dim", "seed")} <= {*wanted}
+            added = "dim", "seed", "z_loss", "softcap", "dtype"
+            assert {pair for pair in own if pair[0] not in added} <= {*wanted}
         else:
             assert own[: len(wanted)] == wanted
         return

@@ -91,8 +91,6 @@ def test_layers_take_the_state_of_pytorchs(device):
         own = getattr(kiln.torch.nn, name)(*settings).to(device)
         own.load_state_dict(theirs.state_dict())
         torch.testing.assert_close(own(x, *rest), theirs(x, *rest))
-    with pytest.raises(NotImplementedError, match="has no 'label_smoothing'"):
-        kiln.torch.nn.CrossEntropyLoss(label_smoothing=0.1)(x, target)
 
 
 def test_dropout_draws_its_seed_from_pytorch(device):
@@ -138,7 +136,7 @@ def test_errors_name_the_argument(device):
             lambda: kiln.torch.rms_norm(x, 3, x),
             r"'weight' has the shape \[2, 3\], but must have \[3\]",
         ),
-        (lambda: kiln.torch.cross_entropy(x, x), "'target' holds classes as integers"),
+        (lambda: kiln.torch.cross_entropy(x, x[:, 0]), "'target' holds classes as integers"),
         (lambda: kiln.torch.cross_entropy(x, target[:1]), "'target' has the shape"),
         (lambda: kiln.torch.sum(x, 2**32 + 1), "'dim' takes an integer from"),
         (lambda: kiln.torch.rotary_embedding(x[:1, :2], x[:, :1], x), "'cos' has the shape"),

@@ -31,6 +31,7 @@ import rows
 import sweep.running
 import sweep.tables
 import torch
+import training
 import triton
 import twins.running
 import twins.tables
@@ -50,6 +51,7 @@ PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "latency": (latency.measure, report.latency_table),
     "large_kernels": (large_kernels.measure, report.large_kernels_table),
     "pytorch": (pytorch.measure, report.pytorch_table),
+    "training": (training.measure, training.training_table),
     "cache": (cache.measure, report.cache_table),
 }
 

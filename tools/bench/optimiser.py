@@ -1,6 +1,5 @@
 """The wall time of an f32 AdamW step over lists of tensors, beside PyTorch's fused one."""
 
-import itertools
 import math
 import statistics
 import subprocess
@@ -40,21 +39,19 @@ def measure_model(shapes: list[tuple[int, ...]], speed: float, build: Path) -> d
     from_cpp = float(subprocess.check_output(command))
     weights, gradients = ([torch.randn(s, device="cuda") for s in shapes] for _ in range(2))
     theirs = [weight.clone() for weight in weights]
-    for weight, gradient in zip(theirs, gradients, strict=True):
-        weight.grad = gradient
+    for weight, other, gradient in zip(weights, theirs, gradients, strict=True):
+        weight.grad = other.grad = gradient
+    own = kiln.torch.optim.AdamW(weights, 1e-3)
     fused = torch.optim.AdamW(theirs, 1e-3, fused=True)
-    means, variances = (kiln.TensorList(map(torch.zeros_like, weights)) for _ in range(2))
-    state = kiln.TensorList(weights), means, variances
-    kept, steps = kiln.TensorList(gradients), itertools.count(1)
-
-    def step() -> None:
-        kiln.torch.adamw(*state, kept, next(steps), 1e-3, out=state)
-
-    step()
+    own.step()
     fused.step()
     torch.testing.assert_close(weights, theirs)
-    graph = timing.capture(lambda _: step(), 1)
-    contenders = {"Kiln, Python": step, "Kiln, graph": graph.replay, "PyTorch, fused": fused.step}
+    graph = timing.capture(lambda _: own.step(), 1)
+    contenders = {
+        "Kiln, `step()`": own.step,
+        "Kiln, that in a graph": graph.replay,
+        "PyTorch, fused `step()`": fused.step,
+    }
     return {
         "tensors": len(shapes),
         # It reads four tensors and writes three.

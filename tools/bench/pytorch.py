@@ -57,6 +57,36 @@ def host_times() -> dict[str, dict[str, float]]:
     return times
 
 
+def operator_times() -> dict[str, dict[str, float]]:
+    """Under torch.compile, the peer is the kernel that Inductor writes in Triton."""
+    gate, up = torch.randn(2, 4 * BLOCK, device="cuda", dtype=torch.bfloat16)
+
+    def plain(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.silu(gate) * up
+
+    def with_kiln(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+        return kiln.torch.silu_mul(gate, up)
+
+    own, theirs = torch.compile(with_kiln), torch.compile(plain)
+    rows: dict[str, dict[str, Callable[[], torch.Tensor]]] = {
+        "`torch.ops.kiln.silu_mul`": {
+            "Kiln": lambda: torch.ops.kiln.silu_mul(gate, up),
+            "eager": lambda: plain(gate, up),
+        },
+        "`silu_mul` under torch.compile": {
+            "Kiln": lambda: own(gate, up),
+            "Triton": lambda: theirs(gate, up),
+        },
+    }
+    for calls in rows.values():
+        for call in calls.values():
+            torch.testing.assert_close(call(), plain(gate, up))
+    return {
+        f"host time of {label} (µs)": wall_microseconds(calls, 100, wait=False)
+        for label, calls in rows.items()
+    }
+
+
 def in_triton(block: int, num_warps: int) -> Gate:
     class SiluMul(torch.autograd.Function):
         @staticmethod
@@ -121,4 +151,4 @@ def import_milliseconds() -> float:
 
 def measure(build: Path) -> dict[str, dict[str, float]]:
     imported = {"`import kiln.torch` after `import torch` (ms)": {"Kiln": import_milliseconds()}}
-    return host_times() | autograd_times() | imported
+    return host_times() | operator_times() | autograd_times() | imported

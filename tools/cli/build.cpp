@@ -1,6 +1,7 @@
 // `kiln build` and `kiln package`: a user's kernels, in forms that load with no C++ compiler.
 #include <fmt/ranges.h>
 
+#include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
@@ -113,8 +114,15 @@ void add_build(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App& command = add_command(app, "build", "Build your kernels as a shared library", *options);
   command.add_option("-o", options->output, "The library")->type_name("FILE")->required();
-  command.callback(
-      [options] { write_output(options->output, build_library(options->source).bytes); });
+  command.get_option("source")->description(
+      "A C++ file with your kernels, or - for standard input");
+  command.callback([options] {
+    const UserLibrary library =
+        options->source == "-"
+            ? build_library_of_text({std::istreambuf_iterator<char>(std::cin), {}})
+            : build_library(options->source);
+    write_output(options->output, library.bytes);
+  });
 }
 
 void add_package(CLI::App& app) {

@@ -4,6 +4,7 @@
 #include <kiln/version.h>
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -72,14 +73,23 @@ std::vector<std::string> run_host_compiler(const std::string& source,
   return read_rule(contents_of(directory / "inputs"));
 }
 
-UserLibrary compile(const std::string& source) {
+UserLibrary compile(const std::string& source, std::vector<std::string> options = {}) {
   const TemporaryDirectory directory;
   // -MMD would leave out all that comes through -isystem or CPLUS_INCLUDE_PATH.
-  std::vector<std::string> inputs = run_host_compiler(
-      source,
-      {"-MD", "-shared", "-o", directory / "kernels.so", "-L" + library_directory(), "-lkiln"});
+  options.insert(options.end(), {"-MD", "-shared", "-o", directory / "kernels.so",
+                                 "-L" + library_directory(), "-lkiln"});
+  std::vector<std::string> inputs = run_host_compiler(source, options);
   UserLibrary library{contents_of(directory / "kernels.so"), std::move(inputs)};
   isolate_symbols(library.bytes);
+  return library;
+}
+
+UserLibrary compile_text(const std::string& text) {
+  const TemporaryDirectory directory;
+  const std::string source = directory / "stdin.cpp";
+  write_output(source, "#line 1 \"<stdin>\"\n" + text);
+  UserLibrary library = compile(source, {"-iquote", fs::current_path()});
+  std::erase(library.inputs, source);
   return library;
 }
 
@@ -87,12 +97,13 @@ UserLibrary compile(const std::string& source) {
 /// of them and of the library, and then the library.
 class CachedBuild {
  public:
-  explicit CachedBuild(const std::string& source) {
+  /// `identity` tells the source from every other.
+  explicit CachedBuild(const std::string& identity) {
     const std::vector<std::string> flags = build_flags();
     // Flags may name relative directories.
     const std::string key =
-        fmt::format("{}\n{}\n{}\n{}\n{}\n{}", KILN_HEADERS, fs::absolute(source).string(),
-                    library_directory(), fmt::join(words_of("CXX"), " "), fmt::join(flags, " "),
+        fmt::format("{}\n{}\n{}\n{}\n{}\n{}", KILN_HEADERS, identity, library_directory(),
+                    fmt::join(words_of("CXX"), " "), fmt::join(flags, " "),
                     flags.empty() ? "" : fs::current_path().string());
     path_ = fmt::format("{}/builds/{}.build", settings().cache_directory, digest(key));
   }
@@ -142,12 +153,12 @@ class CachedBuild {
   std::string path_;
 };
 
-UserLibrary find_or_build(const std::string& source) {
-  if (!settings().disk_cache || settings().cache_directory.empty()) return compile(source);
-  const CachedBuild cached(source);
+UserLibrary find_or_build(const std::string& identity, const std::function<UserLibrary()>& build) {
+  if (!settings().disk_cache || settings().cache_directory.empty()) return build();
+  const CachedBuild cached(identity);
   if (std::optional<UserLibrary> library = cached.read()) return std::move(*library);
   const auto started = fs::file_time_type::clock::now();
-  UserLibrary library = compile(source);
+  UserLibrary library = build();
   cached.write(library, started);
   return library;
 }
@@ -156,7 +167,14 @@ UserLibrary find_or_build(const std::string& source) {
 
 UserLibrary build_library(const std::string& source) {
   if (!is_source_file(source)) refuse("source", "{} is built already; give its C++ source", source);
-  UserLibrary library = find_or_build(source);
+  UserLibrary library = find_or_build(fs::absolute(source), [&] { return compile(source); });
+  std::ranges::for_each(library.inputs, note_input);
+  return library;
+}
+
+UserLibrary build_library_of_text(const std::string& text) {
+  UserLibrary library =
+      find_or_build(fs::current_path().string() + "\n" + text, [&] { return compile_text(text); });
   std::ranges::for_each(library.inputs, note_input);
   return library;
 }

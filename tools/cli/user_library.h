@@ -16,6 +16,9 @@ struct UserLibrary {
 /// Builds the source, unless the cache holds a build whose inputs have not changed since.
 UserLibrary build_library(const std::string& source);
 
+/// The same for a source's text. It finds headers as a file in the working directory would.
+UserLibrary build_library_of_text(const std::string& text);
+
 /// The source, and the headers that it includes but for the system's.
 std::vector<std::string> own_inputs(const std::string& source);
 

@@ -37,6 +37,7 @@ struct Operator {
   using Run = std::function<std::vector<Tensor>(const OperatorCall&)>;
 
   std::string name;
+  /// One that is optional and no tensor is given NaN where Python has None.
   std::vector<Parameter> parameters;
   /// The values of the last parameters.
   std::vector<Argument> defaults = {};
@@ -72,6 +73,9 @@ struct Operator {
   /// shape and dtype, so that a framework may use it in their place. Each pair is an output and
   /// that tensor's place among the given gradients, which are followed by the outputs.
   std::function<std::vector<std::pair<int, int>>(const OperatorCall&)> copies = nullptr;
+  /// If it is set: a bit for each of the operator's tensors whose elements a first backward reads
+  /// for the outputs that it wants. For any other, a tensor of its shape and dtype may stand in.
+  std::function<std::uint64_t(const OperatorCall&)> reads = nullptr;
 };
 
 inline constexpr std::int64_t several_dimensions = std::int64_t{1} << 32;

@@ -16,13 +16,17 @@ namespace kiln::ops {
 /// (weight, mean, variance, grad, step, rate, beta1 = 0.9, beta2 = 0.999, eps = 1e-8,
 /// weight_decay = 0.01, grad_scale = absent)
 extern const FormulaOf<3> adamw;
-/// The same for an f32 master copy as `weight`. A fourth result is that rounded to bf16.
+/// The same with `peak` after `variance`. That is the highest variance so far, which it divides by.
+extern const FormulaOf<4> adamw_amsgrad;
+/// `adamw` for an f32 master copy as `weight`. A fourth result is that rounded to bf16.
 extern const FormulaOf<4> adamw_master;
-/// The same with a `seed` after `rate`. Each result that is narrower than f32 is rounded
+/// `adamw` with a `seed` after `rate`. Each result that is narrower than f32 is rounded
 /// stochastically, with other bits at each step.
 extern const FormulaOf<3> adamw_stochastic;
+/// (weight, grad, rate, weight_decay = 0, grad_scale = absent)
+extern const Elementwise sgd;
 /// (weight, velocity, grad, rate, momentum = 0.9, weight_decay = 0, nesterov = false,
-/// grad_scale = absent)
+/// dampening = 0, grad_scale = absent)
 extern const FormulaOf<2> sgd_momentum;
 /// (weight, mean, grad, rate, beta1 = 0.9, beta2 = 0.99, weight_decay = 0, grad_scale = absent)
 extern const FormulaOf<2> lion;

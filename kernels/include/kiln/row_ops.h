@@ -81,6 +81,27 @@ Tensor cross_entropy_backward(const Tensor& grad, const Tensor& x, const Tensor&
                               std::int64_t ignore_index = -100,
                               Reduction reduction = Reduction::mean);
 
+/// All of the options of `cross_entropy`. With these, `target` may also hold a probability for each
+/// element of `x`.
+struct CrossEntropyOptions {
+  std::int64_t ignore_index = -100;
+  Reduction reduction = Reduction::mean;
+  /// It has an entry for each class.
+  std::optional<Tensor> weight = std::nullopt;
+  double label_smoothing = 0;
+  /// Each row adds this times the square of its logsumexp. Class weights do not apply to that.
+  double z_loss = 0;
+  /// The logits are `softcap * tanh(x / softcap)`.
+  std::optional<double> softcap = std::nullopt;
+  /// The result's, if it is not that of `x`.
+  std::optional<DType> dtype = std::nullopt;
+};
+
+Tensor cross_entropy(const Tensor& x, const Tensor& target, const CrossEntropyOptions& options);
+/// The gradient of `x`.
+Tensor cross_entropy_backward(const Tensor& grad, const Tensor& x, const Tensor& target,
+                              const CrossEntropyOptions& options);
+
 /// Zeroes each element with the probability `p`, by its row-major index and the seed alone, and
 /// scales the rest. The same call on the gradient is its backward, so no mask is kept.
 Tensor dropout(const Tensor& x, double p, std::int64_t seed);

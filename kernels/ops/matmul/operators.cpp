@@ -128,6 +128,12 @@ Operator describe(const Product& product, const Formula* epilogue,
       .reached =
           [=, count = parameters.size()](const OperatorCall& given) {
             return reached({product, epilogue, given.arguments.last(count)}, num_tensors, given);
+          },
+      .reads =
+          [=](const OperatorCall& given) {
+            // With no epilogue, the gradient of each operand needs only the other.
+            return epilogue != nullptr ? ~std::uint64_t{0}
+                                       : (given.wants(1) ? 1U : 0U) | (given.wants(0) ? 2U : 0U);
           }};
 }
 

@@ -345,7 +345,8 @@ Plan plan_columns(const Row& row, const Batch& batch) {
   const std::optional<Plan> held = row.strands == 1 ? hold_columns(row, batch) : std::nullopt;
   Plan plan = held ? *held : stream_columns(row, batch);
   // A small call takes narrower tiles, to reach more multiprocessors. The order stays the same.
-  while (plan.tiles.rows > 16 && cdiv(batch.rows, plan.tiles.rows) * plan.parts < multiprocessors / 2)
+  while (plan.tiles.rows > 16 &&
+         cdiv(batch.rows, plan.tiles.rows) * plan.parts < multiprocessors / 2)
     plan.tiles.rows /= 2;
   return completed(plan, row, batch, /*may_cluster=*/false);
 }

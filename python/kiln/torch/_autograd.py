@@ -1,46 +1,42 @@
-"""Autograd: an operator saves its tensors, and its backward is an operator in turn."""
+"""Autograd: an operator saves what its backward reads, and that backward is an operator in turn."""
 
 import functools
 from typing import Any
 
 import torch
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
 
 from kiln import _arguments, _native
 from kiln._catalogue import ALL_OUTPUTS
 from kiln._framework import Entry
-from kiln.torch import _savings
+from kiln.torch import _keeping, _masks, _savings, _tangents
 from kiln.torch._form import Form
-from kiln.torch._framework import in_forward_mode
 
 
 def dispatch(op: Form, keys: Any, *given: Any) -> Any:
     """The dispatcher's kernel."""
-    if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*given)) and not _has_tangents(
-        given
-    ):
+    has_tangents = _tangents.are_among(given)
+    if not has_tangents and not (torch.is_grad_enabled() and torch._C._any_requires_grad(*given)):
         return _redispatch(op, keys, given)
     if op.in_place:
         raise _native.Error(
             f"{op.overload} has no gradient; call the function {op.name}, which has one"
         )
-    if torch._C._are_functorch_transforms_active():
-        raise NotImplementedError(
-            f"{op.overload} has no gradient under torch.func; use torch.autograd"
-        )
-    return _function_for(op).apply(keys, *given)
+    if has_tangents:
+        return _tangents.push(op, given)
+    if not torch._C._are_functorch_transforms_active():
+        return _function_for(op).apply(keys, *given)
+    # As for PyTorch's own operators, each level of `torch.func` calls this kernel in turn.
+    with enable_single_level_autograd_function():
+        return _function_for(op).apply_directly(keys, *given)
 
 
 def differentiate(op: Form, *arguments: Any) -> Any:
     """The same for plain tensors, to which the dispatcher would add several times this cost."""
+    if op.may_have_mask and (result := _masks.call(op, arguments)) is not None:
+        return result
     return _function_for(op).apply_directly(None, *arguments)
-
-
-def _has_tangents(given: tuple[Any, ...]) -> bool:
-    return in_forward_mode() and any(
-        isinstance(argument, torch.Tensor)
-        and torch.autograd.forward_ad.unpack_dual(argument).tangent is not None
-        for argument in given
-    )
 
 
 def _redispatch(op: Form, keys: Any, given: tuple[Any, ...]) -> Any:
@@ -50,20 +46,19 @@ def _redispatch(op: Form, keys: Any, given: tuple[Any, ...]) -> Any:
 
 def _forward(op: Form, context: Any, keys: Any, *given: Any) -> Any:
     arguments, wanted = (given, ALL_OUTPUTS) if keys is None else op.split(given)
-    others = list(arguments)
-    tensors = [arguments[position] for position in op.signature.tensors]
-    for position in op.signature.tensors:
-        others[position] = None
-    context.call = others, wanted
     # A lone output has a gradient whenever the backward runs.
     if op.signature.num_outputs > 1 and op.operator.takes_absent_gradients:
         context.set_materialize_grads(False)
     if keys is None:
         results, row_values = op.native(Entry.ARRAYS, saves=True)(*arguments)
-        context.save_for_backward(*tensors, row_values)
-        return results
+    else:
+        results, row_values = _forward_below(op, context, keys, given), None
+    context.were_wanted = wanted
+    _keeping.keep(op, context, arguments, results, row_values)
+    return results
 
-    context.save_for_backward(*tensors, None)
+
+def _forward_below(op: Form, context: Any, keys: Any, given: tuple[Any, ...]) -> Any:
     for parameter, needed in zip(
         op.operator.parameters, context.needs_input_grad[1:], strict=False
     ):
@@ -71,28 +66,31 @@ def _forward(op: Form, context: Any, keys: Any, *given: Any) -> Any:
             raise _arguments.refusal(
                 op.operator.name, parameter.name, "gets no gradient; detach it"
             )
-    return _redispatch(op, keys, given)
+    if not torch._C._are_functorch_transforms_active():
+        return _redispatch(op, keys, given)
+    # A function's forward turns both modes off, but the levels below need them.
+    with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
+        return _redispatch(op, keys, given)
 
 
 def _backward(op: Form, context: Any, *arriving: Any) -> tuple[torch.Tensor | None, ...]:
-    others, were_wanted = context.call
-    arguments = list(others)
-    *saved, row_values = context.saved_tensors
-    needed = context.needs_input_grad
-    wanted = 0
-    for output, position in enumerate(op.signature.tensors):
-        arguments[position] = saved[output]
-        if position + 1 < len(needed) and needed[position + 1]:
-            wanted |= 1 << output
-    gradients: list[torch.Tensor | None] = [None] * len(needed)
-    if op.name == "sum" and arriving[0] is not None:
+    gradients: list[torch.Tensor | None] = [None] * len(context.needs_input_grad)
+    if all(gradient is None for gradient in arriving):
+        return tuple(gradients)
+    arguments, row_values, is_from_output = _keeping.restore(op, context, arriving)
+    if is_from_output:
+        from_output = op.part("backward_from_output")
+        gradients[op.signature.tensors[0] + 1] = from_output.overload(*arriving, *arguments)
+        return tuple(gradients)
+    if op.name == "sum":
         gradients[1] = _spread(arriving[0], *arguments)
         return tuple(gradients)
     if op.order:
-        arriving = _without_unwanted(op, arriving, were_wanted, saved)
+        arriving = _without_unwanted(op, arriving, context.were_wanted, arguments)
+    wanted = _keeping.wanted_gradients(op, context.needs_input_grad)
     copies: list[tuple[int, int]] = []
     has_absent = len(arriving) > 1 and any(gradient is None for gradient in arriving)
-    if has_absent or (op.operator.finds_copies and len(saved) > 1):
+    if has_absent or (op.operator.finds_copies and len(op.signature.tensors) > 1):
         wanted, copies = _savings.find(op, arriving, arguments, wanted)
 
     results = iter(
@@ -132,39 +130,20 @@ def _run_backward(
 
 
 def _without_unwanted(
-    op: Form, arriving: tuple[Any, ...], were_wanted: int, saved: list[Any]
+    op: Form, arriving: tuple[Any, ...], were_wanted: int, arguments: list[Any]
 ) -> tuple[Any, ...]:
     """A backward's outputs are like its last tensors, but one that was not wanted is empty."""
+    likes = [arguments[position] for position in op.signature.tensors[-len(arriving) :]]
     return tuple(
         gradient
         if were_wanted >> output & 1
         else None
         if op.operator.takes_absent_gradients or like is None
         else torch.zeros_like(like)
-        for output, (gradient, like) in enumerate(
-            zip(arriving, saved[-len(arriving) :], strict=True)
-        )
+        for output, (gradient, like) in enumerate(zip(arriving, likes, strict=True))
     )
-
-
-def _refuse_tangents(op: Form, context: Any, *tangents: Any) -> None:
-    raise NotImplementedError(f"{op.overload} has no forward-mode derivative")
 
 
 @functools.cache
 def _function_for(op: Form) -> Any:
-    """A class for each operator, so that `grad_fn` and profiles have its name."""
-    methods: dict[str, Any] = {
-        "forward": functools.partial(_forward, op),
-        # Compiled autograd takes only a plain function.
-        "backward": lambda context, *arriving: _backward(op, context, *arriving),
-        "jvp": functools.partial(_refuse_tangents, op),
-    }
-    function: Any = type(
-        f"Kiln{op.operator.layer_name}{'Backward' * op.order}",
-        (torch.autograd.Function,),
-        {name: staticmethod(method) for name, method in methods.items()},
-    )
-    # `apply` itself only adds what the transforms of `torch.func` need.
-    function.apply_directly = super(torch.autograd.Function, function).apply
-    return function
+    return op.autograd_function(_forward, _backward)

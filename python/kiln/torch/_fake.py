@@ -34,13 +34,13 @@ def _example(value: Any) -> Any:
     return int(node.expr.subs(examples))
 
 
-def layout_of(shape: Sequence[Any], strides: Sequence[Any], dtype: torch.dtype) -> object:
+def layout_of(shape: Sequence[Any], strides: Sequence[Any], dtype: torch.dtype) -> Any:
     return tuple(map(_example, shape)), tuple(map(_example, strides)), dtype
 
 
-def plan(op: Form, layouts: Sequence[Any], wanted: int) -> tuple[_subscripts.Subscripts, Any]:
+def plan(op: Form, given: Sequence[Any], wanted: int) -> tuple[_subscripts.Subscripts, Any]:
     """Takes the call's arguments with `layout_of` each tensor."""
-    text, results, *_ = op.native(Entry.LAYOUTS, wanted)(*map(_example, layouts))
+    text, results, *_ = op.native(Entry.LAYOUTS, wanted)(*map(_example, given))
     declared = op.operator.parameters
     passed = op.signature.parameters[-len(declared) :]
     kinds = [
@@ -51,17 +51,34 @@ def plan(op: Form, layouts: Sequence[Any], wanted: int) -> tuple[_subscripts.Sub
 
 def structure(op: Form, arguments: Sequence[Any]) -> tuple[int, tuple[tuple[int, int], ...]]:
     """For a backward, `Operator::reached` and `Operator::copies` of <kiln/operator.h>."""
-    *_, reached, copies = op.native(Entry.LAYOUTS, 0)(*map(_example, _layouts(arguments)))
+    _, _, reached, copies, _ = op.native(Entry.LAYOUTS, 0)(*map(_example, layouts(arguments)))
     return reached, copies
+
+
+def reads(op: Form, arguments: Sequence[Any], wanted: int) -> int:
+    """For a forward, `Operator::reads` of its backward for those gradients."""
+    given = *layouts_of_outputs(op, arguments), *layouts(arguments)
+    bits: int = op.backward().native(Entry.LAYOUTS, wanted)(*map(_example, given))[-1]
+    return bits
+
+
+def is_surely(shape: Sequence[Any], other: Sequence[Any]) -> bool:
+    """Whether two shapes are equal. It adds no guard."""
+    if all(isinstance(size, int) for size in (*shape, *other)):
+        return shape == other
+    from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
+    return len(shape) == len(other) and statically_known_true(sym_eq(tuple(shape), tuple(other)))
 
 
 def layouts_of_outputs(op: Form, arguments: Sequence[Any]) -> list[Any]:
     """As `layout_of` gives them."""
-    _, results = plan(op, _layouts(arguments), ALL_OUTPUTS)
+    _, results = plan(op, layouts(arguments), ALL_OUTPUTS)
     return [(shape, strides, DTYPES[dtype]) for shape, strides, dtype in results]
 
 
-def _layouts(arguments: Sequence[Any]) -> list[Any]:
+def layouts(arguments: Sequence[Any]) -> list[Any]:
+    """The arguments, with `layout_of` each tensor."""
     return [
         layout_of(a.shape, a.stride(), a.dtype) if isinstance(a, torch.Tensor) else a
         for a in arguments
@@ -89,7 +106,7 @@ def _strides_in_order(shape: Sequence[Any], example: Sizes) -> list[Any]:
 
 def outputs(op: Form, arguments: tuple[Any, ...], wanted: int) -> list[torch.Tensor]:
     like = _check_devices(op, arguments)
-    subscripts, results = plan(op, _layouts(arguments), wanted)
+    subscripts, results = plan(op, layouts(arguments), wanted)
 
     sizes: dict[str, Any] = {}
     for position, dimensions in zip(op.signature.tensors, subscripts.inputs, strict=True):

@@ -1,8 +1,11 @@
 """What autograd, fake tensors and DTensor need to know of one `torch.ops.kiln` operator."""
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import Any
+
+import torch
 
 from kiln._catalogue import ALL_OUTPUTS, Operator
 from kiln._framework import Entry
@@ -22,6 +25,9 @@ class Form(abc.ABC):
     order: int
     in_place: bool
     overload: Any
+    # Whether it is a forward of one tensor that has such a backward, or may save a mask.
+    has_backward_from_output: bool
+    may_have_mask: bool
 
     @abc.abstractmethod
     def native(
@@ -32,6 +38,34 @@ class Form(abc.ABC):
     @abc.abstractmethod
     def backward(self) -> "Form":
         """It is defined when it is first asked for."""
+
+    @abc.abstractmethod
+    def part(self, *suffixes: str) -> "Form":
+        """The formula `name.suffix` as an operator, which is defined in the same way."""
+
+    @functools.cached_property
+    def position_of_dim(self) -> int | None:
+        """Of the argument that names the reduced dimensions, if there is one."""
+        names = [name for name, role in self.operator.roles.items() if role == "dimensions"]
+        if not names and not self.operator.is_formula and "dim" in self.operator.names:
+            names = ["dim"]
+        return self.signature.names.index(names[0]) if names else None
+
+    def autograd_function(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:
+        """A class with the operator's name, for `grad_fn` and profiles. Both take `self` first."""
+        methods: dict[str, Any] = {
+            "forward": functools.partial(forward, self),
+            # Compiled autograd takes only a plain function.
+            "backward": lambda context, *arriving: backward(self, context, *arriving),
+        }
+        function: Any = type(
+            f"Kiln{self.operator.layer_name}{'Backward' * self.order}",
+            (torch.autograd.Function,),
+            {name: staticmethod(method) for name, method in methods.items()},
+        )
+        # `apply` itself would hand the function over to `torch.func`.
+        function.apply_directly = super(torch.autograd.Function, function).apply  # type: ignore[misc]
+        return function
 
     def split(self, arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]:
         """A kernel's arguments as the signature has them, and the outputs that are wanted."""

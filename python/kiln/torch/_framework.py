@@ -34,8 +34,14 @@ def in_forward_mode() -> bool:
 # For the dispatcher's kernels.
 BELOW_DISPATCHER = Framework(_refuse, _empty, torch.empty_like)
 
+# For kernels that are called with no dispatcher to tell the profiler of them.
+PROFILED = BELOW_DISPATCHER._replace(
+    is_profiling=torch._C._autograd._profiler_enabled,
+    profiler_event=torch._C._profiler._RecordFunctionFast,
+)
+
 # For launches and calls that go past the dispatcher, where it would only find that kernel.
-FOR_LAUNCHES = BELOW_DISPATCHER._replace(
+FOR_LAUNCHES = PROFILED._replace(
     mark_written=torch._C._increment_version,
     plain_types=(torch.Tensor, torch.nn.Parameter),
     thread_vetoes=(
@@ -55,3 +61,15 @@ FOR_CALLS = FOR_LAUNCHES._replace(
         in_forward_mode,
     ),
 )
+
+
+def is_plain(*arguments: object) -> bool:
+    """Whether a call on these would be seen by no compiler, mode, transform or subclass."""
+    return not (
+        torch.compiler.is_compiling()
+        or any(veto() for veto in FOR_CALLS.thread_vetoes)
+        or any(
+            isinstance(argument, torch.Tensor) and type(argument) not in FOR_CALLS.plain_types
+            for argument in arguments
+        )
+    )

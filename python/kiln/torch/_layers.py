@@ -13,18 +13,9 @@ def _subclass_of_pytorch(base: Any, function: Callable[..., Any], operator: Oper
     """PyTorch's own layer, with its constructor and state, computed by Kiln."""
     names = [*inspect.signature(function).parameters]
 
-    theirs = getattr(torch.nn.functional, operator.name, None)
-    declared = inspect.signature(theirs).parameters if inspect.isfunction(theirs) else {}
-    # The settings of PyTorch's layer that Kiln's operator lacks.
-    lacking = {n: p.default for n, p in declared.items() if n not in names}
-
     def forward(
         self: torch.nn.Module, input: torch.Tensor, *more: torch.Tensor, **named: torch.Tensor
     ) -> Any:
-        for name, default in lacking.items():
-            value = getattr(self, name, default)
-            if isinstance(value, torch.Tensor) or value != default:
-                raise NotImplementedError(f"Kiln's {type(self).__name__} has no '{name}'")
         held = {name: getattr(self, name) for name in names[1 + len(more) :] if hasattr(self, name)}
         if held.get("dim", 0) is None:  # As PyTorch's softmax layers choose it.
             held["dim"] = 0 if input.dim() in (0, 1, 3) else 1

@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from kiln import _definitions
+from kiln import _catalogue, _definitions, _native
 from kiln._catalogue import ALL_OUTPUTS, Binding, Operator
 from kiln._foreign_writes import count_versions
-from kiln._framework import Entry
-from kiln.torch import _autograd, _fake, _sharding
+from kiln._framework import Entry, Framework
+from kiln.torch import _autograd, _batching, _direct, _fake, _sharding
 from kiln.torch._form import Form
-from kiln.torch._framework import BELOW_DISPATCHER, FOR_CALLS, REGISTRY
+from kiln.torch._framework import BELOW_DISPATCHER, FOR_CALLS, PROFILED, REGISTRY
 from kiln.torch._signature import Signature
 
 
@@ -40,7 +40,14 @@ class Op(Form):
             tensor_scalars,
             order,
             in_place=in_place,
+            profiled_as=f"kiln::{name}",
         )
+        is_unary = (
+            order == 0 and not in_place and len(signature.tensors) == 1 == operator.num_outputs
+        )
+        self.has_backward_from_output = is_unary and operator.has_backward_from_output
+        self.may_have_mask = is_unary and operator.is_formula and not operator.roles
+        self._parts: dict[tuple[str, ...], Op] = {}
         self._bound: dict[tuple[Entry, int, bool], Callable[..., Any]] = {}
         self._backward: Op | None = None
         self.overload = self._define("Tensor" if tensor_scalars else "")
@@ -49,10 +56,9 @@ class Op(Form):
         self, entry: Entry, wanted: int = ALL_OUTPUTS, saves: bool = False
     ) -> Callable[..., Any]:
         if (entry, wanted, saves) not in self._bound:
-            framework = BELOW_DISPATCHER
+            framework = PROFILED if saves else BELOW_DISPATCHER
             if entry == Entry.SHORTCUT:
-                autocast = (torch._C._is_any_autocast_enabled,) if self._autocasts() else ()
-                framework = FOR_CALLS._replace(thread_vetoes=FOR_CALLS.thread_vetoes + autocast)
+                framework = self._for_shortcuts()
             binding = self._binding._replace(
                 framework=framework, entry=entry, wanted=wanted, saves=saves
             )
@@ -79,6 +85,29 @@ class Op(Form):
                 )
             return self._backward
 
+    def part(self, *suffixes: str) -> "Op":
+        if suffixes not in self._parts:
+            with _definitions.LOCK:
+                if suffixes not in self._parts:
+                    described = _native.describe_part(self.operator.handle, *suffixes)
+                    own = _catalogue.read_operator(described)
+                    parameters = tuple(
+                        p._replace(default=_catalogue.REQUIRED) for p in own.parameters
+                    )
+                    name = "_".join([self.name, *suffixes])
+                    self._parts[suffixes] = Op(own, name, Signature(parameters, own.num_outputs))
+        return self._parts[suffixes]
+
+    def go_past_dispatcher(self, target: Any) -> None:
+        """See `_direct`. A call that needs a gradient still goes through the dispatcher."""
+        is_forward = self.order == 0 and not self.in_place and not self._binding.tensor_scalars
+        binding = self._binding._replace(framework=self._for_shortcuts(), entry=Entry.SHORTCUT)
+        _direct.install(self, target, binding.bind() if is_forward else None)
+
+    def _for_shortcuts(self) -> Framework:
+        autocast = (torch._C._is_any_autocast_enabled,) if self._autocasts() else ()
+        return FOR_CALLS._replace(thread_vetoes=FOR_CALLS.thread_vetoes + autocast)
+
     def pack(self, results: Any, wanted: int, arguments: tuple[Any, ...]) -> Any:
         """A backward's wanted results, as its schema has them."""
         like = next(argument for argument in arguments if isinstance(argument, torch.Tensor))
@@ -96,6 +125,8 @@ class Op(Form):
             in_place=self.in_place, last="int _wanted" if self.order else ""
         )
         REGISTRY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+        defined = getattr(getattr(torch.ops.kiln, self.name), overload or "default")
+        self.go_past_dispatcher(defined)
         REGISTRY.impl(name, self._compute, "CPU")
         REGISTRY.impl(name, self._compute, "CUDA")
         REGISTRY.impl(
@@ -104,12 +135,15 @@ class Op(Form):
         torch.library.register_fake(f"kiln::{name}", self._fake, lib=REGISTRY)
         if self.in_place:
             REGISTRY.impl(name, self._count_version, "ADInplaceOrView", with_keyset=True)
+        else:
+            rule = functools.partial(_batching.rule, self)
+            torch.library.register_vmap(defined, rule, lib=REGISTRY)
         if self._autocasts():
             for device in ["cuda"] if self.operator.autocast == "widen_on_gpu" else ["cuda", "cpu"]:
                 REGISTRY.impl(
                     name, functools.partial(self._autocast, device), f"Autocast{device.upper()}"
                 )
-        return getattr(getattr(torch.ops.kiln, self.name), overload or "default")
+        return defined
 
     def _compute(self, *given: Any) -> Any:
         arguments, wanted = self.split(given)
@@ -144,4 +178,11 @@ class Op(Form):
 
         key = getattr(torch._C.DispatchKey, f"Autocast{device.upper()}")
         with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key)):
-            return self.overload(*map(cast, given))
+            last = self.signature.parameters[-1]
+            if narrows or last.kind != "dtype" or not last.is_optional:
+                return self.overload(*map(cast, given))
+            # It gives a wide result with no wide copy of its input.
+            *rest, chosen = self.signature.complete(given)
+            if chosen is None and given[0].device.type == device:
+                chosen = torch.promote_types(given[0].dtype, dtype)
+            return self.overload(*rest, chosen)

@@ -35,8 +35,7 @@ def find(
         return 0, []
     if not op.operator.takes_absent_gradients or torch.compiler.is_dynamo_compiling():
         return wanted, []
-    described = zip((*arriving, *arguments), op.backward().signature.parameters, strict=True)
-    key = op, *(getattr(a, "dtype", a) for a, p in described if p.kind not in ("scalar", "index"))
+    key = op, *op.backward().signature.variant((*arriving, *arguments))
     if key not in _known:
         _known[key] = _work_out(op, arriving, arguments)
     unreached, candidates = _known[key]

@@ -1,6 +1,7 @@
 """The arguments of an operator, or of one of its backwards, and their schema."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from kiln._catalogue import REQUIRED, Parameter
@@ -18,7 +19,7 @@ _SCHEMA_TYPES = {
 
 
 def with_pytorch_default(parameter: Parameter) -> Parameter:
-    if parameter.kind != "dtype" or parameter.default is REQUIRED:
+    if parameter.kind != "dtype" or parameter.default in (REQUIRED, None):
         return parameter
     return parameter._replace(default=DTYPES[parameter.default])
 
@@ -38,6 +39,17 @@ class Signature:
         self.names = tuple(parameter.name for parameter in parameters)
         self.tensors = [i for i, parameter in enumerate(parameters) if parameter.kind == "tensor"]
         self._defaults = tuple(parameter.default for parameter in parameters)
+        self.num_required = max(
+            (i + 1 for i, parameter in enumerate(parameters) if _spell(parameter.default) is None),
+            default=0,
+        )
+        self._specialised = [
+            i for i, p in enumerate(parameters) if p.kind not in ("scalar", "index")
+        ]
+
+    def variant(self, arguments: Sequence[Any]) -> list[Any]:
+        """What decides the trace of a call: the dtypes of its tensors, and its constants."""
+        return [getattr(arguments[i], "dtype", arguments[i]) for i in self._specialised]
 
     def complete(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """Adds the last arguments, which the dispatcher drops if they equal their defaults."""

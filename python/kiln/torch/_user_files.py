@@ -1,4 +1,4 @@
-"""`kiln.torch.load`."""
+"""`kiln.torch.load` and `kiln.torch.load_inline`."""
 
 import os
 import sys
@@ -44,3 +44,8 @@ def load(file: str | os.PathLike[str]) -> types.ModuleType:
     has a layer for each formula, and its `ops` the `torch.ops` operator.
     """
     return _loading.load(file, "kiln_torch", _fill)
+
+
+def load_inline(source: str) -> types.ModuleType:
+    """`load` for the text of a file, which starts with <kiln/kiln.h> included and `kiln` in use."""
+    return _loading.load_text(source, "kiln_torch", _fill)

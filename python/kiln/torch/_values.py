@@ -30,6 +30,8 @@ def plain(function: str, parameter: Parameter, value: Any) -> Any:
         raise _arguments.refusal(function, parameter.name, "takes no tensor", is_type=True)
     if isinstance(value, (Proxy, torch.SymInt, torch.SymFloat, torch.SymBool)):
         return value
+    if value is None and parameter.is_optional:
+        return None
     if parameter.kind == "dtype":
         return _dtype(function, parameter.name, value)
     value = _arguments.plain(function, parameter.described, value)
@@ -42,6 +44,15 @@ def plain(function: str, parameter: Parameter, value: Any) -> Any:
             return float(value)
         raise _arguments.refusal(function, parameter.name, "does not fit in 64 bits")
     return value
+
+
+def is_changing(value: Any) -> bool:
+    """Whether it is a float that `torch.compile` has seen change, and now keeps symbolic."""
+    if not (torch.compiler.is_dynamo_compiling() and isinstance(value, float)):
+        return False
+    from torch.fx.experimental.symbolic_shapes import has_static_value
+
+    return not has_static_value(value)
 
 
 def check_tensor(function: str, name: str, value: Any) -> None:

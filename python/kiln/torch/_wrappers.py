@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 import torch
 
-from kiln import _arguments, _catalogue, _lists, _roles
+from kiln import _arguments, _catalogue, _lists, _native, _roles
 from kiln._catalogue import Operator, Parameter
 from kiln._epilogues import Epilogues
 from kiln._framework import Entry
 from kiln._functions import make_function
-from kiln.torch import _values
-from kiln.torch._framework import FOR_CALLS
+from kiln.torch import _options, _values
+from kiln.torch._framework import in_forward_mode
 from kiln.torch._op import Op
 from kiln.torch._signature import Signature, with_pytorch_default
 
@@ -42,6 +42,7 @@ def _define(operator: Operator, name: str, *, in_place: bool) -> tuple[Function,
         # A compiled graph from PyTorch's cache names these before any backward has run.
         for form in forms:
             form.backward()
+        forms[0].go_past_dispatcher(forms[0].overload.overloadpacket)
     on_tensors = forms[1].overload if operator.has_tensor_scalars else None
     return forms[0].native(Entry.SHORTCUT), _dispatcher(operator, forms[0].overload, on_tensors)
 
@@ -68,6 +69,7 @@ def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function |
                 has_tensor_scalars = True
             else:
                 argument = _values.plain(name, parameter, argument)
+                has_tensor_scalars |= parameter.kind == "scalar" and _values.is_changing(argument)
                 if parameter.kind == "choice" and isinstance(argument, int):
                     problem = f"takes a name, and has none for {argument}"
                     raise _arguments.refusal(name, parameter.name, problem, is_type=True)
@@ -91,7 +93,10 @@ def _scalars_as_tensors(kinds: list[str], arguments: list[Any]) -> list[Any]:
     dtype = torch.float64 if any(x.dtype == torch.float64 for x in inputs) else torch.float32
     converted = list(arguments)
     for position, scalar in enumerate(arguments):
-        if kinds[position] == "scalar" and not isinstance(scalar, torch.Tensor):
+        if kinds[position] == "scalar" and _values.is_changing(scalar):
+            # Arithmetic is the one use of a float for which the compiler does not fix its value.
+            converted[position] = torch.ones((), dtype=dtype, device=device) * scalar
+        elif kinds[position] == "scalar" and not isinstance(scalar, torch.Tensor):
             converted[position] = torch.full((), scalar, dtype=dtype, device=device)
         elif kinds[position] == "scalar" and scalar.device.type == "cpu":
             converted[position] = scalar.to(device, non_blocking=True)
@@ -115,12 +120,13 @@ def _in_place(mutating: Function, functional: Function) -> Function:
         if isinstance(target, torch.fx.Proxy):
             return target.copy_(functional(target, *rest))
         tensors = [argument for argument in (target, *rest) if isinstance(argument, torch.Tensor)]
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        is_transformed = torch._C._are_functorch_transforms_active()
+        if is_transformed or (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)):
             # What the backward saves must not change, and any of them may be a view of the target.
             result = functional(
                 *[a.clone() if _shares_memory(a, target) else a for a in (target, *rest)]
             )
-        elif torch.compiler.is_compiling() or target.is_neg() or _is_batched(target):
+        elif torch.compiler.is_compiling() or target.is_neg() or in_forward_mode():
             result = functional(target, *rest)
         else:
             mutating(target, *rest)
@@ -132,10 +138,6 @@ def _in_place(mutating: Function, functional: Function) -> Function:
         return target.copy_(result)
 
     return dispatch
-
-
-def _is_batched(tensor: torch.Tensor) -> bool:
-    return torch._C._functorch.is_batchedtensor(tensor)
 
 
 def _shares_memory(argument: Any, target: torch.Tensor) -> bool:
@@ -150,24 +152,26 @@ def _wrap(
     name: str,
     shortcut: Function,
     dispatch: Function,
+    general: Function,
     in_place: Function | None = None,
 ) -> Function:
     arguments = ", ".join(operator.names)
     parameters, start, helpers = _roles.prelude(operator, _make_seed)
-    branches = _lists.branches(operator, FOR_CALLS, in_place=name != operator.name)
-    body = start + branches.for_out + _BODY.format(arguments, branches.for_lists)
+    branches = _lists.branches(operator, in_place=name != operator.name)
+    body = start + branches.for_options + _BODY.format(arguments, branches.for_lists)
     helpers |= {
         "_kiln_is_compiling": torch.compiler.is_dynamo_compiling,
         "_kiln_shortcut": shortcut,
         "_kiln_dispatch": dispatch,
-        **branches.helpers,
+        "_kiln_is_list": _lists.is_list,
+        "_kiln_general": general,
     }
     if in_place is not None and "inplace" not in operator.names:
         parameters += (Parameter("inplace", "boolean", default=False),)
         body = _IN_PLACE_BODY.format(arguments) + body
         helpers["_kiln_in_place"] = in_place
         helpers["_kiln_is_set"] = functools.partial(_arguments.boolean, name, "inplace")
-    return make_function(name, parameters, body, helpers, takes_out=bool(branches.for_out))
+    return make_function(name, parameters, body, helpers, options=branches.options)
 
 
 def make_functions(operators: Iterable[Operator], suffix: str = "") -> dict[str, Function]:
@@ -178,16 +182,33 @@ def make_functions(operators: Iterable[Operator], suffix: str = "") -> dict[str,
             parameters=tuple(map(with_pytorch_default, operator.parameters))
         )
         shortcut, dispatch = _define(operator, operator.name + suffix, in_place=False)
+        general = _options.bind(operator, suffix, dispatch, _define_functional)
         in_place = None
         if operator.has_in_place:
             own_shortcut, mutating = _define(operator, f"{operator.name}{suffix}_", in_place=True)
             name = f"{operator.name}_"
             in_place = functions[name] = _wrap(
-                operator, name, own_shortcut, _in_place(mutating, dispatch)
+                operator, name, own_shortcut, _in_place(mutating, dispatch), general
             )
-        functions[operator.name] = _wrap(operator, operator.name, shortcut, dispatch, in_place)
+        functions[operator.name] = _wrap(
+            operator, operator.name, shortcut, dispatch, general, in_place
+        )
         _EPILOGUES.add(functions[operator.name], operator, suffix)
     return functions
+
+
+def _define_functional(operator: Operator, suffix: str) -> Function:
+    return _define(operator, operator.name + suffix, in_place=False)[1]
+
+
+def _make_function(operator: Operator, suffix: str = "") -> Function:
+    return make_functions([operator], suffix)[operator.name]
+
+
+def internal_formula(name: str) -> Function:
+    """One of those whose names start with "kiln.", and which the library does not list."""
+    operator = _catalogue.read_operator(_native.describe_formula(name))
+    return _make_function(operator._replace(has_tensor_scalars=False))
 
 
 def _as_pytorch_dropout(drop: Function) -> Function:
@@ -218,6 +239,6 @@ def _as_pytorch_dropout(drop: Function) -> Function:
     return dropout
 
 
-_EPILOGUES: Epilogues = Epilogues(lambda fused, suffix: make_functions([fused], suffix)[fused.name])
+_EPILOGUES: Epilogues = Epilogues(_make_function)
 LIBRARY = _EPILOGUES.extend(make_functions(_catalogue.LIBRARY), _values.run_while_tracing)
 LIBRARY |= {name: _as_pytorch_dropout(LIBRARY[name]) for name in ("dropout", "dropout_")}

@@ -3,9 +3,14 @@
 import copy
 import pathlib
 
+import families
 import torch
 import torch.distributed as dist
 from references import CASES
+from torch.distributed.checkpoint.state_dict import (
+    get_optimizer_state_dict,
+    set_optimizer_state_dict,
+)
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.distributed.tensor.debug import CommDebugMode
@@ -112,6 +117,43 @@ def check_data_parallel(wrap):
         torch.testing.assert_close(got.full_tensor() if hasattr(got, "full_tensor") else got, want)
 
 
+def check_patched_model(wrap):
+    whole, parallel = families.plain_and_patched("Llama")
+    parallel = wrap(parallel)
+    kinds = torch.optim.AdamW, kiln.torch.optim.AdamW
+    clips = torch.nn.utils.clip_grad_norm_, kiln.torch.optim.clip_grad_norm_
+    models = whole, parallel
+    optimisers = [
+        kind(m.parameters(), 0.01, eps=0.01) for kind, m in zip(kinds, models, strict=True)
+    ]
+    for ids in torch.randint(2, families.VOCABULARY, (3, 4, 6)):
+        parts = ids, ids.chunk(2)[dist.get_rank()]
+        for model, part, clip, optimiser in zip(models, parts, clips, optimisers, strict=True):
+            model(input_ids=part, labels=part).loss.backward()
+            clip(model.parameters(), 1.0)
+            optimiser.step()
+            optimiser.zero_grad()
+        if wrap is shard_layers:
+            set_optimizer_state_dict(
+                parallel, optimisers[1], get_optimizer_state_dict(parallel, optimisers[1])
+            )
+    for got, want in zip(parallel.parameters(), whole.parameters(), strict=True):
+        families.assert_close(got.full_tensor() if hasattr(got, "full_tensor") else got, want)
+
+
+def shard_layers(model):
+    for layer in model.model.layers:
+        fully_shard(layer, mesh=mesh)
+    return fully_shard(model, mesh=mesh)
+
+
+def shard_the_head_too(model):
+    fully_shard(model.lm_head, mesh=mesh)
+    return shard_layers(model)
+
+
+for wrapper in torch.nn.parallel.DistributedDataParallel, shard_layers, shard_the_head_too:
+    check_patched_model(wrapper)
 check_dtensors()
 check_data_parallel(torch.nn.parallel.DistributedDataParallel)
 check_data_parallel(lambda model: fully_shard(model, mesh=mesh))

@@ -1,0 +1,17 @@
+// Masks. The backward of `relu` needs to know only whether `x <= 0`, which takes a bit to save.
+//
+// Both forms end in the parameter `int group`. With 8, a mask has a byte for each condition and
+// each 8 elements of a row. With 1, it has a byte for each element, which serves any shape.
+#pragma once
+
+#include "kernels/formula/state.h"
+
+namespace kiln {
+
+/// For an elementwise formula with one tensor and one output, the same with the mask as a second
+/// output. For its derivative, the same with the mask in place of the tensor, and with that
+/// tensor's dtype before `group`. Their traces throw unless the backward needs only a few
+/// conditions.
+std::unique_ptr<AnyFormula> define_masked(Formula::State& formula);
+
+}  // namespace kiln

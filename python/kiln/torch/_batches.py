@@ -1,0 +1,151 @@
+"""An optimiser's parameters in batches, each of which one launch updates."""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+
+from kiln import _arguments
+from kiln._lists import TensorList
+
+State = dict[str, Any]
+_grad_of = operator.attrgetter("grad")
+
+
+def local(tensor: Any) -> Any:
+    """This rank's part of a DTensor."""
+    return getattr(tensor, "_local_tensor", tensor)
+
+
+def order_of(tensor: torch.Tensor) -> list[int]:
+    """Its dimensions, from the one with the longest stride."""
+    return sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+
+
+def are_same(these: Sequence[Any], those: Sequence[Any]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
+class Batch:
+    """Parameters that have one device, one dtype and one count of steps, which they share.
+
+    The lists keep their tables from step to step, but not their tensors.
+    """
+
+    def __init__(
+        self, parameters: list[Any], states: list[State], names: Sequence[str], is_new: bool
+    ) -> None:
+        self.parameters, self.states, self.is_new = parameters, states, is_new
+        self.device = local(parameters[0]).device
+        self.step: torch.Tensor | None = None
+        self._getters = [operator.itemgetter(name) for name in names]
+        self._lists: list[TensorList[Any]] = [TensorList() for _ in range(len(names) + 2)]
+        self._are_usual = all(local(p) is p and p.is_contiguous() for p in parameters)
+        self._orders = [order_of(local(p)) for p in parameters]
+
+    def share_step(self, count: float) -> None:
+        self.step = torch.full((), count, dtype=torch.float32, device=self.device)
+        for state in self.states:
+            state["step"] = self.step
+
+    def is_current(self) -> bool:
+        """False once a state has been emptied, or given another count of steps."""
+        if self.step is None:
+            return not self._getters or all(self.states)
+        steps = map(dict.get, self.states, itertools.repeat("step"))
+        return all(map(operator.is_, steps, itertools.repeat(self.step)))
+
+    def run(self, update: Callable[[list[Any], Any], object]) -> None:
+        """`update` takes the weights and their states, which it writes, and the gradients."""
+        columns: list[Iterable[Any]] = [
+            self.parameters,
+            *(map(get, self.states) for get in self._getters),
+        ]
+        gradients: Iterable[Any] = map(_grad_of, self.parameters)
+        if not self._are_usual:
+            columns = [self._in_order(column) for column in columns]
+            gradients = self._in_order(map(_placed_gradient, self.parameters))
+        try:
+            for own, column in zip(
+                self._lists, [*columns, map(torch.Tensor.contiguous, gradients)], strict=True
+            ):
+                own.extend(column)
+            *written, given = (
+                self._lists
+                if self._lists[0][0].is_contiguous()
+                else [own[0] for own in self._lists]
+            )
+            update(written, given)
+        finally:
+            for own in self._lists:
+                own.clear()
+        torch._C._increment_version(self.parameters)
+        self.is_new = False
+
+    def _in_order(self, tensors: Iterable[Any]) -> list[torch.Tensor]:
+        return [local(x).permute(order) for x, order in zip(tensors, self._orders, strict=True)]
+
+
+def _placed_gradient(parameter: Any) -> Any:
+    gradient = parameter.grad
+    if local(gradient) is gradient or gradient.placements == parameter.placements:
+        return gradient
+    return gradient.redistribute(placements=parameter.placements)
+
+
+def _check(optimiser: str, parameter: Any, has_state: bool) -> None:
+    if parameter.grad.layout != torch.strided or not parameter.is_floating_point():
+        kind = (
+            "a sparse gradient" if parameter.is_floating_point() else f"the dtype {parameter.dtype}"
+        )
+        raise _arguments.refusal(
+            optimiser, "params", f"has a tensor with {kind}; use torch.optim for it"
+        )
+    if has_state and parameter.is_cuda and torch.cuda.is_current_stream_capturing():
+        raise _arguments.refusal(
+            optimiser,
+            "params",
+            "has state to set up, which a CUDA graph would do again at each replay; "
+            "take one step with the same parameters before the capture",
+        )
+
+
+def _laid_out_like(parameter: Any, tensor: torch.Tensor | None) -> torch.Tensor:
+    if tensor is None:
+        return torch.zeros_like(parameter)
+    is_alike = local(tensor).permute(order_of(local(parameter))).is_contiguous()
+    return tensor if is_alike else torch.empty_like(parameter, dtype=tensor.dtype).copy_(tensor)
+
+
+def make_batches(
+    optimiser: str, parameters: list[Any], all_states: Any, names: Sequence[str], counts_steps: bool
+) -> list[Batch]:
+    """It adds the states that are missing. A count of steps that is on a GPU takes a wait."""
+    for parameter in parameters:
+        _check(optimiser, parameter, bool(names))
+    # By a step's identity. Each entry keeps its step alive, so that no other takes that.
+    steps: dict[int, tuple[float, Any]] = {}
+    members: dict[tuple[Any, ...], list[tuple[Any, State]]] = {}
+    for parameter in parameters:
+        state = all_states[parameter] if names else {}
+        is_new = any(state.get(name) is None for name in names)
+        step = state.setdefault("step", 0) if counts_steps else 0
+        if id(step) not in steps:
+            steps[id(step)] = float(local(step)), step
+        for name in names:
+            state[name] = _laid_out_like(parameter, state.get(name))
+        own = local(parameter)
+        # A list takes no tensor with gaps, so that is a batch by itself.
+        alone = None if own.permute(order_of(own)).is_contiguous() else id(parameter)
+        dtypes = own.dtype, parameter.grad.dtype, *(state[name].dtype for name in names)
+        key = steps[id(step)][0], is_new, own.device, dtypes, alone
+        members.setdefault(key, []).append((parameter, state))
+
+    batches = []
+    for (count, is_new, *_), pairs in members.items():
+        batches.append(Batch([p for p, _ in pairs], [state for _, state in pairs], names, is_new))
+        if counts_steps:
+            batches[-1].share_step(count)
+    return batches

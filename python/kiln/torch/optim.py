@@ -1,0 +1,197 @@
+"""Optimisers that update all of their parameters in one launch. docs/training.md is the manual."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch._compile import _disable_dynamo
+
+from kiln import _arguments, _catalogue, _lists
+from kiln.torch import _batches
+from kiln.torch._batches import Batch
+from kiln.torch._clipping import clip_grad_norm_
+from kiln.torch._framework import PROFILED
+
+__all__ = ["SGD", "AdamW", "Lion", "clip_grad_norm_"]
+
+Group = dict[str, Any]
+
+
+@functools.cache
+def _formula(name: str) -> Callable[..., Any]:
+    return _lists.bind(next(own for own in _catalogue.LIBRARY if own.name == name), PROFILED)
+
+
+def _launch(name: str, written: list[Any], *rest: Any) -> None:
+    _formula(name)(written if len(written) > 1 else written[0], None, *written, *rest)
+
+
+class _Plan(NamedTuple):
+    # For each group: the parameters that have gradients, the names of their states, and batches.
+    parameters: list[list[torch.Tensor]]
+    names: list[tuple[str, ...]]
+    batches: list[list[Batch]]
+    states: list[_batches.State]
+
+
+class _OnLists(torch.optim.Optimizer):
+    _counts_steps = False
+    _plan: _Plan | None = None
+
+    def _state_names(self, group: Group) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def _update(self, group: Group, batch: Batch, written: list[Any], gradients: Any) -> None:
+        raise NotImplementedError
+
+    # `fused=True` makes PyTorch's own optimisers take over the work of a GradScaler.
+    @property
+    def _step_supports_amp_scaling(self) -> bool:
+        return False
+
+    @_step_supports_amp_scaling.setter
+    def _step_supports_amp_scaling(self, value: bool) -> None:
+        pass
+
+    def add_param_group(self, param_group: Group) -> None:
+        if (self.defaults | param_group).get("differentiable"):
+            problem = "must be False, as a call on lists has no gradient"
+            raise _arguments.refusal(type(self).__name__, "differentiable", problem)
+        super().add_param_group(param_group)
+
+    @_disable_dynamo
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        with torch.no_grad():
+            for group, batches in zip(self.param_groups, self._find_plan().batches, strict=True):
+                for batch in batches:
+                    self._step(group, batch)
+        return loss
+
+    def _step(self, group: Group, batch: Batch) -> None:
+        if batch.step is not None:
+            batch.step.add_(1)
+        try:
+            batch.run(functools.partial(self._update, group, batch))
+        except Exception:
+            if batch.step is not None:
+                batch.step.sub_(1)
+            self._plan = None
+            raise
+
+    def _find_plan(self) -> _Plan:
+        parameters = [
+            [p for p in group["params"] if p.grad is not None] for group in self.param_groups
+        ]
+        names = [*map(self._state_names, self.param_groups)]
+        plan = self._plan
+        if (
+            plan is None
+            or plan.names != names
+            or not all(map(_batches.are_same, plan.parameters, parameters))
+            or not _batches.are_same(plan.states, [*self.state.values()])
+            or not all(batch.is_current() for batches in plan.batches for batch in batches)
+        ):
+            batches = [
+                _batches.make_batches(type(self).__name__, own, self.state, its, self._counts_steps)
+                for own, its in zip(parameters, names, strict=True)
+            ]
+            plan = self._plan = _Plan(parameters, names, batches, [*self.state.values()])
+        return plan
+
+    @staticmethod
+    def _rate(group: Group, batch: Batch) -> Any:
+        """A tensor on the parameters' device is read there, so a CUDA graph sees it change."""
+        rate = group["lr"]
+        is_there = isinstance(rate, torch.Tensor) and rate.device == batch.device
+        return rate if is_there else float(rate)
+
+    @staticmethod
+    def _sign(group: Group) -> float | None:
+        return -1.0 if group["maximize"] else None
+
+
+class AdamW(_OnLists, torch.optim.AdamW):
+    """`torch.optim.AdamW`. `foreach`, `fused` and `capturable` make no difference to its step."""
+
+    _counts_steps = True
+
+    def _state_names(self, group: Group) -> tuple[str, ...]:
+        return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
+
+    def _update(self, group: Group, batch: Batch, written: list[Any], gradients: Any) -> None:
+        numbers = map(float, (*group["betas"], group["eps"], group["weight_decay"]))
+        name = "adamw_amsgrad" if group["amsgrad"] else "adamw"
+        _launch(
+            name,
+            written,
+            gradients,
+            batch.step,
+            self._rate(group, batch),
+            *numbers,
+            self._sign(group),
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        """Each parameter has a `step` of its own in it, where PyTorch's optimiser keeps that."""
+        saved = super().state_dict()
+        on_host = functools.cache(torch.Tensor.cpu)
+        for group in saved["param_groups"]:
+            for index in group["params"]:
+                state = saved["state"].get(index, {})
+                if isinstance(step := state.get("step"), torch.Tensor):
+                    own = step if group["fused"] or group["capturable"] else on_host(step)
+                    saved["state"][index] = state | {"step": own.clone()}
+        return saved
+
+
+class SGD(_OnLists, torch.optim.SGD):
+    """`torch.optim.SGD`. `foreach` and `fused` make no difference to its step."""
+
+    def _state_names(self, group: Group) -> tuple[str, ...]:
+        return ("momentum_buffer",) if group["momentum"] else ()
+
+    def _update(self, group: Group, batch: Batch, written: list[Any], gradients: Any) -> None:
+        rate, decay, sign = (
+            self._rate(group, batch),
+            float(group["weight_decay"]),
+            self._sign(group),
+        )
+        if not group["momentum"]:
+            return _launch("sgd", written, gradients, rate, decay, sign)
+        # The first gradient becomes the velocity as it is.
+        dampening = 0.0 if batch.is_new else float(group["dampening"])
+        numbers = float(group["momentum"]), decay, bool(group["nesterov"]), dampening
+        return _launch("sgd_momentum", written, gradients, rate, *numbers, sign)
+
+
+class Lion(_OnLists):
+    """The optimiser of Chen et al., "Symbolic Discovery of Optimization Algorithms" (2023)."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float | torch.Tensor = 1e-4,
+        betas: tuple[float, float] = (0.9, 0.99),
+        weight_decay: float = 0.0,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        for name, value in ("lr", lr), ("weight_decay", weight_decay):
+            if not value >= 0:
+                raise ValueError(f"Lion: '{name}' must be 0 or more, but is {value}")
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"Lion: 'betas' must be two numbers from 0 to below 1, not {betas}")
+        defaults = {"lr": lr, "betas": betas, "weight_decay": weight_decay, "maximize": maximize}
+        super().__init__(params, defaults)
+
+    def _state_names(self, group: Group) -> tuple[str, ...]:
+        return ("exp_avg",)
+
+    def _update(self, group: Group, batch: Batch, written: list[Any], gradients: Any) -> None:
+        numbers = map(float, (*group["betas"], group["weight_decay"]))
+        _launch("lion", written, gradients, self._rate(group, batch), *numbers, self._sign(group))
