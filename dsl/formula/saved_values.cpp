@@ -1,6 +1,7 @@
 #include "dsl/formula/saved_values.h"
 
 #include <map>
+#include <set>
 
 namespace kiln {
 namespace {
@@ -46,6 +47,33 @@ class Numbering {
   std::map<Key, std::int64_t> known_;
 };
 
+/// Whether two kernels give it the same bits, whatever they fuse and approximate.
+bool is_exact(const FormulaGraph& graph, ValueId id) {
+  const FormulaGraph::Vertex& vertex = graph[id];
+  constexpr std::array exact{Op::cast, Op::broadcast, Op::abs, Op::negate};
+  return vertex.input ||
+         (vertex.node != nullptr && std::ranges::count(exact, vertex.node->op) != 0 &&
+          is_exact(graph, vertex.operands[0]));
+}
+
+/// Whether the backward finds the elements that equal an extreme, as the derivative of `max` does.
+/// It could miss them with the forward's, if it rounds its elements otherwise.
+bool needs_its_own(const FormulaGraph& backward, ValueId reduction) {
+  const FormulaGraph::Vertex& extreme = backward[reduction];
+  if ((extreme.node->op != Op::row_max && extreme.node->op != Op::row_min) ||
+      is_exact(backward, extreme.operands[0]))
+    return false;
+  std::set dependants{extreme.source};
+  for (ValueId id = 0; id < backward.traced.trace.types.size(); ++id) {
+    if (std::ranges::none_of(backward[id].operands,
+                             [&](ValueId use) { return dependants.contains(use); }))
+      continue;
+    if (backward.dtype(id) == boolean) return true;
+    dependants.insert(backward[id].source);
+  }
+  return false;
+}
+
 }  // namespace
 
 std::vector<ValueId> savable_values(const FormulaGraph& forward) {
@@ -81,7 +109,8 @@ void reuse_values(TracedFormula& backward, const FormulaGraph& forward) {
   for (const ValueId value : savable_values(forward)) {
     const std::optional<ValueId> given = backward.inputs[input++].value;
     for (ValueId id = 0; given && id < own.size(); ++id) {
-      if (graph[id].kind && own[graph[id].source] == saved[value]) backward.replaced[id] = *given;
+      if (graph[id].kind && own[graph[id].source] == saved[value] && !needs_its_own(graph, id))
+        backward.replaced[id] = *given;
     }
   }
 }

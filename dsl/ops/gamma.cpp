@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "dsl/ops/real_function.h"
+#include "dsl/trace/tracer.h"
 
 namespace kiln {
 namespace {
@@ -68,7 +69,7 @@ Value polygamma_of_positive(int order, const Value& x) {
   for (int k = steps - 1; k >= 0; --k) {
     // The later terms are small beside the sum.
     std::optional<FastMath> fast;
-    if (k >= 2) fast.emplace();
+    if (k >= 2 && Tracer::current(Location::current()).fast_math != false) fast.emplace();
     sum += scaled_power(factorial, 1 / (x + k), order + 1);
   }
   return sum;

@@ -74,7 +74,9 @@ void Tensor::fill(Number value) const {
   const Tensor target = bits_of(is_dense(*this) ? in_memory_order(*this) : *this);
   // The driver repeats a pattern of up to 4 bytes at the speed of memory, and compiles nothing.
   const bool is_one_word = dtype_.size() <= 4 || bits >> 32 == (bits & UINT32_MAX);
-  if (target.is_contiguous() && (is_one_word || !device_.is_gpu()))
+  // A longer pattern is slow there, but for this many elements still faster than compiling.
+  const bool is_short = numel() <= 1024;
+  if (target.is_contiguous() && (is_one_word || is_short || !device_.is_gpu()))
     return fill_contiguous(target, bits);
   with_kernel(
       target, [&] { constant.into(target)(target, std::bit_cast<std::int64_t>(bits)); },

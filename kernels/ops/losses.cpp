@@ -21,11 +21,8 @@ struct Logits {
         highest(math::detach(kiln::max(x))),
         log_sum(log(kiln::sum(kiln::exp(x - highest)))) {}
 
-  /// The negative log-probability of each row's class.
-  Value loss_at(const Value& chosen) const { return log_sum + (highest - pick(x, chosen)); }
-  Value pick(const Value& values, const Value& chosen) const {
-    return kiln::sum(where(math::position(x) == chosen, values, 0));
-  }
+  /// The negative log-probability of a logit.
+  Value loss_of(const Value& logit) const { return log_sum + (highest - logit); }
 
   Value x;
   Value highest;
@@ -41,10 +38,25 @@ Value checked_class(const Value& x, const Value& target, const Index& ignore_ind
 
 Value divided(const Value& loss, Optional divisor) { return divisor ? loss / *divisor : loss; }
 
+/// The fast approximation errs far less than the rounding of 16-bit logits has.
+Results trace_tanh(Value x, bool is_fast) {
+  const FastMath fast(is_fast);
+  return kiln::tanh(x);
+}
+
+// The derived backward is accurate where the slope is tiny, which takes another exponential.
+const Elementwise capping_tanh(define_formula("kiln.capping_tanh", "Value x, bool is_fast", 1,
+                                              &trace_tanh));
+KILN_BACKWARD(capping_tanh, Value grad, Value x, bool is_fast) {
+  const Value y = capping_tanh(x, is_fast);
+  return grad * (1 - y * y);
+}
+
 Results trace_full(Real x, Value target, Optional weight, Optional divisor, Optional z_divisor,
                    Index ignore_index, Scalar smoothing, Scalar z_loss, Scalar softcap,
                    bool smooths, bool has_z_loss, bool caps) {
-  const Logits logits(caps ? softcap * kiln::tanh(x * (1 / softcap)) : Value(x));
+  const Logits logits(caps ? softcap * capping_tanh(x * (1 / softcap), storage_dtype(x).size() <= 2)
+                           : Value(x));
   const Value classes = cast(math::row_length(x), x.dtype());
   const Value total = logits.highest + logits.log_sum;
   const auto by_class = [&](const Value& value) { return weight ? *weight * value : value; };
@@ -54,11 +66,15 @@ Results trace_full(Real x, Value target, Optional weight, Optional divisor, Opti
   };
   if (target.dtype().is_float()) {
     const Value share = by_class(smooths ? target * (1 - smoothing) + smoothing / classes : target);
-    return finished(kiln::sum(share * (logits.log_sum + (logits.highest - logits.x))));
+    return finished(kiln::sum(share * logits.loss_of(logits.x)));
   }
   const Value chosen = checked_class(x, target, ignore_index);
-  Value loss = logits.loss_at(chosen);
-  if (weight) loss *= logits.pick(*weight, chosen);
+  // Written with ==, it would be one load. A row that is overwritten could then not be split.
+  const auto at_class = [&](const Value& values) {
+    return kiln::sum(where(math::position(x) != chosen, 0, values));
+  };
+  Value loss = logits.loss_of(at_class(logits.x));
+  if (weight) loss *= at_class(*weight);
   if (smooths) {
     // In this form, the sums share the pass that finds the logsumexp.
     const Value uniform =
@@ -90,7 +106,18 @@ FormulaDefinition define_with_gradient() {
   return both;
 }
 
-// kiln.torch.linear_cross_entropy finds it by name.
+/// A loss's own gradient is most often 1, and the gradients then need not be touched.
+void trace_scale(Ptr x, Ptr factor, Index n, int block_size) {
+  const Value by = load(factor);
+  if_then(by != 1, [&] {
+    const Value offsets = program_id(0) * block_size + arange(0, block_size);
+    store(x + offsets, cast(load(x + offsets, offsets < n), by.dtype()) * by, offsets < n);
+  });
+}
+
+// kiln.torch.linear_cross_entropy finds these by name.
+const KernelOf scale_in_place("kiln.scale_in_place", "Ptr x, Ptr factor, Index n, int BLOCK_SIZE",
+                              &trace_scale);
 const FormulaOf<2> cross_entropy_and_gradient(define_with_gradient());
 
 }  // namespace
@@ -102,7 +129,8 @@ namespace formulas {
 KILN_FORMULA(cross_entropy, Real x, Value target, std::optional<Value> divisor,
              Index ignore_index) {
   auto chosen = checked_class(x, target, ignore_index);
-  return where(chosen == ignore_index, 0, divided(Logits(x).loss_at(chosen), divisor));
+  auto loss = Logits(x).loss_of(kiln::sum(where(position(x) == chosen, x, 0)));
+  return where(chosen == ignore_index, 0, divided(loss, divisor));
 }
 KILN_DEFAULTS(cross_entropy, nullptr, -100);
 KILN_ANNOTATE(cross_entropy, positions, "target");

@@ -11,6 +11,11 @@ constexpr double largest_for_adamw = 1e9;
 
 Value scaled(const Value& grad, Scale grad_scale) { return grad_scale ? grad * *grad_scale : grad; }
 
+/// With no decay, an infinite weight stays one.
+Value decayed(const Value& grad, const Value& weight, const Scalar& weight_decay) {
+  return where(weight_decay == 0, grad, grad + weight_decay * weight);
+}
+
 /// `1 - beta^step`, in a form that does not cancel. Each thread computes it, and f64 would be slow.
 Value bias_correction(const Value& beta, const Value& step, DType dtype) {
   return -expm1(maximum(cast(step, dtype), 1) * log1p(cast(beta - 1, dtype)));
@@ -91,14 +96,15 @@ KILN_ANNOTATE(adamw_stochastic, largest_input, largest_for_adamw);
 
 KILN_ELEMENTWISE(sgd, Real weight, Real grad, Value rate, Scalar weight_decay,
                  const std::optional<Value>& grad_scale) {
-  return stored_as({weight - rate * (scaled(grad, grad_scale) + weight_decay * weight)}, {weight});
+  return stored_as({weight - rate * decayed(scaled(grad, grad_scale), weight, weight_decay)},
+                   {weight});
 }
 KILN_DEFAULTS(sgd, 0.0, nullptr);
 
 KILN_ELEMENTWISE_N(2, sgd_momentum, Real weight, Real velocity, Real grad, Value rate,
                    Scalar momentum, Scalar weight_decay, bool nesterov, Scalar dampening,
                    const std::optional<Value>& grad_scale) {
-  const Value force = scaled(grad, grad_scale) + weight_decay * weight;
+  const Value force = decayed(scaled(grad, grad_scale), weight, weight_decay);
   const Value next = momentum * velocity + (1 - dampening) * force;
   return stored_as({weight - rate * (nesterov ? force + momentum * next : next), next},
                    {weight, velocity});

@@ -115,6 +115,10 @@ Object describe_formula(PyObject*, Objects arguments) {
   return describe_operator({as_operator(formula), &formula});
 }
 
+Object find_kernel_handle(PyObject*, Objects arguments) {
+  return to_capsule(KernelHandle{&find_kernel(to_text(arguments[0]))});
+}
+
 Object describe_part(PyObject*, Objects arguments) {
   const Formula* formula = from_capsule<OperatorHandle>(arguments[0]).basis;
   for (PyObject* suffix : arguments.subspan(1))

@@ -15,6 +15,8 @@ Object is_source(PyObject* module, Objects arguments);
 Object isolated(PyObject* module, Objects arguments);
 /// Of the formula with a name, which may be one of Kiln's own.
 Object describe_formula(PyObject* module, Objects arguments);
+/// The handle of the kernel with such a name.
+Object find_kernel_handle(PyObject* module, Objects arguments);
 /// Of the formula that some suffixes lead to from an operator's, such as its backward.
 Object describe_part(PyObject* module, Objects arguments);
 /// Of a formula that takes the dtype of its results.

@@ -92,6 +92,7 @@ PyMODINIT_FUNC PyInit__native() {
                             method<isolated>("isolated"),
                             method<parse_dtype>("parse_dtype"),
                             method<describe_formula>("describe_formula"),
+                            method<find_kernel_handle>("find_kernel"),
                             method<describe_part>("describe_part"),
                             method<with_dtype>("with_dtype"),
                             method<fuse>("fuse"),

@@ -196,6 +196,38 @@ def test_linear_under_autocast_with_a_loss_scale(dtype, device):
     assert_same(got, want, [x, matrix, bias], rtol=0.05, atol=0.05)
 
 
+def test_linear_beyond_a_first_gradient(device):
+    (x, matrix, bias), target = projection(device), classes(2, 5, device=device)
+    ids, results = target.clamp(min=0), []
+    for function in fused, unfused:
+
+        def loss(matrix, function=function):
+            return function(x + matrix[ids], matrix, target, bias, softcap=2.0)
+
+        (first,) = torch.autograd.grad(loss(matrix), matrix, create_graph=True)
+        scales = torch.tensor([1.0, 2.0], device=device, dtype=x.dtype)
+        results.append(
+            [
+                torch.autograd.grad(first.square().sum(), [x, matrix]),
+                torch.autograd.grad(loss(matrix), bias, scales, is_grads_batched=True),
+                torch.func.grad(loss)(matrix),
+                torch.func.jvp(loss, (matrix,), (matrix.cos(),)),
+            ]
+        )
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("count", [5000, 128256, 256000])
+@pytest.mark.parametrize("softcap", [None, 30.0])
+def test_linear_with_rows_that_several_programs_share(softcap, count, gpu):
+    x, matrix = (leaf(n, 16, device=gpu, dtype=torch.bfloat16) for n in (700, count))
+    target = torch.randint(count, (700,), device=gpu)
+    got, want = (f(x, matrix, target, softcap=softcap) for f in (fused, unfused))
+    torch.testing.assert_close(got, want.float(), rtol=1e-3, atol=0)
+    pairs = zip(*(torch.autograd.grad(y, [x, matrix]) for y in (got, want)), strict=True)
+    assert all((own - exact).norm() < 0.03 * exact.norm() for own, exact in pairs)
+
+
 def test_linear_sums_many_chunks_in_f32(device):
     x = torch.ones(600, 8, device=device, dtype=torch.bfloat16)
     matrix = torch.zeros(2, 8, device=device, dtype=torch.bfloat16, requires_grad=True)

@@ -96,6 +96,23 @@ def test_states_and_parameters_may_be_replaced(device):
         del optimiser.state[all[3]]
         optimiser.state[all[1]]["step"] = torch.tensor(40.0)
     twins.step()
+    for optimiser, all in zip(twins.optimisers, (twins.own, twins.theirs), strict=True):
+        for tensor in optimiser.state[all[3]].values():
+            tensor.zero_()
+    twins.step()
+
+
+@pytest.mark.parametrize("name", ["AdamW", "SGD", "SGD with dampening"])
+def test_a_layout_may_change_after_the_first_step(name, device):
+    model = torch.nn.Sequential(torch.nn.Conv2d(2, 3, 2), torch.nn.Conv2d(3, 2, 2)).to(device)
+    models, x = (model, copy.deepcopy(model)), torch.randn(1, 2, 4, 4, device=device)
+    for own, kind in zip(models, KINDS[name], strict=True):
+        optimiser = kind(own.parameters())
+        for layout in torch.contiguous_format, torch.channels_last, torch.channels_last:
+            own.to(memory_format=layout)(x).sin().sum().backward()
+            optimiser.step()
+            optimiser.zero_grad()
+    torch.testing.assert_close(*([*own.parameters()] for own in models), rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["AdamW", "SGD with Nesterov"])

@@ -3,6 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 import kiln.torch
 
@@ -58,6 +60,51 @@ def residual_gradient(function, x, wrap=lambda f: f):
 def test_a_residual_in_place_trains_as_in_pytorch(name, device):
     x = torch.randn(3, 8, device=device, dtype=torch.float64, requires_grad=True)
     torch.testing.assert_close(*(residual_gradient(f, x) for f in RESIDUALS[name]))
+
+
+@pytest.mark.parametrize("name", ["relu", "tanh", "softmax"])
+def test_the_same_in_a_checkpoint_a_transform_and_a_second_derivative(name, device):
+    x = torch.randn(3, 8, device=device, dtype=torch.float64, requires_grad=True)
+    results = []
+    for function in RESIDUALS[name]:
+
+        def block(x, function=function):
+            h = x * 2
+            h += function(h)
+            return h.sin().sum()
+
+        (first,) = torch.autograd.grad(block(x), x, create_graph=True)
+        (plain,) = torch.autograd.grad(function(x * 2).sin().sum(), x, create_graph=True)
+        with torch.autograd.graph.save_on_cpu():
+            offloaded = block(x)
+        losses = checkpoint(block, x, use_reentrant=False), offloaded, first.sum(), plain.sum()
+        results.append([torch.func.grad(block)(x), *[torch.autograd.grad(y, x) for y in losses]])
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("name", ["relu", "softmax"])
+def test_a_checkpoint_may_be_run_again_under_a_mode(name):
+    x = torch.randn(2, 300, requires_grad=True)
+    own, theirs = RESIDUALS[name]
+    loss = checkpoint(lambda x: own(x).square(), x, use_reentrant=False).sum()
+    with FlopCounterMode(display=False):
+        got = torch.autograd.grad(loss, x)
+    torch.testing.assert_close(got, torch.autograd.grad(theirs(x).square().sum(), x))
+
+
+@pytest.mark.parametrize("name", ["frozen linear", "dropout", "relu", "tanh"])
+def test_a_batch_of_gradients(name):
+    x = torch.randn(3, 8)
+    jacobian = torch.autograd.functional.jacobian
+    torch.testing.assert_close(*(jacobian(f, x, vectorize=True) for f in RESIDUALS[name]))
+
+
+def test_a_forward_with_no_backward_leaks_nothing():
+    h = torch.ones(4, requires_grad=True) * 2
+    h += K.sigmoid(h)
+    storage = torch.multiprocessing.reductions.StorageWeakRef(h.untyped_storage())
+    del h
+    assert storage.expired()
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ import kiln.torch
 K = kiln.torch
 SOURCE = """
 KILN_FORMULA(unit, Value x) { return x * rsqrt(sum(x * x)); }
+KILN_FORMULA(peak, Value x, Value w, Value b) { auto p = x * w; return max(p + b) + sum(p); }
 KILN_ELEMENTWISE(affine, Value x, Value shift) { return 2 * x + shift; }
 KILN_ELEMENTWISE_N(2, waves, Value x, Scalar rate) { return {sin(rate * x), round_to(x, f16)}; }
 """
@@ -88,6 +89,14 @@ def test_dual_tensors(device):
             K.elu(x, dual[0])
 
 
+def test_forward_mode_over_a_backward(inline):
+    x, bias = doubles(2, 3).requires_grad_(), doubles(3).requires_grad_()
+    checks = {"check_fwd_over_rev": True, "fast_mode": True}
+    assert torch.autograd.gradgradcheck(lambda x: inline.unit(K.tanh(x * 1)), x, **checks)
+    assert torch.autograd.gradgradcheck(K.bias_gelu, (x, bias), **checks)
+    assert torch.autograd.gradcheck(K.bias_gelu, (x, bias), check_forward_ad=True)
+
+
 def test_in_place_under_a_transform():
     x = doubles(2, 3)
     got = func.grad(lambda x: torch.vmap(lambda row: K.silu_(row * 1))(x).sum())(x)
@@ -107,6 +116,7 @@ def test_vmap_is_one_call(inline):
         (lambda x: K.softmax(x, 0), (0,), (x,)),
         (lambda x, w: K.rms_norm(x, 5, w), (0, None), (x, bias[0])),
         (K.linear, (0, None), (x, bias)),
+        (K.matmul, (0, None), (x[0, :2, :3], x)),
         (lambda x, t: K.cross_entropy(x, t, reduction="none"), (0, 0), (x, target)),
         (lambda x, alpha: K.elu(x, alpha), (None, 0), (x, bias[0])),
     ]
@@ -135,6 +145,12 @@ def test_a_formula_that_reads_nothing_saves_nothing(inline):
     h += inline.affine(h, shift)
     gradients = torch.autograd.grad(h.sum(), [x, shift])
     assert [gradient.unique().tolist() for gradient in gradients] == [[3], [2]]
+
+
+def test_a_maximum_finds_its_element_although_the_backward_rounds_otherwise(inline, device):
+    x, w, b = (torch.randn(64, 128, device=device, requires_grad=True) for _ in range(3))
+    (gradient,) = torch.autograd.grad(inline.peak(x, w, b).sum(), b)
+    assert gradient.sum(1).tolist() == [1] * 64
 
 
 def test_dtype(inline, device):

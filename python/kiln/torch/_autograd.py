@@ -12,31 +12,40 @@ from kiln._catalogue import ALL_OUTPUTS
 from kiln._framework import Entry
 from kiln.torch import _keeping, _masks, _savings, _tangents
 from kiln.torch._form import Form
+from kiln.torch._framework import is_checkpointed
 
 
 def dispatch(op: Form, keys: Any, *given: Any) -> Any:
     """The dispatcher's kernel."""
     has_tangents = _tangents.are_among(given)
-    if not has_tangents and not (torch.is_grad_enabled() and torch._C._any_requires_grad(*given)):
+    needs_gradient = torch.is_grad_enabled() and torch._C._any_requires_grad(*given)
+    if not (has_tangents or needs_gradient):
         return _redispatch(op, keys, given)
     if op.in_place:
         raise _native.Error(
             f"{op.overload} has no gradient; call the function {op.name}, which has one"
         )
-    if has_tangents:
+    if not needs_gradient:
         return _tangents.push(op, given)
     if not torch._C._are_functorch_transforms_active():
-        return _function_for(op).apply(keys, *given)
+        return _apply(op, keys, given)
     # As for PyTorch's own operators, each level of `torch.func` calls this kernel in turn.
     with enable_single_level_autograd_function():
-        return _function_for(op).apply_directly(keys, *given)
+        return _apply(op, keys, given)
 
 
 def differentiate(op: Form, *arguments: Any) -> Any:
     """The same for plain tensors, to which the dispatcher would add several times this cost."""
-    if op.may_have_mask and (result := _masks.call(op, arguments)) is not None:
-        return result
-    return _function_for(op).apply_directly(None, *arguments)
+    if op.may_have_mask and not is_checkpointed():
+        result = _masks.call(op, arguments)
+        if result is not None:
+            return result
+    return _apply(op, None, arguments)
+
+
+def _apply(op: Form, keys: Any, given: tuple[Any, ...]) -> Any:
+    results = _function_for(op).apply_directly(keys, *given)
+    return results[0] if op.saves_result and isinstance(results, tuple) else results
 
 
 def _redispatch(op: Form, keys: Any, given: tuple[Any, ...]) -> Any:
@@ -49,13 +58,25 @@ def _forward(op: Form, context: Any, keys: Any, *given: Any) -> Any:
     # A lone output has a gradient whenever the backward runs.
     if op.signature.num_outputs > 1 and op.operator.takes_absent_gradients:
         context.set_materialize_grads(False)
-    if keys is None:
-        results, row_values = op.native(Entry.ARRAYS, saves=True)(*arguments)
-    else:
+    has_tangents = keys is not None and _tangents.are_among(given)
+    if keys is not None:
         results, row_values = _forward_below(op, context, keys, given), None
+        if has_tangents:
+            context.dual_call = given, results
+            context.set_materialize_grads(False)
+    else:
+        results, row_values = op.native(Entry.ARRAYS, saves=True)(*arguments)
+        if row_values is not None and is_checkpointed():
+            row_values = None
     context.were_wanted = wanted
-    _keeping.keep(op, context, arguments, results, row_values)
-    return results
+    return _keeping.keep(op, context, arguments, results, row_values, has_tangents=has_tangents)
+
+
+def _jvp(op: Form, context: Any, _keys: None, *tangents: Any) -> Any:
+    given, results = context.dual_call
+    del context.dual_call
+    pushed = _tangents.of_results(op, given, tangents, results)
+    return tuple(pushed) if len(pushed) > 1 else pushed[0]
 
 
 def _forward_below(op: Form, context: Any, keys: Any, given: tuple[Any, ...]) -> Any:
@@ -77,11 +98,9 @@ def _backward(op: Form, context: Any, *arriving: Any) -> tuple[torch.Tensor | No
     gradients: list[torch.Tensor | None] = [None] * len(context.needs_input_grad)
     if all(gradient is None for gradient in arriving):
         return tuple(gradients)
-    arguments, row_values, is_from_output = _keeping.restore(op, context, arriving)
-    if is_from_output:
-        from_output = op.part("backward_from_output")
-        gradients[op.signature.tensors[0] + 1] = from_output.overload(*arriving, *arguments)
-        return tuple(gradients)
+    if context.trackers:
+        return _backward_from_either(op, context, *arriving)
+    arguments, row_values = _keeping.restore(op, context, arriving)
     if op.name == "sum":
         gradients[1] = _spread(arriving[0], *arguments)
         return tuple(gradients)
@@ -108,9 +127,29 @@ def _backward(op: Form, context: Any, *arriving: Any) -> tuple[torch.Tensor | No
     return tuple(gradients)
 
 
+def _backward_from_either(
+    op: Form, context: Any, grad: Any, grad_of_input: Any, grad_of_result: Any
+) -> tuple[torch.Tensor | None, ...]:
+    """The last two come from a second derivative, through the saved copies of `_keeping.keep`."""
+    position = op.signature.tensors[0]
+    arguments, row_values, has_result = _keeping.restore_either(op, context)
+    gradient = None
+    if (grad := _sum_of(grad, grad_of_result)) is not None and has_result:
+        gradient = op.part("backward_from_output").overload(grad, *arguments)
+    elif grad is not None:
+        (gradient,) = _run_backward(op.backward(), (grad, *arguments), 1, row_values)
+    gradients: list[torch.Tensor | None] = [None] * len(context.needs_input_grad)
+    gradients[position + 1] = _sum_of(gradient, grad_of_input)
+    return tuple(gradients)
+
+
+def _sum_of(a: torch.Tensor | None, b: torch.Tensor | None) -> torch.Tensor | None:
+    return a if b is None else b if a is None else a + b
+
+
 def _spread(gradient: torch.Tensor, x: torch.Tensor, dim: int, keepdim: bool) -> torch.Tensor:
     """The gradient of `sum` is a view, as PyTorch's is, so that nothing has to write it out."""
-    return (gradient if keepdim or x.ndim == 0 else gradient.unsqueeze(dim)).expand(x.shape)
+    return (gradient if keepdim or x.ndim == 0 else gradient.unsqueeze(int(dim))).expand(x.shape)
 
 
 def _run_backward(
@@ -146,4 +185,4 @@ def _without_unwanted(
 
 @functools.cache
 def _function_for(op: Form) -> Any:
-    return op.autograd_function(_forward, _backward)
+    return op.autograd_function(_forward, _backward, jvp=_jvp)

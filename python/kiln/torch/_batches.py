@@ -28,8 +28,12 @@ def are_same(these: Sequence[Any], those: Sequence[Any]) -> bool:
     return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
+def _is_dense(tensor: torch.Tensor) -> bool:
+    return tensor.permute(order_of(tensor)).is_contiguous()
+
+
 class Batch:
-    """Parameters that have one device, one dtype and one count of steps, which they share.
+    """Parameters that have one device, one dtype and one count of steps.
 
     The lists keep their tables from step to step, but not their tensors.
     """
@@ -38,51 +42,65 @@ class Batch:
         self, parameters: list[Any], states: list[State], names: Sequence[str], is_new: bool
     ) -> None:
         self.parameters, self.states, self.is_new = parameters, states, is_new
-        self.device = local(parameters[0]).device
+        first = local(parameters[0])
+        self.device = first.device
+        # Each state's `step` is a view of the first. The kernel reads the second.
+        self._steps: torch.Tensor | None = None
         self.step: torch.Tensor | None = None
         self._getters = [operator.itemgetter(name) for name in names]
         self._lists: list[TensorList[Any]] = [TensorList() for _ in range(len(names) + 2)]
-        self._are_usual = all(local(p) is p and p.is_contiguous() for p in parameters)
+        self._has_gaps = not _is_dense(first)
+        self._are_usual = all(
+            local(p) is p and p.is_contiguous() and p.grad.is_contiguous() for p in parameters
+        )
         self._orders = [order_of(local(p)) for p in parameters]
 
-    def share_step(self, count: float) -> None:
-        self.step = torch.full((), count, dtype=torch.float32, device=self.device)
-        for state in self.states:
-            state["step"] = self.step
+    def start_counting(self, count: float) -> None:
+        self._steps = torch.full(
+            (len(self.states),), count, dtype=torch.float32, device=self.device
+        )
+        self._views = self._steps.unbind()
+        self.step, self._version = self._views[0], self._steps._version
+        for state, view in zip(self.states, self._views, strict=True):
+            state["step"] = view
+
+    def _count(self, change: int) -> None:
+        if self._steps is not None:
+            self._version = self._steps.add_(change)._version
 
     def is_current(self) -> bool:
-        """False once a state has been emptied, or given another count of steps."""
-        if self.step is None:
-            return not self._getters or all(self.states)
+        """False once a state has been given another count of steps."""
+        if self._steps is None:
+            return True
         steps = map(dict.get, self.states, itertools.repeat("step"))
-        return all(map(operator.is_, steps, itertools.repeat(self.step)))
+        return self._steps._version == self._version and all(map(operator.is_, steps, self._views))
 
     def run(self, update: Callable[[list[Any], Any], object]) -> None:
-        """`update` takes the weights and their states, which it writes, and the gradients."""
-        columns: list[Iterable[Any]] = [
-            self.parameters,
-            *(map(get, self.states) for get in self._getters),
-        ]
-        gradients: Iterable[Any] = map(_grad_of, self.parameters)
-        if not self._are_usual:
-            columns = [self._in_order(column) for column in columns]
-            gradients = self._in_order(map(_placed_gradient, self.parameters))
+        """`update` takes the weights and their states, which it writes, and the gradients.
+
+        If it raises an error, nothing has changed.
+        """
+        self._count(1)
         try:
-            for own, column in zip(
-                self._lists, [*columns, map(torch.Tensor.contiguous, gradients)], strict=True
-            ):
+            for own, column in zip(self._lists, self._columns(), strict=True):
                 own.extend(column)
-            *written, given = (
-                self._lists
-                if self._lists[0][0].is_contiguous()
-                else [own[0] for own in self._lists]
-            )
-            update(written, given)
+            *written, gradients = [own[0] for own in self._lists] if self._has_gaps else self._lists
+            update(written, gradients)
+        except Exception:
+            self._count(-1)
+            raise
         finally:
             for own in self._lists:
                 own.clear()
         torch._C._increment_version(self.parameters)
         self.is_new = False
+
+    def _columns(self) -> list[Iterable[Any]]:
+        written = [self.parameters, *(map(get, self.states) for get in self._getters)]
+        if self._are_usual:
+            return [*written, map(_grad_of, self.parameters)]
+        gradients = self._in_order(map(_placed_gradient, self.parameters))
+        return [*map(self._in_order, written), map(torch.Tensor.contiguous, gradients)]
 
     def _in_order(self, tensors: Iterable[Any]) -> list[torch.Tensor]:
         return [local(x).permute(order) for x, order in zip(tensors, self._orders, strict=True)]
@@ -119,33 +137,44 @@ def _laid_out_like(parameter: Any, tensor: torch.Tensor | None) -> torch.Tensor:
     return tensor if is_alike else torch.empty_like(parameter, dtype=tensor.dtype).copy_(tensor)
 
 
+def read_counts(steps: Sequence[Any]) -> list[float]:
+    """Those on one GPU take one wait together."""
+    counts = [*map(local, steps)]
+    on_gpus: dict[torch.device, list[int]] = {}
+    for index, step in enumerate(counts):
+        if isinstance(step, torch.Tensor) and step.is_cuda:
+            on_gpus.setdefault(step.device, []).append(index)
+    for indices in on_gpus.values():
+        for index, count in zip(
+            indices, torch.stack([counts[i] for i in indices]).tolist(), strict=True
+        ):
+            counts[index] = count
+    return [*map(float, counts)]
+
+
 def make_batches(
     optimiser: str, parameters: list[Any], all_states: Any, names: Sequence[str], counts_steps: bool
 ) -> list[Batch]:
     """It adds the states that are missing. A count of steps that is on a GPU takes a wait."""
     for parameter in parameters:
         _check(optimiser, parameter, bool(names))
-    # By a step's identity. Each entry keeps its step alive, so that no other takes that.
-    steps: dict[int, tuple[float, Any]] = {}
+    states = [all_states[parameter] if names else {} for parameter in parameters]
+    counts = read_counts([state.get("step", 0) if counts_steps else 0 for state in states])
     members: dict[tuple[Any, ...], list[tuple[Any, State]]] = {}
-    for parameter in parameters:
-        state = all_states[parameter] if names else {}
+    for parameter, state, count in zip(parameters, states, counts, strict=True):
         is_new = any(state.get(name) is None for name in names)
-        step = state.setdefault("step", 0) if counts_steps else 0
-        if id(step) not in steps:
-            steps[id(step)] = float(local(step)), step
         for name in names:
             state[name] = _laid_out_like(parameter, state.get(name))
         own = local(parameter)
         # A list takes no tensor with gaps, so that is a batch by itself.
-        alone = None if own.permute(order_of(own)).is_contiguous() else id(parameter)
+        alone = None if _is_dense(own) else id(parameter)
         dtypes = own.dtype, parameter.grad.dtype, *(state[name].dtype for name in names)
-        key = steps[id(step)][0], is_new, own.device, dtypes, alone
+        key = count, is_new, own.device, dtypes, alone
         members.setdefault(key, []).append((parameter, state))
 
     batches = []
     for (count, is_new, *_), pairs in members.items():
         batches.append(Batch([p for p, _ in pairs], [state for _, state in pairs], names, is_new))
         if counts_steps:
-            batches[-1].share_step(count)
+            batches[-1].start_counting(count)
     return batches

@@ -79,7 +79,8 @@ class _Call:
             arguments[position] = padded if way.is_first else tensor.movedim(0, -1)
         return arguments, batched
 
-    def _is_right(self, way: _Way, arguments: list[Any], batched: set[int]) -> bool:
+    def _check(self, way: _Way, arguments: list[Any], batched: set[int]) -> Terms | None:
+        """The outputs' subscripts without the batch; or None if the call would be wrong."""
         place = 0 if way.is_first else -1
         layouts = _fake.layouts(arguments)
         for position in batched:  # A size of 1 would have no letter.
@@ -89,7 +90,7 @@ class _Call:
         try:
             inputs, outputs = self._terms(layouts)
         except _native.Error:
-            return False
+            return None
         has_batch = [p in batched for p in self.tensors] + [True] * len(outputs)
         letters, rest = set(), []
         for term, has in zip(inputs + outputs, has_batch, strict=True):
@@ -97,12 +98,13 @@ class _Call:
             if has and term:
                 letters.add(term[place])
             rest.append((term[1:] if way.is_first else term[:-1]) if has else term)
-        return (
+        is_right = (
             all(outputs)
             and len(letters) == 1
             and letters.pop().letter.islower()
             and _pattern(rest) == _pattern(self.inputs_of_sample + self.outputs_of_sample)
         )
+        return rest[len(inputs) :] if is_right else None
 
     def _run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         results = self.op.overload(*arguments, *[self.wanted] * bool(self.op.order))
@@ -116,12 +118,14 @@ class _Call:
         """The wanted results have the batch first."""
         for way in _WAYS if self.op.position_of_dim is None else _WAYS[:2]:
             arguments, batched = self._arrange(way)
-            if not self._is_right(way, arguments, batched):
+            if (terms := self._check(way, arguments, batched)) is None:
                 continue
             results = self._run(arguments)
-            for output, term in zip(self.outputs, self.outputs_of_sample, strict=True):
+            for output, own, term in zip(self.outputs, terms, self.outputs_of_sample, strict=True):
                 result = results[output] if way.is_first else results[output].movedim(-1, 0)
-                results[output] = result.squeeze(tuple(range(1, result.ndim - len(term))))
+                result = result.squeeze(tuple(1 + i for i, d in enumerate(own) if d.letter == "."))
+                places = [None if d.letter == "." else slice(None) for d in term]
+                results[output] = result[(slice(None), *places)]
             return results
         each = zip(*map(self._run, self._samples()), strict=True)
         return [torch.stack(all) if i in self.outputs else all[0] for i, all in enumerate(each)]

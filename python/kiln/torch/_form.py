@@ -25,8 +25,8 @@ class Form(abc.ABC):
     order: int
     in_place: bool
     overload: Any
-    # Whether it is a forward of one tensor that has such a backward, or may save a mask.
-    has_backward_from_output: bool
+    # Whether it is a forward of one tensor that saves its result too, or may save a mask.
+    saves_result: bool
     may_have_mask: bool
 
     @abc.abstractmethod
@@ -51,12 +51,15 @@ class Form(abc.ABC):
             names = ["dim"]
         return self.signature.names.index(names[0]) if names else None
 
-    def autograd_function(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:
-        """A class with the operator's name, for `grad_fn` and profiles. Both take `self` first."""
+    def autograd_function(
+        self, forward: Callable[..., Any], backward: Callable[..., Any], **more: Callable[..., Any]
+    ) -> Any:
+        """A class with the operator's name, for `grad_fn` and profiles. All take `self` first."""
         methods: dict[str, Any] = {
             "forward": functools.partial(forward, self),
             # Compiled autograd takes only a plain function.
             "backward": lambda context, *arriving: backward(self, context, *arriving),
+            **{name: functools.partial(method, self) for name, method in more.items()},
         }
         function: Any = type(
             f"Kiln{self.operator.layer_name}{'Backward' * self.order}",

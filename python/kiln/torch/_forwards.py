@@ -14,7 +14,7 @@ import torch
 from torch.nn.modules import module as torch_module
 
 from kiln.torch import _wrappers
-from kiln.torch._framework import is_plain
+from kiln.torch._framework import is_checkpointed, is_plain
 from kiln.torch._linear_loss import linear_cross_entropy
 
 Function: TypeAlias = Callable[..., Any]
@@ -79,7 +79,12 @@ class _GatedProjection(torch.autograd.Function):
 
 
 def _project(layer: Any, gate: torch.Tensor, up: torch.Tensor, activation: tuple[bool, str]) -> Any:
-    if torch.is_grad_enabled() and is_plain(gate, up) and _is_bare_linear(layer):
+    if (
+        torch.is_grad_enabled()
+        and is_plain(gate, up)
+        and not is_checkpointed()
+        and _is_bare_linear(layer)
+    ):
         device = gate.device.type
         dtype = (
             torch.get_autocast_dtype(device)
@@ -183,13 +188,17 @@ class _WithKilnLoss:
         return loss if num_items_in_batch is None else loss / num_items_in_batch
 
 
+def _has_usual_loss(model: Any) -> bool:
+    return getattr(model.loss_function, "__name__", "") == "ForCausalLMLoss"
+
+
 def _causal_model(original: Function, caps: bool) -> Function:
     place = [*inspect.signature(original).parameters].index("labels") - 1
 
     @functools.wraps(original)
     def forward(self: Any, *given: Any, **named: Any) -> Any:
         labels = given[place] if len(given) > place else named.get("labels")
-        if labels is None or "_loss_function" in self.__dict__:
+        if labels is None or not _has_usual_loss(self):
             return original(self, *given, **named)
         model = _WithKilnLoss(self, self.config.final_logit_softcapping if caps else None)
         output = original(model, *given, **named)
@@ -218,6 +227,6 @@ def choose(module: Any, base: Any, part: str) -> tuple[Any, ...]:
         raise Unsupported(f"in this version of transformers it does not call {needed}")
     if part == "rotary":
         return (_attention,)
-    if getattr(module.loss_function, "__name__", "") != "ForCausalLMLoss":
+    if not _has_usual_loss(module):
         raise Unsupported("it has a loss function of its own")
     return _causal_model, "final_logit_softcapping" in used

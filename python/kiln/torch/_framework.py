@@ -1,5 +1,7 @@
 """How the native module treats PyTorch's tensors."""
 
+import functools
+
 import torch
 from torch.autograd import forward_ad
 
@@ -36,7 +38,7 @@ BELOW_DISPATCHER = Framework(_refuse, _empty, torch.empty_like)
 
 # For kernels that are called with no dispatcher to tell the profiler of them.
 PROFILED = BELOW_DISPATCHER._replace(
-    is_profiling=torch._C._autograd._profiler_enabled,
+    is_profiling=functools.partial(getattr, torch.autograd.profiler, "_is_profiler_enabled"),
     profiler_event=torch._C._profiler._RecordFunctionFast,
 )
 
@@ -61,6 +63,12 @@ FOR_CALLS = FOR_LAUNCHES._replace(
         in_forward_mode,
     ),
 )
+
+
+def is_checkpointed() -> bool:
+    """Whether this forward may be run again, and must then save the same, under any mode."""
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    return hooks is not None and getattr(hooks[0], "__module__", "") == "torch.utils.checkpoint"
 
 
 def is_plain(*arguments: object) -> bool:

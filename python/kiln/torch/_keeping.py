@@ -34,8 +34,15 @@ def _find_reads(op: Form, arguments: Sequence[Any], needed: tuple[bool, ...]) ->
 
 
 def keep(
-    op: Form, context: Any, arguments: Sequence[Any], results: Any, row_values: torch.Tensor | None
-) -> None:
+    op: Form,
+    context: Any,
+    arguments: Sequence[Any],
+    results: Any,
+    row_values: torch.Tensor | None,
+    *,
+    has_tangents: bool,
+) -> Any:
+    """Gives what the autograd function must return."""
     reads = ALL_OUTPUTS if op.order else _find_reads(op, arguments, context.needs_input_grad)
     others = list(arguments)
     saved: list[torch.Tensor | None] = []
@@ -45,54 +52,69 @@ def keep(
         is_kept = reads >> bit & 1 or tensor is None or hasattr(tensor, "__tensor_flatten__")
         saved.append(tensor if is_kept else None)
         others[position] = None if is_kept else (tensor.shape, tensor.dtype)
-    context.others = others
-    context.save_for_backward(*saved, row_values)
+    context.others, context.trackers = others, ()
+    x = saved[0]
+    if (
+        not op.saves_result
+        or x is None
+        or x.is_leaf
+        or has_tangents
+        or hasattr(x, "__tensor_flatten__")
+    ):
+        context.save_for_backward(*saved, row_values)
+        return results
 
     # PyTorch's `sigmoid` saves its result, so its input may then be written. Kiln's backward is
-    # more accurate from the input, and falls back on the result. Hooks turn off autograd's check.
-    context.result = None
-    if (
-        op.has_backward_from_output
-        and saved[0] is not None
-        and not saved[0].is_leaf
-        and torch._C._autograd._top_saved_tensors_default_hooks(True) is None
-    ):
-        context.result = results.detach(), results._version
+    # more accurate from the input, so it takes whichever is intact. These aliases escape autograd's
+    # check of versions, and as further outputs they pass second derivatives on.
+    context.trackers = _tracker(x), _tracker(results)
+    aliases = x.data, results.data
+    context.save_for_backward(*aliases, row_values)
+    context.set_materialize_grads(False)
+    return results, *aliases
+
+
+def _tracker(tensor: torch.Tensor) -> tuple[torch.Tensor, int]:
+    """A tensor that counts the same writes but holds no memory, and their present count."""
+    alias = tensor.detach()
+    if type(alias) is torch.Tensor and not torch._C._are_functorch_transforms_active():
+        alias.data = alias.new_empty(0)
+    return alias, alias._version
+
+
+def restore_either(op: Form, context: Any) -> tuple[list[Any], torch.Tensor | None, bool]:
+    """The forward's arguments, its row values, and whether its result replaces its input."""
+    x, result, row_values = context.saved_tensors
+    has_input, has_result = (alias._version == version for alias, version in context.trackers)
+    if not (has_input or has_result):
+        raise RuntimeError(
+            f"both the input and the result of {op.operator.name} have been modified by an inplace "
+            "operation, but its gradient needs one of them"
+        )
+    arguments = list(context.others)
+    arguments[op.signature.tensors[0]] = x if has_input else result
+    return arguments, row_values, not has_input
 
 
 def _stand_in(shape: torch.Size, dtype: torch.dtype, gradient: torch.Tensor) -> torch.Tensor:
     """With the gradient itself, the call keeps the layouts of the usual one."""
-    if gradient.dtype == dtype and _fake.is_surely(gradient.shape, shape):
-        return gradient.detach()
+    is_alike = gradient.dtype == dtype and _fake.is_surely(gradient.shape, shape)
+    if is_alike and not torch.is_grad_enabled():
+        return gradient
     return torch.empty((), dtype=dtype, device=gradient.device).expand(shape)
 
 
 def restore(
     op: Form, context: Any, arriving: Sequence[torch.Tensor | None]
-) -> tuple[list[Any], torch.Tensor | None, bool]:
-    """The forward's arguments, its row values, and whether its result replaces its input."""
-    result = context.result
-    if result is not None and not torch.compiler.is_dynamo_compiling():
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
-            context.result = None
-        try:
-            *saved, row_values = context.saved_tensors
-        except RuntimeError:
-            # The detached result could not pass a second derivative on.
-            if result[0]._version != result[1] or torch.is_grad_enabled():
-                raise
-            arguments = list(context.others)
-            arguments[op.signature.tensors[0]] = result[0]
-            return arguments, None, True
-    else:
-        *saved, row_values = context.saved_tensors
-
+) -> tuple[list[Any], torch.Tensor | None]:
+    """The forward's arguments, and its row values."""
+    *saved, row_values = context.saved_tensors
     arguments = list(context.others)
     for position, tensor in zip(op.signature.tensors, saved, strict=True):
         if arguments[position] is None:
             arguments[position] = tensor
         else:
-            gradient = next(given for given in arriving if given is not None)
             shape, dtype = arguments[position]
+            gradient = next(given for given in arriving if given is not None)
             arguments[position] = _stand_in(shape, dtype, gradient)
-    return arguments, row_values, False
+    return arguments, row_values

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from kiln import _arguments, _catalogue, _lists, _native, cdiv
 from kiln._catalogue import Parameter
+from kiln._framework import Entry
 from kiln.torch import _flops, _values, _wrappers
-from kiln.torch._framework import BELOW_DISPATCHER, REGISTRY, is_plain
+from kiln.torch._framework import BELOW_DISPATCHER, REGISTRY, in_forward_mode, is_plain
 
 _NAME = "linear_cross_entropy"
 # With fewer rows in a chunk, the products would wait for the weight's memory.
@@ -29,7 +29,10 @@ _loss_only, _loss_and_gradient = (
     _lists.bind(_catalogue.read_operator(_native.describe_formula(name)), BELOW_DISPATCHER)
     for name in ("kiln.full_cross_entropy", "kiln.cross_entropy_and_gradient")
 )
-_rescale = _wrappers.internal_formula("kiln.rescale")
+_scale_in_place = _native.bind_kernel(
+    _native.find_kernel("kiln.scale_in_place"), BELOW_DISPATCHER, Entry.ARRAYS, None
+)
+_SCALED_BLOCK = 8192
 
 MaybeTensor = torch.Tensor | None
 
@@ -169,31 +172,67 @@ def _setup(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) 
     ctx.has_gradients = upstream is None and list(wanted) == [*ctx.needs_input_grad[:3]]
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*(output[1:] if ctx.has_gradients else tensors))
+    ctx.save_for_backward(*tensors, *output[1:] * ctx.has_gradients)
+
+
+def _unfused(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    bias: MaybeTensor,
+    target: torch.Tensor,
+    class_weight: MaybeTensor,
+    settings: _Settings,
+) -> Any:
+    """It holds all the logits, and serves what needs more than a first gradient."""
+    ignore_index, reduction, *terms, _ = settings
+    logits, wide = (
+        torch.nn.functional.linear(x, weight, bias),
+        torch.promote_types(x.dtype, torch.float32),
+    )
+    return _wrappers.LIBRARY["cross_entropy"](
+        logits, target, ignore_index, reduction, class_weight, *terms, wide
+    )
 
 
 def _scaled(gradient: torch.Tensor, upstream: torch.Tensor) -> torch.Tensor:
     """In place, unless the graph is kept for another backward."""
-    is_last = (
-        is_plain(gradient, upstream) and not torch._C._autograd._get_current_graph_task_keep_graph()
-    )
-    scaled: torch.Tensor = _rescale(
-        gradient, upstream, **({"out": gradient} if is_last else {"dtype": gradient.dtype})
-    )
-    return scaled
+    if (
+        not is_plain(gradient, upstream)
+        or torch._C._functorch.is_legacy_batchedtensor(upstream)
+        or torch._C._autograd._get_current_graph_task_keep_graph()
+        or not gradient.is_contiguous()
+    ):
+        return (gradient.to(upstream.dtype) * upstream).to(gradient.dtype)
+    count = gradient.numel()
+    _scale_in_place(cdiv(count, _SCALED_BLOCK), gradient, upstream, count, _SCALED_BLOCK)
+    return gradient
 
 
-@once_differentiable
 def _backward(ctx: Any, upstream: MaybeTensor, *_: None) -> tuple[MaybeTensor, ...]:
     needed = ctx.needs_input_grad
     gradients: list[MaybeTensor] = [None] * len(needed)
     if upstream is None:
         return tuple(gradients)
-    found = ctx.saved_tensors
-    if not ctx.has_gradients:
-        found = _call(*found, upstream, [*needed[:3]], *ctx.settings)[1:]
-    for i in filter(needed.__getitem__, range(3)):
-        gradients[i] = _scaled(found[i], upstream) if ctx.has_gradients else found[i]
+    wanted = [i for i in range(3) if needed[i]]
+    x, weight, bias, target, class_weight, *early = ctx.saved_tensors
+    if torch.is_grad_enabled():
+        # With views, a tied weight gets only the gradient of this use.
+        leaves: Any = [t if t is None else t.view_as(t) for t in (x, weight, bias)]
+        loss = _unfused(
+            leaves[0], leaves[1], leaves[2], target, class_weight, _Settings(*ctx.settings)
+        )
+        found = [
+            *torch.autograd.grad(loss, [leaves[i] for i in wanted], upstream, create_graph=True)
+        ]
+    elif ctx.has_gradients:
+        found = [_scaled(early[i], upstream) for i in wanted]
+    else:
+        _, *late = _call(
+            x, weight, bias, target, class_weight, upstream, [*needed[:3]], *ctx.settings
+        )
+        found = [late[i] for i in wanted]
+    for i, gradient in zip(wanted, found, strict=True):
+        gradients[i] = gradient
     return tuple(gradients)
 
 
@@ -326,8 +365,11 @@ def linear_cross_entropy(
         x.reshape(rows, x.shape[-1]),
         target.reshape(rows, *target.shape[x.ndim - 1 :]),
     )
-    loss: torch.Tensor = _call(
-        matrix, weight, bias, targets, class_weight, None, wanted, *settings
-    )[0]
+    tensors = matrix, weight, bias, targets, class_weight
+    loss: torch.Tensor
+    if in_forward_mode() or torch._C._are_functorch_transforms_active():
+        loss = _unfused(*tensors, settings)
+    else:
+        loss = _call(*tensors, None, wanted, *settings)[0]
     loss = loss.reshape(x.shape[:-1]) if reduction == "none" else loss
     return loss if dtype is None else loss.to(dtype)

@@ -15,6 +15,9 @@ from kiln.torch._form import Form
 from kiln.torch._framework import BELOW_DISPATCHER, FOR_CALLS, PROFILED, REGISTRY
 from kiln.torch._signature import Signature
 
+# They have a backward from the output, but PyTorch's own operators of these names save their input.
+_SAVE_ONLY_INPUT = "relu6", "hardtanh", "selu"
+
 
 class Op(Form):
     def __init__(
@@ -45,7 +48,9 @@ class Op(Form):
         is_unary = (
             order == 0 and not in_place and len(signature.tensors) == 1 == operator.num_outputs
         )
-        self.has_backward_from_output = is_unary and operator.has_backward_from_output
+        self.saves_result = (
+            is_unary and operator.has_backward_from_output and name not in _SAVE_ONLY_INPUT
+        )
         self.may_have_mask = is_unary and operator.is_formula and not operator.roles
         self._parts: dict[tuple[str, ...], Op] = {}
         self._bound: dict[tuple[Entry, int, bool], Callable[..., Any]] = {}

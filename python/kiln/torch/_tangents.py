@@ -4,6 +4,7 @@ A backward is linear in its gradients, so its own backward with respect to those
 Jacobian. That is one launch, which never reads the gradients that it is taken at.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -15,39 +16,53 @@ from kiln.torch._framework import in_forward_mode
 
 
 def are_among(given: tuple[Any, ...]) -> bool:
-    return in_forward_mode() and any(
-        isinstance(argument, torch.Tensor) and forward_ad.unpack_dual(argument).tangent is not None
-        for argument in given
+    if not in_forward_mode():
+        return False
+    # An autograd function's forward turns this off.
+    with forward_ad._set_fwd_grad_enabled(True):
+        return any(_unpack(argument)[1] is not None for argument in given)
+
+
+def _unpack(argument: Any) -> Any:
+    return (
+        forward_ad.unpack_dual(argument) if isinstance(argument, torch.Tensor) else (argument, None)
     )
 
 
-def push(op: Form, given: tuple[Any, ...]) -> Any:
-    """Calls the operator on dual tensors."""
-    pairs = [forward_ad.unpack_dual(a) if isinstance(a, torch.Tensor) else (a, None) for a in given]
-    for parameter, (_, tangent) in zip(op.operator.parameters, pairs, strict=False):
+def of_results(
+    op: Form, given: tuple[Any, ...], tangents: Sequence[Any], results: Any
+) -> list[torch.Tensor | None]:
+    """`tangents` has one or None for each of the given arguments."""
+    for parameter, tangent in zip(op.operator.parameters, tangents, strict=False):
         if tangent is not None and parameter.kind == "scalar" and op.order == 0:
             raise _arguments.refusal(op.operator.name, parameter.name, "takes no tangent")
-    primals = tuple(primal for primal, _ in pairs)
-    results = op.overload(*primals)
-    outputs = list(results) if isinstance(results, tuple) else [results]
-    arguments, wanted = op.split(primals)
-    varying = [i for i, y in enumerate(outputs) if wanted >> i & 1 and y.is_floating_point()]
-    if not varying:
-        return results
+    outputs = results if isinstance(results, tuple) else (results,)
+    arguments, wanted = op.split(given)
+    varies = [bool(wanted >> i & 1) and y.is_floating_point() for i, y in enumerate(outputs)]
+    if not any(varies):
+        return [None] * len(outputs)
 
     def zeros(like: torch.Tensor | None, is_needed: bool) -> torch.Tensor | None:
         if like is None or (op.operator.takes_absent_gradients and not is_needed):
             return None
         return like.new_zeros(()).expand(like.shape)
 
-    tangents = [pairs[p][1] if p < len(pairs) else None for p in op.signature.tensors]
-    tangents = [
-        zeros(arguments[position], False) if tangent is None else tangent
-        for position, tangent in zip(op.signature.tensors, tangents, strict=True)
+    own = [
+        tangents[p] if p < len(tangents) and tangents[p] is not None else zeros(arguments[p], False)
+        for p in op.signature.tensors
     ]
-    gradients = [zeros(output, i in varying) for i, output in enumerate(outputs)]
-    second = op.backward().backward()
-    pushed = second.overload(*tangents, *gradients, *arguments, sum(1 << i for i in varying))
-    for i in varying:
-        outputs[i] = forward_ad.make_dual(outputs[i], pushed[i])
-    return tuple(outputs) if isinstance(results, tuple) else outputs[0]
+    bits = sum(is_varying << i for i, is_varying in enumerate(varies))
+    pushed = op.backward().backward().overload(*own, *map(zeros, outputs, varies), *arguments, bits)
+    return [pushed[i] if is_varying else None for i, is_varying in enumerate(varies)]
+
+
+def push(op: Form, given: tuple[Any, ...]) -> Any:
+    """Calls the operator on dual tensors that need no gradient."""
+    primals, tangents = zip(*map(_unpack, given), strict=True)
+    results = op.overload(*primals)
+    outputs = results if isinstance(results, tuple) else (results,)
+    pairs = zip(outputs, of_results(op, primals, tangents, results), strict=True)
+    duals = tuple(
+        y if tangent is None else forward_ad.make_dual(y, tangent) for y, tangent in pairs
+    )
+    return duals if isinstance(results, tuple) else duals[0]

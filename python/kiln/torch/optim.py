@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch._compile import _disable_dynamo
 
-from kiln import _arguments, _catalogue, _lists
+from kiln import _arguments, _catalogue, _lists, _native
 from kiln.torch import _batches
 from kiln.torch._batches import Batch
 from kiln.torch._clipping import clip_grad_norm_
@@ -73,15 +73,22 @@ class _OnLists(torch.optim.Optimizer):
         return loss
 
     def _step(self, group: Group, batch: Batch) -> None:
-        if batch.step is not None:
-            batch.step.add_(1)
         try:
             batch.run(functools.partial(self._update, group, batch))
-        except Exception:
-            if batch.step is not None:
-                batch.step.sub_(1)
+        except (KeyError, AttributeError, _native.ArgumentError):
+            # A tensor has changed its layout or is gone. Looking for that at each step is slow.
             self._plan = None
-            raise
+            for fresh in self._make_batches(batch.parameters, self._state_names(group)):
+                fresh.run(functools.partial(self._update, group, fresh))
+
+    def _make_batches(self, parameters: list[torch.Tensor], names: tuple[str, ...]) -> list[Batch]:
+        return _batches.make_batches(
+            type(self).__name__, parameters, self.state, names, self._counts_steps
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._plan = None
+        super().__setstate__(state)
 
     def _find_plan(self) -> _Plan:
         parameters = [
@@ -96,10 +103,7 @@ class _OnLists(torch.optim.Optimizer):
             or not _batches.are_same(plan.states, [*self.state.values()])
             or not all(batch.is_current() for batches in plan.batches for batch in batches)
         ):
-            batches = [
-                _batches.make_batches(type(self).__name__, own, self.state, its, self._counts_steps)
-                for own, its in zip(parameters, names, strict=True)
-            ]
+            batches = [*map(self._make_batches, parameters, names)]
             plan = self._plan = _Plan(parameters, names, batches, [*self.state.values()])
         return plan
 
@@ -139,13 +143,22 @@ class AdamW(_OnLists, torch.optim.AdamW):
     def state_dict(self) -> dict[str, Any]:
         """Each parameter has a `step` of its own in it, where PyTorch's optimiser keeps that."""
         saved = super().state_dict()
-        on_host = functools.cache(torch.Tensor.cpu)
-        for group in saved["param_groups"]:
-            for index in group["params"]:
-                state = saved["state"].get(index, {})
-                if isinstance(step := state.get("step"), torch.Tensor):
-                    own = step if group["fused"] or group["capturable"] else on_host(step)
-                    saved["state"][index] = state | {"step": own.clone()}
+        states = saved["state"]
+        counted = [
+            (index, group["fused"] or group["capturable"])
+            for group in saved["param_groups"]
+            for index in group["params"]
+            if isinstance(states.get(index, {}).get("step"), torch.Tensor)
+        ]
+        counts = _batches.read_counts([states[index]["step"] for index, _ in counted])
+        for (index, is_on_device), count in zip(counted, counts, strict=True):
+            step = states[index]["step"]
+            own = (
+                step.clone()
+                if is_on_device
+                else torch.tensor(count, dtype=step.dtype, device="cpu")
+            )
+            states[index] = states[index] | {"step": own}
         return saved
 
 

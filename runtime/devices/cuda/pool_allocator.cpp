@@ -60,11 +60,16 @@ void* PoolAllocator::take_kept(std::size_t bytes, const Stream& stream) {
 std::optional<PoolAllocator::Block> PoolAllocator::keep(Block block) {
   if (pool_ == nullptr || !may_keep(block.bytes, block.stream)) return block;
   const std::scoped_lock lock(mutex_);
-  if (captured_.contains(address_of(block.data))) return block;
+  // Only a real free lets go of the blocks that are waiting for a capture to end.
+  if (captured_.contains(address_of(block.data)) || !waiting_.empty()) return block;
+  const CUstream stream = block.stream.handle();
   kept_.push_back(std::move(block));
   if (kept_.size() <= most_kept_blocks) return std::nullopt;
-  Block oldest = std::move(kept_.front());
-  kept_.erase(kept_.begin());
+  // Another stream's thread could begin a capture at any moment, which a free there would break.
+  const auto found =
+      std::ranges::find(kept_, stream, [](const Block& b) { return b.stream.handle(); });
+  Block oldest = std::move(*found);
+  kept_.erase(found);
   return oldest;
 }
 
