@@ -3,7 +3,6 @@
 
 #include <kiln/kiln.h>
 
-#include "kernels/formula/state.h"
 #include "kernels/ops/checks.h"
 
 namespace kiln::ops {
@@ -38,72 +37,118 @@ Value checked_class(const Value& x, const Value& target, const Index& ignore_ind
 
 Value divided(const Value& loss, Optional divisor) { return divisor ? loss / *divisor : loss; }
 
-/// The fast approximation errs far less than the rounding of 16-bit logits has.
-Results trace_tanh(Value x, bool is_fast) {
-  const FastMath fast(is_fast);
-  return kiln::tanh(x);
-}
+/// A row's loss with all of the options.
+class FullLoss {
+ public:
+  struct Options {
+    std::optional<Value> weight, divisor, z_divisor;
+    Index ignore_index;
+    Scalar smoothing, z_loss, softcap;
+    bool smooths, has_z_loss, caps;
+  };
 
-// The derived backward is accurate where the slope is tiny, which takes another exponential.
-const Elementwise capping_tanh(define_formula("kiln.capping_tanh", "Value x, bool is_fast", 1,
-                                              &trace_tanh));
-KILN_BACKWARD(capping_tanh, Value grad, Value x, bool is_fast) {
-  const Value y = capping_tanh(x, is_fast);
-  return grad * (1 - y * y);
-}
+  /// `x_at_target` is the element at each row's class, if the caller has it.
+  FullLoss(const Value& x, const Value& target, const Options& options, Optional x_at_target = {})
+      : options_(options), is_narrow_(storage_dtype(x).size() <= 2), logits_(capped(x)) {
+    const Value classes = cast(math::row_length(x), x.dtype());
+    const Value even = options.smoothing / classes;
+    const Value kept = options.smooths ? 1 - options.smoothing : Value(full({}, 1, x.dtype()));
+    if (target.dtype().is_float()) {
+      shares_ = by_class(options.smooths ? target * kept + even : target);
+      total_share_ = kiln::sum(shares_);
+      loss_ = kiln::sum(shares_ * logits_.loss_of(logits_.x));
+      return;
+    }
+    const Value chosen = checked_class(x, target, options.ignore_index);
+    is_chosen_ = math::position(x) == chosen;
+    const auto at_class = [&](const Value& all) { return kiln::sum(where(is_chosen_, all, 0)); };
+    is_ignored_ = chosen == options.ignore_index;
+    total_share_ = chosen_share_ = options.weight ? kept * at_class(*options.weight) : kept;
+    loss_ =
+        chosen_share_ * logits_.loss_of(x_at_target ? capped(*x_at_target) : at_class(logits_.x));
+    if (!options.smooths) return;
+    // In this form, the sums share the pass that finds the logsumexp.
+    const Value all_weights = options.weight ? kiln::sum(*options.weight) : classes;
+    shares_ = by_class(even);
+    total_share_ += even * all_weights;
+    loss_ += even * (logsumexp() * all_weights - kiln::sum(by_class(logits_.x)));
+  }
+
+  Value loss() const {
+    const Value share = divided(loss_, options_.divisor);
+    if (!options_.has_z_loss) return if_counted(share);
+    return if_counted(share +
+                      divided(options_.z_loss * logsumexp() * logsumexp(), options_.z_divisor));
+  }
+
+  /// The derived gradient of `x` takes three times the instructions, as it chooses for each
+  /// element.
+  Value gradient(const Value& grad) const {
+    const Value scale = if_counted(divided(grad, options_.divisor));
+    Value factor = scale * total_share_;
+    if (options_.has_z_loss)
+      factor += if_counted(divided(grad * 2 * options_.z_loss * logsumexp(), options_.z_divisor));
+    // The slope of a cap needs the logits, and holding their exponentials too would halve a row.
+    const Value shifted = logits_.x - logits_.highest;
+    Value result = options_.caps ? kiln::exp(shifted - logits_.log_sum) * factor
+                                 : kiln::exp(shifted) * (factor / kiln::sum(kiln::exp(shifted)));
+    if (shares_.defined()) result -= scale * shares_;
+    if (is_chosen_.defined()) result = where(is_chosen_, result - scale * chosen_share_, result);
+    if (!options_.caps) return result;
+    const Value ratio = logits_.x * (1 / options_.softcap);
+    return result * (1 - ratio * ratio);
+  }
+
+ private:
+  Value capped(const Value& x) const {
+    if (!options_.caps) return x;
+    const Value ratio = x * (1 / options_.softcap);
+    // The fast approximation errs far less than the rounding of 16-bit logits has.
+    const FastMath fast(is_narrow_);
+    return options_.softcap * kiln::tanh(ratio);
+  }
+  Value by_class(const Value& value) const {
+    return options_.weight ? *options_.weight * value : value;
+  }
+  Value if_counted(const Value& value) const {
+    return is_ignored_.defined() ? where(is_ignored_, 0, value) : value;
+  }
+  Value logsumexp() const { return logits_.highest + logits_.log_sum; }
+
+  Options options_;
+  bool is_narrow_;
+  Logits logits_;
+  /// What each class's negative log-probability is multiplied by, apart from the target class's own
+  /// share; and the sum of both. They are undefined where they do not apply.
+  Value shares_, chosen_share_, total_share_;
+  Value is_chosen_, is_ignored_;
+  Value loss_;
+};
+
+const std::string declared_options =
+    "Value weight, Value divisor, Value z_divisor, Index ignore_index, Scalar smoothing, "
+    "Scalar z_loss, Scalar softcap, bool smooths, bool has_z_loss, bool caps";
 
 Results trace_full(Real x, Value target, Optional weight, Optional divisor, Optional z_divisor,
                    Index ignore_index, Scalar smoothing, Scalar z_loss, Scalar softcap,
                    bool smooths, bool has_z_loss, bool caps) {
-  const Logits logits(caps ? softcap * capping_tanh(x * (1 / softcap), storage_dtype(x).size() <= 2)
-                           : Value(x));
-  const Value classes = cast(math::row_length(x), x.dtype());
-  const Value total = logits.highest + logits.log_sum;
-  const auto by_class = [&](const Value& value) { return weight ? *weight * value : value; };
-  const auto finished = [&](const Value& loss) {
-    const Value share = divided(loss, divisor);
-    return has_z_loss ? share + divided(z_loss * total * total, z_divisor) : share;
-  };
-  if (target.dtype().is_float()) {
-    const Value share = by_class(smooths ? target * (1 - smoothing) + smoothing / classes : target);
-    return finished(kiln::sum(share * logits.loss_of(logits.x)));
-  }
-  const Value chosen = checked_class(x, target, ignore_index);
-  // Written with ==, it would be one load. A row that is overwritten could then not be split.
-  const auto at_class = [&](const Value& values) {
-    return kiln::sum(where(math::position(x) != chosen, 0, values));
-  };
-  Value loss = logits.loss_of(at_class(logits.x));
-  if (weight) loss *= at_class(*weight);
-  if (smooths) {
-    // In this form, the sums share the pass that finds the logsumexp.
-    const Value uniform =
-        total * (weight ? kiln::sum(*weight) : classes) - kiln::sum(by_class(logits.x));
-    loss = (1 - smoothing) * loss + smoothing / classes * uniform;
-  }
-  return where(chosen == ignore_index, 0, finished(loss));
+  return FullLoss(x, target,
+                  {weight, divisor, z_divisor, ignore_index, smoothing, z_loss, softcap, smooths,
+                   has_z_loss, caps})
+      .loss();
 }
 
-FormulaDefinition define_full() {
-  return detail::reducing(define_formula(
-      "kiln.full_cross_entropy",
-      "Real x, Value target, Optional weight, Optional divisor, Optional z_divisor, "
-      "Index ignore_index, Scalar smoothing, Scalar z_loss, Scalar softcap, bool smooths, "
-      "bool has_z_loss, bool caps",
-      1, &trace_full));
-}
-
-/// The gradient of each row's loss comes first. The results are that loss and the gradient of `x`.
-FormulaDefinition define_with_gradient() {
-  FormulaDefinition both = define_full();
-  both.name = "kiln.cross_entropy_and_gradient";
-  both.num_outputs = 2;
-  both.parameters.insert(both.parameters.begin(), {"grad", Parameter::Kind::pointer});
-  both.body = [](std::span<const Binding> bindings, std::span<const Value> values) -> Results {
-    return {full_cross_entropy.state().apply(bindings.subspan(1), values.subspan(1))[0],
-            full_cross_entropy.derivative().state().apply(bindings, values)[0]};
-  };
-  return both;
+/// The gradient may overwrite `x`. Such a row can be shared among programs only if none of them has
+/// to load its target's element.
+Results trace_with_gradient(Value grad, Optional x_at_target, Real x, Value target, Optional weight,
+                            Optional divisor, Optional z_divisor, Index ignore_index,
+                            Scalar smoothing, Scalar z_loss, Scalar softcap, bool smooths,
+                            bool has_z_loss, bool caps) {
+  const FullLoss row(x, target,
+                     {weight, divisor, z_divisor, ignore_index, smoothing, z_loss, softcap, smooths,
+                      has_z_loss, caps},
+                     x_at_target);
+  return {row.loss(), row.gradient(grad)};
 }
 
 /// A loss's own gradient is most often 1, and the gradients then need not be touched.
@@ -118,11 +163,15 @@ void trace_scale(Ptr x, Ptr factor, Index n, int block_size) {
 // kiln.torch.linear_cross_entropy finds these by name.
 const KernelOf scale_in_place("kiln.scale_in_place", "Ptr x, Ptr factor, Index n, int BLOCK_SIZE",
                               &trace_scale);
-const FormulaOf<2> cross_entropy_and_gradient(define_with_gradient());
+const FormulaOf<2> cross_entropy_and_gradient(detail::reducing(
+    define_formula("kiln.cross_entropy_and_gradient",
+                   "Value grad, Value x_at_target, Value x, Value target, " + declared_options, 2,
+                   &trace_with_gradient)));
 
 }  // namespace
 
-const FormulaOf<1> full_cross_entropy(define_full());
+const FormulaOf<1> full_cross_entropy(detail::reducing(define_formula(
+    "kiln.full_cross_entropy", "Value x, Value target, " + declared_options, 1, &trace_full)));
 
 namespace formulas {
 

@@ -100,6 +100,8 @@ def _compute(
     terms = settings.label_smoothing, settings.z_loss, settings.softcap or 0.0
     further = class_weight, *divisors, settings.ignore_index, *terms, *map(bool, terms), -1
     targets = target if target.is_floating_point() else target[:, None]
+    # The loss's own kernel reports a target that is out of range.
+    places = None if target.is_floating_point() else targets.long().clamp(0, classes - 1)
     scales = x.new_ones((), dtype=wide) if upstream is None else upstream
     scales = scales.reshape(-1, 1).expand(rows, 1)
 
@@ -121,9 +123,10 @@ def _compute(
         if not any(wanted):
             _loss_only(losses[chunk], None, logits, targets[chunk], *further)
             continue
+        chosen = None if places is None else logits.gather(1, places[chunk])
         # The logits become their gradient.
         written = losses[chunk], logits
-        _loss_and_gradient(written, None, scales[chunk], logits, targets[chunk], *further)
+        _loss_and_gradient(written, None, scales[chunk], chosen, logits, targets[chunk], *further)
         if wanted[0]:
             torch.mm(logits, weight, out=grad_x[chunk])
         if wanted[1]:
