@@ -42,7 +42,12 @@ class ListCall {
     if (outline.summary.reduces) return run_one_by_one();
     for (const Named& input : inputs_) check_shapes(input);
     if (!has_only_single_values()) return run_one_by_one();
-    for (const Named& output : outputs_) check_shapes(output);
+    for (const Named& output : outputs_) {
+      const auto is_it = [&](const Named& input) {
+        return &input.list->tensors() == &output.list->tensors();
+      };
+      if (std::ranges::none_of(inputs_, is_it)) check_shapes(output);
+    }
     for (std::size_t i = 1; state_.annotations.check && i < size(); ++i) check_entry(i);
     check_overlaps();
 

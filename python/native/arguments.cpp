@@ -64,15 +64,11 @@ WrongType::WrongType(std::string_view function, const std::string& name, std::st
     : ArgumentError(name, fmt::format("{}: '{}' takes {}, not {}", function, name, wanted,
                                       to_text(Object(PyType_GetName(Py_TYPE(given))).get()))) {}
 
-void Arguments::expect_plain(const Parameter& parameter, Objects objects) const {
-  if (entry_ != Entry::lists || framework_.plain_types.empty()) return;
-  const bool records = framework_.records_gradients().is_true();
-  for (PyObject* object : objects) {
-    if (framework_.vetoes(object))
-      throw WrongType(function_, parameter.name, "plain tensors", object);
-    if (records && framework_.needs_gradient(object))
-      fail("requires a gradient, but a call with lists or `out` has none; use torch.no_grad()");
-  }
+void Arguments::expect_plain(const Parameter& parameter, PyObject* object) const {
+  if (framework_.vetoes(object))
+    throw WrongType(function_, parameter.name, "plain tensors", object);
+  if (framework_.needs_gradient(object))
+    fail("requires a gradient, but a call with lists or `out` has none; use torch.no_grad()");
 }
 
 Argument Arguments::read_pointer(const Parameter& parameter, PyObject* object) {
@@ -88,7 +84,7 @@ Argument Arguments::read_tensor(const Parameter& parameter, PyObject* object) {
   if (object == Py_None) return nullptr;
   if (entry_ != Entry::layouts) {
     if (!Array::is_array(object)) throw WrongType(function_, parameter.name, "an array", object);
-    expect_plain(parameter, {&object, 1});
+    if (needs_plain()) expect_plain(parameter, object);
     return arrays_.emplace_back(Array::admit(object, framework_)).tensor;
   }
   const Object layout = Object::borrow(object);
@@ -108,22 +104,25 @@ Argument Arguments::read_list(const Parameter& parameter, PyObject* object) {
     return lists_.emplace_back(*seen).list;
   }
   Object items(PySequence_Tuple(object));
-  std::vector<PyObject*> objects(PyTuple_Size(items.get()));
-  for (Py_ssize_t i = 0; PyObject*& item : objects) {
-    item = PyTuple_GetItem(items.get(), i++);
+  const auto admit = [&](Py_ssize_t index) {
+    PyObject* item = PyTuple_GetItem(items.get(), index);
     if (!Array::is_array(item)) {
       throw WrongType(function_, parameter.name,
-                      fmt::format("an array as item {} of its list", i - 1), item);
+                      fmt::format("an array as item {} of its list", index), item);
     }
+    return Array::admit(item, framework_);
+  };
+  const Py_ssize_t count = PyTuple_Size(items.get());
+  if (count == 0) fail("is empty");
+  for (Py_ssize_t i = 0; needs_plain() && i < count; ++i) {
+    if (PyObject* item = PyTuple_GetItem(items.get(), i); Array::is_array(item))
+      expect_plain(parameter, item);
   }
-  if (objects.empty()) fail("is empty");
-  expect_plain(parameter, objects);
-  std::vector viewed{arrays_.emplace_back(Array::admit(objects[0], framework_))};
+  std::vector viewed{arrays_.emplace_back(admit(0))};
   std::optional<TensorList> list = unchanged_list(object, items, stream());
   if (!list) {
-    viewed.reserve(objects.size());
-    for (PyObject* item : std::span(objects).subspan(1))
-      viewed.push_back(Array::admit(item, framework_));
+    viewed.reserve(count);
+    for (Py_ssize_t i = 1; i < count; ++i) viewed.push_back(admit(i));
     list = list_of(object, viewed, framework_, stream());
   }
   return lists_.emplace_back(List{object, *std::move(list), std::move(items), std::move(viewed)})
@@ -211,6 +210,7 @@ bool Arguments::will_write(std::uint64_t positions, std::span<const Parameter> p
   boost::container::small_vector<PyObject*, 8> objects;
   const Array* array = arrays_.data();
   auto list = lists_.begin();
+  const bool is_watched = entry_ == Entry::shortcut || !framework_.mark_written.is_none();
   for (std::size_t i = 0; i < arguments_.size(); ++i) {
     if (arguments_[i].tensor == nullptr) continue;
     const Array& first = *array++;
@@ -220,7 +220,7 @@ bool Arguments::will_write(std::uint64_t positions, std::span<const Parameter> p
       refuse(parameters[i].name, "{}: '{}' is written, but is read-only", function_,
              parameters[i].name);
     if (own == nullptr) objects.push_back(first.object.get());
-    for (Py_ssize_t k = 0; own != nullptr && k < std::ssize(own->list); ++k)
+    for (Py_ssize_t k = 0; own != nullptr && is_watched && k < std::ssize(own->list); ++k)
       objects.push_back(PyTuple_GetItem(own->items.get(), k));
   }
   const auto needs_gradient = [&](PyObject* object) { return framework_.needs_gradient(object); };

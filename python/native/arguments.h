@@ -69,7 +69,8 @@ class Arguments {
  private:
   std::optional<Stream> stream() const;
   std::vector<Stream> other_streams(const Stream& own) const;
-  void expect_plain(const Parameter& parameter, Objects objects) const;
+  bool needs_plain() const { return entry_ == Entry::lists && !framework_.plain_types.empty(); }
+  void expect_plain(const Parameter& parameter, PyObject* object) const;
   Argument read_pointer(const Parameter& parameter, PyObject* object);
   Argument read_tensor(const Parameter& parameter, PyObject* object);
   Argument read_list(const Parameter& parameter, PyObject* object);

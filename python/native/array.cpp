@@ -212,7 +212,8 @@ bool Array::is_still(PyObject* object, const Tensor& known, bool is_same_object)
     return false;
   }
   const auto holds = [&](const std::int64_t* extents, const Shape& wanted) {
-    return extents != nullptr && std::ranges::equal(std::span(extents, array.ndim), wanted);
+    return extents != nullptr &&
+           std::mismatch(wanted.begin(), wanted.end(), extents).first == wanted.end();
   };
   return static_cast<const std::byte*>(array.data) + array.byte_offset == known.data() &&
          array.ndim == known.rank() &&

@@ -11,7 +11,10 @@ from kiln import _arguments
 from kiln._lists import TensorList
 
 State = dict[str, Any]
-_grad_of = operator.attrgetter("grad")
+
+
+def gradients_of(parameters: Iterable[Any]) -> list[Any]:
+    return [*map(operator.attrgetter("grad"), parameters)]
 
 
 def local(tensor: Any) -> Any:
@@ -75,14 +78,14 @@ class Batch:
         steps = map(dict.get, self.states, itertools.repeat("step"))
         return self._steps._version == self._version and all(map(operator.is_, steps, self._views))
 
-    def run(self, update: Callable[[list[Any], Any], object]) -> None:
+    def run(self, update: Callable[[list[Any], Any], object], of_group: Sequence[Any] = ()) -> None:
         """`update` takes the weights and their states, which it writes, and the gradients.
 
-        If it raises an error, nothing has changed.
+        `of_group` may have the gradients of the batch's group. After an error, nothing has changed.
         """
         self._count(1)
         try:
-            for own, column in zip(self._lists, self._columns(), strict=True):
+            for own, column in zip(self._lists, self._columns(of_group), strict=True):
                 own.extend(column)
             *written, gradients = [own[0] for own in self._lists] if self._has_gaps else self._lists
             update(written, gradients)
@@ -95,10 +98,11 @@ class Batch:
         torch._C._increment_version(self.parameters)
         self.is_new = False
 
-    def _columns(self) -> list[Iterable[Any]]:
+    def _columns(self, of_group: Sequence[Any]) -> list[Iterable[Any]]:
         written = [self.parameters, *(map(get, self.states) for get in self._getters)]
         if self._are_usual:
-            return [*written, map(_grad_of, self.parameters)]
+            is_whole = len(of_group) == len(self.parameters)
+            return [*written, of_group if is_whole else gradients_of(self.parameters)]
         gradients = self._in_order(map(_placed_gradient, self.parameters))
         return [*map(self._in_order, written), map(torch.Tensor.contiguous, gradients)]
 

@@ -5,7 +5,6 @@ Compiled graphs call these operators too.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,16 +13,20 @@ from kiln.torch import _flops
 from kiln.torch._form import Form
 
 
-def install(op: Form, target: Any, shortcut: Callable[..., Any] | None) -> None:
-    """`target` is the operator's overload, or its packet. Its hash changes, so it must be new."""
+def install(op: Form, target: Any, shortcut: Any) -> None:
+    """`target` is the operator's overload, or its packet. Its hash changes, so it must be new.
+
+    `shortcut` is the native call, or None.
+    """
     dispatched = target._op
-    most, least = len(op.signature.parameters), op.signature.num_required
+    defaults = op.signature.complete(())
+    counts = range(op.signature.num_required, len(defaults) + 1) if shortcut else ()
     count = functools.partial(_flops.of_product, op) if _flops.is_counted(op) else None
 
     @functools.wraps(dispatched)
     def call(*given: Any, **named: Any) -> Any:
-        if shortcut is not None and not named and least <= len(given) <= most:
-            results = shortcut(*(given if len(given) == most else op.signature.complete(given)))
+        if not named and len(given) in counts:
+            results = shortcut(*given, *defaults[len(given) :])
             if results is not NotImplemented:
                 return results
         if count is not None:

@@ -10,7 +10,7 @@ from kiln._catalogue import ALL_OUTPUTS
 from kiln.torch import _fake
 from kiln.torch._form import Form
 
-_reads: dict[tuple[Any, ...], int] = {}
+_unread: dict[tuple[Any, ...], list[int]] = {}
 
 
 def wanted_gradients(op: Form, needed: Sequence[bool]) -> int:
@@ -22,15 +22,16 @@ def wanted_gradients(op: Form, needed: Sequence[bool]) -> int:
     return wanted
 
 
-def _find_reads(op: Form, arguments: Sequence[Any], needed: tuple[bool, ...]) -> int:
+def _find_unread(op: Form, arguments: Sequence[Any], needed: tuple[bool, ...]) -> list[int]:
+    """The places among the tensors of those that the backward does not read."""
     key = op, needed, *op.signature.variant(arguments)
-    if (reads := _reads.get(key)) is None:
+    if (unread := _unread.get(key)) is None:
         try:
             reads = _fake.reads(op, arguments, wanted_gradients(op, needed))
         except _native.Error:  # That is for the backward to raise, if it is ever called.
             reads = ALL_OUTPUTS
-        _reads[key] = reads
-    return reads
+        unread = _unread[key] = [i for i in range(len(op.signature.tensors)) if not reads >> i & 1]
+    return unread
 
 
 def keep(
@@ -43,15 +44,14 @@ def keep(
     has_tangents: bool,
 ) -> Any:
     """Gives what the autograd function must return."""
-    reads = ALL_OUTPUTS if op.order else _find_reads(op, arguments, context.needs_input_grad)
-    others = list(arguments)
-    saved: list[torch.Tensor | None] = []
-    for bit, position in enumerate(op.signature.tensors):
-        tensor = arguments[position]
+    positions, others = op.signature.tensors, list(arguments)
+    saved = [arguments[position] for position in positions]
+    for position in positions:
+        others[position] = None
+    for index in () if op.order else _find_unread(op, arguments, context.needs_input_grad):
         # A subclass such as DTensor is more than its shape and dtype.
-        is_kept = reads >> bit & 1 or tensor is None or hasattr(tensor, "__tensor_flatten__")
-        saved.append(tensor if is_kept else None)
-        others[position] = None if is_kept else (tensor.shape, tensor.dtype)
+        if (tensor := saved[index]) is not None and not hasattr(tensor, "__tensor_flatten__"):
+            saved[index], others[positions[index]] = None, (tensor.shape, tensor.dtype)
     context.others, context.trackers = others, ()
     x = saved[0]
     if (

@@ -67,14 +67,16 @@ class _OnLists(torch.optim.Optimizer):
             with torch.enable_grad():
                 loss = closure()
         with torch.no_grad():
-            for group, batches in zip(self.param_groups, self._find_plan().batches, strict=True):
+            gradients = [_batches.gradients_of(group["params"]) for group in self.param_groups]
+            plan = self._find_plan(gradients)
+            for group, batches, own in zip(self.param_groups, plan.batches, gradients, strict=True):
                 for batch in batches:
-                    self._step(group, batch)
+                    self._step(group, batch, own)
         return loss
 
-    def _step(self, group: Group, batch: Batch) -> None:
+    def _step(self, group: Group, batch: Batch, gradients: list[Any]) -> None:
         try:
-            batch.run(functools.partial(self._update, group, batch))
+            batch.run(functools.partial(self._update, group, batch), gradients)
         except (KeyError, AttributeError, _native.ArgumentError):
             # A tensor has changed its layout or is gone. Looking for that at each step is slow.
             self._plan = None
@@ -90,9 +92,10 @@ class _OnLists(torch.optim.Optimizer):
         self._plan = None
         super().__setstate__(state)
 
-    def _find_plan(self) -> _Plan:
+    def _find_plan(self, gradients: list[list[Any]]) -> _Plan:
         parameters = [
-            [p for p in group["params"] if p.grad is not None] for group in self.param_groups
+            [p for p, gradient in zip(group["params"], own, strict=True) if gradient is not None]
+            for group, own in zip(self.param_groups, gradients, strict=True)
         ]
         names = [*map(self._state_names, self.param_groups)]
         plan = self._plan

@@ -27,6 +27,32 @@ void check_saving(const FormulaCall<1>& call, const Tensor& x, const Rest&... re
   CHECK(std::isnan(Values(call.saving(saved).only("x").backward(grad, x, rest...)[0])[0]));
 }
 
+KILN_FORMULA(spread_out, Value x) { return x / sqrt(sum(x * x) + 2); }
+
+COMPILED_TEST("with a frozen cache that lacks the variant which saves, nothing is saved") {
+  const Tensor x = random_normal({3, 256}, f32, 1);
+  const Tensor want = spread_out(x);
+  const ScopedSettings frozen([](Settings& changed) { changed.frozen = true; });
+  std::optional<Tensor> saved;
+  CHECK(bits_of(spread_out.saving(saved)(x)) == bits_of(want));
+  CHECK_FALSE(saved.has_value());
+}
+
+DEVICE_TEST("a mask stands in for the input of a piecewise formula") {
+  const Tensor x = Tensor::from({-1, 0, 1, 5, 6, 7, nan, 3}, f16);
+  const Tensor grad = Tensor::from({1, 2, 3, 4, 5, 6, 7, 8}, f16);
+  for (const int group : {1, 8}) {
+    const std::vector<Tensor> results =
+        find_formula("relu6.masked").call(std::array<Argument, 2>{x, group});
+    CHECK(Values(results[0]) == Values{0, 0, 1, 5, 6, 6, nan, 3});
+    CHECK(results[1].numel() == 8 / group);
+    const std::array<Argument, 4> arguments{grad, results[1], f16, group};
+    CHECK(Values(find_formula("relu6.backward.masked").call(arguments)[0]) ==
+          Values{0, 0, 3, 4, 0, 0, 7, 8});
+  }
+  CHECK_ERROR(find_formula("silu.masked").call(std::array<Argument, 2>{x, 1}), "no mask can");
+}
+
 DEVICE_TEST("a backward reuses what its forward saves") {
   const Tensor x = random_normal({3, 300}, f32, 1);
   check_saving(ops::formulas::softmax, x.to(bf16));

@@ -50,8 +50,8 @@ GPU_TEST("fills and copies can be captured, as none goes through the host") {
 
 COMPILED_TEST("a frozen cache stops neither a fill nor a clone") {
   const ScopedSettings frozen([](Settings& changed) { changed.frozen = true; });
-  const Tensor x = Tensor::full({2, 3, 2, 3, 2}, 0.1, f64);
-  CHECK(Values(x.permute({4, 3, 2, 1, 0}).clone()) == Values(72, 0.1));
+  const Tensor x = Tensor::full({2, 3, 2, 3, 40}, 0.1, f64);
+  CHECK(Values(x.permute({4, 3, 2, 1, 0}).clone()) == Values(1440, 0.1));
 }
 
 }  // namespace

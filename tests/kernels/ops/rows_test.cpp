@@ -121,6 +121,38 @@ DEVICE_TEST("layer_norm of equal elements is 0") {
   }
 }
 
+DEVICE_TEST("cross_entropy takes weights, smoothing, probabilities and a dtype") {
+  // Equal logits give each of the four classes the loss log 4.
+  const Tensor x = Tensor::zeros({2, 4}, bf16);
+  const Tensor target = Tensor::from({3, -100}, i32);
+  const ops::CrossEntropyOptions options{.reduction = ops::Reduction::sum,
+                                         .weight = Tensor::from({1, 1, 2, 4}, f32),
+                                         .label_smoothing = 0.5,
+                                         .dtype = f32};
+  const Tensor loss = ops::cross_entropy(x, target, options);
+  CHECK(loss.dtype() == f32);
+  CHECK(loss.item<double>() == doctest::Approx(3 * std::log(4.0)));
+  CHECK(Values(ops::cross_entropy_backward(Tensor::full({}, 8, f32), x, target, options)) ==
+        Values{5, 5, 4, -14, 0, 0, 0, 0});
+  const Tensor shares = Tensor::full({2, 4}, 0.25, f32);
+  CHECK(ops::cross_entropy(x, shares, {.z_loss = 1, .dtype = f32}).item<double>() ==
+        doctest::Approx(std::log(4.0) * (1 + std::log(4.0))));
+}
+
+DEVICE_TEST("a call of the cross_entropy operator may end at its reduction") {
+  const std::vector all = registered_operators();
+  const Operator loss = (*std::ranges::find(all, "cross_entropy", [](const auto* found) {
+                          return found->describe().name;
+                        }))->describe();
+  const Tensor x = Tensor::zeros({1, 2}, f64);
+  const Tensor target = Tensor::from({1}, i64);
+  const Tensor value = loss.run({std::array<Argument, 4>{x, target, -100, ops::Reduction::sum}})[0];
+  CHECK(value.item<double>() == doctest::Approx(std::log(2.0)));
+  const Tensor one = Tensor::full({}, 1, f64);
+  const std::array<Argument, 5> arguments{one, x, target, -100, ops::Reduction::mean};
+  CHECK(Values(loss.run({arguments, /*order=*/1})[0]) == Values{0.5, -0.5});
+}
+
 DEVICE_TEST("an operator's backward of any order takes absent tensors") {
   const auto is_norm = [](const RegisteredOperator* found) {
     return found->describe().name == "rms_norm";

@@ -11,7 +11,9 @@ from torch.distributed.checkpoint.state_dict import (
     get_optimizer_state_dict,
     set_optimizer_state_dict,
 )
+from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.distributed.tensor.debug import CommDebugMode
 
@@ -152,6 +154,28 @@ def shard_the_head_too(model):
     return shard_layers(model)
 
 
+def check_flat_parameters():
+    whole, parallel = families.plain_and_patched("Qwen2")
+    policy = ModuleWrapPolicy([type(parallel.model.layers[0])])
+    parallel = FSDP(
+        parallel, auto_wrap_policy=policy, device_id=torch.device("cpu"), use_orig_params=True
+    )
+    optimisers = (
+        torch.optim.SGD(whole.parameters(), 0.1),
+        kiln.torch.optim.SGD(parallel.parameters(), 0.1),
+    )
+    batches = torch.randint(2, families.VOCABULARY, (3, 4, 6))
+    for ids in batches:
+        for model, part, optimiser in zip(
+            (whole, parallel), (ids, ids.chunk(2)[dist.get_rank()]), optimisers, strict=True
+        ):
+            model(input_ids=part, labels=part).loss.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+    families.assert_close(*(model(batches[0]).logits for model in (parallel, whole)))
+
+
+check_flat_parameters()
 for wrapper in torch.nn.parallel.DistributedDataParallel, shard_layers, shard_the_head_too:
     check_patched_model(wrapper)
 check_dtensors()
