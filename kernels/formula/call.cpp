@@ -63,7 +63,6 @@ Device check_arguments(const Formula::State& formula, std::span<const Argument> 
     }
   }
   if (!first) formula.refuse_input(0, {" takes a tensor, as a call needs at least one"});
-  run_check(formula, arguments);
   return tensor(*first)->device();
 }
 
@@ -88,6 +87,7 @@ class TensorCall {
   }
 
   std::vector<Tensor> run(std::int64_t first_index = 0) && {
+    run_check(formula_, span_of(arguments_));
     if (options_.saved != nullptr && !is_derivative()) options_.saved->reset();
     if (summary_.uses_index) {
       const Tensor index = index_tensor(call_.shape, device_, first_index);
@@ -140,6 +140,7 @@ class TensorCall {
   }
 
   FormulaPlan plan() && {
+    run_check(formula_, span_of(arguments_));
     if (summary_.reduces)
       formula_.refuse("epilogue",
                       "it reduces rows, so it cannot be the epilogue of another kernel");
@@ -167,6 +168,7 @@ class TensorCall {
   }
 
   CallOutline outline() && {
+    run_check(formula_, span_of(arguments_));
     if (!options_.into.empty()) place_outputs(options_.into);
     CallOutline outline{formula_, summary_, arguments_, wanted_, {}};
     for (const std::size_t output : wanted_) outline.dtypes.push_back(dtype_of(output));

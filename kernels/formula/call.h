@@ -36,7 +36,7 @@ const Formula::State::Summary& summary_of(const Formula& formula,
 std::uint64_t inputs_read(const Formula& formula, std::span<const Argument> arguments,
                           std::uint64_t wanted);
 
-/// The shape of a call, and the span of each of its outputs.
+/// The shape of a call, and the span of each of its outputs. The values of scalars are not checked.
 std::pair<CallShape, Few<std::int64_t>> shape_of_call(const Formula& formula,
                                                       std::span<const Argument> arguments,
                                                       const FormulaOptions& options);

@@ -343,12 +343,7 @@ Plan plan_columns(const Row& row, const Batch& batch) {
     return completed(write_odd_columns(row, batch), row, batch, /*may_cluster=*/false);
   // The states of all strands would crowd out a wide tile.
   const std::optional<Plan> held = row.strands == 1 ? hold_columns(row, batch) : std::nullopt;
-  Plan plan = held ? *held : stream_columns(row, batch);
-  // A small call takes narrower tiles, to reach more multiprocessors. The order stays the same.
-  while (plan.tiles.rows > 16 &&
-         cdiv(batch.rows, plan.tiles.rows) * plan.parts < multiprocessors / 2)
-    plan.tiles.rows /= 2;
-  return completed(plan, row, batch, /*may_cluster=*/false);
+  return completed(held ? *held : stream_columns(row, batch), row, batch, /*may_cluster=*/false);
 }
 
 }  // namespace kiln::reducing

@@ -162,7 +162,7 @@ def make_batches(
     """It adds the states that are missing. A count of steps that is on a GPU takes a wait."""
     for parameter in parameters:
         _check(optimiser, parameter, bool(names))
-    states = [all_states[parameter] if names else {} for parameter in parameters]
+    states: list[State] = [all_states[parameter] if names else {} for parameter in parameters]
     counts = read_counts([state.get("step", 0) if counts_steps else 0 for state in states])
     members: dict[tuple[Any, ...], list[tuple[Any, State]]] = {}
     for parameter, state, count in zip(parameters, states, counts, strict=True):

@@ -67,6 +67,8 @@ def keep(
     # PyTorch's `sigmoid` saves its result, so its input may then be written. Kiln's backward is
     # more accurate from the input, so it takes whichever is intact. These aliases escape autograd's
     # check of versions, and as further outputs they pass second derivatives on.
+    # A compiled graph from PyTorch's cache names it before any backward has run.
+    op.part("backward_from_output")
     context.trackers = _tracker(x), _tracker(results)
     aliases = x.data, results.data
     context.save_for_backward(*aliases, row_values)

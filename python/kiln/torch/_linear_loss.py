@@ -369,10 +369,11 @@ def linear_cross_entropy(
         target.reshape(rows, *target.shape[x.ndim - 1 :]),
     )
     tensors = matrix, weight, bias, targets, class_weight
-    loss: torch.Tensor
-    if in_forward_mode() or torch._C._are_functorch_transforms_active():
-        loss = _unfused(*tensors, settings)
-    else:
-        loss = _call(*tensors, None, wanted, *settings)[0]
+    is_transformed = in_forward_mode() or torch._C._are_functorch_transforms_active()
+    loss: torch.Tensor = (
+        _unfused(*tensors, settings)
+        if is_transformed
+        else _call(*tensors, None, wanted, *settings)[0]
+    )
     loss = loss.reshape(x.shape[:-1]) if reduction == "none" else loss
     return loss if dtype is None else loss.to(dtype)
