@@ -38,7 +38,10 @@ endforeach()
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
 install(TARGETS kiln EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(EXPORT kiln NAMESPACE kiln:: FILE kiln-config.cmake DESTINATION ${package_directory})
+install(EXPORT kiln NAMESPACE kiln:: FILE kiln-targets.cmake DESTINATION ${package_directory})
+file(RELATIVE_PATH KILN_PACKAGE_TO_BINDIR /${package_directory} /${CMAKE_INSTALL_BINDIR})
+configure_file(${CMAKE_CURRENT_LIST_DIR}/kiln-config.cmake.in kiln-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/kiln-config.cmake DESTINATION ${package_directory})
 write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/kiln-config-version.cmake DESTINATION ${package_directory})
 

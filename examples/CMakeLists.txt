@@ -11,6 +11,10 @@ foreach(example activation autotune first_kernel llama operators ${checked})
 endforeach()
 target_link_libraries(example_llama PRIVATE nlohmann_json::nlohmann_json)
 
+add_executable(example_from_c from_c.c)
+set_target_properties(example_from_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(example_from_c PRIVATE kiln::kiln)
+
 foreach(example ${checked})
   add_test(NAME ${example}_example COMMAND example_${example})
   set_tests_properties(${example}_example PROPERTIES ENVIRONMENT KILN_CACHE=0)

@@ -24,6 +24,15 @@ KILN_KERNEL(adamw, Ptr weights, Ptr grads, Ptr means, Ptr variances, Index n, Sc
   store(variances + offsets, v, mask);
 }
 
+KILN_CASE(adamw, testing::Case& c) {
+  const auto n = c.size("n", 0, 1 << 26);
+  const Tensor weights = c.in_place("weights", {n}, f32), grads = c.input("grads", {n});
+  const Tensor means = c.in_place("means", {n}, f32);
+  const Tensor variances = c.in_place("variances", {n}, f32, {{0, 1}});
+  adamw[cdiv(n, 1024)](weights, grads, means, variances, n, 1e-2, 0.9, 0.999, 1e-8, 0.1, 0.1, 0.001,
+                       1024);
+}
+
 int main() {
   const int n = 5003, steps = 3;
   const double lr = 1e-2, beta1 = 0.9, beta2 = 0.999, eps = 1e-8, decay = 0.1;

@@ -1,6 +1,7 @@
 // Lets Kiln choose a kernel's block size and warps. Run it twice with KILN_LOG=1: the second run
 // times nothing. `kiln cache list` shows the result.
 #include <kiln/kiln.h>
+#include <kiln/testing.h>
 
 #include <iostream>
 
@@ -14,6 +15,13 @@ KILN_KERNEL(axpy, Ptr x, Ptr y, Index n, Scalar a, int BLOCK_SIZE) {
 
 static const Autotuned tuned_axpy(axpy, Config::all({{"BLOCK_SIZE", {1024, 256, 4096}},
                                                      {"num_warps", {4, 8}}}));
+
+KILN_CASE(axpy, testing::Case& c) {
+  const auto n = c.size("n", 0, 1 << 26);
+  const Tensor x = c.input("x", {n}), y = c.in_place("y", {n});
+  auto grid = [&](const Config& config) { return cdiv(n, config["BLOCK_SIZE"]); };
+  tuned_axpy[grid](x, y, n, 0.5);
+}
 
 int main() {
   const int n = 1 << 20;

@@ -24,6 +24,15 @@ KILN_KERNEL(dequantise_int4, Ptr packed, Ptr scales, Ptr out, Index num_blocks, 
   store(out + blocks * GROUP + expand_dims(arange(0, GROUP), 0), weights, mask);
 }
 
+KILN_CASE(dequantise_int4, testing::Case& c) {
+  const auto blocks = c.size("blocks", 0, 1 << 20);
+  const int group = c.choose("group", {32, 128});
+  const Tensor packed = c.input("packed", {blocks, group / 2}, u8),
+               scales = c.input("scales", {blocks});
+  dequantise_int4[cdiv(blocks, 64)](packed, scales, c.output("out", {blocks, group}), blocks, group,
+                                    64);
+}
+
 int main() {
   const int num_blocks = 203, group = 32, rows = 64;
   std::vector<std::uint8_t> bytes(num_blocks * group / 2);

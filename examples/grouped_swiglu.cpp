@@ -37,6 +37,16 @@ Tensor waves(const Shape& shape, double frequency) {
   return Tensor::from(values, bf16).reshape(shape);
 }
 
+KILN_CASE(grouped_swiglu, testing::Case& c) {
+  c.dtype({bf16, f16});
+  const auto rows = c.size("rows", 0, 4096), k = c.size("k", 1, 1024), n = c.size("n", 1, 1024);
+  const auto third = std::floor(static_cast<double>(rows) / 3);
+  const Tensor offsets = c.given("offsets", {0, third, third, static_cast<double>(rows)}, i32);
+  const Tensor x = c.input("x", {rows, k}), y = c.output("y", {rows, n});
+  const Tensor gate = c.input("gate", {3, k, n}), up = c.input("up", {3, k, n});
+  grouped_swiglu[{cdiv(n, 32), 3}](x, gate, up, offsets, y, k, n, 64, 32, 32);
+}
+
 int main() {
   const std::vector<int> offsets = {0, 5, 5, 76, 93};  // expert 1 is idle, and 2 needs two tiles
   const int experts = 4, rows = offsets.back(), k = 75, n = 45;

@@ -24,6 +24,14 @@ KILN_KERNEL(quantise_fp8, Ptr x, Ptr quantised, Ptr scales, Index width, int BLO
   store(quantised + offsets, v / scale, mask);  // a cast to fp8 saturates, so there is no clamp
 }
 
+KILN_CASE(quantise_fp8, testing::Case& c) {
+  const auto tokens = c.size("tokens", 0, 8192), width = c.size("width", 1, 4096);
+  const Tensor x = c.input("x", {tokens, width});
+  const Tensor quantised = c.output("quantised", {tokens, width}, f8e4m3);
+  const Tensor scales = c.output("scales", {tokens}, f32);
+  quantise_fp8[tokens](x, quantised, scales, width, next_power_of_2(width));
+}
+
 int main() {
   const int tokens = 37, width = 1001;
   std::vector<double> values(tokens * width);

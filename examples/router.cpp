@@ -28,6 +28,15 @@ KILN_KERNEL(router, Ptr logits, Ptr weights, Ptr choices, Index num_experts, int
   store(choices + token * K + ranks, argtopk(probabilities, padded_k), kept);
 }
 
+KILN_CASE(router, testing::Case& c) {
+  const auto tokens = c.size("tokens", 0, 8192), experts = c.size("experts", 8, 256);
+  const int k = c.choose("k", {2, 6, 8});
+  const Tensor logits = c.input("logits", {tokens, experts});
+  const Tensor weights = c.output("weights", {tokens, k}, f32);
+  const Tensor choices = c.output("choices", {tokens, k}, i32);
+  router[tokens].num_warps(1)(logits, weights, choices, experts, k, next_power_of_2(experts));
+}
+
 int main() {
   const int tokens = 67, experts = 61, k = 6;
   std::vector<double> values(tokens * experts);

@@ -36,6 +36,7 @@ add_library(kiln_runtime OBJECT
   devices/interpreter/memory.cpp
   devices/interpreter/movement.cpp
   devices/interpreter/nan_tracker.cpp
+  devices/interpreter/watcher.cpp
   devices/meta/meta_backend.cpp
   devices/stream.cpp
   launch/config.cpp

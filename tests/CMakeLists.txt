@@ -20,6 +20,7 @@ add_executable(kiln-tests
   dsl/number_test.cpp
   dsl/trace/cpp_state_test.cpp
   dsl/trace/trace_test.cpp
+  kernels/c_api_test.cpp
   kernels/formula/call_test.cpp
   kernels/formula/lists_test.cpp
   kernels/formula/operator_test.cpp
@@ -119,6 +120,15 @@ add_test(NAME stand_in_driver COMMAND kiln-driver-tests)
 add_test(NAME lit COMMAND ${KILN_LIT} --verbose ${CMAKE_CURRENT_SOURCE_DIR}
   -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR} -Dcmake=${CMAKE_COMMAND}
   -Dptxas=${KILN_PTXAS})
+file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/*.cpp)
+foreach(example IN LISTS examples)
+  file(STRINGS ${example} cases REGEX "^KILN_CASE")
+  cmake_path(GET example STEM name)
+  if(cases)
+    add_test(NAME ${name}_cases COMMAND kiln_cli check --load ${example} --trials 30)
+    set_tests_properties(${name}_cases PROPERTIES LABELS slow ENVIRONMENT KILN_CACHE=0)
+  endif()
+endforeach()
 if(TARGET example_own_memory)
   add_test(NAME cuda_example COMMAND example_own_memory)
   set_tests_properties(cuda_example PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT KILN_CACHE=0)

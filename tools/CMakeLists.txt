@@ -10,24 +10,43 @@ add_library(kiln_commands OBJECT
   cli/cache/ptxas.cpp
   cli/cache/warm.cpp
   cli/cache/warm_plan.cpp
+  cli/cases/accesses.cpp
+  cli/cases/compare.cpp
+  cli/cases/data.cpp
+  cli/cases/decisions.cpp
+  cli/cases/examine.cpp
+  cli/cases/golden.cpp
+  cli/cases/run.cpp
+  cli/cases/search.cpp
+  cli/cases/trials.cpp
+  cli/cases/variants.cpp
   cli/load.cpp
   cli/output.cpp
+  cli/plot.cpp
   cli/progress.cpp
   cli/table.cpp
+  cli/tensor_files/npy.cpp
+  cli/tensor_files/safetensors.cpp
+  cli/tensor_files/tensor_files.cpp
   cli/user_library.cpp
   cli/variant_options.cpp)
 target_link_libraries(kiln_commands PUBLIC kiln_process nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 add_executable(kiln_cli
-  cli/bench.cpp
+  cli/bench/baseline.cpp
+  cli/bench/command.cpp
+  cli/bench/timing.cpp
   cli/build.cpp
   cli/cache/command.cpp
-  cli/check.cpp
+  cli/check/cases.cpp
+  cli/check/command.cpp
+  cli/check/formulas.cpp
+  cli/check/junit.cpp
   cli/compile.cpp
   cli/doctor.cpp
-  cli/formula_options.cpp
   cli/list.cpp
-  cli/main.cpp)
+  cli/main.cpp
+  cli/selection.cpp)
 target_link_libraries(kiln_cli PRIVATE kiln_commands CLI11::CLI11)
 target_precompile_headers(kiln_cli PRIVATE <CLI/CLI.hpp>)
 file(RELATIVE_PATH libdir_to_includedir /${CMAKE_INSTALL_LIBDIR} /${CMAKE_INSTALL_INCLUDEDIR})

@@ -17,8 +17,8 @@ class States {
   States() = default;
   States(std::vector<Tiles> list) : list_(std::move(list)) {}
   /// Each fold calls `make` again, with the indices from 0 to `count - 1`. There is at least one.
-  States(Value count, std::function<Tiles(const Operand& index)> make)
-      : count_(std::move(count)), make_(std::move(make)) {}
+  States(const Value& count, std::function<Tiles(const Operand& index)> make)
+      : count_(count), make_(std::move(make)) {}
 
   Tiles front() const { return make_ ? make_(0) : list_[0]; }
   /// `total` is what the first step is given, and may be empty.

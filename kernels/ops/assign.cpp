@@ -9,6 +9,7 @@
 #include "dsl/format.h"
 #include "dsl/unsigned_dtype.h"
 #include "kernels/schedules/walk.h"
+#include "runtime/devices/meta/meta_backend.h"
 #include "runtime/tensor/overlap.h"
 #include "runtime/tensor/tensor_access.h"
 #include "runtime/tensor/tensor_transfer.h"
@@ -76,7 +77,7 @@ void Tensor::fill(Number value) const {
   const bool is_one_word = dtype_.size() <= 4 || bits >> 32 == (bits & UINT32_MAX);
   // A longer pattern is slow there, but for this many elements still faster than compiling.
   const bool is_short = numel() <= 1024;
-  if (target.is_contiguous() && (is_one_word || is_short || !device_.is_gpu()))
+  if (target.is_contiguous() && (is_one_word || is_short || !acts_as_gpu(device_)))
     return fill_contiguous(target, bits);
   with_kernel(
       target, [&] { constant.into(target)(target, std::bit_cast<std::int64_t>(bits)); },
@@ -100,7 +101,7 @@ void Tensor::copy_from(const Tensor& source) const {
   if (!is_contiguous()) return copy_on_device(*this, source.to(device_));
   // A GPU gathers its own elements faster than the host could fetch all that lies between them.
   copy_through_host(*this,
-                    source.device_.is_gpu() && !source.is_contiguous() ? source.clone() : source);
+                    acts_as_gpu(source.device_) && !source.is_contiguous() ? source.clone() : source);
 }
 
 Tensor Tensor::to(DType dtype) const {

@@ -175,6 +175,7 @@ const FormulaOf<1> full_cross_entropy(detail::reducing(define_formula(
 
 namespace formulas {
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a formula takes its tensors by value.
 KILN_FORMULA(cross_entropy, Real x, Value target, std::optional<Value> divisor,
              Index ignore_index) {
   auto chosen = checked_class(x, target, ignore_index);

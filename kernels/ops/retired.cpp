@@ -180,7 +180,7 @@ std::optional<std::vector<Rehearsed>> successors_of(const NamedVariant& recorded
   const auto found = retired.find(name);
   if (found == retired.end()) return std::nullopt;
   return rehearse([&] { found->second.first(Recorded(recorded), found->second.second); },
-                  recorded.target == "sm_90" ? 16 : 1);
+                  recorded.target);
 }
 
 }  // namespace kiln::ops

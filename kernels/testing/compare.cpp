@@ -15,6 +15,17 @@ std::string show(double value, DType dtype) {
                                                 : fmt::format("{:.9g}", value);
 }
 
+Tolerance usual_tolerance(DType dtype, const std::vector<double>& want) {
+  double largest = 0;
+  for (const double value : want) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  Tolerance bound = Tolerance::of(dtype);
+  // Zeros say nothing about the size of what has cancelled.
+  if (largest != 0) bound.absolute *= std::min(largest, 1.0);
+  return bound;
+}
+
 void assert_close(const Tensor& got, const std::vector<double>& want,
                   std::optional<Tolerance> tolerance, Location at) {
   if (got.numel() != std::ssize(want)) {
@@ -22,7 +33,7 @@ void assert_close(const Tensor& got, const std::vector<double>& want,
                                to_string(at), got.shape().to_string(), want.size()));
   }
   const DType dtype = got.dtype();
-  const Tolerance bound = tolerance.value_or(Tolerance::of(dtype));
+  const Tolerance bound = tolerance.value_or(usual_tolerance(dtype, want));
   const std::vector<double> values = got.to_vector<double>();
   const auto error = [&](std::size_t i) { return ulp_error(values[i], want[i], dtype); };
   std::vector<std::size_t> wrong;
@@ -37,7 +48,7 @@ void assert_close(const Tensor& got, const std::vector<double>& want,
                        show(want[i], dtype), std::abs(values[i] - want[i]), error(i));
   };
   throw Mismatch(
-      fmt::format("{}: {} of {} {} elements are off by more than {} ULP and {}\n  the first, {}\n  "
+      fmt::format("{}: {} of {} {} elements are off by more than {} ULP and {:.3g}\n  the first, {}\n  "
                   "the worst, {}",
                   to_string(at), wrong.size(), want.size(), dtype, bound.ulps, bound.absolute,
                   line(wrong.front()), line(std::ranges::max(wrong, {}, error))));

@@ -67,6 +67,9 @@ class Sampler {
   std::mt19937_64 random_;
 };
 
+/// `Tolerance::of`, whose absolute bound is for numbers near 1, scaled down to smaller ones.
+Tolerance usual_tolerance(DType dtype, const std::vector<double>& want);
+
 double rounded(double value, DType dtype);
 std::string show(double value, DType dtype);
 

@@ -64,7 +64,7 @@ Finding test_values(const Subject& subject, const CheckOptions& options) {
   const double edge_of_range = largest_finite(subject.dtype == f64 ? f64 : f32) / 16;
   for (std::size_t output = 0; output < got.size(); ++output) {
     const DType dtype = subject.outputs[output].dtype;
-    const Tolerance bound = options.tolerance.value_or(Tolerance::of(dtype));
+    const Tolerance bound = options.tolerance.value_or(usual_tolerance(dtype, want[output]));
     const auto error = [&](std::size_t row) {
       return ulp_error(got[output][row], want[output][row], dtype);
     };
@@ -113,6 +113,12 @@ Finding test_values(const Subject& subject, const CheckOptions& options) {
         record(doubtful[i], false);
       }
     }
+  }
+  if (!options.tolerance && finding.failed == 0 && 2 * finding.ill_conditioned > finding.compared) {
+    finding.failed = std::exchange(finding.ill_conditioned, 0);
+    finding.worst_ulp = finding.worst_ill_conditioned_ulp;
+    finding.worst =
+        "most results are too ill-conditioned to tell; narrow the inputs' range, or give a tolerance";
   }
   return finding;
 }

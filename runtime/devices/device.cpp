@@ -63,6 +63,7 @@ int Device::num_processors() const { return Backend::of(*this).num_processors();
 void Device::synchronize() const { Backend::of(*this).synchronize(); }
 
 Device default_device() {
+  if (settings().rehearsed_capability) return Device::meta();
   const std::optional<Device>& chosen = settings().device;
   const Device device = chosen ? *chosen : best.get(best_device);
   return device.is_gpu() && cuda::driver_has_shut_down() ? Device::cpu() : device;

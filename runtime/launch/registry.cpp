@@ -25,13 +25,16 @@ bool names_kernel(const std::string& pattern, const std::string& name) {
          fnmatch((pattern + ".*").c_str(), name.c_str(), 0) == 0;
 }
 
+std::vector<const Kernel*> defined_kernels() {
+  return Roster<Kernel>::with_all([](std::vector<const Kernel*> all) {
+    std::erase_if(all, [](const Kernel* kernel) { return kernel->name().find('.') != std::string::npos; });
+    return all;
+  });
+}
+
 std::vector<const Kernel*> all_kernels() {
   std::map<std::string, const Kernel*> by_name;
-  Roster<Kernel>::with_all([&](const auto& all) {
-    for (const Kernel* kernel : all) {
-      if (kernel->name().find('.') == std::string::npos) by_name[kernel->name()] = kernel;
-    }
-  });
+  for (const Kernel* kernel : defined_kernels()) by_name[kernel->name()] = kernel;
   std::vector<const Kernel*> kernels;
   kernels.reserve(by_name.size());
   for (const auto& [name, kernel] : by_name) kernels.push_back(kernel);

@@ -18,6 +18,9 @@ struct KernelSource {
 /// The kernel of that name that was defined last; null if there is none.
 const Kernel* find_defined_kernel(std::string_view name);
 
+/// As `all_kernels`, but in the order of their definition, and with all that share a name.
+std::vector<const Kernel*> defined_kernels();
+
 /// Whether `pattern`, in which `*` stands for any text, is a kernel's name or a part of it that
 /// ends before a dot.
 bool names_kernel(const std::string& pattern, const std::string& name);

@@ -39,6 +39,15 @@ bool is_cut_short(std::string_view library) {
   return false;
 }
 
+bool is_executable(std::string_view library) {
+  const auto header = read_at<Elf64_Ehdr>(library, 0);
+  for (std::size_t i = 0; i < header.e_phnum; ++i) {
+    if (read_at<Elf64_Phdr>(library, header.e_phoff + i * sizeof(Elf64_Phdr)).p_type == PT_INTERP)
+      return true;
+  }
+  return false;
+}
+
 void check_version(std::string_view library, const std::string& shown_as) {
   std::size_t at = library.find(headers_prefix);
   // Before 0.2, a library held no version.
@@ -69,8 +78,11 @@ void open_user_library(const std::string& path, const std::string& shown_as) {
   const std::string library = read_file(path, max_library_bytes).value_or("");
   if (is_cut_short(library)) fail("could not load {}: it is cut short", shown_as);
   check_version(library, shown_as);
-  if (dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr)
-    fail("could not load {}: {}", shown_as, dlerror());
+  if (dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return;
+  if (is_executable(library)) {
+    fail("could not load {}: it is a program. Give the .cpp file that defines its kernels, or a shared library built from that", shown_as);
+  }
+  fail("could not load {}: {}", shown_as, dlerror());
 }
 
 void isolate_symbols(std::string& library) {

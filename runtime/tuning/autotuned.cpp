@@ -66,6 +66,8 @@ class Autotuned::State {
     const bool is_empty = std::ranges::count(first_grid.size, 0) != 0;
     if (!is_empty) call.check_reach(device, Backend::of(device), options.stream.has_value());
 
+    if (device == Device::meta() && !device.target().empty()) [[unlikely]]
+      rehearse_candidates(grid_of, given, options);
     const auto make_tuner = [&] { return tuner(device, call, grid_of, given, options); };
     const Config& config =
         candidates_[is_empty ? 0
@@ -78,6 +80,16 @@ class Autotuned::State {
  private:
   static std::span<const Argument> view(const Arguments& arguments) {
     return {arguments.data(), arguments.size()};
+  }
+
+  /// Any may win on the real device. Tuning there skips one that cannot be traced.
+  void rehearse_candidates(const GridFunction& grid_of, std::span<const Argument> given,
+                           const LaunchOptions& options) const {
+    for (const Config& config : candidates_) try {
+        kernel_.launch(grid_of(config), view(complete(given, config)), options_for(config, options));
+      } catch (const Error&) {
+        continue;
+      }
   }
 
   void check_candidates(Location at) {

@@ -77,7 +77,7 @@ TEST_SUITE("ptx") {
       ops::softmax(meta({32, 21, 256, 256}), 1);
     });
     REQUIRE(launches.size() > 23);
-    for (std::size_t turn = 0; auto [name, variant] : launches) {
+    for (std::size_t turn = 0; auto [name, variant, definition, trace, programs] : launches) {
       const Kernel& kernel = find_kernel(name);
       variant.target = architectures[turn++ % architectures.size()];
       const std::string described = kernel.definition().describe(variant.bindings);
@@ -96,9 +96,9 @@ TEST_SUITE("ptx") {
       ops::softmax(meta({8, 262'144}));
       ops::log_softmax_backward(meta({8, 65'536}), meta({8, 65'536}));
     };
-    const std::vector<Rehearsed> launches = rehearse(calls, /*max_cluster_size=*/16);
+    const std::vector<Rehearsed> launches = rehearse(calls, "sm_90");
     REQUIRE(launches.size() == 3);
-    for (auto [name, variant] : launches) {
+    for (auto [name, variant, definition, trace, programs] : launches) {
       const Kernel& kernel = find_kernel(name);
       INFO(name);
       CHECK_FALSE(has(kernel.definition().describe(variant.bindings), "WHOLE=-1"));
@@ -141,11 +141,11 @@ TEST_SUITE("ptx") {
   }
 
   TEST_CASE("loops and sums assemble") {
-    auto [name, variant] =
+    Rehearsed launch =
         rehearse([] { ops::sum(Tensor::empty({4096, 10'000}, f64, Device::meta()), 1); }).at(0);
     for (const std::string architecture : architectures) {
-      variant.target = architecture;
-      const std::string ptx = find_kernel(name).emit(variant, Stage::assembly);
+      launch.variant.target = architecture;
+      const std::string ptx = find_kernel(launch.kernel).emit(launch.variant, Stage::assembly);
       CHECK(has(ptx, "shfl.sync.bfly"));
       CHECK(has(assemble(ptx, architecture), " bytes smem"));
     }

@@ -1,3 +1,4 @@
+#include <kiln/case.h>
 #include <kiln/formula.h>
 
 #include "dsl/format.h"
@@ -8,7 +9,7 @@ namespace kiln::cli {
 
 void add_list(CLI::App& app) {
   CLI::App& command =
-      *app.add_subcommand("list", "List the kernels and formulas, and their parameters");
+      *app.add_subcommand("list", "List the kernels and formulas with their parameters, and the cases");
   const auto files = std::make_shared<std::vector<std::string>>();
   add_load_option(command, *files);
   command.callback([files] {
@@ -21,6 +22,8 @@ void add_list(CLI::App& app) {
                                            : kernel->definition().signature(),
                  to_string(kernel->definition().location));
     }
+    for (const testing::CaseDefinition* each : testing::all_cases())
+      fmt::print("case {}  // {}\n", each->name, to_string(each->location));
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "dsl/format.h"
 #include "runtime/cache/files.h"
+#include "runtime/launch/registry.h"
 #include "runtime/support/user_files.h"
 #include "tools/cli/output.h"
 #include "tools/cli/process.h"
@@ -22,14 +23,15 @@ void build_and_open(const std::string& source) {
 }  // namespace
 
 std::vector<const Kernel*> load_kernels(const std::vector<std::string>& files) {
-  const std::vector<const Kernel*> before = all_kernels();
+  const std::vector<const Kernel*> before = defined_kernels();
   for (const std::string& file : files) {
     note_input(file);
     is_source_file(file) ? build_and_open(file) : open_user_library(file, file);
   }
-  std::vector<const Kernel*> added = all_kernels();
+  std::vector<const Kernel*> added = defined_kernels();
   std::erase_if(added,
                 [&](const Kernel* kernel) { return std::ranges::count(before, kernel) != 0; });
+  std::ranges::sort(added, {}, &Kernel::name);
   return added;
 }
 

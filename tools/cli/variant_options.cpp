@@ -12,14 +12,24 @@ namespace kiln::cli {
 
 namespace {
 
-/// Whether text from the command line stands for a value as the cache spells it.
+/// The same, where `given` may also be the name that a kernel's enum has for the value.
+bool means_for(const std::string& kernel, const std::string& name, const std::string& given,
+               const std::string& stored) try {
+  if (means(given, stored)) return true;
+  const std::vector<Parameter>& parameters = find_kernel(kernel).definition().parameters;
+  const auto found = std::ranges::find(parameters, name, &Parameter::name);
+  return found != parameters.end() && parse_binding(*found, given) == parse_binding(*found, stored);
+} catch (const Error&) {
+  return false;
+}
+
+}  // namespace
+
 bool means(const std::string& given, const std::string& stored) try {
   return lower_case(given) == stored || DType::parse(given).name() == stored;
 } catch (const ArgumentError&) {
   return false;
 }
-
-}  // namespace
 
 BindingOptions::BindingOptions(const std::vector<std::string>& dtypes,
                                const std::vector<std::string>& constants) {
@@ -58,13 +68,14 @@ const BindingOptions::Choice* BindingOptions::find(const std::string& name) cons
   return found == named_.end() ? nullptr : &*found;
 }
 
-void BindingOptions::check_names(const std::vector<const Kernel*>& kernels) const {
+void BindingOptions::check_names(const std::vector<const Kernel*>& kernels, const std::set<std::string>& others) const {
   for (const Choice& choice : named_) {
     const auto has_it = [&](const Kernel* kernel) {
       return std::ranges::count(kernel->definition().parameters, choice.name, &Parameter::name) !=
              0;
     };
-    if (std::ranges::any_of(kernels, has_it)) continue;
+    if (std::ranges::any_of(kernels, has_it) || others.contains(choice.name)) continue;
+    if (!others.empty()) fail("'{}' is none of the cases' choices: {}", choice.name, fmt::join(others, ", "));
     if (kernels.size() != 1) fail("none of the kernels has a parameter '{}'", choice.name);
     fail("{} has no parameter '{}'", kernels[0]->definition().signature(), choice.name);
   }
@@ -106,18 +117,25 @@ std::vector<std::vector<Binding>> BindingOptions::combinations(const KernelDefin
   return all;
 }
 
-bool BindingOptions::match(const NamedValues& dtypes, const NamedValues& constants) const {
+bool BindingOptions::match(const std::string& kernel, const NamedValues& dtypes, const NamedValues& constants) const {
   const auto is_used = [&](DType dtype) {
     return std::ranges::count(dtypes, dtype.name(), &NamedValue::value) != 0;
   };
   const auto holds = [&](const Choice& choice) {
     const std::optional<std::string> value = value_of(dtypes + constants, choice.name);
     return value && std::ranges::any_of(choice.values, [&](const std::string& given) {
-             return means(given, *value);
+             return means_for(kernel, choice.name, given, *value);
            });
   };
   return (common_dtypes_.empty() || std::ranges::any_of(common_dtypes_, is_used)) &&
          std::ranges::all_of(named_, holds);
+}
+
+std::map<std::string, std::vector<std::string>> BindingOptions::limits() const {
+  std::map<std::string, std::vector<std::string>> texts;
+  for (const DType dtype : common_dtypes_) texts["dtype"].emplace_back(dtype.name());
+  for (const Choice& choice : named_) texts[choice.name] = choice.values;
+  return texts;
 }
 
 std::string parse_architecture(const std::string& name) {

@@ -3,6 +3,8 @@
 
 #include <kiln/kernel.h>
 
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,8 +19,8 @@ class BindingOptions {
   /// are for all pointers that are not named.
   BindingOptions(const std::vector<std::string>& dtypes, const std::vector<std::string>& constants);
 
-  /// Throws if a name is that of no parameter of any of the kernels.
-  void check_names(const std::vector<const Kernel*>& kernels) const;
+  /// Throws if a name is that of no parameter of any of the kernels, nor among `others`.
+  void check_names(const std::vector<const Kernel*>& kernels, const std::set<std::string>& others = {}) const;
 
   /// Every combination of the values, with f32 for a pointer that has none and the preset's for a
   /// constant. Throws if a constant is left without.
@@ -27,7 +29,10 @@ class BindingOptions {
 
   /// As a filter: whether each named parameter has one of its values, and some pointer has one of
   /// the dtypes without a name.
-  bool match(const NamedValues& dtypes, const NamedValues& constants) const;
+  bool match(const std::string& kernel, const NamedValues& dtypes, const NamedValues& constants) const;
+
+  /// As the limits of a case's decisions.
+  std::map<std::string, std::vector<std::string>> limits() const;
 
  private:
   struct Choice {
@@ -43,6 +48,9 @@ class BindingOptions {
   std::vector<DType> common_dtypes_;
   std::vector<Choice> named_;
 };
+
+/// Whether text from the command line stands for a value as Kiln spells it.
+bool means(const std::string& given, const std::string& stored);
 
 /// `canonical_target`, but any other text is a mistake in the command line.
 std::string parse_architecture(const std::string& name);

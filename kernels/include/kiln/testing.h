@@ -7,6 +7,7 @@
 //     }
 #pragma once
 
+#include <kiln/case.h>  // IWYU pragma: export
 #include <kiln/config.h>
 #include <kiln/formula.h>
 #include <kiln/tolerance.h>
@@ -27,7 +28,8 @@ struct Mismatch : Error {
 };
 
 /// Throws a `Mismatch` that says how many elements differ, where and by how much. `want` is in
-/// row-major order. Elements are compared as doubles.
+/// row-major order. Elements are compared as doubles. Without a tolerance, the bounds are
+/// `Tolerance::of`, but the absolute one shrinks with the largest of `want` if that is below 1.
 void assert_close(const Tensor& got, const std::vector<double>& want,
                   std::optional<Tolerance> tolerance = std::nullopt,
                   Location at = Location::current());

@@ -1,4 +1,5 @@
 #include "kernels/schedules/matmul/plan.h"
+#include "runtime/devices/meta/meta_backend.h"
 
 namespace kiln::ops {
 namespace {
@@ -101,7 +102,7 @@ int choose_splits(std::int64_t m, std::int64_t n, std::int64_t k, int element_by
 void launch_tuned(const Formula& epilogue, Device device, bool has_tensor_cores, std::int64_t m,
                   const CountTiles& count_tiles, std::vector<Argument> arguments) {
   const auto& fused = static_cast<const Matmul&>(fusion.with(epilogue));
-  if (!device.is_gpu()) {
+  if (!acts_as_gpu(device)) {
     // Timing an emulation would choose nothing of use.
     const Tiles tiles = plain_tiles[0];
     arguments.insert(arguments.end(), {tiles.m, tiles.n, tiles.k_bytes, tiles.stages, false, 0});

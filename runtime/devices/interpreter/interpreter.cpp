@@ -37,11 +37,14 @@ class Evaluation {
         memory_(trace, launch, tiles_, program_) {}
 
   void run() {
-    for (program_[2] = 0; program_[2] < grid_.size[2]; ++program_[2]) {
-      for (program_[1] = 0; program_[1] < grid_.size[1]; ++program_[1]) {
-        for (program_[0] = 0; program_[0] < grid_.size[0]; ++program_[0]) run(trace_.body);
+    const bool backwards = Watcher::current() != nullptr && Watcher::current()->begin_launch(trace_);
+    const auto along = [&](std::size_t axis, const auto& action) {
+      for (std::int64_t i = 0; i < grid_.size[axis]; ++i) {
+        program_[axis] = backwards ? grid_.size[axis] - 1 - i : i;
+        action();
       }
-    }
+    };
+    along(2, [&] { along(1, [&] { along(0, [&] { run(trace_.body); }); }); });
   }
 
  private:

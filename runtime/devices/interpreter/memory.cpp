@@ -46,6 +46,7 @@ Memory::Memory(const Trace& trace, const Launch& launch, std::span<Tile> tiles,
 template <class Access>
 void Memory::for_each_address(const Node& node, Lanes mask, Access access) const {
   const Tile& pointers = tiles_[node.operands[0]];
+  if (watcher_ != nullptr) watcher_->begin_operation(node, program_);
   const auto visit = [&](auto element) {
     for (std::size_t i = 0; i < pointers.lanes.size(); ++i) {
       if (!mask.empty() && mask[i] == 0) continue;
@@ -54,6 +55,10 @@ void Memory::for_each_address(const Node& node, Lanes mask, Access access) const
       const bool inside = offset < buffer.bytes && buffer.bytes - offset >= sizeof element;
       if (!inside || reinterpret_cast<std::uintptr_t>(buffer.data + offset) % sizeof element != 0) {
         report(node, i, inside);
+      }
+      if (watcher_ != nullptr) [[unlikely]] {
+        watcher_->access(buffer.data + offset, sizeof element,
+                         node.op == Op::store ? operand(node, 1)[i] : 0);
       }
       access(i, buffer.data + offset, element);
     }

@@ -5,10 +5,9 @@
 
 #include "runtime/devices/backend.h"
 #include "runtime/devices/interpreter/tile.h"
+#include "runtime/devices/interpreter/watcher.h"
 
 namespace kiln::interpreter {
-
-using ProgramId = std::array<std::int64_t, 3>;
 
 class Memory {
  public:
@@ -42,6 +41,7 @@ class Memory {
   const Trace& trace_;
   std::span<Tile> tiles_;
   const ProgramId& program_;
+  Watcher* watcher_ = Watcher::current();
   std::vector<Buffer> buffers_;
   /// The buffer of a list's item, by its address and length.
   std::map<std::pair<Lane, Lane>, std::uint32_t> items_;

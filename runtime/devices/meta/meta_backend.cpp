@@ -1,37 +1,59 @@
 #include "runtime/devices/meta/meta_backend.h"
 
+#include <kiln/settings.h>
+
 #include <atomic>
+#include <cstring>
 
 #include "dsl/format.h"
+#include "runtime/cache/code_cache.h"
+#include "runtime/cache/record.h"
 
 namespace kiln {
 namespace {
+
+constexpr std::uintptr_t first_address = std::uintptr_t{1} << 62;
 
 /// Gives addresses that are never used, but that lie apart, as the checks for overlap expect.
 class AddressAllocator : public Allocator {
  public:
   void* allocate(std::size_t bytes, const Stream&) override {
     static std::atomic<std::uintptr_t> used = 0;
-    constexpr std::uintptr_t base = std::uintptr_t{1} << 62;
-    return std::bit_cast<void*>(base + used.fetch_add((bytes + 15) / 16 * 16) % base);
+    return std::bit_cast<void*>(first_address +
+                                used.fetch_add((bytes + 15) / 16 * 16) % first_address);
   }
   void deallocate(void*, std::size_t, const Stream&) noexcept override {}
 };
 
 struct Rehearsal {
-  int max_cluster_size;
+  std::string target;
   std::vector<Rehearsed> launches = {};
 };
 
-/// Null unless this thread is rehearsing.
+/// Null unless this thread is in `rehearse`.
 thread_local Rehearsal* rehearsal = nullptr;
+
+std::string rehearsed_target() {
+  if (rehearsal != nullptr) return rehearsal->target;
+  const std::optional<int>& capability = settings().rehearsed_capability;
+  return capability ? fmt::format("sm_{}", *capability) : "";
+}
 
 class Nothing : public Executable {
  public:
-  explicit Nothing(const Recipe& recipe) : own_{recipe.definition.name, recipe.variant} {}
+  explicit Nothing(const Recipe& recipe)
+      : own_{recipe.definition.name, recipe.variant, &recipe.definition, recipe.trace} {}
 
-  void launch(const Launch&) const override {
-    if (rehearsal != nullptr) rehearsal->launches.push_back(own_);
+  void launch(const Launch& launch) const override {
+    const auto [x, y, z] = launch.grid.size;
+    constexpr std::int64_t most = 65535;
+    if (std::max(y, z) > most && acts_as_gpu(Device::meta())) {
+      refuse("grid", "{}axis {} of the grid has the size {}, but on a GPU it must be from 0 to {}",
+             in_kernel(own_.kernel, launch.grid.location), y > most ? 1 : 2, y > most ? y : z, most);
+    }
+    if (rehearsal == nullptr) return;
+    rehearsal->launches.emplace_back(own_).programs =
+        static_cast<double>(x) * static_cast<double>(y * z);
   }
 
  private:
@@ -41,11 +63,10 @@ class Nothing : public Executable {
 class MetaBackend : public Backend {
  public:
   std::string description() const override { return "shapes and dtypes, with no elements"; }
-  std::string target() const override { return ""; }
-  int max_cluster_size() const override {
-    return rehearsal != nullptr ? rehearsal->max_cluster_size : 1;
-  }
+  std::string target() const override { return rehearsed_target(); }
+  int max_cluster_size() const override { return rehearsed_target() == "sm_90" ? 16 : 1; }
   std::shared_ptr<const Executable> load(const Recipe& recipe) override {
+    if (rehearsal == nullptr && settings().rehearsed_capability) record_variant(describe(recipe));
     return std::make_shared<Nothing>(recipe);
   }
 
@@ -53,21 +74,25 @@ class MetaBackend : public Backend {
     return std::make_shared<AddressAllocator>();
   }
   bool reaches(const Tensor&) override { return false; }
-  void copy(void*, const void*, std::size_t, bool on_device, CUstream_st*) override {
-    if (!on_device) fail("a tensor on the meta device has no elements to copy");
+  void copy(void* to, const void*, std::size_t bytes, bool on_device, CUstream_st*) override {
+    if (on_device) return;
+    if (rehearsed_target().empty()) fail("a tensor on the meta device has no elements to copy");
+    if (std::bit_cast<std::uintptr_t>(to) < first_address) std::memset(to, 0, bytes);
   }
   void fill(void*, std::uint64_t, int, std::size_t, CUstream_st*) override {}
 };
 
 }  // namespace
 
-std::vector<Rehearsed> rehearse(const std::function<void()>& action, int max_cluster_size) {
-  Rehearsal own{max_cluster_size};
+std::vector<Rehearsed> rehearse(const std::function<void()>& action, const std::string& target) {
+  Rehearsal own{target};
   const std::unique_ptr<Rehearsal, void (*)(Rehearsal*)> scope(
       rehearsal = &own, [](Rehearsal*) { rehearsal = nullptr; });
   action();
   return own.launches;
 }
+
+bool rehearses_gpu() { return rehearsed_target().starts_with("sm_"); }
 
 Backend& meta_backend() {
   static constinit MetaBackend backend;

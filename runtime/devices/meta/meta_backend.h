@@ -11,12 +11,24 @@ Backend& meta_backend();
 /// A launch on the meta device.
 struct Rehearsed {
   std::string kernel;
-  /// Its target is empty.
+  /// Its target means nothing.
   Variant variant;
+  const KernelDefinition* definition;
+  std::shared_ptr<const Trace> trace;
+  double programs = 0;
 };
 
 /// Gives the launches that `action` makes on the meta device, in this thread. That device then
-/// claims to have clusters of that size.
-std::vector<Rehearsed> rehearse(const std::function<void()>& action, int max_cluster_size = 1);
+/// stands for one with this target, if there is one, and its tensors read as zeros.
+std::vector<Rehearsed> rehearse(const std::function<void()>& action,
+                                const std::string& target = "");
+
+/// Whether the meta device stands for a GPU, by `rehearse` or by the settings.
+bool rehearses_gpu();
+
+/// Whether to choose for this device the kernels that a GPU gets.
+inline bool acts_as_gpu(Device device) {
+  return device.is_gpu() || (device == Device::meta() && rehearses_gpu());
+}
 
 }  // namespace kiln

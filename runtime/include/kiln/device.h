@@ -51,7 +51,8 @@ class Device {
   int index_;
 };
 
-/// `Settings::device` if that is set; otherwise the first GPU, or `cpu` if there is none.
+/// `Settings::device` if that is set; otherwise the first GPU, or `cpu` if there is none. In a
+/// rehearsal it is `meta`.
 Device default_device();
 
 /// The GPUs that Kiln can use, then `cpu` and `interpreter`.

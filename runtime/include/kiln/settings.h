@@ -57,6 +57,9 @@ struct Settings {
   /// KILN_SPECIALISE: if off, rows are reduced by a few generic variants that serve all lengths.
   /// They give the same bits as the specialised ones, but are slower.
   bool specialise = true;
+  /// KILN_REHEARSE, as in "sm_90": the default device is `meta`, whose launches then record the
+  /// variants that this GPU would need in `record_file`. Set it before the first launch.
+  std::optional<int> rehearsed_capability = std::nullopt;
 };
 
 /// Throws if an environment variable cannot be read.

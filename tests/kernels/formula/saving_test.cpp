@@ -93,9 +93,10 @@ TEST_CASE("the kernels that save and reuse can be found by name, to be warmed") 
     ops::formulas::softmax.saving(saved).backward(ops::formulas::softmax.saving(saved)(x), x);
   });
   REQUIRE(launches.size() == 2);
-  for (const auto& [name, variant] : launches) {
-    CHECK(name.ends_with(".saved.rows"));
-    CHECK(find_kernel(name).emit(variant, Stage::trace).find("store") != std::string::npos);
+  for (const Rehearsed& launch : launches) {
+    CHECK(launch.kernel.ends_with(".saved.rows"));
+    CHECK(find_kernel(launch.kernel).emit(launch.variant, Stage::trace).find("store") !=
+          std::string::npos);
   }
 }
 

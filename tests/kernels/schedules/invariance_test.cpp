@@ -133,7 +133,8 @@ TEST_CASE("16 generic variants serve an operator at all lengths") {
         run(x, x, x.select(0, 0));
       }
     };
-    for (const auto& [kernel, variant] : rehearse(all_lengths, /*max_cluster_size=*/16)) {
+    for (const auto& [kernel, variant, definition, trace, programs] :
+         rehearse(all_lengths, "sm_90")) {
       if (!kernel.starts_with("kiln."))
         variants.insert(kernel + find_kernel(kernel).emit(variant, Stage::trace) +
                         fmt::format("{} {}", int(variant.alignment), int(*variant.indices)));

@@ -11,6 +11,8 @@ using testing::check;
 using testing::Report;
 
 KILN_ELEMENTWISE(smooth_gate, Value a, Value b) { return tanh(a) * b; }
+KILN_ELEMENTWISE(no_energy, Value nu) { return 0 * nu; }
+KILN_ELEMENTWISE(mostly_no_energy, Value nu) { return where(nu > 0x1p57, 1, 0 * nu); }
 KILN_ELEMENTWISE(naive_softplus, Value x) { return log(1 + exp(x)); }
 KILN_ELEMENTWISE(wrong_backward, Value x) { return sin(x); }
 KILN_BACKWARD(wrong_backward, Value grad, Value x) { return grad * cos(x) * 1.001; }
@@ -93,6 +95,19 @@ DEVICE_TEST("check tests block-style kernels, and sees a write outside the outpu
   const Report wrong = check(copy, [](double x) { return x; }, {.dtypes = {f32}});
   CHECK(failures_of(wrong) == "layouts;");
   CHECK_HAS(wrong.to_string(), "offset 1 ");
+}
+
+TEST_CASE("an absolute bound follows the size of the data") {
+  CHECK_ERROR(assert_close(Tensor::zeros({2}, f32, Device::cpu()), {2.4e-7, -2.4e-7}), "2 of 2");
+  CHECK_NOTHROW(assert_close(Tensor::from({1, 0}, f32, Device::cpu()), {1, 2.4e-7}));
+
+  const testing::CheckOptions options{.dtypes = {f32}, .min = 1e3, .max = 1e18, .gradients = false};
+  CHECK_FALSE(check(no_energy, [](double nu) { return 6.626e-34 * nu; }, options).passed());
+  // Each of these errors is within the bound, which the one large result sets.
+  const Report excused =
+      check(mostly_no_energy, [](double nu) { return nu > 0x1p57 ? 1 : 6.626e-34 * nu; }, options);
+  CHECK_FALSE(excused.passed());
+  CHECK_HAS(excused.to_string(), "most results are too ill-conditioned");
 }
 
 TEST_CASE("assert_close says where and by how much") {

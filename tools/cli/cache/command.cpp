@@ -125,7 +125,7 @@ void add_deploying(CLI::App& cache) {
       ->delimiter(',');
   warm.option("--ptxas", &CacheOptions::ptxas, "PROGRAM",
               "What makes cubins, or none (default: from PATH or the CUDA toolkit)");
-  warm.example("silu_mul --dtype f16,bf16 -D BLOCK_SIZE=256,1024 --arch sm_80,sm_90");
+  warm.example("silu_mul --dtype f16,bf16 --arch sm_80,sm_90");
 
   Subcommand exporting(cache, "export", "Write code and tuning results to a bundle", cache_export);
   exporting.option("FILE", &CacheOptions::bundle, "", "The bundle, a tar archive")->required();

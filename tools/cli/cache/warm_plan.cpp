@@ -13,6 +13,8 @@
 #include "runtime/launch/kernel_state.h"
 #include "runtime/support/log.h"
 #include "tools/cli/cache/items.h"
+#include "tools/cli/cases/trials.h"
+#include "tools/cli/cases/variants.h"
 #include "tools/cli/load.h"
 #include "tools/cli/variant_options.h"
 
@@ -45,28 +47,9 @@ std::vector<Binding> bindings_of(const KernelDefinition& kernel, const NamedVari
   return bindings;
 }
 
-void plan_recorded(WarmPlan& plan, const NamedVariant& recorded,
-                   const std::vector<std::string>& targets) try {
-  const std::string listed = recorded.kernel.substr(0, recorded.kernel.find('.'));
-  if (listed != "kiln" && std::ranges::count(all_kernels(), listed, &Kernel::name) == 0) {
-    fail("there is no kernel named '{}'; add --load FILE if it is your own", recorded.kernel);
-  }
-  const std::vector<std::string> chosen = targets.empty() ? std::vector{recorded.target} : targets;
-  if (const auto successors = ops::successors_of(recorded)) {
-    warn_once("retired",
-              "formulas have replaced some recorded kernels. Those are built for shapes like the "
-              "recorded ones; record a run again before you freeze the cache");
-    for (const auto& [name, variant] : *successors) {
-      for (const std::string& target : chosen) {
-        add(plan, find_kernel(name),
-            {variant.bindings, target, std::max(variant.alignment, recorded.alignment),
-             variant.num_warps, recorded.fuse_multiply_add, recorded.line_info});
-      }
-    }
-    return;
-  }
-  const Kernel& kernel = find_kernel(recorded.kernel);
-  for (const std::string& target : chosen) {
+void plan_variant(WarmPlan& plan, const Kernel& kernel, const NamedVariant& recorded,
+                  const std::vector<std::string>& targets) {
+  for (const std::string& target : targets) {
     Variant variant{bindings_of(kernel.definition(), recorded),
                     target,
                     recorded.alignment,
@@ -81,6 +64,51 @@ void plan_recorded(WarmPlan& plan, const NamedVariant& recorded,
       add(plan, kernel, variant);
     }
   }
+}
+
+/// A record has only names, so it may mean any of several kernels. Each that suits it is built.
+void plan_namesakes(WarmPlan& plan, const std::vector<const Kernel*>& namesakes,
+                    const NamedVariant& recorded, const std::vector<std::string>& targets) {
+  if (recorded.kernel != namesakes[0]->name()) {
+    fail("'{}' is defined at {} and at {}, so {} could be of either; rename one",
+         namesakes[0]->name(), kiln::to_string(namesakes[0]->definition().location),
+         kiln::to_string(namesakes[1]->definition().location), recorded.kernel);
+  }
+  std::vector<std::string> refusals;
+  for (const Kernel* kernel : namesakes) {
+    try {
+      plan_variant(plan, *kernel, recorded, targets);
+    } catch (const Error& error) {
+      refusals.emplace_back(error.what());
+    }
+  }
+  if (refusals.size() == namesakes.size()) plan.failures.insert(refusals.begin(), refusals.end());
+}
+
+void plan_recorded(WarmPlan& plan, const NamedVariant& recorded, std::vector<const Kernel*> loaded,
+                   const std::vector<std::string>& targets) try {
+  const std::string listed = recorded.kernel.substr(0, recorded.kernel.find('.'));
+  if (listed != "kiln" && std::ranges::count(all_kernels(), listed, &Kernel::name) == 0) {
+    fail("there is no kernel named '{}'; add --load FILE if it is your own", recorded.kernel);
+  }
+  const std::vector<std::string> chosen = targets.empty() ? std::vector{recorded.target} : targets;
+  if (const auto successors = ops::successors_of(recorded)) {
+    warn_once("retired",
+              "formulas have replaced some recorded kernels. Those are built for shapes like the "
+              "recorded ones; record a run again before you freeze the cache");
+    for (const Rehearsed& launch : *successors) {
+      const Variant& variant = launch.variant;
+      for (const std::string& target : chosen) {
+        add(plan, find_kernel(launch.kernel),
+            {variant.bindings, target, std::max(variant.alignment, recorded.alignment),
+             variant.num_warps, recorded.fuse_multiply_add, recorded.line_info});
+      }
+    }
+    return;
+  }
+  std::erase_if(loaded, [&](const Kernel* kernel) { return kernel->name() != listed; });
+  if (loaded.size() > 1) return plan_namesakes(plan, loaded, recorded, chosen);
+  plan_variant(plan, find_kernel(recorded.kernel), recorded, chosen);
 } catch (const Error& error) {
   plan.failures.insert(error.what());
 }
@@ -94,16 +122,34 @@ bool agrees(const Config& preset, const KernelDefinition& kernel,
   return true;
 }
 
-/// Adds the variant for each target and alignment.
-void add_all(WarmPlan& plan, const Kernel& kernel, const std::vector<Binding>& bindings,
-             std::optional<int> num_warps, const std::vector<std::string>& targets) {
+/// Adds the variant for each target, alignment and index form.
+void add_all(WarmPlan& plan, const Kernel& kernel, Variant variant,
+             const std::vector<std::string>& targets) {
+  variant.indices.reset();
   for (const std::string& target : targets) {
+    variant.target = target;
     for (const Alignment alignment : {Alignment::full, Alignment::pointers, Alignment::none}) {
-      add(plan, kernel,
-          {bindings, target, alignment, num_warps, settings().fuse_multiply_add,
-           settings().line_info});
+      variant.alignment = alignment;
+      add(plan, kernel, variant);
     }
   }
+}
+
+const Formula* formula_of(const Kernel& kernel) {
+  const std::vector<const Formula*> formulas = all_formulas();
+  const auto found = std::ranges::find(formulas, &kernel,
+                                       [](const Formula* formula) { return &formula->kernel(); });
+  return found == formulas.end() ? nullptr : *found;
+}
+
+void warn_of_block_size(const Formula& formula, const Config& preset, const BindingOptions& given) {
+  const std::string name = "BLOCK_SIZE";
+  const std::vector<std::string> wanted = given.limits()[name];
+  const std::optional<std::int64_t> own = preset.find(name);
+  if (!own || wanted.empty() || std::ranges::count(wanted, std::to_string(*own)) != 0) return;
+  warn_once(formula.name(), fmt::format("a call of {} launches with BLOCK_SIZE={}, which is not "
+                                        "built; leave out -D BLOCK_SIZE to serve it",
+                                        formula.name(), *own));
 }
 
 /// Constants come from the command line, and the rest from each of the kernel's presets. A variant
@@ -115,7 +161,10 @@ void plan_kernel(WarmPlan& plan, const Kernel& kernel, const CacheOptions& optio
   if (!has_presets) presets.push_back({});
   const std::size_t planned = plan.recipes.size();
   std::set<std::string> unfit;
-  std::set<std::string>& refused = options.kernels.empty() ? plan.skipped : plan.failures;
+  std::set<std::string>& refused =
+      options.kernels.empty() && (options.load.empty() || formula_of(kernel) != nullptr)
+          ? plan.skipped
+          : plan.failures;
 
   for (const Config& preset : presets) {
     try {
@@ -127,21 +176,66 @@ void plan_kernel(WarmPlan& plan, const Kernel& kernel, const CacheOptions& optio
           warps.emplace_back();
         for (const std::optional<int> count : warps) {
           try {
-            add_all(plan, kernel, bindings, count, targets);
+            add_all(plan, kernel,
+                    {bindings, "", Alignment::full, count, settings().fuse_multiply_add,
+                     settings().line_info},
+                    targets);
           } catch (const Error& error) {
             (is_preset && presets.size() > 1 ? unfit : refused).insert(error.what());
           }
         }
       }
     } catch (const Error& error) {
-      refused.insert(error.what());
+      refused.insert(
+          error.what() +
+          std::string(has_presets ? "" : ", or give the kernel a KILN_CASE or a Preset"));
     }
   }
+  if (const Formula* formula = formula_of(kernel); formula != nullptr && has_presets)
+    warn_of_block_size(*formula, presets[0], given);
   (plan.recipes.size() == planned ? refused : plan.skipped).merge(unfit);
 }
 
+/// What the cases that are named have, or those that launch a kernel which is; or else all cases.
+struct FromCases {
+  std::vector<const testing::CaseDefinition*> cases;
+  std::set<std::string> decisions;
+  std::set<const KernelDefinition*> kernels;
+};
+
+FromCases chosen_cases(const CacheOptions& options) {
+  FromCases chosen;
+  for (const testing::CaseDefinition* each : testing::all_cases()) {
+    const Survey survey(*each);
+    const auto is_wanted = [&](const KernelDefinition* kernel) {
+      return is_named(kernel->name, options.kernels);
+    };
+    if (!is_named(each->name, options.kernels) && std::ranges::none_of(survey.kernels, is_wanted))
+      continue;
+    chosen.cases.push_back(each);
+    chosen.decisions.insert(survey.decisions.begin(), survey.decisions.end());
+    chosen.kernels.insert(survey.kernels.begin(), survey.kernels.end());
+  }
+  return chosen;
+}
+
+void plan_case(WarmPlan& plan, const CaseSetup& setup, const std::vector<const Kernel*>& loaded,
+               const std::vector<std::string>& targets) try {
+  for (const std::string& target : targets) {
+    for (const Rehearsed& launch : launches_of(setup, target)) {
+      const auto own = std::ranges::find(
+          loaded, launch.definition, [](const Kernel* kernel) { return &kernel->definition(); });
+      add_all(plan, own != loaded.end() ? **own : find_kernel(launch.kernel), launch.variant,
+              {target});
+    }
+  }
+} catch (const Error& error) {
+  plan.failures.insert(fmt::format("the case '{}': {}", setup.definition->name, error.what()));
+}
+
 std::vector<const Kernel*> chosen_kernels(const CacheOptions& options,
-                                          const std::vector<const Kernel*>& loaded) {
+                                          const std::vector<const Kernel*>& loaded,
+                                          const FromCases& cases) {
   if (options.kernels.empty() && !options.load.empty()) return loaded;
   std::vector<const Kernel*> kernels = all_kernels();
   if (options.kernels.empty()) {
@@ -154,7 +248,11 @@ std::vector<const Kernel*> chosen_kernels(const CacheOptions& options,
   for (const std::string& pattern : options.kernels) {
     const auto fits = [&](const Kernel* kernel) { return is_named(kernel->name(), {pattern}); };
     // One that is not listed, such as a backward; or else an error that lists the names.
-    if (std::ranges::none_of(kernels, fits)) kernels.push_back(&find_kernel(pattern));
+    const auto is_case = [&](const testing::CaseDefinition* each) {
+      return is_named(each->name, {pattern});
+    };
+    if (std::ranges::none_of(kernels, fits) && std::ranges::none_of(cases.cases, is_case))
+      kernels.push_back(&find_kernel(pattern));
   }
   std::erase_if(kernels,
                 [&](const Kernel* kernel) { return !is_named(kernel->name(), options.kernels); });
@@ -169,15 +267,21 @@ WarmPlan::WarmPlan(const CacheOptions& options) {
   const std::vector<const Kernel*> loaded = load_kernels(options.load);
   for (const std::string& path : options.from) {
     for (const NamedVariant& recorded : variants_in(path)) {
-      if (is_named(recorded.kernel, options.kernels)) plan_recorded(*this, recorded, targets);
+      if (is_named(recorded.kernel, options.kernels))
+        plan_recorded(*this, recorded, loaded, targets);
     }
   }
   if (!options.from.empty()) return;
 
   if (targets.empty())
     targets = {(default_device().is_gpu() ? default_device() : Device::cpu()).target()};
-  const std::vector<const Kernel*> kernels = chosen_kernels(options, loaded);
-  given.check_names(kernels);
+  const FromCases cases = chosen_cases(options);
+  std::vector<const Kernel*> kernels = chosen_kernels(options, loaded, cases);
+  std::erase_if(
+      kernels, [&](const Kernel* kernel) { return cases.kernels.contains(&kernel->definition()); });
+  given.check_names(kernels, cases.decisions);
+  for (const testing::CaseDefinition* each : cases.cases)
+    plan_case(*this, {each, 1, given.limits()}, loaded, targets);
   for (const Kernel* kernel : kernels) plan_kernel(*this, *kernel, options, given, targets);
 }
 

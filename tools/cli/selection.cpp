@@ -1,9 +1,10 @@
-#include "tools/cli/formula_options.h"
+#include "tools/cli/selection.h"
 
 #include <charconv>
 
 #include "dsl/format.h"
 #include "dsl/text.h"
+#include "tools/cli/cases/trials.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/load.h"
 
@@ -43,14 +44,31 @@ Argument parse_argument(Parameter parameter, const std::string& text) {
   return value;
 }
 
+bool is_case(const std::string& name) {
+  return std::ranges::count(testing::all_cases(), name, &testing::CaseDefinition::name) != 0;
+}
+
+/// A case that does not allow what the command line gives need not stop the others.
+void leave_out_unsuited(Subjects& subjects) {
+  std::erase_if(subjects.cases, [&](const CaseSetup& setup) {
+    try {
+      largest_within(setup, INT64_MAX, f32);
+      return false;
+    } catch (const Failure& failure) {
+      subjects.left_out.emplace_back(setup.definition->name, failure.what());
+      return true;
+    }
+  });
+}
+
 }  // namespace
 
-void FormulaSelection::add_options(CLI::App& command, const std::vector<DType>& default_dtypes) {
+void Selection::add_options(CLI::App& command, const std::vector<DType>& default_dtypes) {
   default_dtypes_ = default_dtypes;
   command
-      .add_option("NAME", names_, "The formulas (default: those of --load, or else the library's)")
+      .add_option("NAME", names_, "The formulas and cases (default: those of --load, or else the library's)")
       ->type_name("");
-  add_load_option(command, files_);
+  add_load_option(command, files);
   command
       .add_option("--device", device_,
                   "cuda, cuda:N, cpu or interpreter (default: the first GPU, or cpu)")
@@ -63,30 +81,78 @@ void FormulaSelection::add_options(CLI::App& command, const std::vector<DType>& 
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("DTYPES");
-  command.add_option("-D", values_, "The value of a scalar or a constant")
+  command.add_option("-D", values_, "The value of a formula's scalar or constant, or of a case's choice")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("NAME=VALUE");
+  command.add_option("--seed", seed_, "Decides a case's trials and data (default: 1)");
   command.add_flag("--json", json, "Print JSON");
 }
 
-std::vector<const Formula*> FormulaSelection::formulas() const {
-  const std::vector<const Kernel*> loaded = load_kernels(files_);
-  std::vector<const Formula*> chosen;
-  chosen.reserve(names_.size());
-  for (const std::string& name : names_) chosen.push_back(&find_formula(name));
-  for (const Formula* formula : names_.empty() ? all_formulas() : std::vector<const Formula*>()) {
-    if (files_.empty() || std::ranges::count(loaded, &formula->kernel()) != 0)
-      chosen.push_back(formula);
-  }
-  if (chosen.empty()) {
-    throw Failure(exit_no_match,
-                  fmt::format("there is no KILN_ELEMENTWISE formula or KILN_FORMULA in {}; "
-                              "<kiln/testing.h> checks block-style kernels",
-                              fmt::join(files_, ", ")));
+CaseSetup Selection::setup_of(const testing::CaseDefinition& definition) const {
+  CaseSetup setup{&definition, seed_};
+  for (const std::string& text : dtypes_) {
+    if (text.find('=') == std::string::npos)
+      setup.limits["dtype"].emplace_back(read_option([&] { return DType::parse(text); }).name());
   }
   for (const std::string& value : values_) {
+    auto [name, text] = split_assignment(value);
+    setup.limits[name] = {std::move(text)};
+  }
+  return setup;
+}
+
+Subjects Selection::subjects() const {
+  Subjects chosen{device_.empty() ? default_device() : read_option([&] { return Device::parse(device_); })};
+  std::vector<const Kernel*> loaded = load_kernels(files);
+  std::set<std::string> decisions;
+  std::set<std::string> found;
+  std::set<const KernelDefinition*> launched;
+  for (const testing::CaseDefinition* each : testing::all_cases()) {
+    const bool is_named = std::ranges::count(names_, each->name) != 0;
+    const Survey survey(*each);
+    bool is_wanted = names_.empty() || is_named;
+    if (is_named) found.insert(each->name);
+    for (const KernelDefinition* kernel : survey.kernels) {
+      launched.insert(kernel);
+      if (std::ranges::count(names_, kernel->name) == 0 || is_case(kernel->name)) continue;
+      is_wanted = true;
+      found.insert(kernel->name);
+    }
+    if (!is_wanted) continue;
+    chosen.cases.push_back(setup_of(*each));
+    decisions.insert(survey.decisions.begin(), survey.decisions.end());
+  }
+  const std::vector<const Formula*> formulas = all_formulas();
+  const auto is_loaded = [&](const Formula* formula) { return std::ranges::count(loaded, &formula->kernel()) != 0; };
+  for (const std::string& name : names_) {
+    // A case hides a formula of the library, but not one that stands beside it.
+    const auto is_own = [&](const Formula* formula) { return formula->name() == name && is_loaded(formula); };
+    if (!found.contains(name) || std::ranges::any_of(formulas, is_own)) chosen.formulas.push_back(&find_formula(name));
+  }
+  if (names_.empty()) {
+    for (const Formula* formula : formulas) {
+      if (files.empty() || std::erase(loaded, &formula->kernel()) != 0) chosen.formulas.push_back(formula);
+    }
+    for (const Kernel* kernel : loaded) {
+      if (!launched.contains(&kernel->definition()))
+        chosen.left_out.emplace_back(kernel->name(), to_string(kernel->definition().location) + ": no KILN_CASE launches it");
+    }
+  }
+  check_names(chosen, decisions);
+  if (chosen.cases.size() + chosen.formulas.size() > 1) leave_out_unsuited(chosen);
+  set_default_device(chosen.device);
+  return chosen;
+}
+
+void Selection::check_names(const Subjects& subjects, const std::set<std::string>& decisions) const {
+  const std::vector<const Formula*>& chosen = subjects.formulas;
+  for (const std::string& value : values_) {
     const std::string name = split_assignment(value).first;
+    if (decisions.contains(name)) continue;
+    if (chosen.empty()) {
+      throw Failure(exit_usage, fmt::format("-D: '{}' is none of the cases' choices: {}", name, fmt::join(decisions, ", ")));
+    }
     if (std::ranges::none_of(chosen, [&](const Formula* formula) {
           return find_scalar(*formula, name) != nullptr;
         })) {
@@ -102,10 +168,9 @@ std::vector<const Formula*> FormulaSelection::formulas() const {
                              [&](const Formula* formula) { return has_tensor(*formula, name); }))
       throw Failure(exit_usage, fmt::format("--dtype: there is no tensor parameter '{}'", name));
   }
-  return chosen;
 }
 
-Config FormulaSelection::arguments(const Formula& formula) const {
+Config Selection::arguments(const Formula& formula) const {
   std::vector<Config::Item> items;
   for (const std::string& value : values_) {
     const std::pair<std::string, std::string> parts = split_assignment(value);
@@ -116,7 +181,7 @@ Config FormulaSelection::arguments(const Formula& formula) const {
   return Config(std::move(items));
 }
 
-Config FormulaSelection::input_dtypes(const Formula& formula) const {
+Config Selection::input_dtypes(const Formula& formula) const {
   std::vector<Config::Item> items;
   for (const std::string& text : dtypes_) {
     if (text.find('=') == std::string::npos) continue;
@@ -127,17 +192,13 @@ Config FormulaSelection::input_dtypes(const Formula& formula) const {
   return Config(std::move(items));
 }
 
-std::vector<DType> FormulaSelection::dtypes() const {
+std::vector<DType> Selection::dtypes() const {
   std::vector<DType> dtypes;
   for (const std::string& text : dtypes_) {
     if (text.find('=') == std::string::npos)
       dtypes.push_back(read_option([&] { return DType::parse(text); }));
   }
   return dtypes.empty() ? default_dtypes_ : dtypes;
-}
-
-Device FormulaSelection::device() const {
-  return device_.empty() ? default_device() : read_option([&] { return Device::parse(device_); });
 }
 
 }  // namespace kiln::cli

@@ -1,0 +1,25 @@
+// Whether an output has the values that it should. Each function throws a `Fault` if it has not.
+#pragma once
+
+#include "tools/cli/cases/run.h"
+#include "tools/cli/plot.h"
+
+namespace kiln::cli {
+
+/// With the case's reference or a golden file, which `source` names.
+void compare_with_reference(const Run::Named& output, const Run::Expectation& expected,
+                            const std::string& source);
+
+/// With the same output of another run, which may have rounded otherwise. `other_is` completes
+/// "but 3 ...".
+void compare_runs(const Run& run, const Run::Named& output, const Tensor& other,
+                  const std::string& kind, const std::string& other_is);
+
+/// The error of each element in ULP, against the first input of the same shape or else against the
+/// expected value.
+Series errors_of(const Run& run, const Run::Named& output, const std::vector<double>& want);
+
+/// "file:line: ", of the tensor's declaration.
+std::string place_of(const Run::Named& named);
+
+}  // namespace kiln::cli
