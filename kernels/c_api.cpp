@@ -123,8 +123,10 @@ class CallersOutputs final : public TensorFactory {
       free_.erase(found);
       return output;
     }
-    const std::size_t bytes = std::max<std::size_t>(
-        Tensor::empty_strided(shape, strides, dtype, Device::meta()).span_bytes(), 1);
+    std::int64_t elements = 1;
+    for (int dim = 0; dim < shape.rank(); ++dim)
+      elements += std::max<std::int64_t>(shape[dim] - 1, 0) * strides[dim];
+    const std::size_t bytes = elements * dtype.size();
     void* data = allocator_->allocate(bytes, Stream::current(device_));
     if (data == nullptr)
       fail<DeviceError>("{} has no room for {} bytes", device_.to_string(), bytes);
@@ -151,10 +153,15 @@ void add_defaults(const kiln_operator& op, std::vector<Argument>& arguments) {
     const Parameter& parameter = parameters[i];
     const Argument& given = arguments[i];
     const bool is_number = parameter.kind != Kind::pointer && parameter.kind != Kind::dtype;
+    const bool is_integer = is_number && parameter.kind != Kind::scalar;
     if (given.kind != (is_number ? Kind::scalar : parameter.kind) ||
-        (is_number && parameter.kind != Kind::scalar && given.number.dtype() == f64))
-      refuse(parameter.name, "{}: the argument for '{}' is of another kind", op.signature,
-             parameter.name);
+        (is_integer && given.number.dtype() == f64)) {
+      refuse(parameter.name, "{}: '{}' takes a KILN_{}", op.signature, parameter.name,
+             is_integer                      ? "INTEGER"
+             : is_number                     ? "REAL"
+             : parameter.kind == Kind::dtype ? "DTYPE"
+                                             : "TENSOR");
+    }
     const bool has_default = i + defaults.size() >= parameters.size();
     if (given.kind == Kind::pointer && given.tensor == nullptr && !parameter.is_optional &&
         !has_default)
@@ -199,12 +206,17 @@ const kiln_operator& remember(const void* source, Operator described) {
 }
 
 const kiln_operator& find_operator(std::string_view name) {
+  std::string names;
   for (const RegisteredOperator* registered : registered_operators()) {
-    if (Operator described = registered->describe(); described.name == name)
-      return remember(registered, std::move(described));
+    Operator described = registered->describe();
+    if (described.name == name) return remember(registered, std::move(described));
+    names += ", " + described.name;
   }
-  const Formula& formula = find_formula(name);
-  return remember(&formula, as_operator(formula));
+  for (const Formula* formula : all_formulas()) {
+    if (formula->name() == name) return remember(formula, as_operator(*formula));
+    names += ", " + formula->name();
+  }
+  refuse("name", "there is no operator named '{}'; the operators are {}", name, names.substr(2));
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ Columns sensitivity(const Subject& subject, DType dtype, const Columns& inputs,
   const bool has_cheap_maths = dtype.is_float() && dtype.size() <= 2;
   const double nudge = subject.dtype == f64 ? 0x1p-51 : has_cheap_maths ? 0x1p-14 : 0x1p-22;
   Columns total(want.size(), std::vector<double>(inputs[0].size()));
-  for (std::size_t input = subject.num_gradients; input < inputs.size(); ++input) {
+  // The terms of several outputs' gradients may cancel each other. A single gradient only scales.
+  for (std::size_t input = subject.num_gradients == 1 ? 1 : 0; input < inputs.size(); ++input) {
     if (!subject.inputs[input].dtype.is_float()) continue;
     std::array<Columns, 2> moved{inputs, inputs};
     for (double& value : moved[0][input]) value *= 1 - nudge;

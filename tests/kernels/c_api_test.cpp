@@ -61,6 +61,19 @@ DEVICE_TEST("an operator called from C keeps its outputs apart") {
   CHECK(second.tensor.to_vector<float>() == sum.to_vector<float>());
 }
 
+TEST_CASE("an operator called from C can be rehearsed") {
+  const Described x(Tensor::empty({4}, f32, Device::meta()));
+  const Settings before = settings();
+  Settings rehearsing = before;
+  rehearsing.rehearsed_capability = 90;
+  const kiln_operator* relu = nullptr;
+  REQUIRE(kiln_find_operator("relu", &relu) == KILN_OK);
+  const kiln_argument input = x.argument();
+  configure(rehearsing);
+  CHECK(kiln_call(relu, &input, 1, &x.c, 1, nullptr) == KILN_OK);
+  configure(before);
+}
+
 TEST_CASE("no operator called from C trips over absent tensors") {
   const Described x(Tensor::zeros({4, 4}, f32));
   for (const RegisteredOperator* registered : registered_operators()) {
@@ -89,7 +102,7 @@ TEST_CASE("mistakes from C give a status and a message") {
   refuses(call("rleu", {}, {}), "'rleu'");
   refuses(call("relu", {}, {x.c}), "cannot take 0 arguments");
   refuses(call("relu", {absent}, {x.c}), "'x' cannot be absent");
-  refuses(call("softmax", {x.argument(), x.argument()}, {x.c}), "another kind");
+  refuses(call("softmax", {x.argument(), x.argument()}, {x.c}), "takes a KILN_INTEGER");
   refuses(call("relu", {x.argument()}, {}), "has 1 outputs");
   refuses(call("relu", {x.argument()}, {wrong.c}), "must be f32 [4], not f32 [5]");
   refuses(call("relu", {{7, nullptr, 0, 0, nullptr}}, {x.c}), "no kiln_kind");

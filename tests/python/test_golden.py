@@ -29,7 +29,7 @@ def check(tmp_path_factory):
 
 def reference(rows=3, width=5, dtype=np.float32):
     x = np.random.default_rng(0).normal(size=(rows, width)).astype(dtype)
-    calls = np.arange(rows, dtype=np.int32)
+    calls = np.arange(rows, dtype=np.int64)
     y = x.astype(np.float64) * 1.5
     return {"x": x, "factor": np.float32(1.5), "y": y, "calls": calls, "calls.after": calls + 1}
 
@@ -102,6 +102,7 @@ def test_recorded_files_open_elsewhere(check, tmp_path, name, rows):
     ("changed", "message"),
     [
         ({"y": np.zeros((3, 4))}, "'y' has the shape [3, 4]"),
+        ({"calls": np.full(3, 2**60), "calls.after": np.full(3, 2**60 + 2)}, f"is {2**60 + 1}"),
         ({"factor": np.float64(0.1)}, "does not hold its values"),
         ({"x": np.zeros((3, 5), np.complex64)}, "no dtype for '<c8'"),
         ({"x": np.zeros(3, [("a", "f4")])}, "plain array"),

@@ -48,6 +48,15 @@ bool is_case(const std::string& name) {
   return std::ranges::count(testing::all_cases(), name, &testing::CaseDefinition::name) != 0;
 }
 
+const Formula& formula_named(const std::string& name) try {
+  return find_formula(name);
+} catch (const Error& error) {
+  std::string cases;
+  for (const testing::CaseDefinition* each : testing::all_cases())
+    cases += (cases.empty() ? "; the cases are " : ", ") + each->name;
+  fail("{}{}", error.what(), cases);
+}
+
 /// A case that does not allow what the command line gives need not stop the others.
 void leave_out_unsuited(Subjects& subjects) {
   std::erase_if(subjects.cases, [&](const CaseSetup& setup) {
@@ -66,7 +75,8 @@ void leave_out_unsuited(Subjects& subjects) {
 void Selection::add_options(CLI::App& command, const std::vector<DType>& default_dtypes) {
   default_dtypes_ = default_dtypes;
   command
-      .add_option("NAME", names_, "The formulas and cases (default: those of --load, or else the library's)")
+      .add_option("NAME", names_,
+                  "The formulas and cases (default: those of --load, or else the library's)")
       ->type_name("");
   add_load_option(command, files);
   command
@@ -81,7 +91,9 @@ void Selection::add_options(CLI::App& command, const std::vector<DType>& default
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("DTYPES");
-  command.add_option("-D", values_, "The value of a formula's scalar or constant, or of a case's choice")
+  command
+      .add_option("-D", values_,
+                  "The value of a formula's scalar or constant, or of a case's choice")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("NAME=VALUE");
@@ -103,7 +115,8 @@ CaseSetup Selection::setup_of(const testing::CaseDefinition& definition) const {
 }
 
 Subjects Selection::subjects() const {
-  Subjects chosen{device_.empty() ? default_device() : read_option([&] { return Device::parse(device_); })};
+  Subjects chosen{device_.empty() ? default_device()
+                                  : read_option([&] { return Device::parse(device_); })};
   std::vector<const Kernel*> loaded = load_kernels(files);
   std::set<std::string> decisions;
   std::set<std::string> found;
@@ -124,19 +137,26 @@ Subjects Selection::subjects() const {
     decisions.insert(survey.decisions.begin(), survey.decisions.end());
   }
   const std::vector<const Formula*> formulas = all_formulas();
-  const auto is_loaded = [&](const Formula* formula) { return std::ranges::count(loaded, &formula->kernel()) != 0; };
+  const auto is_loaded = [&](const Formula* formula) {
+    return std::ranges::count(loaded, &formula->kernel()) != 0;
+  };
   for (const std::string& name : names_) {
     // A case hides a formula of the library, but not one that stands beside it.
-    const auto is_own = [&](const Formula* formula) { return formula->name() == name && is_loaded(formula); };
-    if (!found.contains(name) || std::ranges::any_of(formulas, is_own)) chosen.formulas.push_back(&find_formula(name));
+    const auto is_own = [&](const Formula* formula) {
+      return formula->name() == name && is_loaded(formula);
+    };
+    if (!found.contains(name) || std::ranges::any_of(formulas, is_own))
+      chosen.formulas.push_back(&formula_named(name));
   }
   if (names_.empty()) {
     for (const Formula* formula : formulas) {
-      if (files.empty() || std::erase(loaded, &formula->kernel()) != 0) chosen.formulas.push_back(formula);
+      if (files.empty() || std::erase(loaded, &formula->kernel()) != 0)
+        chosen.formulas.push_back(formula);
     }
     for (const Kernel* kernel : loaded) {
       if (!launched.contains(&kernel->definition()))
-        chosen.left_out.emplace_back(kernel->name(), to_string(kernel->definition().location) + ": no KILN_CASE launches it");
+        chosen.left_out.emplace_back(kernel->name(), to_string(kernel->definition().location) +
+                                                         ": no KILN_CASE launches it");
     }
   }
   check_names(chosen, decisions);
@@ -145,13 +165,15 @@ Subjects Selection::subjects() const {
   return chosen;
 }
 
-void Selection::check_names(const Subjects& subjects, const std::set<std::string>& decisions) const {
+void Selection::check_names(const Subjects& subjects,
+                            const std::set<std::string>& decisions) const {
   const std::vector<const Formula*>& chosen = subjects.formulas;
   for (const std::string& value : values_) {
     const std::string name = split_assignment(value).first;
     if (decisions.contains(name)) continue;
     if (chosen.empty()) {
-      throw Failure(exit_usage, fmt::format("-D: '{}' is none of the cases' choices: {}", name, fmt::join(decisions, ", ")));
+      throw Failure(exit_usage, fmt::format("-D: '{}' is none of the cases' choices: {}", name,
+                                            fmt::join(decisions, ", ")));
     }
     if (std::ranges::none_of(chosen, [&](const Formula* formula) {
           return find_scalar(*formula, name) != nullptr;

@@ -1,5 +1,5 @@
-// A case says once how a kernel is launched. `kiln check`, `kiln bench` and `kiln cache warm` run it
-// many times, and choose its sizes, dtypes, offsets and data.
+// A case says once how a kernel is launched. `kiln check`, `kiln bench` and `kiln cache warm` run
+// it many times, and choose its sizes, dtypes, offsets and data.
 //
 //     KILN_CASE(twice, testing::Case& c) {
 //       const auto n = c.size("n", 0, 1 << 20);
@@ -57,9 +57,9 @@ class Case {
     return options.begin()[pick(name, spelled)];
   }
 
-  /// The dtype of the tensors that name none. The first call, or the first such tensor, chooses it.
-  virtual DType dtype(const std::vector<DType>& allowed) = 0;
-  DType dtype() { return dtype({f32, bf16, f16}); }
+  /// The dtype of the tensors that name none. Give those that are allowed before the first such
+  /// tensor; otherwise they are f32, bf16 and f16.
+  virtual DType dtype(const std::vector<DType>& allowed = {}) = 0;
 
   /// How many elements after an aligned address each later tensor may start, in place of 0, 1 or 2.
   virtual void offsets(const std::vector<std::int64_t>& allowed) = 0;
@@ -142,7 +142,7 @@ std::vector<const CaseDefinition*> all_cases();
 }  // namespace kiln::testing
 
 /// Defines a case at namespace scope. It may have the name of its kernel.
-#define KILN_CASE(name, ...)                                                                 \
-  static void name##_kiln_case_body(__VA_ARGS__);                                            \
+#define KILN_CASE(name, ...)                                                                    \
+  static void name##_kiln_case_body(__VA_ARGS__);                                               \
   static const ::kiln::testing::CaseDefinition name##_kiln_case{#name, &name##_kiln_case_body}; \
   static void name##_kiln_case_body(__VA_ARGS__)

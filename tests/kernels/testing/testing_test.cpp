@@ -11,6 +11,7 @@ using testing::check;
 using testing::Report;
 
 KILN_ELEMENTWISE(smooth_gate, Value a, Value b) { return tanh(a) * b; }
+KILN_ELEMENTWISE_N(2, two_cubes, Value x) { return {x * x * x * 0.3, x * 0.3 * x * x}; }
 KILN_ELEMENTWISE(no_energy, Value nu) { return 0 * nu; }
 KILN_ELEMENTWISE(mostly_no_energy, Value nu) { return where(nu > 0x1p57, 1, 0 * nu); }
 KILN_ELEMENTWISE(naive_softplus, Value x) { return log(1 + exp(x)); }
@@ -95,6 +96,11 @@ DEVICE_TEST("check tests block-style kernels, and sees a write outside the outpu
   const Report wrong = check(copy, [](double x) { return x; }, {.dtypes = {f32}});
   CHECK(failures_of(wrong) == "layouts;");
   CHECK_HAS(wrong.to_string(), "offset 1 ");
+}
+
+TEST_CASE("gradients of two outputs that cancel are ill-conditioned, not wrong") {
+  const Report report = check(two_cubes, {.dtypes = {f32}, .min = -1000, .max = 1000});
+  CHECK_MESSAGE(report.passed(), report);
 }
 
 TEST_CASE("an absolute bound follows the size of the data") {

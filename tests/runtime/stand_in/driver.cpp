@@ -74,6 +74,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
       return give(value, capabilities[device] / 10);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
       return give(value, capabilities[device] % 10);
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, 132);
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: return give(value, INT32_MAX);
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: return give(value, 65535);
@@ -188,14 +189,17 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-// The rest only have to exist.
+// The rest only have to exist, and to succeed or not.
 extern "C" CUresult unsupported() { return CUDA_ERROR_NOT_SUPPORTED; }
+extern "C" CUresult accepted() { return CUDA_SUCCESS; }
+#define ACCEPTED(name) asm(".globl " #name "\n.set " #name ", accepted");
 #define UNSUPPORTED(name) asm(".globl " #name "\n.set " #name ", unsupported");
+ACCEPTED(cuFuncSetAttribute)
+ACCEPTED(cuTensorMapEncodeTiled)
 UNSUPPORTED(cuEventCreate)
 UNSUPPORTED(cuEventDestroy_v2)
 UNSUPPORTED(cuEventRecord)
 UNSUPPORTED(cuEventSynchronize)
-UNSUPPORTED(cuFuncSetAttribute)
 UNSUPPORTED(cuGraphDestroy)
 UNSUPPORTED(cuGraphExecDestroy)
 UNSUPPORTED(cuGraphInstantiateWithFlags)
@@ -213,4 +217,3 @@ UNSUPPORTED(cuMemsetD8Async)
 UNSUPPORTED(cuStreamBeginCapture_v2)
 UNSUPPORTED(cuStreamEndCapture)
 UNSUPPORTED(cuStreamWaitEvent)
-UNSUPPORTED(cuTensorMapEncodeTiled)

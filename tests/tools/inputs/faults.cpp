@@ -124,14 +124,14 @@ KILN_CASE(fine_integer_sum, Case& c) { summation(c, atomic, i32); }
 KILN_CASE(fine_varying_sum, Case& c) {
   c.dtype({f32});
   const auto n = c.size("n", 1, 10000);
-  const Tensor x = c.input("x", {n}, f32, {{1, 2}});
+  const Tensor x = c.input("x", {n}, f32);
   total[cdiv(n, 64)](x, c.in_place("out", {1}, f32, {{0, 0}}), n, atomic);
   c.may_vary("out");
 }
 KILN_CASE(sum_without_atomic, Case& c) { summation(c, plain, i32); }
 KILN_CASE(sum_in_any_order, Case& c) { summation(c, atomic, f32); }
 KILN_CASE(sum_never_zeroed, Case& c) { summation(c, atomic, i32, false); }
-KILN_CASE(sum_zeroed_by_first, Case& c) { summation(c, zeroed_by_first, i32, false); }
+KILN_CASE(sum_zeroed_by_first, Case& c) { summation(c, zeroed_by_first, i32); }
 
 // The program that takes the last ticket adds up the parts of all.
 KILN_KERNEL(last_adds, Ptr x, Ptr parts, Ptr tickets, Ptr out, MemoryOrder order) {
@@ -204,6 +204,43 @@ KILN_KERNEL(residue, Ptr x, Ptr y) {
 KILN_CASE(depends_on_fusing, Case& c) {
   const Tensor x = c.input("x", {64}, f32);
   residue[1](x, c.output("y", {64}, f32));
+}
+
+KILN_KERNEL(counted_total, Ptr x, Ptr counts, Ptr out) {
+  atomic_add(counts, 1);
+  store(out, load(out) + load(x + program_id(0)));
+  atomic_add(counts + 1, 1);
+}
+
+KILN_CASE(race_between_counters, Case& c) {
+  const auto n = c.size("n", 1, 100);
+  const Tensor x = c.input("x", {n}, i32), out = c.in_place("out", {1}, i32);
+  counted_total[n](x, c.scratch("counts", {2}, i32), out);
+}
+
+KILN_KERNEL(any_positive, Ptr x, Ptr y) { store(y, load(y) | (load(x) > 0)); }
+
+KILN_CASE(flag_never_cleared, Case& c) {
+  const Tensor x = c.input("x", {1});
+  any_positive[1](x, c.output("y", {1}, boolean));
+}
+
+KILN_CASE(hole_in_result, Case& c) {
+  const auto n = c.size("n", 2, 100);
+  const Tensor x = c.input("x", {n}), y = Tensor::empty_like(x);
+  negate[cdiv(n, 64)](x, y, n, one_too_few);
+  c.result("y", y);
+}
+
+KILN_CASE(late_dtype, Case& c) {
+  c.input("x", {1});
+  c.dtype({f64});
+}
+
+KILN_CASE(fine_prefix, Case& c) {
+  const auto n = c.size("n", 1, 100000), k = c.size("k", 1, n);
+  const Tensor x = c.input("x", {n});
+  negate[cdiv(k, 64)](x, c.output("y", {k}), k, none);
 }
 
 KILN_CASE(launches_nothing, Case& c) { c.input("x", {c.size("n", 1, 10)}); }

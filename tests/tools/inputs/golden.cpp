@@ -13,6 +13,6 @@ KILN_KERNEL(scale_rows, Ptr x, Ptr factor, Ptr y, Ptr calls, Index width, int BL
 KILN_CASE(scale, testing::Case& c) {
   const auto rows = c.size("rows", 0, 100), width = c.size("width", 1, 300);
   const Tensor x = c.input("x", {rows, width}), factor = c.input("factor", {}, f32);
-  const Tensor y = c.output("y", {rows, width}), calls = c.in_place("calls", {rows}, i32);
+  const Tensor y = c.output("y", {rows, width}), calls = c.in_place("calls", {rows}, i64);
   scale_rows[rows](x, factor, y, calls, width, next_power_of_2(width));
 }

@@ -9,6 +9,7 @@
 #include "kernels/formula/sample_arguments.h"
 #include "runtime/support/log.h"
 #include "tools/cli/cases/trials.h"
+#include "tools/cli/failure.h"
 
 namespace kiln::cli {
 namespace {
@@ -166,8 +167,15 @@ std::vector<Measurement> measure(const Selection& selection, const Subjects& sub
       measure_formula(selection, *formula, dtype, subjects.device, elements, columns, all);
   }
   for (const CaseSetup& setup : subjects.cases) {
-    for (const DType dtype : selection.dtypes())
-      measure_case(setup, dtype, subjects.device, elements, all);
+    try {
+      for (const DType dtype : selection.dtypes())
+        measure_case(setup, dtype, subjects.device, elements, all);
+    } catch (const Failure&) {
+      throw;
+    } catch (const Error& error) {
+      fail("{}: in the case '{}': {}", to_string(setup.definition->location),
+           setup.definition->name, error.what());
+    }
   }
   return all;
 }

@@ -14,15 +14,24 @@ using Role = testing::Case::Role;
 
 bool contains(const Region& region, Op op) {
   return std::ranges::any_of(region.nodes, [&](const Node& node) {
-    return node.op == op ||
-           std::ranges::any_of(node.regions, [&](const Region& inner) { return contains(inner, op); });
+    return node.op == op || std::ranges::any_of(node.regions, [&](const Region& inner) {
+             return contains(inner, op);
+           });
   });
+}
+
+void mark_used(const Region& region, std::vector<bool>& used) {
+  for (const Node& node : region.nodes) {
+    for (const ValueId id : node.operands) used[id] = true;
+    for (const Region& inner : node.regions) mark_used(inner, used);
+  }
 }
 
 std::string element_at(const Run::Named* owner, const std::byte* address) {
   if (owner == nullptr) return "one element";
   const Tensor& tensor = owner->tensor;
-  const auto offset = (address - static_cast<const std::byte*>(tensor.data())) / tensor.dtype().size();
+  const auto offset =
+      (address - static_cast<const std::byte*>(tensor.data())) / tensor.dtype().size();
   return fmt::format("{} of '{}'", tensor.shape().coordinates_of(offset).to_string(), owner->name);
 }
 
@@ -30,6 +39,8 @@ std::string element_at(const Run::Named* owner, const std::byte* address) {
 
 bool AccessChecker::begin_launch(const Trace& trace) {
   kernel_ = trace.name;
+  used_.assign(trace.types.size(), false);
+  mark_used(trace.body, used_);
   launch_start_ = operations_.size();
   last_releases_.clear();
   has_acquired_ = false;
@@ -48,15 +59,17 @@ void AccessChecker::begin_operation(const Node& node, const interpreter::Program
   reads_ = kind != AtomicForm::Kind::store;
   writes_ = kind != AtomicForm::Kind::load;
   if (scope == MemoryScope::program) return;
-  has_acquired_ |= order == MemoryOrder::acquire || order == MemoryOrder::acq_rel;
+  // A program learns nothing from an atomic whose result it ignores.
+  has_acquired_ |=
+      (order == MemoryOrder::acquire || order == MemoryOrder::acq_rel) && used_[node.results[0]];
   if (order == MemoryOrder::release || order == MemoryOrder::acq_rel)
     last_releases_[program] = operations_.size();
 }
 
 const Run::Named* AccessChecker::owner_of(const std::byte* address) const {
   for (const Run::Named& named : run_.tensors()) {
-    const auto offset =
-        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(named.tensor.data());
+    const auto offset = reinterpret_cast<std::uintptr_t>(address) -
+                        reinterpret_cast<std::uintptr_t>(named.tensor.data());
     if (named.role != Role::result &&
         offset < static_cast<std::uintptr_t>(named.tensor.numel() * named.tensor.dtype().size()))
       return &named;
@@ -91,10 +104,11 @@ std::string AccessChecker::place() const {
 void AccessChecker::report_race(std::uint32_t earlier, const std::byte* address) const {
   const auto& [node, program] = operations_.back();
   const auto& [other_node, other_program] = operations_[earlier - 1];
-  throw Fault("race", fmt::format("{}the {} of {} in program ({}) races with the {} in program ({}), at {}",
-                                  place(), info(node->op).name, element_at(owner_of(address), address),
-                                  fmt::join(program, ", "), info(other_node->op).name,
-                                  fmt::join(other_program, ", "), to_string(other_node->location)));
+  throw Fault("race",
+              fmt::format("{}the {} of {} in program ({}) races with the {} in program ({}), at {}",
+                          place(), info(node->op).name, element_at(owner_of(address), address),
+                          fmt::join(program, ", "), info(other_node->op).name,
+                          fmt::join(other_program, ", "), to_string(other_node->location)));
 }
 
 void AccessChecker::access(const std::byte* address, std::size_t bytes, std::uint64_t stored) {
@@ -109,8 +123,8 @@ void AccessChecker::access(const std::byte* address, std::size_t bytes, std::uin
   Cell& cell = cell_at(address);
   const bool is_store = writes_ && !is_atomic_;
   if (is_store && cell.written == now && cell.stored != stored) {
-    throw Fault("race", fmt::format("{}two lanes of program ({}) store different values to {}", place(),
-                                    fmt::join(operations_.back().program, ", "),
+    throw Fault("race", fmt::format("{}two lanes of program ({}) store different values to {}",
+                                    place(), fmt::join(operations_.back().program, ", "),
                                     element_at(owner, address)));
   }
   if (is_concurrent(cell.written) &&
@@ -119,9 +133,9 @@ void AccessChecker::access(const std::byte* address, std::size_t bytes, std::uin
   if (writes_ && is_concurrent(cell.read)) report_race(cell.read, address);
 
   if (reads_ && cell.written == 0 && owner != nullptr && owner->role == Role::output &&
-      !early_reads.contains(owner->name) &&
       std::count(address, address + bytes, std::byte{poison_}) == static_cast<int>(bytes))
-    early_reads[owner->name] = place();
+    throw Fault("read before written", fmt::format("{}it reads {} before that is written", place(),
+                                                   element_at(owner, address)));
   if (writes_) {
     cell.written = now;
     cell.stored = stored;

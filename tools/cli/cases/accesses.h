@@ -1,4 +1,5 @@
-// Follows a case's accesses on the interpreter, and throws a `Fault` at a race or a changed input.
+// Follows a case's accesses on the interpreter, and throws a `Fault` at a race, a changed input or
+// a read of an output that is not yet written.
 #pragma once
 
 #include <memory>
@@ -22,8 +23,6 @@ class AccessChecker final : public interpreter::Watcher {
   using Places = std::map<std::string, std::string>;
   /// The last operation that wrote to it.
   Places last_writes;
-  /// The first that read an element of an output before that was written.
-  Places early_reads;
 
  private:
   struct Operation {
@@ -53,6 +52,8 @@ class AccessChecker final : public interpreter::Watcher {
   std::uint8_t poison_;
   bool backwards_;
   std::string kernel_;
+  /// For each value of its trace.
+  std::vector<bool> used_;
   std::vector<Operation> operations_;
   /// How many operations the earlier launches had.
   std::size_t launch_start_ = 0;

@@ -43,6 +43,21 @@ double rounding_of(const Run& run) {
   return share;
 }
 
+/// An output with fewer elements than an input may be a sum of it that cancels. This is how large
+/// such a sum would be if its terms had random signs.
+double size_of_terms(const Run& run, std::int64_t count) {
+  double largest = 0;
+  for (const Run::Named& named : run.tensors()) {
+    if (!named.initial || !named.tensor.dtype().is_float() || named.tensor.numel() <= count)
+      continue;
+    double squares = 0;
+    for (const double value : values_of(*named.initial))
+      squares += std::isfinite(value) ? value * value : 0;
+    largest = std::max(largest, std::sqrt(squares / static_cast<double>(count)));
+  }
+  return largest;
+}
+
 }  // namespace
 
 std::string place_of(const Run::Named& named) { return to_string(named.at) + ": "; }
@@ -51,21 +66,23 @@ void compare_with_reference(const Run::Named& output, const Run::Expectation& ex
                             const std::string& source) {
   const std::string place = to_string(expected.at) + ": ";
   if (std::ssize(expected.values) != output.tensor.numel()) {
-    throw Fault("reference", fmt::format("{}'{}' has the shape {}, but there are {} values in {}", place,
-                                         output.name, output.tensor.shape().to_string(),
+    throw Fault("reference", fmt::format("{}'{}' has the shape {}, but there are {} values in {}",
+                                         place, output.name, output.tensor.shape().to_string(),
                                          expected.values.size(), source));
   }
-  const Tolerance bound = expected.tolerance.value_or(
-      testing::usual_tolerance(output.tensor.dtype(), expected.values));
-  const std::string difference = describe_difference(output, expected.values, bound, 0, "in " + source);
+  const Tolerance bound =
+      expected.tolerance.value_or(testing::usual_tolerance(output.tensor.dtype(), expected.values));
+  const std::string difference =
+      describe_difference(output, expected.values, bound, 0, "in " + source);
   if (!difference.empty()) throw Fault("wrong result", place + difference);
 }
 
 void compare_runs(const Run& run, const Run::Named& output, const Tensor& other,
                   const std::string& kind, const std::string& other_is) {
   if (output.tensor.shape() != other.shape()) {
-    throw Fault(kind, fmt::format("{}'{}' has the shape {}, but {} {}", place_of(output), output.name,
-                                  output.tensor.shape().to_string(), other.shape().to_string(), other_is));
+    throw Fault(
+        kind, fmt::format("{}'{}' has the shape {}, but {} {}", place_of(output), output.name,
+                          output.tensor.shape().to_string(), other.shape().to_string(), other_is));
   }
   const DType dtype = other.dtype();
   const std::vector<double> want = values_of(other);
@@ -75,15 +92,26 @@ void compare_runs(const Run& run, const Run::Named& output, const Tensor& other,
     if (dtype.is_float() && std::isfinite(value))
       bound.absolute = std::max(bound.absolute, rounding * std::abs(value));
   }
-  // A quantised number may fall on either side of a tie.
-  if (rounding != 0 && dtype.is_integer() && dtype.size() == 1) bound.ulps = 1;
+  if (dtype.is_float())
+    bound.absolute = std::max(bound.absolute, 0x1p-16 * size_of_terms(run, other.numel()));
+  // A number that is rounded to an integer may fall on either side of a tie.
+  if (rounding != 0 && dtype.is_integer()) bound.ulps = 1;
   const std::size_t spare = rounding != 0 && dtype.is_encoded() ? (want.size() + 15) / 16 : 0;
-  std::string difference = describe_difference(output, want, bound, spare, other_is);
-  // A double does not hold every integer.
-  if (difference.empty() && dtype.is_integer() && dtype.size() == 8 &&
-      output.tensor.to_vector<std::int64_t>() != other.to_vector<std::int64_t>())
-    difference = fmt::format("'{}' has other low bits {}", output.name, other_is);
+  const std::string difference = describe_difference(output, want, bound, spare, other_is);
   if (!difference.empty()) throw Fault(kind, place_of(output) + difference);
+  if (rounding == 0) compare_low_bits(output, other, kind, other_is);
+}
+
+void compare_low_bits(const Run::Named& output, const Tensor& other, const std::string& kind,
+                      const std::string& other_is) {
+  if (!other.dtype().is_integer() || other.dtype() != output.tensor.dtype()) return;
+  const auto got = output.tensor.to_vector<std::int64_t>();
+  const auto want = other.to_vector<std::int64_t>();
+  const auto [own, others] = std::ranges::mismatch(got, want);
+  if (own == got.end()) return;
+  throw Fault(kind, fmt::format("{}{} of '{}' is {}, but {} {}", place_of(output),
+                                other.shape().coordinates_of(own - got.begin()).to_string(),
+                                output.name, *own, *others, other_is));
 }
 
 Series errors_of(const Run& run, const Run::Named& output, const std::vector<double>& want) {

@@ -15,6 +15,10 @@ void compare_with_reference(const Run::Named& output, const Run::Expectation& ex
 void compare_runs(const Run& run, const Run::Named& output, const Tensor& other,
                   const std::string& kind, const std::string& other_is);
 
+/// The comparisons above take doubles, which do not hold every integer of 64 bits.
+void compare_low_bits(const Run::Named& output, const Tensor& other, const std::string& kind,
+                      const std::string& other_is);
+
 /// The error of each element in ULP, against the first input of the same shape or else against the
 /// expected value.
 Series errors_of(const Run& run, const Run::Named& output, const std::vector<double>& want);

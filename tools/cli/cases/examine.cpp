@@ -1,6 +1,9 @@
 #include "tools/cli/cases/examine.h"
 
+#include <kiln/allocator.h>
+
 #include <algorithm>
+#include <cstring>
 
 #include "dsl/format.h"
 #include "tools/cli/cases/accesses.h"
@@ -25,8 +28,36 @@ std::vector<std::uint8_t> copy_bytes(const Tensor& tensor) {
 std::string element(const Run::Named& named, std::size_t byte) {
   return fmt::format(
       "{} of '{}'",
-      named.tensor.shape().coordinates_of(byte / named.tensor.dtype().size()).to_string(), named.name);
+      named.tensor.shape().coordinates_of(byte / named.tensor.dtype().size()).to_string(),
+      named.name);
 }
+
+/// In its scope, the tensors that a case allocates for itself on the interpreter start as poison.
+class Poisoning {
+ public:
+  explicit Poisoning(std::uint8_t poison) {
+    set_allocator(Device::interpreter(), std::make_shared<Filling>(poison));
+  }
+  ~Poisoning() { set_allocator(Device::interpreter(), nullptr); }
+  Poisoning(const Poisoning&) = delete;
+  Poisoning& operator=(const Poisoning&) = delete;
+
+ private:
+  struct Filling : Allocator {
+    explicit Filling(std::uint8_t poison) : poison(poison) {}
+
+    void* allocate(std::size_t bytes, const Stream& stream) override {
+      void* data = inner->allocate(bytes, stream);
+      return data != nullptr ? std::memset(data, poison, bytes) : nullptr;
+    }
+    void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override {
+      inner->deallocate(data, bytes, stream);
+    }
+
+    std::uint8_t poison;
+    std::shared_ptr<Allocator> inner = allocator(Device::interpreter());
+  };
+};
 
 /// A case that has been run twice on one device. On the interpreter, the second run has its
 /// programs in the opposite order.
@@ -38,11 +69,12 @@ class Twice {
         device_(device) {
     {
       AccessChecker checker(first, poisons[0], /*backwards=*/false);
+      const Poisoning poisoning(poisons[0]);
       first.execute(device);
       last_writes_ = std::move(checker.last_writes);
-      early_reads_ = std::move(checker.early_reads);
     }
     const AccessChecker checker(second_, poisons[1], /*backwards=*/true);
+    const Poisoning poisoning(poisons[1]);
     second_.execute(device);
     if (first.tensors().size() != second_.tensors().size())
       fail("it has other tensors when it runs again with the same choices");
@@ -61,16 +93,14 @@ class Twice {
     if (bytes == other) return;
     const std::size_t differs = std::ranges::mismatch(bytes, other).in1 - bytes.begin();
     if (named.role == Role::input) {
-      throw Fault("changed input", fmt::format("{}{} changes on {}, but that is an input", place_of(named),
-                                               element(named, differs), device_.to_string()));
+      throw Fault("changed input",
+                  fmt::format("{}{} changes on {}, but that is an input", place_of(named),
+                              element(named, differs), device_.to_string()));
     }
-    if (named.role == Role::output) check_written(named, bytes, other);
-    if (const auto read = early_reads_.find(named.name); read != early_reads_.end()) {
-      throw Fault("read before written",
-                  fmt::format("{}it reads '{}' before that is written, and {} depends on what was there",
-                              read->second, named.name, element(named, differs)));
-    }
-    if (named.may_vary) return compare_runs(first, named, again.tensor, "not repeatable", "in another run");
+    if (named.role != Role::in_place && bytes.size() == other.size())
+      check_written(named, bytes, other);
+    if (named.may_vary)
+      return compare_runs(first, named, again.tensor, "not repeatable", "in another run");
     const std::size_t index = differs / named.tensor.dtype().size();
     throw Fault("not repeatable",
                 fmt::format("{}{} is {} in one run on {}, but {} in another", blame(named),
@@ -102,7 +132,6 @@ class Twice {
   Run second_;
   Device device_;
   AccessChecker::Places last_writes_;
-  AccessChecker::Places early_reads_;
 };
 
 std::vector<Series> run_and_compare(const CaseSetup& setup, const Decisions& decisions,
@@ -124,7 +153,8 @@ std::vector<Series> run_and_compare(const CaseSetup& setup, const Decisions& dec
     if (compiled && !model.expected)
       compare_runs(run, named, model.tensor, "devices differ", "on the interpreter");
     if (measures_errors)
-      errors.push_back(errors_of(run, named, model.expected ? model.expected->values : values_of(model.tensor)));
+      errors.push_back(
+          errors_of(run, named, model.expected ? model.expected->values : values_of(model.tensor)));
   }
   return errors;
 }

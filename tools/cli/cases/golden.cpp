@@ -10,7 +10,6 @@
 #include "tools/cli/cases/data.h"
 #include "tools/cli/cases/examine.h"
 #include "tools/cli/cases/trials.h"
-#include "tools/cli/failure.h"
 #include "tools/cli/tensor_files/tensor_files.h"
 
 namespace kiln::cli {
@@ -31,17 +30,19 @@ bool is_input(const Run::Named& named) {
 /// How badly the stored tensors suit a run. Those of another dtype can be converted.
 struct Misfit {
   int faults = 0;
+  std::int64_t unused = 0;
   int other_dtypes = 0;
   std::string first = {};
 
-  auto rank() const { return std::pair(faults, other_dtypes); }
+  auto rank() const { return std::tuple(faults, unused, other_dtypes); }
 };
 
 Misfit misfit_of(const Run& run, const NamedTensors& stored) {
-  Misfit misfit;
+  Misfit misfit{0, std::ssize(stored)};
   const auto compare = [&](const std::string& name, const Tensor& tensor) {
     const auto found = stored.find(name);
     if (found != stored.end() && found->second.shape() == tensor.shape()) {
+      --misfit.unused;
       misfit.other_dtypes += found->second.dtype() != tensor.dtype() ? 1 : 0;
     } else if (misfit.faults++ == 0) {
       misfit.first = found == stored.end()
@@ -59,8 +60,8 @@ Misfit misfit_of(const Run& run, const NamedTensors& stored) {
 }
 
 /// A size is tried at each stored extent, at half and twice that, and one off.
-Decisions infer_decisions(const CaseSetup& setup, const NamedTensors& stored,
-                          const std::string& path) {
+Decisions infer_decisions(const CaseSetup& setup, const TensorFile& file, const std::string& path) {
+  const NamedTensors& stored = file.tensors;
   std::set<std::int64_t> extents;
   for (const auto& [name, tensor] : stored) {
     for (const std::int64_t extent : tensor.shape())
@@ -80,8 +81,6 @@ Decisions infer_decisions(const CaseSetup& setup, const NamedTensors& stored,
     Run run(setup, chooser);
     try {
       run.rehearse("");
-    } catch (const Failure&) {
-      throw;
     } catch (const Error& error) {
       if (chosen.empty()) best.first = error.what();
       return false;
@@ -91,8 +90,10 @@ Decisions infer_decisions(const CaseSetup& setup, const NamedTensors& stored,
     return best.rank() == Misfit().rank();
   });
   if (best.faults != 0) {
-    fail("{} does not suit the case: {}. Give a size that is no extent as -D NAME=VALUE", path,
-         best.first);
+    fail("{} does not suit the case: {}. {}", path, best.first,
+         file.choices.empty()
+             ? "Kiln finds sizes among the extents, and -D gives any other"
+             : "It was recorded with " + file.choices + ", which a directory has in choices.txt");
   }
   return chosen;
 }
@@ -129,15 +130,14 @@ Decisions record_golden(const CaseSetup& setup, Device device, const std::string
   return decisions;
 }
 
-Decisions compare_with_golden(CaseSetup setup, Device device, const std::string& path,
-                              std::optional<testing::Tolerance> tolerance) {
+Decisions compare_with_golden(CaseSetup setup, Device device, const std::string& path) {
   const TensorFile file = read_tensors(path);
   for (const std::string& item : split_list(file.choices, ",")) {
     const std::size_t equals = item.find('=');
     if (equals == std::string::npos) fail("{} is damaged: '{}' is no NAME=VALUE", path, item);
     setup.limits.try_emplace(item.substr(0, equals), std::vector{item.substr(equals + 1)});
   }
-  const Decisions decisions = infer_decisions(setup, file.tensors, path);
+  const Decisions decisions = infer_decisions(setup, file, path);
   NamedTensors inputs;
   Run shapes(setup, repeat(decisions));
   shapes.rehearse("");
@@ -153,10 +153,19 @@ Decisions compare_with_golden(CaseSetup setup, Device device, const std::string&
   examine(setup, decisions, Device::interpreter());
   Run run(setup, repeat(decisions));
   run.execute(device);
-  for (const Run::Named& named : run.tensors()) {
-    if (named.is_output())
-      compare_with_reference(
-          named, {values_of(file.tensors.at(name_after(named))), tolerance, named.at}, path);
+  try {
+    for (const Run::Named& named : run.tensors()) {
+      if (!named.is_output()) continue;
+      const Tensor& stored = file.tensors.at(name_after(named));
+      compare_with_reference(named, {values_of(stored), setup.tolerance, named.at}, path);
+      if (!setup.tolerance) compare_low_bits(named, stored, "wrong result", "in " + path);
+    }
+  } catch (const Fault& fault) {
+    throw Fault(
+        fault.kind,
+        fmt::format(
+            "{}\n  it ran with {}; -D gives other choices, and --ulps or --absolute other bounds",
+            fault.what(), as_options(decisions)));
   }
   return decisions;
 }

@@ -10,7 +10,6 @@ Decisions record_golden(const CaseSetup& setup, Device device, const std::string
 
 /// Runs the case on the stored inputs, and throws a `Fault` unless it gives the stored outputs.
 /// Returns its decisions, which come from the file's notes or else from its shapes and dtypes.
-Decisions compare_with_golden(CaseSetup setup, Device device, const std::string& path,
-                              std::optional<testing::Tolerance> tolerance);
+Decisions compare_with_golden(CaseSetup setup, Device device, const std::string& path);
 
 }  // namespace kiln::cli

@@ -55,9 +55,9 @@ std::int64_t Run::bytes_moved() const {
 
 void Run::limit(Decision& decision, const std::vector<std::string>& texts) const {
   const auto refuse = [&](const std::string& allowed) {
-    throw Failure(exit_usage, fmt::format("in the case '{}', {} takes {}, not '{}'",
-                                          setup_.definition->name, decision.name, allowed,
-                                          fmt::join(texts, ",")));
+    throw Failure(exit_usage,
+                  fmt::format("in the case '{}', {} takes {}, not '{}'", setup_.definition->name,
+                              decision.name, allowed, fmt::join(texts, ",")));
   };
   if (decision.kind != Kind::size) {
     const std::vector<std::string> all = decision.options;
@@ -102,9 +102,10 @@ std::int64_t Run::size(const std::string& name, std::int64_t min, std::int64_t m
   check_name(name);
   constexpr std::int64_t most = std::int64_t{1} << 48;
   if (min < 0 || min > max || max > most || step < 1 || step > most) {
-    fail("the size '{}' goes from {} to {} in steps of {}; it needs 0 <= min <= max <= 2^48 and a "
-         "positive step",
-         name, min, max, step);
+    fail(
+        "the size '{}' goes from {} to {} in steps of {}; it needs 0 <= min <= max <= 2^48 and a "
+        "positive step",
+        name, min, max, step);
   }
   return decide({name, Kind::size, min, max - (max - min) % step, step}).value;
 }
@@ -115,11 +116,16 @@ std::size_t Run::pick(const std::string& name, const std::vector<std::string>& o
 }
 
 DType Run::dtype(const std::vector<DType>& allowed) {
+  if (dtype_ && !allowed.empty() && allowed != dtypes_)
+    fail(
+        "the dtype has been chosen already; call dtype once, before the first tensor that takes "
+        "it");
   if (dtype_) return *dtype_;
+  if (!allowed.empty()) dtypes_ = allowed;
   std::vector<std::string> names;
-  names.reserve(allowed.size());
-  for (const DType dtype : allowed) names.emplace_back(dtype.name());
-  return dtype_.emplace(allowed[pick("dtype", names)]);
+  names.reserve(dtypes_.size());
+  for (const DType dtype : dtypes_) names.emplace_back(dtype.name());
+  return dtype_.emplace(dtypes_[pick("dtype", names)]);
 }
 
 void Run::offsets(const std::vector<std::int64_t>& allowed) {
@@ -185,7 +191,8 @@ void Run::result(const std::string& name, const Tensor& tensor, Location at) {
 void Run::expect(const std::string& output, const std::function<std::vector<double>()>& reference,
                  std::optional<testing::Tolerance> tolerance, Location at) {
   Named& named = find_output(output);
-  if (options_.computes_references) named.expected = {reference(), tolerance, at};
+  if (options_.computes_references)
+    named.expected = {reference(), setup_.tolerance ? setup_.tolerance : tolerance, at};
 }
 
 void Run::may_vary(const std::string& output) { find_output(output).may_vary = true; }

@@ -17,13 +17,17 @@ using NamedTensors = std::map<std::string, Tensor>;
 struct CaseSetup {
   const testing::CaseDefinition* definition;
   std::uint64_t seed = 1;
-  /// The texts that a decision of that name is limited to.
+  /// The texts that a decision of that name is limited to. A run throws a `Failure` if its bounds
+  /// allow none of them, though a run with other earlier decisions might.
   std::map<std::string, std::vector<std::string>> limits = {};
+  /// The bounds for a reference or a golden file, in place of the case's own.
+  std::optional<testing::Tolerance> tolerance = std::nullopt;
   /// Inputs to use in place of random ones.
   const NamedTensors* inputs = nullptr;
 };
 
-/// For every thread. A run leaves it changed, as each version of the settings takes memory for good.
+/// For every thread. A run leaves it changed, as each version of the settings takes memory for
+/// good.
 void set_default_device(Device device);
 
 class Run final : public testing::Case {
@@ -91,6 +95,7 @@ class Run final : public testing::Case {
   Options options_;
   Decisions decisions_;
   std::deque<Named> tensors_;
+  std::vector<DType> dtypes_{f32, bf16, f16};
   std::optional<DType> dtype_;
   std::vector<std::string> offsets_{"0", "1", "2"};
   bool is_repeat_ = false;

@@ -66,34 +66,52 @@ Decisions decisions_reached(const CaseSetup& setup, const Chooser& chooser) {
 }
 
 std::vector<Trial> draw_trials(const CaseSetup& setup, int count) {
-  std::vector<Trial> trials{{decisions_reached(setup, &Decision::min)}};
-  trials.push_back({decisions_reached(setup, [](const Decision& decision) {
+  const Decisions largest = decisions_reached(setup, [](const Decision& decision) {
     return decision.kind == Kind::size ? decision.max : decision.min;
-  })});
-  const int sizes =
-      std::max<int>(1, std::ranges::count(trials[1].decisions, Kind::size, &Decision::kind));
+  });
+  const int sizes = std::max<int>(1, std::ranges::count(largest, Kind::size, &Decision::kind));
+  std::vector<Trial> trials;
   std::mt19937_64 random(setup.seed);
-  for (int i = 0; std::ssize(trials) < count; ++i)
-    trials.push_back(draw_trial(setup, random, i % sizes, i / sizes));
+  for (int i = -2; i < 100 * count && std::ssize(trials) < count; ++i) {
+    try {
+      trials.push_back(i == -2   ? Trial{decisions_reached(setup, &Decision::min)}
+                       : i == -1 ? Trial{largest}
+                                 : draw_trial(setup, random, i % sizes, i / sizes));
+    } catch (const Failure&) {
+      continue;
+    }
+  }
   return trials;
 }
 
 Decisions cut_down(const CaseSetup& setup, Trial trial,
                    const std::function<double(const Rehearsal&)>& cost) {
+  Decisions last;
+  std::string last_halved;
+  // These are the bounds of a size that the command line has fixed.
+  std::set<std::string> stuck;
   while (true) {
     Run run(setup, repeat(trial.decisions));
     double excess = 0;
-    try_rehearsal(run, [&](const Rehearsal& rehearsal) { excess = cost(rehearsal); });
-    trial.decisions = run.decisions();
+    try {
+      try_rehearsal(run, [&](const Rehearsal& rehearsal) { excess = cost(rehearsal); });
+    } catch (const Failure&) {
+      if (!stuck.insert(last_halved).second) throw;
+      trial.decisions = last;
+      continue;
+    }
+    trial.decisions = last = run.decisions();
     // A few programs are left, so that they can still meet.
     const auto rank = [&](const Decision& decision) -> std::int64_t {
-      if (decision.kind != Kind::size || decision.value <= 3 || halved(decision) == decision.value)
+      if (decision.kind != Kind::size || decision.value <= 3 ||
+          halved(decision) == decision.value || stuck.contains(decision.name))
         return 0;
       return decision.name != trial.focus ? decision.value : excess > 4 ? 1 : 0;
     };
     const auto largest = std::ranges::max_element(trial.decisions, {}, rank);
     if (excess <= 1 || largest == trial.decisions.end() || rank(*largest) == 0)
       return trial.decisions;
+    last_halved = largest->name;
     largest->value = halved(*largest);
   }
 }

@@ -41,6 +41,8 @@ std::vector<Rehearsed> launches_of(const CaseSetup& setup, const std::string& ta
   std::vector<Rehearsed> launches;
   std::set<std::pair<const Trace*, std::optional<int>>> seen;
   std::set<std::string> sizes;
+  bool has_run = false;
+  std::exception_ptr refusal;
   const auto scan = [&](const std::function<Values(const Decision&)>& values_of_size) {
     const auto candidates_of = [&](const Decision& decision) {
       if (decision.kind == Kind::option) return decision.telling_values();
@@ -55,8 +57,9 @@ std::vector<Rehearsed> launches_of(const CaseSetup& setup, const std::string& ta
           if (seen.emplace(launch.trace.get(), launch.variant.num_warps).second)
             launches.push_back(std::move(launch));
         }
+        has_run = true;
       } catch (const Failure&) {
-        throw;
+        refusal = std::current_exception();
       } catch (const std::exception& error) {
         fail("with {}: {}", as_options(run.decisions()), error.what());
       }
@@ -68,6 +71,7 @@ std::vector<Rehearsed> launches_of(const CaseSetup& setup, const std::string& ta
     scan([&](const Decision& size) {
       return size.name == name ? dense_values(size) : Values{size.max};
     });
+  if (!has_run) std::rethrow_exception(refusal);
   if (sizes.size() < 2) return launches;
   const auto each = static_cast<std::size_t>(
       std::pow(static_cast<double>(most_values), 1.0 / static_cast<double>(sizes.size())));

@@ -66,7 +66,7 @@ Outcome use_golden_file(const CheckCommand& command, const CaseSetup& setup, Dev
   const bool records = !command.record.empty();
   const std::string choices =
       as_options(records ? record_golden(setup, device, command.record)
-                         : compare_with_golden(setup, device, command.golden, command.tolerance()));
+                         : compare_with_golden(setup, device, command.golden));
   return {
       setup.definition->name,
       passed,

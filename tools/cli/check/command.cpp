@@ -28,16 +28,20 @@ void conclude(const std::vector<Outcome>& outcomes, bool json) {
   }
   const auto skipped = std::ranges::count(outcomes, not_checked, &Outcome::status);
   const auto count = std::ssize(outcomes) - skipped;
-  if (!failures.empty()) fail("{} of {} failed: {}", failures.size(), count, fmt::join(failures, ", "));
+  if (!failures.empty())
+    fail("{} of {} failed: {}", failures.size(), count, fmt::join(failures, ", "));
   if (count == 0) throw Failure(exit_no_match, "nothing was checked");
-  if (!json) fmt::print("{0} of {0} passed{1}.\n", count, skipped == 0 ? "" : fmt::format(", and {} not checked", skipped));
+  if (!json)
+    fmt::print("{0} of {0} passed{1}.\n", count,
+               skipped == 0 ? "" : fmt::format(", and {} not checked", skipped));
 }
 
 void check(const CheckCommand& command) {
   const Selection& selection = command.selection;
   Subjects subjects = selection.subjects();
   if (!command.record.empty() || !command.golden.empty()) {
-    if (subjects.cases.size() != 1) throw Failure(exit_usage, "a golden file is for one case; name it");
+    if (subjects.cases.size() != 1)
+      throw Failure(exit_usage, "a golden file is for one case; name it");
     subjects.formulas.clear();
     subjects.left_out.clear();
   }
@@ -51,13 +55,18 @@ void check(const CheckCommand& command) {
 
   std::vector<Outcome> outcomes;
   const auto report = [&](Outcome outcome) {
-    if (!selection.json || outcome.status == not_checked) fmt::print(selection.json ? stderr : stdout, "{}\n", outcome.text);
+    if (!selection.json || outcome.status == not_checked)
+      fmt::print(selection.json ? stderr : stdout, "{}\n", outcome.text);
     std::fflush(stdout);
     outcomes.push_back(std::move(outcome));
   };
-  Plot plot{"Errors on " + subjects.device.to_string(), "input", "error in ULP", /*is_curve=*/false};
+  Plot plot{"Errors on " + subjects.device.to_string(), "input", "error in ULP",
+            /*is_curve=*/false};
   check_formulas(command, subjects, plot, report);
-  for (const CaseSetup& setup : subjects.cases) report(check_case(command, setup, subjects.device, plot));
+  for (CaseSetup& setup : subjects.cases) {
+    setup.tolerance = command.tolerance();
+    report(check_case(command, setup, subjects.device, plot));
+  }
   for (const auto& [name, reason] : subjects.left_out)
     report({name, not_checked, fmt::format("{}: not checked\n  {}\n", name, reason)});
 
@@ -70,8 +79,8 @@ void check(const CheckCommand& command) {
 }  // namespace
 
 void add_check(CLI::App& app) {
-  CLI::App& command =
-      *app.add_subcommand("check", "Test formulas against their own evaluation in f64, and cases for faults");
+  CLI::App& command = *app.add_subcommand(
+      "check", "Test formulas against their own evaluation in f64, and cases for faults");
   const auto options = std::make_shared<CheckCommand>();
   options->selection.add_options(command, {f16, bf16, f32, f64});
   command.add_option("--min", options->min, "Try no input below this");
@@ -87,13 +96,21 @@ void add_check(CLI::App& app) {
   command.add_flag("--no-gradients", options->no_gradients, "Test the forward alone");
   command.add_option("--trials", options->trials, "How many trials a case gets (default: 100)")
       ->check(CLI::Range(2, 100'000).description(""));
-  CLI::Option* record = command.add_option("--record", options->record,
-      "Write a case's inputs and outputs to a .safetensors file, or to a directory of .npy files")->type_name("PATH");
-  command.add_option("--golden", options->golden, "Run a case on such inputs, and compare its outputs")
-      ->type_name("PATH")->excludes(record);
+  CLI::Option* record = command
+                            .add_option("--record", options->record,
+                                        "Write a case's inputs and outputs to a .safetensors file, "
+                                        "or to a directory of .npy files")
+                            ->type_name("PATH");
+  command
+      .add_option("--golden", options->golden, "Run a case on such inputs, and compare its outputs")
+      ->type_name("PATH")
+      ->excludes(record);
   command.add_option("--junit", options->junit, "Write a JUnit report")->type_name("FILE");
-  command.add_option("--plot", options->plot, "Draw error against input, as SVG")->type_name("FILE");
-  command.footer("Exits with 1 if one fails, and with 4 if nothing was checked.\nExample: kiln check --load mine.cpp");
+  command.add_option("--plot", options->plot, "Draw error against input, as SVG")
+      ->type_name("FILE");
+  command.footer(
+      "Exits with 1 if one fails, and with 4 if nothing was checked.\nExample: kiln check --load "
+      "mine.cpp");
   command.callback([options] { check(*options); });
 }
 
