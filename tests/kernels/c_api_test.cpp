@@ -63,7 +63,7 @@ DEVICE_TEST("an operator called from C keeps its outputs apart") {
 
 TEST_CASE("an operator called from C can be rehearsed") {
   const Described x(Tensor::empty({4}, f32, Device::meta()));
-  const Settings before = settings();
+  const Settings& before = settings();
   Settings rehearsing = before;
   rehearsing.rehearsed_capability = 90;
   const kiln_operator* relu = nullptr;

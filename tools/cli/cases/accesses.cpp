@@ -127,9 +127,9 @@ void AccessChecker::access(const std::byte* address, std::size_t bytes, std::uin
                                     place(), fmt::join(operations_.back().program, ", "),
                                     element_at(owner, address)));
   }
-  if (is_concurrent(cell.written) &&
-      !(is_store && operations_[cell.written - 1].node->op == Op::store && cell.stored == stored))
-    report_race(cell.written, address);
+  const bool repeats_store = is_store && cell.written > launch_start_ && cell.stored == stored &&
+                             operations_[cell.written - 1].node->op == Op::store;
+  if (is_concurrent(cell.written) && !repeats_store) report_race(cell.written, address);
   if (writes_ && is_concurrent(cell.read)) report_race(cell.read, address);
 
   if (reads_ && cell.written == 0 && owner != nullptr && owner->role == Role::output &&
