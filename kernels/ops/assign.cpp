@@ -100,8 +100,8 @@ void Tensor::copy_from(const Tensor& source) const {
   if (source.device_ == device_) return copy_on_device(*this, source);
   if (!is_contiguous()) return copy_on_device(*this, source.to(device_));
   // A GPU gathers its own elements faster than the host could fetch all that lies between them.
-  copy_through_host(*this,
-                    acts_as_gpu(source.device_) && !source.is_contiguous() ? source.clone() : source);
+  copy_through_host(
+      *this, acts_as_gpu(source.device_) && !source.is_contiguous() ? source.clone() : source);
 }
 
 Tensor Tensor::to(DType dtype) const {

@@ -47,11 +47,11 @@ void assert_close(const Tensor& got, const std::vector<double>& want,
                        got.shape().coordinates_of(i).to_string(), show(values[i], dtype),
                        show(want[i], dtype), std::abs(values[i] - want[i]), error(i));
   };
-  throw Mismatch(
-      fmt::format("{}: {} of {} {} elements are off by more than {} ULP and {:.3g}\n  the first, {}\n  "
-                  "the worst, {}",
-                  to_string(at), wrong.size(), want.size(), dtype, bound.ulps, bound.absolute,
-                  line(wrong.front()), line(std::ranges::max(wrong, {}, error))));
+  throw Mismatch(fmt::format(
+      "{}: {} of {} {} elements are off by more than {} ULP and {:.3g}\n  the first, {}\n  "
+      "the worst, {}",
+      to_string(at), wrong.size(), want.size(), dtype, bound.ulps, bound.absolute,
+      line(wrong.front()), line(std::ranges::max(wrong, {}, error))));
 }
 
 void assert_close(const Tensor& got, const Tensor& want, std::optional<Tolerance> tolerance,

@@ -119,7 +119,8 @@ Finding test_values(const Subject& subject, const CheckOptions& options) {
     finding.failed = std::exchange(finding.ill_conditioned, 0);
     finding.worst_ulp = finding.worst_ill_conditioned_ulp;
     finding.worst =
-        "most results are too ill-conditioned to tell; narrow the inputs' range, or give a tolerance";
+        "most results are too ill-conditioned to tell; narrow the inputs' range, or give a "
+        "tolerance";
   }
   return finding;
 }

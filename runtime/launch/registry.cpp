@@ -27,7 +27,8 @@ bool names_kernel(const std::string& pattern, const std::string& name) {
 
 std::vector<const Kernel*> defined_kernels() {
   return Roster<Kernel>::with_all([](std::vector<const Kernel*> all) {
-    std::erase_if(all, [](const Kernel* kernel) { return kernel->name().find('.') != std::string::npos; });
+    std::erase_if(
+        all, [](const Kernel* kernel) { return kernel->name().find('.') != std::string::npos; });
     return all;
   });
 }

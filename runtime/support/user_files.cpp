@@ -80,7 +80,10 @@ void open_user_library(const std::string& path, const std::string& shown_as) {
   check_version(library, shown_as);
   if (dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return;
   if (is_executable(library)) {
-    fail("could not load {}: it is a program. Give the .cpp file that defines its kernels, or a shared library built from that", shown_as);
+    fail(
+        "could not load {}: it is a program. Give the .cpp file that defines its kernels, or a "
+        "shared library built from that",
+        shown_as);
   }
   fail("could not load {}: {}", shown_as, dlerror());
 }

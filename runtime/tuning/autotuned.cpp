@@ -86,7 +86,8 @@ class Autotuned::State {
   void rehearse_candidates(const GridFunction& grid_of, std::span<const Argument> given,
                            const LaunchOptions& options) const {
     for (const Config& config : candidates_) try {
-        kernel_.launch(grid_of(config), view(complete(given, config)), options_for(config, options));
+        kernel_.launch(grid_of(config), view(complete(given, config)),
+                       options_for(config, options));
       } catch (const Error&) {
         continue;
       }

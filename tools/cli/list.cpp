@@ -8,8 +8,8 @@
 namespace kiln::cli {
 
 void add_list(CLI::App& app) {
-  CLI::App& command =
-      *app.add_subcommand("list", "List the kernels and formulas with their parameters, and the cases");
+  CLI::App& command = *app.add_subcommand(
+      "list", "List the kernels and formulas with their parameters, and the cases");
   const auto files = std::make_shared<std::vector<std::string>>();
   add_load_option(command, *files);
   command.callback([files] {

@@ -17,7 +17,8 @@ constexpr int right = 780;
 constexpr int top = 40;
 constexpr int bottom = 400;
 constexpr int line_height = 18;
-constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"};
+constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
+                             "#e69f00", "#56b4e9", "#000000"};
 
 /// A range with round ends, and the pixels that it covers.
 struct Axis {
@@ -42,18 +43,22 @@ struct Axis {
   int steps;
 };
 
-std::string text(int x, int y, std::string_view anchor, const std::string& words, std::string_view more = "") {
-  return fmt::format("<text x='{}' y='{}' text-anchor='{}' {}>{}</text>\n", x, y, anchor, more, escape_xml(words));
+std::string text(int x, int y, std::string_view anchor, const std::string& words,
+                 std::string_view more = "") {
+  return fmt::format("<text x='{}' y='{}' text-anchor='{}' {}>{}</text>\n", x, y, anchor, more,
+                     escape_xml(words));
 }
 
 std::string frame(const Plot& plot, const Axis& x, const Axis& y) {
-  std::string svg = text((left + right) / 2, 24, "middle", plot.title, "font-weight='bold'") +
-                    text((left + right) / 2, bottom + 38, "middle", plot.x_label) +
-                    text(-(top + bottom) / 2, 18, "middle", plot.y_label, "transform='rotate(-90)'");
+  std::string svg =
+      text((left + right) / 2, 24, "middle", plot.title, "font-weight='bold'") +
+      text((left + right) / 2, bottom + 38, "middle", plot.x_label) +
+      text(-(top + bottom) / 2, 18, "middle", plot.y_label, "transform='rotate(-90)'");
   for (int i = 0; i <= x.steps; ++i) {
     const int at = x.pixel(x.tick(i));
     svg += fmt::format("<path d='M{} {}V{}' stroke='#ddd'/>\n", at, top, bottom) +
-           text(at, bottom + 18, "middle", fmt::format("{:.4g}", plot.is_curve ? std::pow(10, x.tick(i)) : x.tick(i)));
+           text(at, bottom + 18, "middle",
+                fmt::format("{:.4g}", plot.is_curve ? std::pow(10, x.tick(i)) : x.tick(i)));
   }
   for (int i = 0; i <= y.steps; ++i) {
     const int at = y.pixel(y.tick(i));
@@ -91,8 +96,11 @@ std::string to_svg(const Plot& plot) {
     for (const auto& [across, up] : pixels)
       path += fmt::format("{}{} {}h0", plot.is_curve && !path.empty() ? 'L' : 'M', across, up);
     const char* colour = colours[i % colours.size()];
-    svg += fmt::format("<path d='{}' fill='none' stroke='{}' stroke-width='2' stroke-linecap='round'/>\n", path, colour) +
-           text(left, bottom + 62 + line_height * static_cast<int>(i), "start", all[i].name, fmt::format("fill='{}'", colour));
+    svg += fmt::format(
+               "<path d='{}' fill='none' stroke='{}' stroke-width='2' stroke-linecap='round'/>\n",
+               path, colour) +
+           text(left, bottom + 62 + line_height * static_cast<int>(i), "start", all[i].name,
+                fmt::format("fill='{}'", colour));
   }
   return svg + "</svg>\n";
 }

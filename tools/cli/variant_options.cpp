@@ -68,14 +68,16 @@ const BindingOptions::Choice* BindingOptions::find(const std::string& name) cons
   return found == named_.end() ? nullptr : &*found;
 }
 
-void BindingOptions::check_names(const std::vector<const Kernel*>& kernels, const std::set<std::string>& others) const {
+void BindingOptions::check_names(const std::vector<const Kernel*>& kernels,
+                                 const std::set<std::string>& others) const {
   for (const Choice& choice : named_) {
     const auto has_it = [&](const Kernel* kernel) {
       return std::ranges::count(kernel->definition().parameters, choice.name, &Parameter::name) !=
              0;
     };
     if (std::ranges::any_of(kernels, has_it) || others.contains(choice.name)) continue;
-    if (!others.empty()) fail("'{}' is none of the cases' choices: {}", choice.name, fmt::join(others, ", "));
+    if (!others.empty())
+      fail("'{}' is none of the cases' choices: {}", choice.name, fmt::join(others, ", "));
     if (kernels.size() != 1) fail("none of the kernels has a parameter '{}'", choice.name);
     fail("{} has no parameter '{}'", kernels[0]->definition().signature(), choice.name);
   }
@@ -117,7 +119,8 @@ std::vector<std::vector<Binding>> BindingOptions::combinations(const KernelDefin
   return all;
 }
 
-bool BindingOptions::match(const std::string& kernel, const NamedValues& dtypes, const NamedValues& constants) const {
+bool BindingOptions::match(const std::string& kernel, const NamedValues& dtypes,
+                           const NamedValues& constants) const {
   const auto is_used = [&](DType dtype) {
     return std::ranges::count(dtypes, dtype.name(), &NamedValue::value) != 0;
   };

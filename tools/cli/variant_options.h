@@ -20,7 +20,8 @@ class BindingOptions {
   BindingOptions(const std::vector<std::string>& dtypes, const std::vector<std::string>& constants);
 
   /// Throws if a name is that of no parameter of any of the kernels, nor among `others`.
-  void check_names(const std::vector<const Kernel*>& kernels, const std::set<std::string>& others = {}) const;
+  void check_names(const std::vector<const Kernel*>& kernels,
+                   const std::set<std::string>& others = {}) const;
 
   /// Every combination of the values, with f32 for a pointer that has none and the preset's for a
   /// constant. Throws if a constant is left without.
@@ -29,7 +30,8 @@ class BindingOptions {
 
   /// As a filter: whether each named parameter has one of its values, and some pointer has one of
   /// the dtypes without a name.
-  bool match(const std::string& kernel, const NamedValues& dtypes, const NamedValues& constants) const;
+  bool match(const std::string& kernel, const NamedValues& dtypes,
+             const NamedValues& constants) const;
 
   /// As the limits of a case's decisions.
   std::map<std::string, std::vector<std::string>> limits() const;

@@ -37,7 +37,8 @@ class Evaluation {
         memory_(trace, launch, tiles_, program_) {}
 
   void run() {
-    const bool backwards = Watcher::current() != nullptr && Watcher::current()->begin_launch(trace_);
+    const bool backwards =
+        Watcher::current() != nullptr && Watcher::current()->begin_launch(trace_);
     const auto along = [&](std::size_t axis, const auto& action) {
       for (std::int64_t i = 0; i < grid_.size[axis]; ++i) {
         program_[axis] = backwards ? grid_.size[axis] - 1 - i : i;

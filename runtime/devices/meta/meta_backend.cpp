@@ -49,7 +49,8 @@ class Nothing : public Executable {
     constexpr std::int64_t most = 65535;
     if (std::max(y, z) > most && acts_as_gpu(Device::meta())) {
       refuse("grid", "{}axis {} of the grid has the size {}, but on a GPU it must be from 0 to {}",
-             in_kernel(own_.kernel, launch.grid.location), y > most ? 1 : 2, y > most ? y : z, most);
+             in_kernel(own_.kernel, launch.grid.location), y > most ? 1 : 2, y > most ? y : z,
+             most);
     }
     if (rehearsal == nullptr) return;
     rehearsal->launches.emplace_back(own_).programs =

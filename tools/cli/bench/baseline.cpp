@@ -16,7 +16,8 @@ constexpr double least_slowdown = 0.03;
 
 /// Version 0.1 wrote no label, noise or bytes.
 Measurement read_measurement(const Json& json) {
-  const Timing timing{json.at("microseconds"), json.value("noise", 0.0), json.value("bytes", std::int64_t{0})};
+  const Timing timing{json.at("microseconds"), json.value("noise", 0.0),
+                      json.value("bytes", std::int64_t{0})};
   return {json.at("name"), json.value("label", ""), json.at("dtype"), json.at("pass"), timing};
 }
 
@@ -33,15 +34,16 @@ std::string to_json(const Results& results) {
             {"copy_gb_per_s", results.copy_gb_per_second},
             {"results", Json::array()}};
   for (const auto& [name, label, dtype, pass, timing] : results.measurements) {
-    json["results"].push_back({{"name", name},
-                               {"label", label},
-                               {"dtype", dtype},
-                               {"pass", pass},
-                               {"microseconds", timing.microseconds},
-                               {"noise", timing.noise},
-                               {"bytes", timing.bytes},
-                               {"gb_per_s", timing.gb_per_second()},
-                               {"share_of_copy", timing.gb_per_second() / results.copy_gb_per_second}});
+    json["results"].push_back(
+        {{"name", name},
+         {"label", label},
+         {"dtype", dtype},
+         {"pass", pass},
+         {"microseconds", timing.microseconds},
+         {"noise", timing.noise},
+         {"bytes", timing.bytes},
+         {"gb_per_s", timing.gb_per_second()},
+         {"share_of_copy", timing.gb_per_second() / results.copy_gb_per_second}});
   }
   return json.dump(2);
 }
@@ -55,8 +57,8 @@ Baseline::Baseline(std::string path, const Results& planned) : path_(std::move(p
     for (const Json& each : json.at("results")) measurements_.push_back(read_measurement(each));
     const Results old{json.at("device"), json.at("elements")};
     if (old.device != planned.device || old.elements != planned.elements) {
-      fail("{} is of {} elements on '{}', but this run is of {} on '{}'", path_, old.elements, old.device,
-           planned.elements, planned.device);
+      fail("{} is of {} elements on '{}', but this run is of {} on '{}'", path_, old.elements,
+           old.device, planned.elements, planned.device);
     }
   } catch (const Json::exception& error) {
     fail("{} is no output of `kiln bench --json`: {}", path_, error.what());
@@ -68,7 +70,8 @@ void Baseline::require_no_slower(const Results& results) const {
   std::vector<std::string> slower;
   for (const Measurement& now : results.measurements) {
     const std::string subject = fmt::format("{} in {}, {}", now.label, now.dtype, now.pass);
-    const auto old = std::ranges::find_if(measurements_, [&](const Measurement& each) { return is_same_work(each, now); });
+    const auto old = std::ranges::find_if(
+        measurements_, [&](const Measurement& each) { return is_same_work(each, now); });
     if (old == measurements_.end()) {
       fmt::print(stderr, "kiln: {} has no time for {}\n", path_, subject);
       continue;
@@ -76,11 +79,14 @@ void Baseline::require_no_slower(const Results& results) const {
     ++compared;
     const double allowed = least_slowdown + old->timing.noise + now.timing.noise;
     if (now.timing.microseconds <= old->timing.microseconds * (1 + allowed)) continue;
-    slower.push_back(fmt::format("{}: {:.3g} us, where it was {:.3g} us and noise explains {:.0f}% more", subject,
-                                 now.timing.microseconds, old->timing.microseconds, 100 * allowed));
+    slower.push_back(
+        fmt::format("{}: {:.3g} us, where it was {:.3g} us and noise explains {:.0f}% more",
+                    subject, now.timing.microseconds, old->timing.microseconds, 100 * allowed));
   }
   if (compared == 0) fail("{} has none of these measurements", path_);
-  if (!slower.empty()) fail("{} of {} are slower than in {}:\n  {}", slower.size(), compared, path_, fmt::join(slower, "\n  "));
+  if (!slower.empty())
+    fail("{} of {} are slower than in {}:\n  {}", slower.size(), compared, path_,
+         fmt::join(slower, "\n  "));
   fmt::print(stderr, "None of {} is slower than in {}.\n", compared, path_);
 }
 

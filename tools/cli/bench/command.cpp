@@ -17,16 +17,18 @@ struct Options {
 };
 
 void print_results(const Results& results, Device device) {
-  fmt::print("{} elements on {} ({}), where a copy reads and writes {:.1f} GB/s\n\n", results.elements,
-             device.to_string(), results.device, results.copy_gb_per_second);
+  fmt::print("{} elements on {} ({}), where a copy reads and writes {:.1f} GB/s\n\n",
+             results.elements, device.to_string(), results.device, results.copy_gb_per_second);
   std::vector<Row> rows{{"FORMULA", "DTYPE", "PASS", "TIME", "GB/s", "OF COPY"}};
   for (const auto& [name, label, dtype, pass, timing] : results.measurements) {
     const double speed = timing.gb_per_second();
-    rows.push_back({label, dtype, pass, fmt::format("{:.1f} us", timing.microseconds), fmt::format("{:.1f}", speed),
+    rows.push_back({label, dtype, pass, fmt::format("{:.1f} us", timing.microseconds),
+                    fmt::format("{:.1f}", speed),
                     fmt::format("{:.0f}%", 100 * speed / results.copy_gb_per_second)});
   }
   print_table(rows, "<<<>>>");
-  if (!device.is_gpu()) fmt::print("\nThis device is for testing; its times say nothing about a GPU's.\n");
+  if (!device.is_gpu())
+    fmt::print("\nThis device is for testing; its times say nothing about a GPU's.\n");
 }
 
 /// Measures again on tensors that are smaller by factors of 4.
@@ -49,12 +51,17 @@ Plot plot_bandwidth(const Options& options, const Subjects& subjects, const Resu
 void bench(const Options& options) {
   const Selection& selection = options.selection;
   const Subjects subjects = selection.subjects();
-  for (const auto& [name, reason] : subjects.left_out) fmt::print(stderr, "kiln: {} is not timed: {}\n", name, reason);
+  for (const auto& [name, reason] : subjects.left_out)
+    fmt::print(stderr, "kiln: {} is not timed: {}\n", name, reason);
   if (subjects.formulas.empty() && subjects.cases.empty()) {
-    throw Failure(exit_no_match, fmt::format("there is no KILN_ELEMENTWISE formula, KILN_FORMULA or KILN_CASE to time in {}", fmt::join(selection.files, ", ")));
+    throw Failure(
+        exit_no_match,
+        fmt::format("there is no KILN_ELEMENTWISE formula, KILN_FORMULA or KILN_CASE to time in {}",
+                    fmt::join(selection.files, ", ")));
   }
   const Device device = subjects.device;
-  Results results{device.description(), options.elements.value_or(device.is_gpu() ? 1 << 26 : 1 << 20)};
+  Results results{device.description(),
+                  options.elements.value_or(device.is_gpu() ? 1 << 26 : 1 << 20)};
   std::optional<Baseline> baseline;
   if (!options.baseline.empty()) baseline.emplace(options.baseline, results);
   if (!options.plot.empty()) check_is_no_input(options.plot);
@@ -62,27 +69,31 @@ void bench(const Options& options) {
   results.copy_gb_per_second = time_copy(device).gb_per_second();
   results.measurements = measure(selection, subjects, results.elements, options.columns);
   selection.json ? fmt::print("{}\n", to_json(results)) : print_results(results, device);
-  if (!options.plot.empty()) write_output(options.plot, to_svg(plot_bandwidth(options, subjects, results)));
+  if (!options.plot.empty())
+    write_output(options.plot, to_svg(plot_bandwidth(options, subjects, results)));
   if (baseline) baseline->require_no_slower(results);
 }
 
 }  // namespace
 
 void add_bench(CLI::App& app) {
-  CLI::App& command =
-      *app.add_subcommand("bench", "Time formulas and cases beside a copy");
+  CLI::App& command = *app.add_subcommand("bench", "Time formulas and cases beside a copy");
   const auto options = std::make_shared<Options>();
   options->selection.add_options(command, {bf16});
   command
-      .add_option("-n,--elements", options->elements,
-                  "Elements in each tensor, or at most for a case (default: 2^26 on a GPU, else 2^20)")
+      .add_option(
+          "-n,--elements", options->elements,
+          "Elements in each tensor, or at most for a case (default: 2^26 on a GPU, else 2^20)")
       ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 40).description(""));
   command
       .add_option("--columns", options->columns,
                   "The length of a row, for formulas that reduce (default: 4096)")
       ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 40).description(""));
-  command.add_option("--baseline", options->baseline, "Fail on a slowdown since this output of --json")->type_name("FILE");
-  command.add_option("--plot", options->plot, "Draw bandwidth against size, as SVG")->type_name("FILE");
+  command
+      .add_option("--baseline", options->baseline, "Fail on a slowdown since this output of --json")
+      ->type_name("FILE");
+  command.add_option("--plot", options->plot, "Draw bandwidth against size, as SVG")
+      ->type_name("FILE");
   command.footer("Example: kiln bench --load mine.cpp --dtype bf16,f32");
   command.callback([options] { bench(*options); });
 }

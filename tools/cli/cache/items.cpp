@@ -85,7 +85,8 @@ std::vector<Item> select(std::vector<Item> items, const CacheOptions& options) {
   if (names.empty() && !options.load.empty()) return {};
   std::erase_if(items, [&](const Item& item) {
     const Subject subject(item);
-    return !is_named(subject.kernel, names) || !bindings.match(subject.kernel, subject.dtypes, subject.constants) ||
+    return !is_named(subject.kernel, names) ||
+           !bindings.match(subject.kernel, subject.dtypes, subject.constants) ||
            (!targets.empty() && std::ranges::count(targets, subject.target) == 0) ||
            options.kind == (item.kind == FileKind::entry ? "tuning" : "code") ||
            (options.stale && item.state != Item::State::stale);

@@ -68,7 +68,8 @@ void fill_input(const Tensor& tensor, const testing::Case::Request& request, std
   const std::int64_t count = flat.numel();
   const std::int64_t length = std::min<std::int64_t>(count, 1'048'573);
   flat.slice(0, 0, length)
-      .copy_from(Tensor::from(draw(request, length, random, has_ties), flat.dtype(), Device::cpu()));
+      .copy_from(
+          Tensor::from(draw(request, length, random, has_ties), flat.dtype(), Device::cpu()));
   for (std::int64_t done = length; done < count; done *= 2) {
     const std::int64_t more = std::min(done, count - done);
     flat.slice(0, done, done + more).copy_from(flat.slice(0, 0, more));

@@ -39,11 +39,14 @@ Outcome check_formula(const Formula& formula, const testing::CheckOptions& optio
 }
 
 /// The first output's error while the first input crosses its range, and the others are 1.
-void plot_errors(const Formula& formula, const testing::CheckOptions& options, DType dtype, Plot& plot) {
+void plot_errors(const Formula& formula, const testing::CheckOptions& options, DType dtype,
+                 Plot& plot) {
   const SampleArguments arguments(formula, options.arguments, dtype);
   const std::vector<DType> dtypes = input_dtypes(formula, options.input_dtypes, dtype);
   if (arguments.reduces(dtypes) || !dtypes[0].is_float()) {
-    return warn_once(formula.name(), fmt::format("{} is not plotted, as it is no elementwise formula of a float", formula.name()));
+    return warn_once(formula.name(),
+                     fmt::format("{} is not plotted, as it is no elementwise formula of a float",
+                                 formula.name()));
   }
   const double min = std::isfinite(options.min) ? options.min : std::min(-10.0, options.max - 20);
   const double max = std::isfinite(options.max) ? options.max : std::max(10.0, options.min + 20);
@@ -52,7 +55,8 @@ void plot_errors(const Formula& formula, const testing::CheckOptions& options, D
   std::vector<Tensor> wide;
   for (const DType own : dtypes) {
     std::vector<double> values(count, 1);
-    for (int i = 0; inputs.empty() && i < count; ++i) values[i] = std::lerp(min, max, i / (count - 1.0));
+    for (int i = 0; inputs.empty() && i < count; ++i)
+      values[i] = std::lerp(min, max, i / (count - 1.0));
     values = inputs.emplace_back(Tensor::from(values, own, options.device)).to_vector<double>();
     wide.push_back(Tensor::from(values, own.is_float() ? f64 : own, Device::interpreter()));
   }
@@ -62,8 +66,8 @@ void plot_errors(const Formula& formula, const testing::CheckOptions& options, D
   const auto want = testing::in_f64(formula, dtypes, /*smooth=*/false)
                         ->call(arguments.with(wide), {.dtype = f64})[0]
                         .to_vector<double>();
-  Series& series = plot.series.emplace_back(Series{
-      fmt::format("{} in {}, against {}", arguments.to_string(), dtype, formula.state().input_name(0))});
+  Series& series = plot.series.emplace_back(Series{fmt::format(
+      "{} in {}, against {}", arguments.to_string(), dtype, formula.state().input_name(0))});
   for (int i = 0; i < count; ++i)
     series.points.emplace_back(xs[i], testing::ulp_error(got[i], want[i], output.dtype()));
 }
@@ -74,15 +78,23 @@ void check_formulas(const CheckCommand& command, const Subjects& subjects, Plot&
                     const std::function<void(Outcome)>& report) {
   const Selection& selection = command.selection;
   const auto options_for = [&](const Formula& formula) {
-    return testing::CheckOptions{subjects.device, selection.dtypes(), selection.arguments(formula),
-                                 command.tolerance(), command.min, command.max, !command.no_gradients,
-                                 !command.no_finite_differences, selection.input_dtypes(formula)};
+    return testing::CheckOptions{subjects.device,
+                                 selection.dtypes(),
+                                 selection.arguments(formula),
+                                 command.tolerance(),
+                                 command.min,
+                                 command.max,
+                                 !command.no_gradients,
+                                 !command.no_finite_differences,
+                                 selection.input_dtypes(formula)};
   };
   std::vector<std::packaged_task<Outcome()>> tasks;
   std::vector<std::future<Outcome>> outcomes;
   outcomes.reserve(subjects.formulas.size());
   for (const Formula* formula : subjects.formulas) {
-    const auto task = [formula, options = options_for(*formula)] { return check_formula(*formula, options); };
+    const auto task = [formula, options = options_for(*formula)] {
+      return check_formula(*formula, options);
+    };
     outcomes.push_back(tasks.emplace_back(task).get_future());
   }
   std::atomic<std::size_t> next = 0;
@@ -97,7 +109,8 @@ void check_formulas(const CheckCommand& command, const Subjects& subjects, Plot&
     report(outcome);
     if (command.plot.empty() || outcome.details.contains("error")) continue;
     const testing::CheckOptions options = options_for(*subjects.formulas[i]);
-    for (const DType dtype : options.dtypes) plot_errors(*subjects.formulas[i], options, dtype, plot);
+    for (const DType dtype : options.dtypes)
+      plot_errors(*subjects.formulas[i], options, dtype, plot);
   }
 }
 

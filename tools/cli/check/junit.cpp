@@ -17,7 +17,8 @@ std::string to_junit(const std::vector<Outcome>& outcomes) {
     const std::string inner =
         outcome.status == passed
             ? fmt::format("<system-out>{}</system-out>", body)
-            : fmt::format("<{0} message='{1}'>{2}</{0}>", outcome.status == failed ? "failure" : "skipped",
+            : fmt::format("<{0} message='{1}'>{2}</{0}>",
+                          outcome.status == failed ? "failure" : "skipped",
                           escape_xml(outcome.text.substr(0, outcome.text.find('\n'))), body);
     xml += fmt::format("<testcase classname='kiln' name='{}' time='{:.3f}'>{}</testcase>\n",
                        escape_xml(outcome.name), outcome.seconds, inner);

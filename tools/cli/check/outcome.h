@@ -22,7 +22,10 @@ struct Outcome {
 
 /// A check that has thrown.
 inline Outcome failed_with(const std::string& name, const std::exception& error) {
-  return {name, Outcome::Status::failed, name + ": FAILED\n  " + error.what() + "\n", {{"error", error.what()}}};
+  return {name,
+          Outcome::Status::failed,
+          name + ": FAILED\n  " + error.what() + "\n",
+          {{"error", error.what()}}};
 }
 
 std::string to_junit(const std::vector<Outcome>& outcomes);

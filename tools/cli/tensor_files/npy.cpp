@@ -16,14 +16,18 @@ constexpr std::size_t longest_header = 10000;
 /// For example "f4"; empty if NumPy has no such dtype.
 std::string code_of(DType dtype) {
   if (dtype == bf16 || dtype.is_fp8() || dtype.is_encoded()) return "";
-  const char kind = dtype.is_float() ? 'f' : dtype == boolean ? 'b' : dtype.is_signed_integer() ? 'i' : 'u';
+  const char kind = dtype.is_float()            ? 'f'
+                    : dtype == boolean          ? 'b'
+                    : dtype.is_signed_integer() ? 'i'
+                                                : 'u';
   return fmt::format("{}{}", kind, dtype.size());
 }
 
 /// The header is a Python dict. `value` has one group.
 std::string field(const std::string& header, std::string_view key, std::string_view value) {
   std::smatch match;
-  if (!std::regex_search(header, match, std::regex(fmt::format(R"(['"]{}['"] *: *{})", key, value))))
+  if (!std::regex_search(header, match,
+                         std::regex(fmt::format(R"(['"]{}['"] *: *{})", key, value))))
     fail("its header has no '{}' of a plain array", key);
   return match[1];
 }
@@ -37,20 +41,24 @@ Tensor parse_npy(std::string_view bytes) {
   const std::size_t start = version == 1 ? 10 : 12;
   std::size_t length = 0;
   for (std::size_t i = start; i-- > 8;) length = length << 8 | static_cast<unsigned char>(bytes[i]);
-  if (length > std::min(bytes.size() - start, longest_header)) fail("its header is cut short or too long");
+  if (length > std::min(bytes.size() - start, longest_header))
+    fail("its header is cut short or too long");
   const std::string header(bytes.substr(start, length));
 
   const std::string described = field(header, "descr", R"(['"]([<>|=][^'"]{1,20})['"])");
   const auto* dtype = std::ranges::find(all_dtypes, described.substr(1), code_of);
   if (dtype == all_dtypes.end()) fail("Kiln has no dtype for '{}'; save it as float32", described);
   std::vector<std::int64_t> extents;
-  for (const std::string& extent : split_list(field(header, "shape", R"(\(([\dL, ]{0,300})\))"), ","))
+  for (const std::string& extent :
+       split_list(field(header, "shape", R"(\(([\dL, ]{0,300})\))"), ","))
     extents.push_back(std::stoll(extent));
 
   std::string data(bytes.substr(start + length));
-  for (std::size_t at = 0; described[0] == '>' && at + dtype->size() <= data.size(); at += dtype->size())
+  for (std::size_t at = 0; described[0] == '>' && at + dtype->size() <= data.size();
+       at += dtype->size())
     std::ranges::reverse(std::span(data).subspan(at, dtype->size()));
-  if (field(header, "fortran_order", "(True|False)") == "False") return tensor_of(data, extents, *dtype);
+  if (field(header, "fortran_order", "(True|False)") == "False")
+    return tensor_of(data, extents, *dtype);
   std::ranges::reverse(extents);
   Tensor tensor = tensor_of(data, extents, *dtype);
   for (int dim = 0; dim < tensor.rank() / 2; ++dim) tensor = tensor.transpose(dim, -1 - dim);
@@ -61,13 +69,15 @@ std::string format_npy(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
   if (dtype.is_encoded()) return format_npy(tensor.bitcast(u8));
   if (code_of(dtype).empty())
-    return format_npy(Tensor::from(tensor.to_vector<float>(), f32, Device::cpu()).reshape(tensor.shape()));
+    return format_npy(
+        Tensor::from(tensor.to_vector<float>(), f32, Device::cpu()).reshape(tensor.shape()));
   std::string header =
       fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", code_of(dtype),
                   fmt::join(tensor.shape(), ", "), tensor.rank() == 1 ? "," : "");
   // The data starts at a multiple of 64 bytes.
   header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
-  const std::string lengths{1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
+  const std::string lengths{1, 0, static_cast<char>(header.size()),
+                            static_cast<char>(header.size() >> 8)};
   return std::string(magic) + lengths + header + bytes_in_order(tensor);
 }
 

@@ -12,10 +12,22 @@ namespace {
 using nlohmann::json;
 using Spelling = std::pair<std::string_view, DType>;
 
-constexpr auto spellings = std::to_array<Spelling>(
-    {{"BOOL", boolean}, {"I8", i8}, {"I16", i16}, {"I32", i32}, {"I64", i64}, {"U8", u8}, {"U16", u16},
-     {"U32", u32}, {"U64", u64}, {"F8_E4M3", f8e4m3}, {"F8_E5M2", f8e5m2}, {"F8_E8M0", f8e8m0},
-     {"F16", f16}, {"BF16", bf16}, {"F32", f32}, {"F64", f64}});
+constexpr auto spellings = std::to_array<Spelling>({{"BOOL", boolean},
+                                                    {"I8", i8},
+                                                    {"I16", i16},
+                                                    {"I32", i32},
+                                                    {"I64", i64},
+                                                    {"U8", u8},
+                                                    {"U16", u16},
+                                                    {"U32", u32},
+                                                    {"U64", u64},
+                                                    {"F8_E4M3", f8e4m3},
+                                                    {"F8_E5M2", f8e5m2},
+                                                    {"F8_E8M0", f8e8m0},
+                                                    {"F16", f16},
+                                                    {"BF16", bf16},
+                                                    {"F32", f32},
+                                                    {"F64", f64}});
 constexpr const char* metadata = "__metadata__";
 constexpr const char* choices = "kiln.choices";
 
@@ -32,7 +44,8 @@ Tensor parse_entry(const json& entry, std::string_view data) {
 
 TensorFile parse_safetensors(std::string_view bytes) {
   std::uint64_t length = 0;
-  if (bytes.size() <= sizeof length || bytes[sizeof length] != '{') fail("it is no safetensors file");
+  if (bytes.size() <= sizeof length || bytes[sizeof length] != '{')
+    fail("it is no safetensors file");
   std::memcpy(&length, bytes.data(), sizeof length);
   bytes.remove_prefix(sizeof length);
   if (length > bytes.size()) fail("it ends within its header");
@@ -51,7 +64,9 @@ std::string format_safetensors(const TensorFile& file) {
   json header{{metadata, {{choices, file.choices}}}};
   // The widest come first, so that each is aligned.
   std::vector<std::pair<std::string, Tensor>> tensors(file.tensors.begin(), file.tensors.end());
-  std::ranges::sort(tensors, {}, [](const auto& named) { return std::pair(-named.second.dtype().size(), named.first); });
+  std::ranges::sort(tensors, {}, [](const auto& named) {
+    return std::pair(-named.second.dtype().size(), named.first);
+  });
   std::string data;
   for (const auto& [name, tensor] : tensors) {
     const DType dtype = tensor.dtype().is_packed() ? u8 : tensor.dtype();

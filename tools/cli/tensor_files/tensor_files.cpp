@@ -37,7 +37,8 @@ auto parse_file(const std::string& path, const Parse& parse) {
 Tensor tensor_of(std::string_view bytes, const std::vector<std::int64_t>& extents, DType dtype) {
   const std::size_t size = Tensor::empty(extents, dtype, Device::meta()).span_bytes();
   if (bytes.size() != size) {
-    fail("{} {} takes {} bytes, but there are {}", dtype, Shape(extents).to_string(), size, bytes.size());
+    fail("{} {} takes {} bytes, but there are {}", dtype, Shape(extents).to_string(), size,
+         bytes.size());
   }
   Tensor tensor = Tensor::empty(extents, dtype, Device::cpu());
   if (size != 0) std::memcpy(tensor.data(), bytes.data(), size);
@@ -56,7 +57,8 @@ TensorFile read_tensors(const std::string& path) {
       fail("{}: give a directory with a NAME.npy for each tensor, or a .safetensors file", path);
     return parse_file(path, parse_safetensors);
   }
-  TensorFile file{{}, std::string(trimmed(read_file(fs::path(path) / choices_file, 1 << 20).value_or("")))};
+  TensorFile file{
+      {}, std::string(trimmed(read_file(fs::path(path) / choices_file, 1 << 20).value_or("")))};
   for (const fs::path& each : fs::directory_iterator(path)) {
     // macOS leaves a hidden file beside each that it copies.
     if (has_suffix(each, ".npy") && !each.filename().string().starts_with('.'))
@@ -68,7 +70,8 @@ TensorFile read_tensors(const std::string& path) {
 void write_tensors(const std::string& path, const TensorFile& file) {
   if (has_suffix(path, ".safetensors")) return write_output(path, format_safetensors(file));
   if (has_suffix(path, ".npy") || has_suffix(path, ".npz"))
-    fail("{}: give a directory, which gets a NAME.npy for each tensor, or a .safetensors file", path);
+    fail("{}: give a directory, which gets a NAME.npy for each tensor, or a .safetensors file",
+         path);
   fs::create_directories(path);
   for (const auto& [name, tensor] : file.tensors)
     write_output(fs::path(path) / (name + ".npy"), format_npy(tensor));
