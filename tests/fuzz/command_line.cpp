@@ -11,7 +11,7 @@ void kiln::fuzz::parse(const std::string& input) {
   const std::vector<std::string> parts = parts_of(input, 4);
   may_refuse([&] {
     const cli::BindingOptions options({parts[0]}, {parts[1]});
-    options.match({{"x", "f16"}}, {{"SIZE", "4"}});
+    options.match("relu", {{"x", "f16"}}, {{"SIZE", "4"}});
     options.check_names({&kernel});
     for (const std::vector<Binding>& bindings : options.combinations(kernel.definition()))
       kernel.definition().describe(bindings);
