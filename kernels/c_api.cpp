@@ -9,6 +9,7 @@
 #include "dsl/format.h"
 #include "runtime/support/process.h"
 #include "runtime/support/user_files.h"
+#include "runtime/tensor/tensor_access.h"
 
 struct kiln_operator {
   /// The formula or the `RegisteredOperator`.
@@ -109,36 +110,20 @@ class CallersOutputs final : public TensorFactory {
                                  [&](const Tensor& input) { return may_overlap(input, output); });
     });
   }
-  ~CallersOutputs() override {
-    for (const auto& [data, bytes] : others_)
-      allocator_->deallocate(data, bytes, Stream::current(device_));
-  }
 
   Tensor make(const Shape& shape, const Strides& strides, DType dtype) override {
     const auto found = std::ranges::find_if(free_, [&](const Tensor& output) {
       return output.shape() == shape && output.strides() == strides && output.dtype() == dtype;
     });
-    if (found != free_.end()) {
-      Tensor output = *found;
-      free_.erase(found);
-      return output;
-    }
-    std::int64_t elements = 1;
-    for (int dim = 0; dim < shape.rank(); ++dim)
-      elements += std::max<std::int64_t>(shape[dim] - 1, 0) * strides[dim];
-    const std::size_t bytes = elements * dtype.size();
-    void* data = allocator_->allocate(bytes, Stream::current(device_));
-    if (data == nullptr)
-      fail<DeviceError>("{} has no room for {} bytes", device_.to_string(), bytes);
-    others_.emplace_back(data, bytes);
-    return Tensor::borrow(data, shape, strides, dtype, device_);
+    if (found == free_.end()) return TensorAccess::allocate(shape, strides, dtype, device_);
+    Tensor output = *found;
+    free_.erase(found);
+    return output;
   }
 
  private:
   Device device_;
-  std::shared_ptr<Allocator> allocator_ = allocator(device_);
   std::vector<Tensor> free_;
-  std::vector<std::pair<void*, std::size_t>> others_;
 };
 
 void add_defaults(const kiln_operator& op, std::vector<Argument>& arguments) {

@@ -29,23 +29,25 @@ T read_at(std::string_view bytes, std::uint64_t offset) {
   return value;
 }
 
-/// The loader maps a file without looking at its size, and the process would die of SIGBUS.
-bool is_cut_short(std::string_view library) {
+template <class Predicate>
+bool has_segment(std::string_view library, const Predicate& suits) {
   const auto header = read_at<Elf64_Ehdr>(library, 0);
   for (std::size_t i = 0; i < header.e_phnum; ++i) {
-    const auto segment = read_at<Elf64_Phdr>(library, header.e_phoff + i * sizeof(Elf64_Phdr));
-    if (segment.p_offset + segment.p_filesz > library.size()) return true;
+    if (suits(read_at<Elf64_Phdr>(library, header.e_phoff + i * sizeof(Elf64_Phdr)))) return true;
   }
   return false;
 }
 
+/// The loader maps a file without looking at its size, and the process would die of SIGBUS.
+bool is_cut_short(std::string_view library) {
+  return has_segment(library, [&](const Elf64_Phdr& segment) {
+    return segment.p_offset + segment.p_filesz > library.size();
+  });
+}
+
 bool is_executable(std::string_view library) {
-  const auto header = read_at<Elf64_Ehdr>(library, 0);
-  for (std::size_t i = 0; i < header.e_phnum; ++i) {
-    if (read_at<Elf64_Phdr>(library, header.e_phoff + i * sizeof(Elf64_Phdr)).p_type == PT_INTERP)
-      return true;
-  }
-  return false;
+  return has_segment(library,
+                     [](const Elf64_Phdr& segment) { return segment.p_type == PT_INTERP; });
 }
 
 void check_version(std::string_view library, const std::string& shown_as) {

@@ -67,6 +67,11 @@ Tensor Tensor::empty_strided(const Shape& shape, const Strides& strides, DType d
   check_strides(shape, strides);
   if (TensorFactory* factory = TensorFactory::current(device))
     return factory->make(shape, strides, dtype);
+  return TensorAccess::allocate(shape, strides, dtype, device);
+}
+
+Tensor TensorAccess::allocate(const Shape& shape, const Strides& strides, DType dtype,
+                              Device device) {
   Tensor tensor(nullptr, shape, strides, dtype, device);
   std::shared_ptr<Allocator> source = allocator(device);
   const std::size_t bytes = tensor.span_bytes();

@@ -11,6 +11,10 @@ inline std::uintptr_t address_of(const Tensor& tensor) {
 }
 
 struct TensorAccess {
+  /// `Tensor::empty_strided` from the device's allocator, whatever factory there is. The strides
+  /// are not checked.
+  static Tensor allocate(const Shape& shape, const Strides& strides, DType dtype, Device device);
+
   /// A view that starts `offset` elements from the tensor's start. Nothing is checked.
   static Tensor view(const Tensor& tensor, std::int64_t offset, const Shape& shape,
                      const Strides& strides) {

@@ -47,7 +47,7 @@ class Nothing : public Executable {
   void launch(const Launch& launch) const override {
     const auto [x, y, z] = launch.grid.size;
     constexpr std::int64_t most = 65535;
-    if (std::max(y, z) > most && acts_as_gpu(Device::meta())) {
+    if (std::max(y, z) > most && rehearses_gpu()) {
       refuse("grid", "{}axis {} of the grid has the size {}, but on a GPU it must be from 0 to {}",
              in_kernel(own_.kernel, launch.grid.location), y > most ? 1 : 2, y > most ? y : z,
              most);

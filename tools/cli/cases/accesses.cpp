@@ -30,9 +30,8 @@ void mark_used(const Region& region, std::vector<bool>& used) {
 std::string element_at(const Run::Named* owner, const std::byte* address) {
   if (owner == nullptr) return "one element";
   const Tensor& tensor = owner->tensor;
-  const auto offset =
-      (address - static_cast<const std::byte*>(tensor.data())) / tensor.dtype().size();
-  return fmt::format("{} of '{}'", tensor.shape().coordinates_of(offset).to_string(), owner->name);
+  return owner->element((address - static_cast<const std::byte*>(tensor.data())) /
+                        tensor.dtype().size());
 }
 
 }  // namespace

@@ -24,8 +24,7 @@ std::string describe_difference(const Run::Named& output, const std::vector<doub
   }
   if (wrong.size() <= spare) return "";
   const std::size_t first = wrong[0];
-  return fmt::format("{} of '{}' on {} is {}, but {} {}; {} of {} elements differ",
-                     output.tensor.shape().coordinates_of(first).to_string(), output.name,
+  return fmt::format("{} on {} is {}, but {} {}; {} of {} elements differ", output.element(first),
                      output.tensor.device().to_string(), testing::show(got[first], dtype),
                      testing::show(want[first], dtype), other_is, wrong.size(), got.size());
 }
@@ -109,9 +108,8 @@ void compare_low_bits(const Run::Named& output, const Tensor& other, const std::
   const auto want = other.to_vector<std::int64_t>();
   const auto [own, others] = std::ranges::mismatch(got, want);
   if (own == got.end()) return;
-  throw Fault(kind, fmt::format("{}{} of '{}' is {}, but {} {}", place_of(output),
-                                other.shape().coordinates_of(own - got.begin()).to_string(),
-                                output.name, *own, *others, other_is));
+  throw Fault(kind, fmt::format("{}{} is {}, but {} {}", place_of(output),
+                                output.element(own - got.begin()), *own, *others, other_is));
 }
 
 Series errors_of(const Run& run, const Run::Named& output, const std::vector<double>& want) {

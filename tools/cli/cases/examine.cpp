@@ -25,13 +25,6 @@ std::vector<std::uint8_t> copy_bytes(const Tensor& tensor) {
   return bytes_of(dense).to_vector<std::uint8_t>();
 }
 
-std::string element(const Run::Named& named, std::size_t byte) {
-  return fmt::format(
-      "{} of '{}'",
-      named.tensor.shape().coordinates_of(byte / named.tensor.dtype().size()).to_string(),
-      named.name);
-}
-
 /// In its scope, the tensors that a case allocates for itself on the interpreter start as poison.
 class Poisoning {
  public:
@@ -91,20 +84,20 @@ class Twice {
     const std::vector<std::uint8_t> other =
         copy_bytes(named.role == Role::input ? *named.initial : again.tensor);
     if (bytes == other) return;
-    const std::size_t differs = std::ranges::mismatch(bytes, other).in1 - bytes.begin();
+    const std::size_t index =
+        (std::ranges::mismatch(bytes, other).in1 - bytes.begin()) / named.tensor.dtype().size();
     if (named.role == Role::input) {
       throw Fault("changed input",
                   fmt::format("{}{} changes on {}, but that is an input", place_of(named),
-                              element(named, differs), device_.to_string()));
+                              named.element(index), device_.to_string()));
     }
     if (named.role != Role::in_place && bytes.size() == other.size())
       check_written(named, bytes, other);
     if (named.may_vary)
       return compare_runs(first, named, again.tensor, "not repeatable", "in another run");
-    const std::size_t index = differs / named.tensor.dtype().size();
     throw Fault("not repeatable",
                 fmt::format("{}{} is {} in one run on {}, but {} in another", blame(named),
-                            element(named, differs), values_of(named.tensor).at(index),
+                            named.element(index), values_of(named.tensor).at(index),
                             device_.to_string(), values_of(again.tensor).at(index)));
   }
 
@@ -115,12 +108,12 @@ class Twice {
     for (std::size_t at = 0; at < bytes.size(); at += size) {
       if (std::ranges::count(std::span(bytes).subspan(at, size), poisons[0]) == size &&
           std::ranges::count(std::span(other).subspan(at, size), poisons[1]) == size)
-        unwritten.push_back(at);
+        unwritten.push_back(at / size);
     }
     if (unwritten.empty()) return;
     throw Fault("never written",
                 fmt::format("{}{} is never written on {}; {} of {} elements are not", blame(named),
-                            element(named, unwritten[0]), device_.to_string(), unwritten.size(),
+                            named.element(unwritten[0]), device_.to_string(), unwritten.size(),
                             named.tensor.numel()));
   }
 
@@ -174,10 +167,9 @@ std::vector<Series> examine(const CaseSetup& setup, const Decisions& decisions, 
 } catch (const KernelError& error) {
   const bool is_outside = std::string_view(error.what()).find(" is outside '") != std::string::npos;
   throw Fault(is_outside ? "out of bounds" : "kernel error", error.what());
-} catch (const ArgumentError& error) {
-  if (error.argument() == "grid") throw Fault("grid", error.what());
-  throw Fault("error", fmt::format("{}: {}", to_string(setup.definition->location), error.what()));
 } catch (const std::exception& error) {
+  const auto* refusal = dynamic_cast<const ArgumentError*>(&error);
+  if (refusal != nullptr && refusal->argument() == "grid") throw Fault("grid", error.what());
   throw Fault("error", fmt::format("{}: {}", to_string(setup.definition->location), error.what()));
 }
 

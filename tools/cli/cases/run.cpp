@@ -31,6 +31,10 @@ void set_default_device(Device device) {
   configure(changed);
 }
 
+std::string Run::Named::element(std::size_t index) const {
+  return fmt::format("{} of '{}'", tensor.shape().coordinates_of(index).to_string(), name);
+}
+
 Run::Run(const CaseSetup& setup, Chooser chooser, Options options)
     : setup_(setup), chooser_(std::move(chooser)), options_(options) {}
 

@@ -48,6 +48,8 @@ class Run final : public testing::Case {
     std::optional<Expectation> expected = std::nullopt;
 
     bool is_output() const { return role != Role::input && role != Role::scratch; }
+    /// For example "[0, 2] of 'y'". `index` counts in row-major order.
+    std::string element(std::size_t index) const;
   };
   struct Options {
     /// The byte that outputs are filled with, for a check.

@@ -99,8 +99,9 @@ class Search {
  private:
   bool run(const Decisions& decisions) {
     if (!passes(decisions, Device::meta())) return false;
-    if (!take_stock(decisions)) return passes(decisions, Device::interpreter());
+    const bool launches = take_stock(decisions);
     if (!passes(decisions, Device::interpreter())) return false;
+    if (!launches) return true;
     // A new variant takes several times as long to compile as a trial to interpret.
     if (result_.interpreted++ % 3 != 0 || options_.device == Device::interpreter()) return true;
     if (!passes(decisions, options_.device)) return false;
