@@ -41,6 +41,12 @@ add_library(kiln_kernels OBJECT
   ops/statistics.cpp
   ops/support.cpp
   schedules/dense.cpp
+  schedules/generic/elementwise.cpp
+  schedules/generic/elementwise_kernel.cpp
+  schedules/generic/rows.cpp
+  schedules/generic/rows_kernel.cpp
+  schedules/generic/teams.cpp
+  schedules/generic/twins.cpp
   schedules/lists.cpp
   schedules/matmul/kernel.cpp
   schedules/matmul/launch.cpp
@@ -48,8 +54,11 @@ add_library(kiln_kernels OBJECT
   schedules/parameters.cpp
   schedules/reducing/arrangement.cpp
   schedules/reducing/kernel.cpp
+  schedules/reducing/lanes.cpp
   schedules/reducing/launch.cpp
+  schedules/reducing/outputs.cpp
   schedules/reducing/plan.cpp
+  schedules/reducing/staging.cpp
   schedules/reducing/states.cpp
   schedules/reducing/tiles.cpp
   schedules/schedule.cpp
@@ -69,8 +78,9 @@ add_library(kiln_kernels OBJECT
 target_include_directories(kiln_kernels PUBLIC include)
 target_link_libraries(kiln_kernels PRIVATE kiln_runtime kiln_build_options fmt::fmt-header-only Boost::headers)
 kiln_optimise_for_size(c_api.cpp formula/as_operator.cpp formula/list_call.cpp formula/masks.cpp formula/registry.cpp formula/sample_arguments.cpp
-  formula/saving.cpp formula/tracing.cpp ops/*_activations.cpp ops/block_formats.cpp ops/clipping.cpp ops/cross_entropy.cpp ops/dropout.cpp
+  formula/formula.cpp formula/saving.cpp formula/tracing.cpp ops/*_activations.cpp ops/block_formats.cpp ops/clipping.cpp ops/cross_entropy.cpp ops/dropout.cpp
   ops/epilogues.cpp ops/generators.cpp ops/losses.cpp ops/matmul/*gradients.cpp ops/movement.cpp
   ops/norms.cpp ops/optimisers.cpp ops/quantisation.cpp ops/retired.cpp ops/rotary.cpp ops/statistics.cpp
-  schedules/*kernel.cpp schedules/*/kernel.cpp schedules/lists.cpp schedules/reducing/states.cpp
+  schedules/*kernel.cpp schedules/*/kernel.cpp schedules/generic/*.cpp schedules/lists.cpp
+  schedules/reducing/lanes.cpp schedules/reducing/outputs.cpp schedules/reducing/states.cpp
   schedules/reducing/tiles.cpp testing/*.cpp)

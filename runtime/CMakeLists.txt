@@ -39,6 +39,7 @@ add_library(kiln_runtime OBJECT
   devices/interpreter/watcher.cpp
   devices/meta/meta_backend.cpp
   devices/stream.cpp
+  launch/code.cpp
   launch/config.cpp
   launch/graph.cpp
   launch/hoisted_arguments.cpp
@@ -50,6 +51,7 @@ add_library(kiln_runtime OBJECT
   launch/uniform_values.cpp
   launch/variant.cpp
   launch/variant_guard.cpp
+  support/background.cpp
   support/counters.cpp
   support/environment.cpp
   support/log.cpp
@@ -100,5 +102,5 @@ endif()
 kiln_optimise_for_size(cache/bundle.cpp cache/code_cache.cpp cache/descriptions.cpp cache/directory.cpp
   cache/disk_cache.cpp cache/entry.cpp cache/formats.cpp cache/ledger.cpp cache/preload.cpp
   cache/record.cpp cache/source.cpp cache/tar.cpp cache/tuning_result.cpp devices/cuda/driver.cpp
-  devices/interpreter/nan_tracker.cpp launch/config.cpp launch/registry.cpp launch/replay.cpp
-  support/environment.cpp support/user_files.cpp tensor/tensor_text.cpp tuning/trials.cpp tuning/tuner.cpp)
+  devices/interpreter/nan_tracker.cpp launch/config.cpp launch/kernel.cpp launch/num_warps.cpp launch/registry.cpp launch/replay.cpp
+  support/background.cpp support/environment.cpp support/units.cpp support/user_files.cpp tensor/scratch.cpp tensor/tensor_text.cpp tuning/trials.cpp tuning/tuner.cpp)

@@ -33,6 +33,7 @@ add_executable(kiln-tests
   kernels/ops/operators_test.cpp
   kernels/ops/references_test.cpp
   kernels/ops/rows_test.cpp
+  kernels/schedules/generic_test.cpp
   kernels/schedules/invariance_test.cpp
   kernels/schedules/plans_test.cpp
   kernels/schedules/shifting_test.cpp
@@ -56,6 +57,7 @@ add_executable(kiln-tests
   language/tiles_test.cpp
   runtime/cache/deploy_test.cpp
   runtime/cache/faults_test.cpp
+  runtime/cache/serving_test.cpp
   runtime/devices/contention_test.cpp
   runtime/devices/stream_test.cpp
   runtime/launch/errors_test.cpp
@@ -69,14 +71,16 @@ add_executable(kiln-tests
   runtime/tensor/tensor_test.cpp
   runtime/tuning/autotune_test.cpp
   support/accuracy.cpp)
-target_link_libraries(kiln-tests PRIVATE kiln_test_support kiln_layout Boost::headers)
+target_link_libraries(kiln-tests PRIVATE kiln_test_support kiln_layout kiln_packing Boost::headers)
 target_precompile_headers(kiln-tests PRIVATE support/testing.h)
 target_compile_options(kiln-tests PRIVATE -O1)
 set_source_files_properties(compiler/dot_ptx_test.cpp compiler/ptx_test.cpp
   PROPERTIES COMPILE_DEFINITIONS KILN_PTXAS="${KILN_PTXAS}")
 
-add_executable(kiln-test-child runtime/child.cpp)
-target_link_libraries(kiln-test-child PRIVATE kiln kiln_build_options fmt::fmt-header-only)
+foreach(program child server)
+  add_executable(kiln-test-${program} runtime/${program}.cpp)
+  target_link_libraries(kiln-test-${program} PRIVATE kiln kiln_build_options fmt::fmt-header-only)
+endforeach()
 
 add_library(kiln-test-kernels MODULE runtime/child_kernels.cpp)
 target_link_libraries(kiln-test-kernels PRIVATE kiln kiln_build_options)
@@ -96,7 +100,7 @@ if(KILN_SANITIZE STREQUAL thread)
 endif()
 
 add_custom_target(kiln_test_programs
-  DEPENDS kiln-tests kiln-test-child kiln-test-kernels kiln-driver-tests kiln_cli kiln_compiler)
+  DEPENDS kiln-tests kiln-test-child kiln-test-server kiln-test-kernels kiln-driver-tests kiln_cli kiln_compiler)
 if(KILN_BUILD_FUZZERS)
   add_subdirectory(fuzz)
 else()
@@ -109,7 +113,7 @@ endif()
 foreach(suite cuda contention interpreter ptx crowd soak)
   add_test(NAME ${suite} COMMAND kiln-tests --test-suite=${suite})
 endforeach()
-set(slow_cases "random *,special functions*,*good to 2^-14*,the MX quantisers*,a formula updates lists*,element_index counts*,the functions of*,the candidate with*,parts of a row*,more than 2^31*,silu_mul on matrices*")
+set(slow_cases "random *,serving: *,generic variants*,special functions*,*good to 2^-14*,the MX quantisers*,a formula updates lists*,element_index counts*,the functions of*,the candidate with*,parts of a row*,more than 2^31*,silu_mul on matrices*")
 add_test(NAME cpu COMMAND kiln-tests --test-suite=cpu --test-case-exclude=${slow_cases})
 add_test(NAME cpu_slow COMMAND kiln-tests --test-suite=cpu --test-case=${slow_cases})
 set_tests_properties(cuda contention PROPERTIES SKIP_RETURN_CODE 77)

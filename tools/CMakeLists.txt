@@ -1,6 +1,10 @@
 add_library(kiln_process STATIC cli/process.cpp)
 target_link_libraries(kiln_process PUBLIC kiln kiln_build_options fmt::fmt-header-only)
 
+add_library(kiln_packing STATIC cli/cache/packing.cpp)
+target_link_libraries(kiln_packing
+  PRIVATE kiln kiln_build_options kiln_archive fmt::fmt-header-only nlohmann_json::nlohmann_json)
+
 # What the commands do, apart from reading the command line.
 add_library(kiln_commands OBJECT
   cli/cache/bundles.cpp
@@ -8,6 +12,7 @@ add_library(kiln_commands OBJECT
   cli/cache/items.cpp
   cli/cache/looking.cpp
   cli/cache/ptxas.cpp
+  cli/cache/sample_calls.cpp
   cli/cache/warm.cpp
   cli/cache/warm_plan.cpp
   cli/cases/accesses.cpp
@@ -30,7 +35,7 @@ add_library(kiln_commands OBJECT
   cli/tensor_files/tensor_files.cpp
   cli/user_library.cpp
   cli/variant_options.cpp)
-target_link_libraries(kiln_commands PUBLIC kiln_process nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(kiln_commands PUBLIC kiln_process kiln_packing nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 add_executable(kiln_cli
   cli/bench/baseline.cpp

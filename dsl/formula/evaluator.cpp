@@ -152,22 +152,14 @@ std::vector<Reducer::Job> Evaluator::jobs(int pass, std::span<Chunk> chunks) {
   return all;
 }
 
-std::vector<Reducer::Job> Evaluator::jobs(int pass, const Value& count, const MakeChunk& make) {
+std::vector<Reducer::Job> Evaluator::empty_jobs(int pass) const {
   std::vector<Reducer::Job> all;
-  for (const std::size_t number : graph_.passes[pass].reductions) {
-    const Reduction& reduction = graph_.reductions[number];
-    const auto state = [this, &reduction, make](const Operand& index) {
-      Chunk chunk = make(index);
-      for (const ValueId id : graph_.within_row({reduction.operand})) compute(id, &chunk);
-      return elements_of(reduction, chunk);
-    };
-    all.push_back({reducer_for(reduction), {count, state}});
-  }
+  for (const std::size_t number : graph_.passes[pass].reductions)
+    all.push_back({reducer_for(graph_.reductions[number]), {}});
   return all;
 }
 
-void Evaluator::finish(int pass, std::span<const Reducer::Job> jobs, const Value& cluster) {
-  const std::vector<Tiles> states = Reducer::combine(jobs, 1, length_, cluster);
+void Evaluator::finish(int pass, std::span<const Tiles> states) {
   for (std::size_t i = 0; i < states.size(); ++i)
     set_results(graph_.reductions[graph_.passes[pass].reductions[i]], states[i], length_, nullptr);
 }

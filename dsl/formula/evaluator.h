@@ -36,6 +36,9 @@ struct Chunk {
   Operand first = 0;
   /// If it has no groups, how far each element lies after that one.
   Value lanes = {};
+  /// Terms of its positions that are the same for all lanes, and best added to an address one by
+  /// one.
+  std::vector<Value> skips = {};
   /// False for the lanes that pad a group to a power of two.
   Operand in_group = true;
   /// The kernel's value for each of the graph's that has been computed.
@@ -61,11 +64,10 @@ class Evaluator {
 
   /// One for each of a pass's reductions, with the states of the elements of these chunks.
   std::vector<Reducer::Job> jobs(int pass, std::span<Chunk> chunks);
-  /// The same for `count` chunks that loops make and compute as they need them.
-  using MakeChunk = std::function<Chunk(const Operand& index)>;
-  std::vector<Reducer::Job> jobs(int pass, const Value& count, const MakeChunk& make);
-  /// Combines the states of whole rows, and so ends the pass. See `Reducer::combine` for `cluster`.
-  void finish(int pass, std::span<const Reducer::Job> jobs, const Value& cluster = {});
+  /// The same with no states.
+  std::vector<Reducer::Job> empty_jobs(int pass) const;
+  /// Ends a pass, with the state of whole rows for each of its reductions.
+  void finish(int pass, std::span<const Tiles> states);
 
  private:
   using Vertex = FormulaGraph::Vertex;

@@ -31,21 +31,20 @@ Number identity_of(Op op, DType dtype) {
   return op == Op::add ? Number(0) : limit_of(dtype, op == Op::minimum);
 }
 
-/// The new term comes first, so that if it is a product it is the one that is fused into the sum.
-Value fold_states(const States& states, Op op, const std::function<Value(const Tiles&)>& term,
-                  const Tiles& start = {}) {
-  return states.fold(start, [&](const Tiles& total, const Tiles& state) -> Tiles {
-    return {total.empty() ? term(state) : apply(op, term(state), total[0])};
+/// A list starts from its first state, which saves an operation. A loop starts from the identity.
+Value fold_states(const States& states, const Reducer::Fold& fold, const Shape& shape,
+                  Value start = {}) {
+  if (!start.defined() && states.is_loop()) start = fold.identity(shape);
+  return states.fold({start}, [&](const Tiles& total, const Tiles& state) -> Tiles {
+    return {fold.add(total[0], state)};
   })[0];
 }
 
-/// The mask is applied after the addition, so that a product is fused whether or not there is one.
-Value add_states(const States& states, const Tiles& start = {}) {
-  return states.fold(start, [](const Tiles& total, const Tiles& state) -> Tiles {
-    const Value sum = total.empty() ? state[0] : state[0] + total[0];
-    if (state.size() == 1) return {sum};
-    return {where(state[1], sum, total.empty() ? Operand(0) : total[0])};
-  })[0];
+/// One value for a part of a row, and another for all of it.
+Value choose(const Reducer::Count& count, const std::function<Value()>& for_part,
+             const std::function<Value()>& for_whole) {
+  if (!count.whole.defined()) return for_part();
+  return count.is_part.defined() ? where(count.is_part, for_part(), for_whole()) : for_whole();
 }
 
 Value first_tile(const Tiles& state) { return state[0]; }
@@ -64,6 +63,27 @@ Value divided(const Value& x, const Value& count) {
 
 }  // namespace
 
+Value Reducer::Fold::identity(const Shape& shape) const {
+  return broadcast_to(
+      Checker("a reduction", Location::current()).constant(identity_of(op, dtype), dtype), shape);
+}
+
+/// The new term comes first, so that if it is a product it is the one that is fused into the sum.
+Reducer::Fold Reducer::fold(Op op, const Term& term) const {
+  return {op, dtype_, [=](const Value& total, const Tiles& state) {
+            return total.defined() ? apply(op, term(state), total) : term(state);
+          }};
+}
+
+/// The mask is applied after the addition, so that a product is fused whether or not there is one.
+Reducer::Fold Reducer::sum_fold() const {
+  return {Op::add, dtype_, [](const Value& total, const Tiles& state) {
+            const Value sum = total.defined() ? state[0] + total : state[0];
+            if (state.size() == 1) return sum;
+            return where(state[1], sum, total.defined() ? Operand(total) : 0);
+          }};
+}
+
 Op Reducer::first_op() const {
   if (kind_ == Kind::sum || kind_ == Kind::moments) return Op::add;
   return kind_ == Kind::min || kind_ == Kind::argmin ? Op::minimum : Op::maximum;
@@ -81,9 +101,7 @@ Value Reducer::finite(const Value& highest) const {
 }
 
 Tiles Reducer::empty(const Shape& shape) const {
-  Tiles state{broadcast_to(
-      Checker("a reduction", Location::current()).constant(identity_of(first_op(), dtype_), dtype_),
-      shape)};
+  Tiles state{fold(first_op(), first_tile).identity(shape)};
   if (kind_ == Kind::argmax || kind_ == Kind::argmin)
     state.push_back(full(shape, no_position, i64));
   if (kind_ == Kind::exponential) state.push_back(zeros(shape, dtype_));
@@ -109,7 +127,11 @@ Tiles Reducer::of_elements(const Value& values, const Value& positions, const Op
 }
 
 Tiles Reducer::accumulate(const Tiles& state, const States& elements) const {
-  if (kind_ == Kind::sum) return {add_states(elements, state)};
+  const Shape shape = state[0].shape();
+  const auto over_elements = [&](Op op, const Term& term, const Value& start = {}) {
+    return fold_states(elements, fold(op, term), shape, start);
+  };
+  if (kind_ == Kind::sum) return {fold_states(elements, sum_fold(), shape, state[0])};
   if (kind_ == Kind::argmax || kind_ == Kind::argmin) {
     return elements.fold(state, [&](const Tiles& best, const Tiles& next) -> Tiles {
       const Value beats = kind_ == Kind::argmax ? next[0] > best[0] : next[0] < best[0];
@@ -120,8 +142,8 @@ Tiles Reducer::accumulate(const Tiles& state, const States& elements) const {
   }
   if (kind_ == Kind::moments) {
     const auto total = [&](const auto& term) {
-      return fold_states(elements, Op::add,
-                         [&](const Tiles& next) { return weighed(next[1], term(next[0])); });
+      return over_elements(Op::add,
+                           [&](const Tiles& next) { return weighed(next[1], term(next[0])); });
     };
     const Value before = where(state[1] == 0, elements.front()[0], state[0]);
     const Value count = state[1] + total([&](const Value&) { return full({}, 1, dtype_); });
@@ -134,11 +156,11 @@ Tiles Reducer::accumulate(const Tiles& state, const States& elements) const {
     const auto square = [&](const Tiles& next) {
       return weighed(next[1], next[0] - mean) * (next[0] - mean);
     };
-    return {mean, count,
-            fold_states(elements, Op::add, square,
-                        {state[2] + state[1] * (mean - before) * (mean - before)})};
+    return {
+        mean, count,
+        over_elements(Op::add, square, state[2] + state[1] * (mean - before) * (mean - before))};
   }
-  const Value first = apply(first_op(), state[0], fold_states(elements, first_op(), first_tile));
+  const Value first = apply(first_op(), state[0], over_elements(first_op(), first_tile));
   if (kind_ != Kind::exponential) return {first};
 
   // The sum is at least 1, so subnormal terms are lost in it, and the approximation may drop them.
@@ -148,47 +170,52 @@ Tiles Reducer::accumulate(const Tiles& state, const States& elements) const {
     const Value scaled = (next[0] - highest) * std::numbers::log2e;
     return inline_ptx("ex2.approx.ftz.f32 $0, $1;", {scaled}, exp2(scaled));
   };
-  return {first, state[1] * term(state) + fold_states(elements, Op::add, term)};
+  return {first, state[1] * term(state) + over_elements(Op::add, term)};
 }
 
-std::vector<Reducer::Fold> Reducer::first_step(const States& states, const Value& count) const {
-  if (kind_ == Kind::sum) return {{add_states(states), Op::add}};
-  if (kind_ != Kind::moments) return {{fold_states(states, first_op(), first_tile), first_op()}};
-  const auto total = [](const Tiles& state) {
+std::vector<Reducer::Fold> Reducer::first_step(const Count& count) const {
+  if (kind_ == Kind::sum) return {sum_fold()};
+  if (kind_ != Kind::moments) return {fold(first_op(), first_tile)};
+  std::vector<Fold> folds{fold(Op::add, [](const Tiles& state) {
     return state[2].defined() ? state[1] * state[0] : state[0];
-  };
-  std::vector<Fold> folds{{fold_states(states, Op::add, total), Op::add}};
-  const auto number = [&](const Tiles& state) { return weighed(state[1], full({}, 1, dtype_)); };
-  if (!count.defined()) folds.push_back({fold_states(states, Op::add, number), Op::add});
+  })};
+  if (!count.whole.defined() || count.is_part.defined()) {
+    folds.push_back(fold(Op::add, [dtype = dtype_](const Tiles& state) {
+      return weighed(state[1], full({}, 1, dtype));
+    }));
+  }
   return folds;
 }
 
-Value Reducer::reference(const Tiles& first, const Value& count) const {
-  if (kind_ == Kind::moments)
-    return divided(first[0], count.defined() ? cast(count, dtype_) : maximum(first[1], 1));
-  return kind_ == Kind::exponential && !count.defined() ? finite(first[0]) : first[0];
+Value Reducer::reference(const Tiles& first, const Count& count) const {
+  if (kind_ == Kind::moments) {
+    return divided(first[0], choose(
+                                 count, [&] { return maximum(first[1], 1); },
+                                 [&] { return cast(count.whole, dtype_); }));
+  }
+  if (kind_ != Kind::exponential) return first[0];
+  return choose(count, [&] { return finite(first[0]); }, [&] { return first[0]; });
 }
 
-std::vector<Reducer::Fold> Reducer::second_step(const States& states, const Tiles& first,
-                                                const Value& count) const {
+std::vector<Reducer::Fold> Reducer::second_step(const Tiles& first, const Count& count) const {
   const Value centre = reference(first, count);
-  const auto fold = [&](Op op, const auto& term) {
-    return Fold{fold_states(states, op, term), op};
-  };
   switch (kind_) {
     case Kind::argmax:
-    case Kind::argmin:
-      return {fold(Op::minimum, [&](const Tiles& state) {
+    case Kind::argmin: {
+      Fold position = fold(Op::minimum, [=](const Tiles& state) {
         return where((state[0] == centre) | (state[0] != state[0]), state[1], no_position);
-      })};
+      });
+      position.dtype = i64;
+      return {position};
+    }
     case Kind::exponential:
-      return {fold(Op::add, [&](const Tiles& state) {
+      return {fold(Op::add, [=, this](const Tiles& state) {
         return weighed(state[1], exponential(state[0] - centre));
       })};
     case Kind::moments:
       return {
-          fold(Op::add, [&](const Tiles& state) { return weighed(state[1], state[0] - centre); }),
-          fold(Op::add, [&](const Tiles& state) {
+          fold(Op::add, [=](const Tiles& state) { return weighed(state[1], state[0] - centre); }),
+          fold(Op::add, [=](const Tiles& state) {
             const Value squares = weighed(state[1], state[0] - centre) * (state[0] - centre);
             return state[2].defined() ? squares + state[2] : squares;
           })};
@@ -196,12 +223,13 @@ std::vector<Reducer::Fold> Reducer::second_step(const States& states, const Tile
   }
 }
 
-Tiles Reducer::state_from(const Tiles& first, const Tiles& second, const Value& count) const {
+Tiles Reducer::state_from(const Tiles& first, const Tiles& second, const Count& count) const {
   if (second.empty()) return first;
   if (kind_ != Kind::moments) return {first[0], second[0]};
   // The deviations add up to the rounding error of the first mean. Correcting both results by it
   // makes them exact for a row of equal elements.
-  const Value elements = count.defined() ? cast(count, dtype_) : first[1];
+  const Value elements =
+      choose(count, [&] { return first[1]; }, [&] { return cast(count.whole, dtype_); });
   const Value error = divided(second[0], maximum(elements, 1));
   const Value squares = second[1] - second[0] * error;
   const Value is_noise = squares < second[1] * (dtype_ == f64 ? 0x1p-51 : 0x1p-22);
@@ -209,19 +237,8 @@ Tiles Reducer::state_from(const Tiles& first, const Tiles& second, const Value& 
           where(is_noise, 0, squares)};
 }
 
-std::vector<Tiles> Reducer::fold_all(const std::vector<std::vector<Fold>>& folds, int axis,
-                                     const Value& cluster) {
-  Tiles tiles;
-  std::vector<Op> ops;
-  for (const std::vector<Fold>& own : folds) {
-    for (const auto& [tile, op] : own) {
-      tiles.push_back(tile);
-      ops.push_back(op);
-    }
-  }
-  std::vector<Tiles> results(folds.size());
-  if (tiles.empty()) return results;
-
+Tiles Reducer::reduce_lanes(Tiles tiles, const std::vector<Op>& ops, int axis,
+                            const Value& cluster) {
   const Checker check("a reduction", Location::current());
   tiles = to_one_shape(check, tiles);
   const Shape shape = tiles[0].shape();
@@ -243,25 +260,42 @@ std::vector<Tiles> Reducer::fold_all(const std::vector<std::vector<Fold>>& folds
   }
   Shape kept = shape;
   for (int dim = axis; dim < kept.rank(); ++dim) kept[dim] = 1;
-  for (std::size_t job = 0, next = 0; job < folds.size(); ++job) {
-    while (results[job].size() < folds[job].size())
-      results[job].push_back(reshape(folded[next++], kept));
-  }
-  return results;
+  for (Value& tile : folded) tile = reshape(tile, kept);
+  return folded;
+}
+
+std::vector<Tiles> Reducer::combine(std::span<const Job> jobs, const Count& count,
+                                    const FoldAll& fold_all) {
+  const auto step = [&](const std::function<std::vector<Fold>(std::size_t)>& folds_of) {
+    std::vector<Fold> folds;
+    for (std::size_t job = 0; job < jobs.size(); ++job) {
+      for (const Fold& fold : folds_of(job)) folds.emplace_back(fold).job = job;
+    }
+    std::vector<Tiles> totals(jobs.size());
+    for (std::size_t i = 0; const Value& total : folds.empty() ? Tiles() : fold_all(folds))
+      totals[folds[i++].job].push_back(total);
+    return totals;
+  };
+  const std::vector<Tiles> first =
+      step([&](std::size_t job) { return jobs[job].reducer.first_step(count); });
+  std::vector<Tiles> states =
+      step([&](std::size_t job) { return jobs[job].reducer.second_step(first[job], count); });
+  for (std::size_t job = 0; job < jobs.size(); ++job)
+    states[job] = jobs[job].reducer.state_from(first[job], states[job], count);
+  return states;
 }
 
 std::vector<Tiles> Reducer::combine(std::span<const Job> jobs, int axis, const Value& count,
                                     const Value& cluster) {
-  std::vector<std::vector<Fold>> folds(jobs.size());
-  for (std::size_t i = 0; i < jobs.size(); ++i)
-    folds[i] = jobs[i].reducer.first_step(jobs[i].states, count);
-  const std::vector<Tiles> first = fold_all(folds, axis, cluster);
-  for (std::size_t i = 0; i < jobs.size(); ++i)
-    folds[i] = jobs[i].reducer.second_step(jobs[i].states, first[i], count);
-  std::vector<Tiles> states = fold_all(folds, axis, cluster);
-  for (std::size_t i = 0; i < jobs.size(); ++i)
-    states[i] = jobs[i].reducer.state_from(first[i], states[i], count);
-  return states;
+  return combine(jobs, {count}, [&](std::span<const Fold> folds) {
+    Tiles tiles;
+    std::vector<Op> ops;
+    for (const Fold& fold : folds) {
+      tiles.push_back(fold_states(jobs[fold.job].states, fold, {}));
+      ops.push_back(fold.op);
+    }
+    return reduce_lanes(tiles, ops, axis, cluster);
+  });
 }
 
 Value Reducer::result(Op op, const Tiles& state, const Value& count) const {

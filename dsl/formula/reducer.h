@@ -31,30 +31,54 @@ class Reducer {
 
   /// States of one shape that are to become one.
   struct Job;
-  /// Combines the states of each job along `axis` and all after it, which keep an extent of 1. The
-  /// jobs share their shuffles and barriers. `count` is undefined unless these are all the
-  /// elements. If `cluster` has a size, the states of all of its programs are combined.
+
+  /// How many elements states sum up, if those are all of a row's.
+  struct Count {
+    /// Undefined if they never are.
+    Value whole;
+    /// If it is defined, a boolean scalar that says when they are not.
+    Value is_part = {};
+  };
+
+  /// A total over all states of one job, such as their highest value.
+  struct Fold {
+    Value identity(const Shape& shape) const;
+
+    Op op;
+    DType dtype;
+    /// Adds a state to the total so far, which is undefined or the identity at first.
+    std::function<Value(const Value& total, const Tiles& state)> add;
+    std::size_t job = 0;
+  };
+  /// Finds those totals.
+  using FoldAll = std::function<Tiles(std::span<const Fold>)>;
+
+  /// One state for each job, from two steps of folds. It does not read the jobs' own states.
+  static std::vector<Tiles> combine(std::span<const Job> jobs, const Count& count,
+                                    const FoldAll& fold_all);
+  /// Combines the states of each job along `axis` and all after it, as `reduce_lanes` does.
   static std::vector<Tiles> combine(std::span<const Job> jobs, int axis, const Value& count,
                                     const Value& cluster = {});
+  /// Reduces each tile along `axis` and all after it, which keep an extent of 1. The tiles share
+  /// their shuffles and barriers. If `cluster` has a size, those of all its programs are combined.
+  static Tiles reduce_lanes(Tiles tiles, const std::vector<Op>& ops, int axis,
+                            const Value& cluster = {});
 
   /// What `op` gives for the state of all `count` elements.
   Value result(Op op, const Tiles& state, const Value& count) const;
 
  private:
-  struct Fold {
-    Value tile;
-    Op op;
-  };
+  using Term = std::function<Value(const Tiles& state)>;
 
   Op first_op() const;
   Value exponential(const Value& x) const;
   Value finite(const Value& highest) const;
-  Value reference(const Tiles& first, const Value& count) const;
-  std::vector<Fold> first_step(const States& states, const Value& count) const;
-  std::vector<Fold> second_step(const States& states, const Tiles& first, const Value& count) const;
-  Tiles state_from(const Tiles& first, const Tiles& second, const Value& count) const;
-  static std::vector<Tiles> fold_all(const std::vector<std::vector<Fold>>& folds, int axis,
-                                     const Value& cluster);
+  Fold fold(Op op, const Term& term) const;
+  Fold sum_fold() const;
+  Value reference(const Tiles& first, const Count& count) const;
+  std::vector<Fold> first_step(const Count& count) const;
+  std::vector<Fold> second_step(const Tiles& first, const Count& count) const;
+  Tiles state_from(const Tiles& first, const Tiles& second, const Count& count) const;
 
   Reduction::Kind kind_;
   DType dtype_;

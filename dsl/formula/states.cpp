@@ -1,22 +1,18 @@
 #include "dsl/formula/states.h"
 
-#include <kiln/loop.h>
-
-#include <deque>
-
 namespace kiln {
+
+void Carried::set(const Tiles& next) {
+  for (std::size_t i = 0; i < tiles_.size(); ++i) tiles_[i] = next[i];
+}
 
 Tiles States::fold(Tiles total, const Step& step) const {
   for (const Tiles& state : list_) total = step(total, state);
-  if (!make_) return total;
+  if (!is_loop()) return total;
 
-  total = step(total, front());
-  std::deque<Var> carried(total.begin(), total.end());
-  for (const Value index : range(1, count_)) {
-    total = step({carried.begin(), carried.end()}, make_(index));
-    for (std::size_t i = 0; i < total.size(); ++i) carried[i] = total[i];
-  }
-  return {carried.begin(), carried.end()};
+  Carried carried(total);
+  loop_([&](const Tiles& state) { carried.set(step(carried.get(), state)); });
+  return carried.get();
 }
 
 }  // namespace kiln

@@ -1,11 +1,25 @@
 // The states that a reduction folds into one, lane by lane; see reducer.h.
 #pragma once
 
+#include <kiln/loop.h>
 #include <kiln/reductions.h>
 
+#include <deque>
 #include <functional>
 
 namespace kiln {
+
+/// Tiles that are carried through loops and branches.
+class Carried {
+ public:
+  explicit Carried(const Tiles& first) : tiles_(first.begin(), first.end()) {}
+
+  Tiles get() const { return {tiles_.begin(), tiles_.end()}; }
+  void set(const Tiles& next);
+
+ private:
+  std::deque<Var> tiles_;
+};
 
 /// States of one shape, in order. They are either a list, or are made one after another by a loop.
 /// A fold computes the same in both forms.
@@ -13,21 +27,23 @@ class States {
  public:
   /// Gives the next total from the last and a state.
   using Step = std::function<Tiles(const Tiles& total, const Tiles& state)>;
+  using Visit = std::function<void(const Tiles& state)>;
 
   States() = default;
   States(std::vector<Tiles> list) : list_(std::move(list)) {}
-  /// Each fold calls `make` again, with the indices from 0 to `count - 1`. There is at least one.
-  States(const Value& count, std::function<Tiles(const Operand& index)> make)
-      : count_(count), make_(std::move(make)) {}
+  /// Each fold traces `loop` again.
+  States(std::function<Tiles()> front, std::function<void(const Visit&)> loop)
+      : front_(std::move(front)), loop_(std::move(loop)) {}
 
-  Tiles front() const { return make_ ? make_(0) : list_[0]; }
-  /// `total` is what the first step is given, and may be empty.
+  bool is_loop() const { return loop_ != nullptr; }
+  Tiles front() const { return is_loop() ? front_() : list_[0]; }
+  /// `total` is what the first step is given. For a list it may be empty.
   Tiles fold(Tiles total, const Step& step) const;
 
  private:
   std::vector<Tiles> list_;
-  Value count_;
-  std::function<Tiles(const Operand&)> make_;
+  std::function<Tiles()> front_;
+  std::function<void(const Visit&)> loop_;
 };
 
 }  // namespace kiln

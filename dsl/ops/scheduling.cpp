@@ -8,6 +8,8 @@ void order_reductions() { Tracer::current(Location::current()).order_reductions(
 
 void shift_vectors() { Tracer::current(Location::current()).shift_vectors(); }
 
+void assume_nothing() { Tracer::current(Location::current()).assume_nothing(); }
+
 Tiles gather_from_cluster(const Tiles& tiles) {
   const Checker check(info(Op::cluster_gather).spelling, Location::current());
   Tiles gathered;

@@ -14,6 +14,9 @@ void order_reductions();
 /// elements. So the kernel must not load what it has stored.
 void shift_vectors();
 
+/// Gives the kernel one variant for all arguments. Its code knows only what `multiple_of` promises.
+void assume_nothing();
+
 inline constexpr int largest_cluster = 16;
 
 /// Makes a cluster of the programs that differ only in `program_id(1)`, and gives each of them the

@@ -137,6 +137,7 @@ class Tracer {
   void limit_registers(int count) { trace_.max_registers = count; }
   void order_reductions() { trace_.orders_reductions = true; }
   void shift_vectors() { trace_.shifts_vectors = true; }
+  void assume_nothing() { trace_.assumes_nothing = true; }
 
   /// Throws unless the value is visible.
   ValueType type_of(const Value& value, Location at) const;

@@ -133,8 +133,7 @@ class TensorCall {
       launch.run();
     } else {
       launch.walk = plan_walk(call_.shape, order, span_of(placed_));
-      std::ranges::count(launch.summed, true) != 0 ? run_with_sums(std::move(launch))
-                                                   : launch.run();
+      std::ranges::count(launch.summed, true) != 0 ? run_with_sums(launch) : launch.run();
     }
     return results;
   }

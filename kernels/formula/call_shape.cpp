@@ -132,6 +132,12 @@ void CallShape::choose_spans() {
   Few<Shape> shapes;
   for (const int64_t span : candidates) shapes.push_back(shape_of(span));
   for (const auto& [tensor, first_dim] : inputs) {
+    // Rows of one element take the variants that serve longer ones. An integer may be a position.
+    if (shapes.front() == shape && groups_.empty() && spans.size() >= formula_.num_gradients &&
+        tensor != nullptr && tensor->rank() != 0 && !tensor->dtype().is_integer()) {
+      spans.push_back(1);
+      continue;
+    }
     const auto found = std::ranges::find_if(shapes, [&](const Shape& whole) {
       return tensor == nullptr || broadcasts_to(*tensor, first_dim, whole);
     });

@@ -7,6 +7,7 @@
 #include "kernels/schedules/lists.h"
 #include "kernels/schedules/schedule.h"
 #include "runtime/launch/kernel_state.h"
+#include "runtime/support/background.h"
 #include "runtime/support/roster.h"
 
 namespace kiln {
@@ -249,6 +250,9 @@ const Kernel* Formula::State::find_part(std::string_view suffix) {
   for (const Schedule* schedule : schedules) {
     if (!suffix.empty() && suffix == schedule->suffix) return &kernel(*schedule);
   }
+  for (const Schedule* schedule : generic_schedules) {
+    if (suffix == schedule->suffix) return &kernel(*schedule);
+  }
   if (suffix == "backward") return &derivative(false).kernel();
   if (const Fusion* fusion = find_fusion(suffix))
     return &fusion->with(*formula_of(&*dense_kernel)).kernel;
@@ -267,6 +271,7 @@ bool Formula::define(FormulaDefinition definition, std::size_t num_gradients,
 }
 
 Formula::~Formula() {
+  background::cancel();
   Roster<Formula>::remove(this);
   if (state_ == nullptr || !has_static_storage(this)) {
     delete state_;

@@ -146,6 +146,8 @@ class Formula::State {
   std::optional<Kernel> dense_kernel;
   /// By `Fusion::suffix`.
   OnceMap<std::string, std::unique_ptr<Fusion::Fused>, 1> fused;
+  /// The variants and devices for which `preload_twins` has done its work.
+  OnceMap<std::vector<std::int64_t>, bool, 1> preloaded;
 
  private:
   std::unique_ptr<AnyFormula> make_derivative(bool from_output);

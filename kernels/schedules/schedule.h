@@ -41,8 +41,16 @@ struct FormulaLaunch {
   std::optional<Reduced> reduced = std::nullopt;
 
   Device device() const;
-  /// Hands it to the first schedule that applies.
+  /// Hands it to the first schedule that applies, or to a generic one in that one's place.
   void run() const;
+  /// Each takes the first that applies of its kind. `run_generic` throws a `CacheMiss` if none
+  /// does.
+  void run_specialised() const;
+  void run_generic() const;
+  /// Runs it once for each index of its shortest dimension.
+  void run_in_slices() const;
+  /// Runs the generic variant on each half of the walk's longest dimension.
+  void run_generic_in_halves() const;
 };
 
 struct Schedule {
@@ -58,9 +66,12 @@ extern const Schedule rows_schedule;
 extern const Schedule dense_schedule;
 extern const Schedule tiled_schedule;
 extern const Schedule strided_schedule;
+extern const Schedule generic_rows_schedule;
+extern const Schedule generic_schedule;
 
 inline constexpr std::array schedules{&columns_schedule, &rows_schedule, &dense_schedule,
                                       &tiled_schedule, &strided_schedule};
+inline constexpr std::array generic_schedules{&generic_rows_schedule, &generic_schedule};
 
 /// Outputs of these dtypes need maths that is no better than the fast approximations.
 inline bool is_narrow_float(DType dtype) { return dtype.is_float() && dtype.size() <= 2; }

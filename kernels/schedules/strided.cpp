@@ -158,25 +158,6 @@ class StridedLaunch {
   std::list<Tensor> views_;
 };
 
-/// Launches once for each index of the shortest dimension.
-void launch_slices(const FormulaLaunch& launch) {
-  FormulaLaunch slice = launch;
-  const auto shortest = std::ranges::min_element(slice.walk, {}, &Dimension::size);
-  const Dimension dropped = std::move(*shortest);
-  slice.walk.erase(shortest);
-  for (int64_t index = 0; index < dropped.size; ++index) {
-    std::list<Tensor> views;
-    for (std::size_t i = 0; i < slice.tensors.size(); ++i) {
-      if (launch.tensors[i] == nullptr) continue;
-      int64_t span = 1;
-      for (const Dimension& dim : slice.walk) span += (dim.size - 1) * dim.strides[i];
-      slice.tensors[i] = &views.emplace_back(
-          TensorAccess::view(*launch.tensors[i], index * dropped.strides[i], {span}, {1}));
-    }
-    slice.run();
-  }
-}
-
 KernelDefinition define_strided(Formula::State& formula) {
   if (max_strided_rank(formula) < 1) {
     formula.fail(
@@ -189,7 +170,7 @@ KernelDefinition define_strided(Formula::State& formula) {
 
 void launch_strided(const FormulaLaunch& launch) {
   launch.formula.kernel(strided_schedule);  // Throws if there can be none.
-  if (std::ssize(launch.walk) > max_strided_rank(launch.formula)) return launch_slices(launch);
+  if (std::ssize(launch.walk) > max_strided_rank(launch.formula)) return launch.run_in_slices();
   StridedLaunch(launch).run();
 }
 

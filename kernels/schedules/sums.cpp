@@ -10,6 +10,7 @@
 
 #include "kernels/schedules/strided.h"
 #include "kernels/schedules/tiled.h"
+#include "runtime/launch/attempt.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -59,6 +60,54 @@ void run_in_tiles(FormulaLaunch launch, const Tiling& tiling) {
   }
 }
 
+/// Each summed output gets partial sums for `rows` rows, which have the first `num_inner`
+/// dimensions.
+void run_with_partials(const FormulaLaunch& given, std::size_t num_inner, int64_t rows,
+                       void (FormulaLaunch::*run)() const) {
+  const std::span<const Dimension> inner = span_of(given.walk).first(num_inner);
+  const int64_t count = rows * count_elements(inner);
+  FormulaLaunch launch = given;
+  if (count != count_elements(span_of(given.walk))) launch.step = count;
+  std::list<Tensor> partials;
+  for (std::size_t i = 0; i < given.tensors.size(); ++i) {
+    if (!launch.summed[i]) continue;
+    launch.tensors[i] = &partials.emplace_back(make_partial_sums(count, *given.tensors[i]));
+    int64_t stride = 1;
+    for (Dimension& dim : launch.walk) dim.strides[i] = std::exchange(stride, stride * dim.size);
+  }
+  (launch.*run)();
+
+  for (std::size_t i = 0; i < given.tensors.size(); ++i) {
+    if (!launch.summed[i]) continue;
+    std::vector<Extent> extents;
+    extents.reserve(num_inner + 1);
+    for (const Dimension& dim : inner) extents.push_back({dim.size, dim.strides[i]});
+    extents.push_back({rows, 0});
+    finish_sums(*launch.tensors[i], extents, *given.tensors[i]);
+  }
+}
+
+void run_specialised(const FormulaLaunch& launch) {
+  const Walk& walk = launch.walk;
+  const auto all_sum = [&](const Dimension& dim) {
+    for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
+      if (launch.summed[i] && dim.strides[i] != 0) return false;
+    }
+    return true;
+  };
+  std::size_t num_inner = walk.size();
+  while (num_inner > 0 && all_sum(walk[num_inner - 1])) --num_inner;
+  const int64_t period = count_elements(span_of(walk).first(num_inner));
+  const int64_t rows = count_elements(span_of(walk).subspan(num_inner));
+  const bool fits = std::ssize(walk) <= max_strided_rank(launch.formula);
+  const int64_t parallel_rows = fits ? choose_parallel_rows(rows, period) : rows;
+  // The loop over rows is the faster way, if it adds up enough of them.
+  const bool loops = rows >= least_rounds * parallel_rows && !Tiling::for_transposed(launch);
+  if (const std::optional<Tiling> tiling = loops ? std::nullopt : Tiling::for_sums(launch))
+    return run_in_tiles(launch, *tiling);
+  run_with_partials(launch, num_inner, parallel_rows, &FormulaLaunch::run_specialised);
+}
+
 }  // namespace
 
 Tensor make_partial_sums(std::int64_t count, const Tensor& gradient) {
@@ -87,46 +136,10 @@ void finish_sums(const Tensor& partial, std::span<const Extent> extents, const T
       .into(TensorAccess::view(gradient, 0, kept, strides))(partial.reshape(shape));
 }
 
-void run_with_sums(FormulaLaunch launch) {
-  const Few<const Tensor*> gradients = launch.tensors;
-  const Walk walk = launch.walk;
-  const auto all_sum = [&](const Dimension& dim) {
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
-      if (launch.summed[i] && dim.strides[i] != 0) return false;
-    }
-    return true;
-  };
-  std::size_t num_inner = walk.size();
-  while (num_inner > 0 && all_sum(walk[num_inner - 1])) --num_inner;
-  const int64_t period = count_elements(span_of(walk).first(num_inner));
-  const int64_t rows = count_elements(span_of(walk).subspan(num_inner));
-  const bool fits = std::ssize(walk) <= max_strided_rank(launch.formula);
-  const int64_t parallel_rows = fits ? choose_parallel_rows(rows, period) : rows;
-  // The loop over rows is the faster way, if it adds up enough of them.
-  const bool loops = rows >= least_rounds * parallel_rows && !Tiling::for_transposed(launch);
-  if (const std::optional<Tiling> tiling = loops ? std::nullopt : Tiling::for_sums(launch))
-    return run_in_tiles(std::move(launch), *tiling);
-  if (parallel_rows != rows) launch.step = parallel_rows * period;
-
-  std::list<Tensor> partials;
-  for (std::size_t i = 0; i < gradients.size(); ++i) {
-    if (!launch.summed[i]) continue;
-    launch.tensors[i] =
-        &partials.emplace_back(make_partial_sums(parallel_rows * period, *gradients[i]));
-    int64_t stride = 1;
-    for (Dimension& dim : launch.walk) dim.strides[i] = std::exchange(stride, stride * dim.size);
-  }
-  launch.run();
-
-  for (std::size_t i = 0; i < gradients.size(); ++i) {
-    if (!launch.summed[i]) continue;
-    std::vector<Extent> extents;
-    extents.reserve(num_inner + 1);
-    for (std::size_t dim = 0; dim < num_inner; ++dim)
-      extents.push_back({walk[dim].size, walk[dim].strides[i]});
-    extents.push_back({parallel_rows, 0});
-    finish_sums(*launch.tensors[i], extents, *gradients[i]);
-  }
+void run_with_sums(const FormulaLaunch& launch) {
+  launch_or_fall_back(
+      [&] { run_specialised(launch); },
+      [&] { run_with_partials(launch, launch.walk.size(), 1, &FormulaLaunch::run_generic); });
 }
 
 }  // namespace kiln

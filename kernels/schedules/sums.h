@@ -10,7 +10,7 @@
 namespace kiln {
 
 /// Runs an elementwise launch in which the outputs that are `summed` have strides of 0.
-void run_with_sums(FormulaLaunch launch);
+void run_with_sums(const FormulaLaunch& launch);
 
 /// A dimension of the partial sums, which are dense. Its stride is that of the gradient.
 struct Extent {

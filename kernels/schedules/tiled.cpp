@@ -17,16 +17,6 @@ constexpr int64_t min_transposed_size = 8;
 constexpr int64_t min_odd_row = 48;
 constexpr int64_t vector_elements = 8;
 
-std::optional<std::size_t> transposed_dimension(const FormulaLaunch& launch) {
-  const Walk& walk = launch.walk;
-  for (std::size_t i = 0; walk[0].size >= min_transposed_size && i < launch.tensors.size(); ++i) {
-    for (std::size_t dim = 1; walk[0].strides[i] > 1 && dim < walk.size(); ++dim) {
-      if (walk[dim].strides[i] == 1 && walk[dim].size >= min_transposed_size) return dim;
-    }
-  }
-  return std::nullopt;
-}
-
 /// Single elements each take the registers of a vector, so their tiles are smaller.
 int64_t elements_of_odd_tile(const FormulaLaunch& launch) {
   const Tensor& first = **std::ranges::find_if(launch.tensors, std::identity());
@@ -70,6 +60,16 @@ constinit const Schedule tiled_schedule{
     "tiled", [](const FormulaLaunch& launch) { return choose_tiling(launch).has_value(); },
     &define_tiled,
     [](const FormulaLaunch& launch) { choose_tiling(launch)->run(launch, launch.walk); }};
+
+std::optional<std::size_t> transposed_dimension(const FormulaLaunch& launch) {
+  const Walk& walk = launch.walk;
+  for (std::size_t i = 0; walk[0].size >= min_transposed_size && i < launch.tensors.size(); ++i) {
+    for (std::size_t dim = 1; walk[0].strides[i] > 1 && dim < walk.size(); ++dim) {
+      if (walk[dim].strides[i] == 1 && walk[dim].size >= min_transposed_size) return dim;
+    }
+  }
+  return std::nullopt;
+}
 
 int max_tiled_rank(const Formula::State& formula) {
   const auto fixed = static_cast<int>(num_tensors(formula) + formula.others.size() + 4 +

@@ -23,6 +23,9 @@ constexpr Step step_along(Steps steps, int side) {
 
 int max_tiled_rank(const Formula::State& formula);
 
+/// A dimension along which a tensor is contiguous, other than the walk's first.
+std::optional<std::size_t> transposed_dimension(const FormulaLaunch& launch);
+
 template <class Side>
 struct TiledBlock {
   /// Across, down, and then the others.

@@ -41,16 +41,25 @@ __all__ = [
 ]
 
 
-class Stats(NamedTuple):
+class _Counts(NamedTuple):
     traces: int
     compiles: int
     disk_hits: int
     tunings: int
 
 
+class Stats(_Counts):
+    """It unpacks to its first four counts. `fallbacks` is only an attribute."""
+
+    fallbacks: int = 0
+
+
 def stats() -> Stats:
     """What this process has done so far."""
-    return Stats(*_native.stats())
+    *counts, fallbacks = _native.stats()
+    found = Stats(*counts)
+    found.fallbacks = fallbacks
+    return found
 
 
 def cdiv(a: int, b: int) -> int:

@@ -58,7 +58,8 @@ Object parse_dtype(PyObject*, Objects arguments) {
 
 Object read_stats(PyObject*, Objects) {
   const Stats now = stats();
-  return to_tuple(std::array{now.traces, now.compiles, now.disk_hits, now.tunings}, from_integer);
+  return to_tuple(std::array{now.traces, now.compiles, now.disk_hits, now.tunings, now.fallbacks},
+                  from_integer);
 }
 
 }  // namespace

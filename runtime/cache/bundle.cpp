@@ -12,8 +12,6 @@
 namespace kiln {
 namespace {
 
-constexpr int bundle_version = 1;
-
 std::string_view last_part(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 /// The files by their names within the bundle, which may have been unpacked and packed again: in a
@@ -109,26 +107,6 @@ void Bundle::unpack(std::string_view archive) {
   }
   if (listed.size() != files_.size())
     fail("its {} does not list all that it holds", bundle_manifest_name);
-}
-
-std::string Bundle::pack(std::map<std::string, std::string> files, std::string_view file_name) {
-  Json json{{"version", bundle_version}, {"files", Json::array()}};
-  std::vector<tar::Member> members(1);
-  for (auto& [name, bytes] : files) {
-    json["files"].push_back(name);
-    members.push_back({name, std::move(bytes)});
-  }
-  members.front() = {std::string(bundle_manifest_name), dump(json, 1) + "\n"};
-  // Each member has a header and is padded to a block, and two blocks end the archive.
-  constexpr std::uint64_t block = 512;
-  std::uint64_t size = 2 * block;
-  for (const tar::Member& member : members)
-    size += (member.bytes.size() + 2 * block - 1) / block * block;
-  if (size > max_bundle_bytes) {
-    fail("the bundle would have {}, and the limit is {}; export fewer kernels", format_size(size),
-         format_size(max_bundle_bytes));
-  }
-  return tar::write(members, file_name);
 }
 
 bool Bundle::is_at(const std::string& path) try {

@@ -13,6 +13,7 @@ struct BadBundle : Error {
   using Error::Error;
 };
 
+inline constexpr int bundle_version = 1;
 inline constexpr std::uint64_t max_bundle_bytes = std::uint64_t{2} << 30;
 inline constexpr std::string_view bundle_manifest_name = "kiln-bundle.json";
 
@@ -22,9 +23,6 @@ class Bundle : public Source {
   explicit Bundle(const std::string& path);
   Bundle(const Bundle&) = delete;
   Bundle& operator=(const Bundle&) = delete;
-
-  /// A bundle of files, given by name and bytes. It is compressed as the end of `file_name` says.
-  static std::string pack(std::map<std::string, std::string> files, std::string_view file_name);
 
   /// Whether the file is a bundle, or the start of one that Kiln wrote.
   static bool is_at(const std::string& path);

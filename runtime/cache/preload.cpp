@@ -7,6 +7,7 @@
 #include "dsl/format.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/cache/disk_cache.h"
+#include "runtime/support/background.h"
 #include "runtime/support/log.h"
 
 namespace kiln::cache {
@@ -49,5 +50,7 @@ void freeze() {
   changed.frozen = true;
   configure(changed);
 }
+
+void wait_for_compiles() { background::finish(); }
 
 }  // namespace kiln::cache

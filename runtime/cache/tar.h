@@ -1,4 +1,4 @@
-// Tar archives of plain files, through libarchive.
+// Reading tar archives of plain files, through libarchive.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +12,6 @@ struct Member {
   std::string name;
   std::string bytes;
 };
-
-/// A POSIX ustar archive, compressed as the end of `file_name` says. The same members always give
-/// the same bytes.
-std::string write(const std::vector<Member>& members, std::string_view file_name = "");
 
 /// The files of an archive, which may be compressed. Throws if it is damaged, if it holds a link or
 /// a device, or if a file or all of it would unpack to more than these limits.

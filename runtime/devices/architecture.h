@@ -14,4 +14,7 @@ std::optional<int> parse_capability(std::string_view text);
 /// "sm_90" for any name of that GPU, and this machine's processor for "cpu". Other text stays.
 std::string canonical_target(std::string_view text);
 
+/// Whether Kiln runs clusters of programs on the GPUs of that target.
+inline bool has_clusters(std::string_view target) { return target == "sm_90"; }
+
 }  // namespace kiln

@@ -9,6 +9,7 @@
 #include "runtime/devices/architecture.h"
 #include "runtime/launch/kernel_state.h"
 #include "runtime/launch/num_warps.h"
+#include "runtime/support/background.h"
 #include "runtime/support/counters.h"
 #include "runtime/support/roster.h"
 #include "runtime/support/user_files.h"
@@ -126,6 +127,7 @@ bool Kernel::define(KernelDefinition definition, const char* headers) const {
 }
 
 Kernel::~Kernel() {
+  background::cancel();
   Roster<Kernel>::remove(this);
   if (!has_static_storage(this)) delete state_;
 }

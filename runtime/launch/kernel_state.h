@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kiln/kernel.h>
+#include <kiln/settings.h>
 #include <kiln/trace.h>
 
 #include "runtime/devices/backend.h"
@@ -33,7 +34,18 @@ struct Specialization {
   Trace::Described described;
   int default_num_warps;
   OnceMap<ExecutableKey, std::shared_ptr<const Executable>, 1> executables;
+  /// The settings under which a variant could be neither found nor compiled.
+  OnceMap<ExecutableKey, std::unique_ptr<std::atomic<const Settings*>>, 1> missed;
 };
+
+/// The other devices run a trace as it is.
+inline bool compiles_for(Device device) {
+  return device != Device::interpreter() && device != Device::meta();
+}
+
+inline bool defers_compiles(Device device) {
+  return settings().compile_in_background && compiles_for(device);
+}
 
 class Kernel::State {
  public:
@@ -48,9 +60,16 @@ class Kernel::State {
   /// The same for each index form that the variant leaves open.
   std::vector<Recipe> recipes(Variant variant, Location at);
 
-  /// The code for a launch, which is loaded or compiled if this is the first such.
+  /// The code for a launch, which is loaded or compiled if this is the first such. A process that
+  /// may not compile takes a variant that assumes less, if it has one.
   const std::shared_ptr<const Executable>& executable(const Call& call, Device device,
                                                       const LaunchOptions& options);
+  /// The same, but it leaves compiles to the background if the settings say so. Null if the launch
+  /// is to be left out; see `Attempt`.
+  const std::shared_ptr<const Executable>* code_for_launch(const Call& call, Device device,
+                                                           const LaunchOptions& options);
+  /// Has a variant ready for its launches, if this process can. Its target is the device's.
+  void preload(const Variant& variant, Device device);
 
   /// Throws unless each item is "num_warps" or a constant, with a value that it can take.
   void check(const Config& config, Location at) const;
@@ -60,8 +79,6 @@ class Kernel::State {
   std::vector<Config> presets;
 
  private:
-  std::shared_ptr<const Executable> load(const Variant& variant, Device device, Location at);
-
   OnceMap<std::vector<std::int64_t>, std::unique_ptr<Specialization>, 64> specializations_;
 };
 

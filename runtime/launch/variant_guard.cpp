@@ -51,7 +51,8 @@ Interval apply(Op op, Interval a, Interval b) {
 
 }  // namespace
 
-VariantGuard::VariantGuard(const Trace& trace) {
+VariantGuard::VariantGuard(const Trace& trace) : assumes_nothing_(trace.assumes_nothing) {
+  if (assumes_nothing_) return;
   const ValueGraph graph(trace);
   const AlignmentNeeds needs(graph);
   for (const ValueId id : needs.pointers) pointers_.push_back(graph[id].argument);
@@ -127,6 +128,7 @@ VariantGuard::Choice VariantGuard::choose(std::span<const std::uint64_t> words, 
 }
 
 VariantGuard::Choice VariantGuard::canonical(Choice choice) const {
+  if (assumes_nothing_) return {Alignment::none, IndexForm::wide};
   if (choice.alignment == Alignment::pointers && strides_.empty())
     choice.alignment = Alignment::full;
   if (choice.indices == IndexForm::regular &&

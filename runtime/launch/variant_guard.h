@@ -43,6 +43,7 @@ class VariantGuard {
   static bool hold(const std::vector<Multiple>& multiples, Slots slots);
   bool is_narrow(Slots slots, const Grid& grid) const;
 
+  bool assumes_nothing_;
   UniformValues uniform_;
   std::vector<std::size_t> pointers_;
   std::vector<Multiple> strides_;

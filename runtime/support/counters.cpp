@@ -4,6 +4,9 @@
 
 namespace kiln {
 
-Stats stats() { return {counters.traces, counters.compiles, counters.disk_hits, counters.tunings}; }
+Stats stats() {
+  return {counters.traces, counters.compiles, counters.disk_hits, counters.tunings,
+          counters.fallbacks};
+}
 
 }  // namespace kiln

@@ -11,6 +11,7 @@ struct Counters {
   std::atomic<std::uint64_t> compiles;
   std::atomic<std::uint64_t> disk_hits;
   std::atomic<std::uint64_t> tunings;
+  std::atomic<std::uint64_t> fallbacks;
 };
 
 inline constinit Counters counters{};

@@ -95,6 +95,7 @@ Settings read_settings(const std::function<const char*(const char*)>& variable) 
   environment.read("KILN_MAX_ARCH", settings.max_capability, parse_max_capability);
   environment.read("KILN_BATCH_INVARIANT", settings.batch_invariant, parse_switch);
   environment.read("KILN_SPECIALISE", settings.specialise, parse_switch);
+  environment.read("KILN_COMPILE_IN_BACKGROUND", settings.compile_in_background, parse_switch);
   environment.read("KILN_REHEARSE", settings.rehearsed_capability, parse_max_capability);
   if (settings.rehearsed_capability && settings.record_file.empty())
     fail("KILN_REHEARSE needs KILN_RECORD, the file that gets the variants");

@@ -53,10 +53,10 @@ class OnceMap {
   template <class View, class Make>
   Value& get(std::size_t hash, const View& key, Make make) {
     std::atomic<Node*>& bucket = buckets_[hash % Buckets];
-    Node* node = find(bucket, key);
+    Node* node = find_node(bucket, key);
     if (node == nullptr) [[unlikely]] {
       const std::scoped_lock lock(inserting_);
-      node = find(bucket, key);
+      node = find_node(bucket, key);
       if (node == nullptr) bucket = node = new Node{static_cast<Key>(key), bucket};
     }
     if (!node->ready.load(std::memory_order_acquire)) [[unlikely]] {
@@ -70,6 +70,13 @@ class OnceMap {
       node->ready = true;
     }
     return *node->value;
+  }
+
+  /// Null unless the value has been made. It never waits.
+  template <class View>
+  const Value* find(std::size_t hash, const View& key) const {
+    const Node* node = find_node(buckets_[hash % Buckets], key);
+    return node != nullptr && node->ready.load(std::memory_order_acquire) ? &*node->value : nullptr;
   }
 
  private:
@@ -91,7 +98,7 @@ class OnceMap {
   };
 
   template <class View>
-  static Node* find(const std::atomic<Node*>& bucket, const View& key) {
+  static Node* find_node(const std::atomic<Node*>& bucket, const View& key) {
     Node* node = bucket.load(std::memory_order_acquire);
     while (node != nullptr && !(key == node->key)) node = node->next;
     return node;

@@ -6,7 +6,9 @@
 #include <boost/container/static_vector.hpp>
 
 #include "dsl/format.h"
+#include "runtime/launch/attempt.h"
 #include "runtime/launch/kernel_state.h"
+#include "runtime/support/background.h"
 #include "runtime/tuning/tuner.h"
 
 namespace kiln {
@@ -21,6 +23,10 @@ constexpr int unknown = -1;
 struct Choice {
   std::atomic<int> winner = unknown;
   std::atomic<int> fallback = unknown;
+  /// With compiles in the background: the winner that is on disk, or else the first candidate.
+  std::atomic<int> recalled = unknown;
+  /// The settings under which choosing threw a `CacheMiss`.
+  std::atomic<const Settings*> missed = nullptr;
   /// Tuning allocates, and so may call back into Python, which rules out a `Mutex`. Instead each
   /// `fork_depth` has a lock of its own.
   OnceMap<int, std::unique_ptr<std::mutex>, 1> deciding;
@@ -69,10 +75,14 @@ class Autotuned::State {
     if (device == Device::meta() && !device.target().empty()) [[unlikely]]
       rehearse_candidates(grid_of, given, options);
     const auto make_tuner = [&] { return tuner(device, call, grid_of, given, options); };
-    const Config& config =
-        candidates_[is_empty ? 0
-                             : choose(choice_for(device, call, arguments, options), device, options,
-                                      make_tuner)];
+    const int chosen = is_empty ? 0
+                                : try_to_choose(choice_for(device, call, arguments, options),
+                                                device, options, make_tuner);
+    if (chosen == unknown) {
+      Attempt::current()->has_failed = true;
+      return candidates_[0];
+    }
+    const Config& config = candidates_[chosen];
     kernel_.launch(grid_of(config), view(complete(given, config)), options_for(config, options));
     return config;
   }
@@ -155,11 +165,35 @@ class Autotuned::State {
     return *choices_.get(integers.hash(), integers, std::make_unique<Choice>);
   }
 
+  /// `choose`, but an `Attempt` gets `unknown` in place of a `CacheMiss` or a wait. Trials would
+  /// disturb the launches beside them, so the background never tunes.
+  template <class MakeTuner>
+  static int try_to_choose(Choice& choice, Device device, const LaunchOptions& options,
+                           const MakeTuner& make_tuner) {
+    const Settings& current = settings();
+    if (current.autotune && choice.winner != unknown) return choice.winner;
+    if (Attempt::current() == nullptr) return choose(choice, device, options, make_tuner);
+    if (defers_compiles(device)) {
+      if (!current.autotune) return 0;
+      if (choice.recalled == unknown) {
+        background::request(&choice, {}, [&choice, problem = make_tuner().problem()] {
+          choice.recalled = static_cast<int>(stored_winner(problem).value_or(0));
+        });
+      }
+      return choice.recalled;
+    }
+    try {
+      return choice.missed == &current ? unknown : choose(choice, device, options, make_tuner);
+    } catch (const CacheMiss&) {
+      choice.missed = &current;
+      return unknown;
+    }
+  }
+
   template <class MakeTuner>
   static int choose(Choice& choice, Device device, const LaunchOptions& options,
                     const MakeTuner& make_tuner) {
-    const bool tunes =
-        settings().autotune && device != Device::interpreter() && device != Device::meta();
+    const bool tunes = settings().autotune && compiles_for(device);
     if (const int known = tunes ? choice.winner : choice.fallback; known != unknown) return known;
 
     const std::scoped_lock lock(
@@ -171,6 +205,7 @@ class Autotuned::State {
       const Stream stream = options.stream.value_or(Stream::current(device));
       if (!is_capturing(stream, device)) {
         const StreamGuard guard(stream);
+        const Attempt::Scope suspended(nullptr);
         return choice.winner = static_cast<int>(tuner.tune());
       }
     }
@@ -229,6 +264,7 @@ Autotuned::Autotuned(const Kernel& kernel, std::vector<Config> candidates,
     : state_(new State(kernel, std::move(candidates), sizes, at)), location_(at) {}
 
 Autotuned::~Autotuned() {
+  background::cancel();
   if (!has_static_storage(this)) delete state_;
 }
 

@@ -66,21 +66,26 @@ std::size_t Tuner::fallback() {
   refuse_all();
 }
 
-std::optional<std::size_t> Tuner::recall() {
+std::optional<std::size_t> stored_winner(const TuningResult& problem) {
   const Stopwatch stopwatch;
-  const Lookup lookup = find_on_disk(file_name(result_));
-  const std::string subject = "the tuning of " + result_.to_string();
+  const Lookup lookup = find_on_disk(file_name(problem));
+  const std::string subject = "the tuning of " + problem.to_string();
   if (!lookup.contents) {
     log_event("miss", stopwatch.milliseconds(), subject,
               lookup.remark.empty() ? "it is not cached" : lookup.remark);
     return std::nullopt;
   }
   log_event("hit", stopwatch.milliseconds(), subject, lookup.remark);
-  const std::size_t winner = std::get<TuningResult>(*lookup.contents).winner;
+  return std::get<TuningResult>(*lookup.contents).winner;
+}
+
+std::optional<std::size_t> Tuner::recall() {
+  const std::optional<std::size_t> winner = stored_winner(result_);
+  if (!winner) return std::nullopt;
   // A record is for another machine, which may tune again or take the default.
   if (!settings().record_file.empty() && !settings().frozen) prepare_all();
-  set_grid(winner);
-  return prepare(winner) ? std::optional(winner) : std::nullopt;
+  set_grid(*winner);
+  return prepare(*winner) ? winner : std::nullopt;
 }
 
 std::size_t Tuner::tune() {

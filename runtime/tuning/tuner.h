@@ -11,11 +11,16 @@
 
 namespace kiln {
 
+/// The winner of the result on disk, if there is one.
+std::optional<std::size_t> stored_winner(const TuningResult& problem);
+
 class Tuner {
  public:
   /// There is a trial for each candidate, with no grid yet. `problem` is the result to be found.
   Tuner(const Kernel& kernel, Device device, TuningResult problem, std::vector<Trial> trials,
         std::function<Grid(std::size_t)> grid_of);
+
+  const TuningResult& problem() const { return result_; }
 
   /// The first candidate that fits.
   std::size_t fallback();

@@ -5,8 +5,8 @@
 #include <fstream>
 #include <numeric>
 
-#include "runtime/cache/tar.h"
 #include "tests/fuzz/fuzz.h"
+#include "tools/cli/cache/packing.h"
 #include "tools/cli/process.h"
 
 namespace kiln {

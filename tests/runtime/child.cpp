@@ -28,9 +28,9 @@ bool is_mapped(const char* library) {
 
 void report(bool right) {
   const Stats counts = stats();
-  fmt::print("{} compiles={} disk_hits={} compiler={} driver={} tunings={}\n",
+  fmt::print("{} compiles={} disk_hits={} compiler={} driver={} tunings={} fallbacks={}\n",
              right ? "right" : "wrong", counts.compiles, counts.disk_hits,
-             is_mapped("libkiln_compiler"), is_mapped("libcuda"), counts.tunings);
+             is_mapped("libkiln_compiler"), is_mapped("libcuda"), counts.tunings, counts.fallbacks);
   std::fflush(stdout);
 }
 
@@ -233,6 +233,7 @@ int main(int argc, char** argv) {
       {"compile", [](const std::string& target) { twice.compile({{f32, {}, 1024}, target}); }},
       {"preload", preload},
       {"freeze", [](const std::string&) { cache::freeze(); }},
+      {"wait", [](const std::string&) { cache::wait_for_compiles(); }},
       {"fork", fork_child},
       {"misses", miss},
       {"background", work_in_background},

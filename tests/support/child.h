@@ -17,6 +17,12 @@ class Children {
     return start("kiln-test-child", steps, before).output;
   }
 
+  /// The same with tests/runtime/server.cpp.
+  std::string serve(const std::vector<std::string>& steps,
+                    const std::vector<std::string>& before = {}) const {
+    return start("kiln-test-server", steps, before).output;
+  }
+
   /// Runs `kiln cache`, and ends its output with "exit N".
   std::string command(std::vector<std::string> arguments,
                       std::vector<std::string> before = {}) const {

@@ -28,6 +28,7 @@ import products
 import pytorch
 import report
 import rows
+import serving
 import sweep.running
 import sweep.tables
 import torch
@@ -52,6 +53,7 @@ PARTS: dict[str, tuple[Callable[[Path], Any], Callable[[Any], str]]] = {
     "large_kernels": (large_kernels.measure, report.large_kernels_table),
     "pytorch": (pytorch.measure, report.pytorch_table),
     "training": (training.measure, training.training_table),
+    "serving": (serving.measure, serving.serving_table),
     "cache": (cache.measure, report.cache_table),
 }
 

@@ -69,15 +69,18 @@ const BindingOptions::Choice* BindingOptions::find(const std::string& name) cons
 }
 
 void BindingOptions::check_names(const std::vector<const Kernel*>& kernels,
-                                 const std::set<std::string>& others) const {
+                                 const std::set<std::string>& decisions,
+                                 const std::set<std::string>& parameters) const {
   for (const Choice& choice : named_) {
     const auto has_it = [&](const Kernel* kernel) {
       return std::ranges::count(kernel->definition().parameters, choice.name, &Parameter::name) !=
              0;
     };
-    if (std::ranges::any_of(kernels, has_it) || others.contains(choice.name)) continue;
-    if (!others.empty())
-      fail("'{}' is none of the cases' choices: {}", choice.name, fmt::join(others, ", "));
+    if (std::ranges::any_of(kernels, has_it) || decisions.contains(choice.name) ||
+        parameters.contains(choice.name))
+      continue;
+    if (!decisions.empty())
+      fail("'{}' is none of the cases' choices: {}", choice.name, fmt::join(decisions, ", "));
     if (kernels.size() != 1) fail("none of the kernels has a parameter '{}'", choice.name);
     fail("{} has no parameter '{}'", kernels[0]->definition().signature(), choice.name);
   }

@@ -19,9 +19,11 @@ class BindingOptions {
   /// are for all pointers that are not named.
   BindingOptions(const std::vector<std::string>& dtypes, const std::vector<std::string>& constants);
 
-  /// Throws if a name is that of no parameter of any of the kernels, nor among `others`.
+  /// Throws if a name is that of no parameter of any of the kernels, nor among the `decisions`
+  /// of cases or the `parameters` of operators.
   void check_names(const std::vector<const Kernel*>& kernels,
-                   const std::set<std::string>& others = {}) const;
+                   const std::set<std::string>& decisions = {},
+                   const std::set<std::string>& parameters = {}) const;
 
   /// Every combination of the values, with f32 for a pointer that has none and the preset's for a
   /// constant. Throws if a constant is left without.

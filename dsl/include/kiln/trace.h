@@ -105,6 +105,7 @@ struct Trace {
   /// See dsl/ops/scheduling.h.
   bool orders_reductions = false;
   bool shifts_vectors = false;
+  bool assumes_nothing = false;
 
   /// The trace as text. Two traces mean the same if their texts without locations are equal.
   std::string to_string(bool with_locations = false) const;

@@ -3,6 +3,7 @@
 
 #include "kernels/schedules/matmul/plan.h"
 #include "kernels/schedules/walk.h"
+#include "runtime/launch/attempt.h"
 
 namespace kiln::ops {
 namespace {
@@ -32,10 +33,13 @@ bool is_aligned_along(const Tensor& tensor, int dim) {
   return bytes % 16 == 0;
 }
 
-bool takes_tensor_cores(const Tensor& a, const Tensor& b, Precision precision) {
-  const DType dtype = a.dtype();
-  return dtype == b.dtype() && (dtype == f16 || dtype == bf16 || dtype == i8 ||
-                                (dtype == f32 && precision == Precision::tf32));
+bool takes_tensor_cores(const MatmulLaunch& product) {
+  return ops::takes_tensor_cores(product.a.dtype(), product.b.dtype(), product.precision);
+}
+
+/// Tensor cores take operands of 8 or 32 bits only along K.
+bool needs_runs_along_k(const MatmulLaunch& product) {
+  return takes_tensor_cores(product) && product.a.dtype().size() != 2;
 }
 
 /// The operand, or a copy of it that can be loaded in vectors. `k_dim` is -1 or -2.
@@ -99,6 +103,13 @@ class Launch {
     }
   }
 
+  /// The operands are `loadable`.
+  void run_generic() const {
+    launch_generic(product_.epilogue, product_.a.device(), takes_tensor_cores(product_), m_,
+                   std::bind_front(&Launch::count_tiles, this),
+                   gather_arguments(/*is_generic=*/true));
+  }
+
  private:
   /// A tensor as the kernel sees it.
   struct Strided {
@@ -116,7 +127,7 @@ class Launch {
   }
 
   void multiply() const {
-    const bool has_tensor_cores = takes_tensor_cores(product_.a, product_.b, product_.precision) &&
+    const bool has_tensor_cores = takes_tensor_cores(product_) &&
                                   access_of(0) >= MatrixAccess::aligned_rows &&
                                   access_of(1) >= MatrixAccess::aligned_rows;
     launch_tuned(product_.epilogue, product_.a.device(), has_tensor_cores, m_,
@@ -179,13 +190,14 @@ class Launch {
     return has_rows ? MatrixAccess::rows : MatrixAccess::strided;
   }
 
-  std::vector<Argument> gather_arguments() const {
+  std::vector<Argument> gather_arguments(bool is_generic = false) const {
     std::vector<Argument> all;
     all.reserve(max_parameters);
     std::int64_t digits = 0;
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       all.emplace_back(*tensors_[i].tensor);
-      digits = 10 * digits + static_cast<int>(access_of(i));
+      digits = 10 * digits +
+               static_cast<int>(is_generic && i >= 2 ? MatrixAccess::strided : access_of(i));
     }
     for (const Strided& view : tensors_)
       all.insert(all.end(), view.strides.begin(), view.strides.end());
@@ -195,9 +207,9 @@ class Launch {
       return argument.kind != Parameter::Kind::pointer;
     });
     const std::int64_t sizes = n() | k | (access_of(0) == MatrixAccess::aligned_columns ? m_ : 0);
-    all.insert(all.end(),
-               {batch_dims_, sizes % even_multiple(product_.a.dtype(), product_.b.dtype()) == 0,
-                product_.precision, digits});
+    const bool is_even = sizes % even_multiple(product_.a.dtype(), product_.b.dtype()) == 0;
+    all.insert(all.end(), {is_generic ? generic_batch_dims : batch_dims_,
+                           is_generic ? generic_even : is_even, product_.precision, digits});
     return all;
   }
 
@@ -210,8 +222,17 @@ class Launch {
 };
 
 /// Batch dimensions that the kernel has no room for are a loop of launches.
-void launch_batches(const MatmulLaunch& product) {
-  if (Launch launch(product); launch.place_batches()) return launch.run();
+void launch_batches(const MatmulLaunch& product, bool is_generic = false) {
+  if (Launch launch(product); launch.place_batches()) {
+    if (is_generic) return launch.run_generic();
+    return launch_or_fall_back([&] { launch.run(); },
+                               [&] {
+                                 MatmulLaunch copy = product;
+                                 copy.a = loadable(copy.a, -1, /*only_along_k=*/true);
+                                 copy.b = loadable(copy.b, -2, needs_runs_along_k(copy));
+                                 launch_batches(copy, /*is_generic=*/true);
+                               });
+  }
   const Tensor& output = product.rest.back();
   int dim = -output.rank();
   while (output.size(dim) == 1) ++dim;
@@ -223,7 +244,7 @@ void launch_batches(const MatmulLaunch& product) {
     cut(part.a);
     cut(part.b);
     std::ranges::for_each(part.rest, cut);
-    launch_batches(part);
+    launch_batches(part, is_generic);
   }
 }
 
@@ -240,7 +261,7 @@ void MatmulLaunch::run() && {
   // An operand that is not aligned cannot be pipelined, which soon costs more than a copy of it.
   const std::int64_t k = a.size(-1);
   if (k > 128 || k * output.numel() >= std::int64_t{1} << 24 || settings().batch_invariant) {
-    const bool only_along_k = takes_tensor_cores(a, b, precision) && a.dtype().size() != 2;
+    const bool only_along_k = needs_runs_along_k(*this);
     a = loadable(a, -1, only_along_k);
     b = loadable(b, -2, only_along_k);
   }

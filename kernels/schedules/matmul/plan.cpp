@@ -1,4 +1,6 @@
 #include "kernels/schedules/matmul/plan.h"
+
+#include "kernels/schedules/generic/twins.h"
 #include "runtime/devices/meta/meta_backend.h"
 
 namespace kiln::ops {
@@ -10,6 +12,9 @@ struct Tiles {
   int resident;
   /// See `LoopOptions::independent`.
   bool overlaps = false;
+
+  /// The kernel's last constants.
+  std::array<int, 6> constants() const { return {m, n, k_bytes, stages, overlaps, resident}; }
 };
 
 /// The first of each list is its default.
@@ -29,6 +34,27 @@ constexpr std::array ampere_tiles{Tiles{128, 128, 64, 4, 4, 0},  Tiles{128, 256,
 /// For multiply-adds, and for operands that pass through registers.
 constexpr std::array plain_tiles{Tiles{64, 64, 64, 3, 4, 0}, Tiles{128, 128, 64, 3, 8, 0},
                                  Tiles{128, 64, 64, 4, 4, 0}, Tiles{32, 32, 128, 3, 4, 0}};
+
+enum class Family : std::uint8_t { hopper, skinny, ampere, plain };
+
+constexpr std::array<std::span<const Tiles>, 4> tiles_by_family{hopper_tiles, skinny_tiles,
+                                                                ampere_tiles, plain_tiles};
+
+Family family_for(const std::string& target, bool has_tensor_cores, bool is_skinny) {
+  if (!has_tensor_cores || !target.starts_with("sm_") || target == "sm_75") return Family::plain;
+  return target != "sm_90" ? Family::ampere : is_skinny ? Family::skinny : Family::hopper;
+}
+
+const Tiles& default_tiles(Family family) {
+  return tiles_by_family[static_cast<std::size_t>(family)][0];
+}
+
+/// Tiles of fewer than 64 rows take other instructions, which may round in another way.
+bool has_few_rows(std::int64_t m) { return m <= 64 && !settings().batch_invariant; }
+
+Grid grid_for(std::int64_t tiles, std::int64_t resident, Device device) {
+  return resident == 0 ? tiles : std::min(tiles, resident * device.num_processors());
+}
 
 /// What the fields of `Tiles` are called among the kernel's parameters.
 struct TileNames {
@@ -63,17 +89,16 @@ struct Matmul : Fusion::Fused {
         names(formula),
         sizes{name_beside(formula, "M"), name_beside(formula, "N"), name_beside(formula, "K"),
               name_beside(formula, "batches"), name_beside(formula, "inner_batches")},
-        hopper(kernel, names.configs_of(hopper_tiles), sizes),
-        skinny(kernel, names.configs_of(skinny_tiles), sizes),
-        ampere(kernel, names.configs_of(ampere_tiles), sizes),
-        plain(kernel, names.configs_of(plain_tiles), sizes) {}
+        tuned{tune(hopper_tiles), tune(skinny_tiles), tune(ampere_tiles), tune(plain_tiles)} {}
+
+  Autotuned tune(std::span<const Tiles> tiles) const {
+    return {kernel, names.configs_of(tiles), sizes};
+  }
 
   TileNames names;
   std::vector<std::string> sizes;
-  Autotuned hopper;
-  Autotuned skinny;
-  Autotuned ampere;
-  Autotuned plain;
+  /// By `Family`.
+  std::array<Autotuned, 4> tuned;
 };
 
 const Fusion fusion("matmul",
@@ -104,23 +129,59 @@ void launch_tuned(const Formula& epilogue, Device device, bool has_tensor_cores,
   const auto& fused = static_cast<const Matmul&>(fusion.with(epilogue));
   if (!acts_as_gpu(device)) {
     // Timing an emulation would choose nothing of use.
-    const Tiles tiles = plain_tiles[0];
-    arguments.insert(arguments.end(), {tiles.m, tiles.n, tiles.k_bytes, tiles.stages, false, 0});
+    const Tiles& tiles = default_tiles(Family::plain);
+    std::ranges::copy(tiles.constants(), std::back_inserter(arguments));
     return fused.kernel.launch(count_tiles(tiles.m, tiles.n), arguments);
   }
   const auto grid_of = [&](const Config& config) {
-    const std::int64_t tiles = count_tiles(config[fused.names.m], config[fused.names.n]);
-    const std::int64_t resident = config[fused.names.resident];
-    return Grid(resident == 0 ? tiles : std::min(tiles, resident * device.num_processors()));
+    return grid_for(count_tiles(config[fused.names.m], config[fused.names.n]),
+                    config[fused.names.resident], device);
   };
-  const std::string target = device.target();
-  // Tiles of fewer than 64 rows take other instructions, which may round in another way.
-  const bool is_skinny = m <= 64 && !settings().batch_invariant;
-  (!has_tensor_cores || target == "sm_75" ? fused.plain
-   : target != "sm_90"                    ? fused.ampere
-   : is_skinny                            ? fused.skinny
-                                          : fused.hopper)
-      .launch(grid_of, arguments);
+  const Family family = family_for(device.target(), has_tensor_cores, has_few_rows(m));
+  fused.tuned[static_cast<std::size_t>(family)].launch(grid_of, arguments);
+}
+
+bool takes_tensor_cores(DType a, DType b, Precision precision) {
+  return a == b && (a == f16 || a == bf16 || a == i8 || (a == f32 && precision == Precision::tf32));
+}
+
+void launch_generic(const Formula& epilogue, Device device, bool has_tensor_cores, std::int64_t m,
+                    const CountTiles& count_tiles, std::vector<Argument> arguments) {
+  const Kernel& kernel = fusion.with(epilogue).kernel;
+  const Tiles& tiles =
+      default_tiles(family_for(device.target(), has_tensor_cores, has_few_rows(m)));
+  std::ranges::copy(tiles.constants(), std::back_inserter(arguments));
+  if (defers_compiles(device)) preload_twins(epilogue.state(), kernel, arguments, device);
+  LaunchOptions options;
+  options.num_warps = tiles.num_warps;
+  kernel.launch(grid_for(count_tiles(tiles.m, tiles.n), tiles.resident, device), arguments,
+                options);
+}
+
+std::vector<std::pair<std::vector<Binding>, int>> generic_products(const Formula::State& epilogue,
+                                                                   std::vector<Binding> bindings,
+                                                                   const std::string& target) {
+  // BATCH_DIMS, EVEN, PRECISION and ACCESS come just before the constants of the tiles.
+  const auto own = bindings.end() - 4 - std::ssize(Tiles().constants());
+  const DType a = bindings[0].dtype();
+  const bool has_tensor_cores =
+      takes_tensor_cores(a, bindings[1].dtype(), static_cast<Precision>(own[2].value()));
+  own[0] = generic_batch_dims;
+  own[1] = generic_even;
+  std::vector<std::pair<std::vector<Binding>, int>> all;
+  for (const MatrixAccess b : {MatrixAccess::aligned_rows, MatrixAccess::aligned_columns}) {
+    if (b == MatrixAccess::aligned_rows && has_tensor_cores && a.size() != 2) continue;
+    std::int64_t digits = 10 * static_cast<int>(MatrixAccess::aligned_rows) + static_cast<int>(b);
+    for (std::size_t i = 1; i < num_tensors(epilogue); ++i)
+      digits = 10 * digits + static_cast<int>(MatrixAccess::strided);
+    own[3] = digits;
+    for (const bool few_rows : {false, true}) {
+      const Tiles& tiles = default_tiles(family_for(target, has_tensor_cores, few_rows));
+      std::ranges::copy(tiles.constants(), own + 4);
+      all.emplace_back(bindings, tiles.num_warps);
+    }
+  }
+  return all;
 }
 
 }  // namespace kiln::ops

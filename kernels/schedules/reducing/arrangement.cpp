@@ -1,7 +1,11 @@
 #include "kernels/schedules/reducing/arrangement.h"
 
+#include <kiln/settings.h>
+
 #include <algorithm>
 #include <ranges>
+
+#include "runtime/devices/backend.h"
 
 namespace kiln::reducing {
 namespace {
@@ -60,6 +64,11 @@ std::optional<std::size_t> strand_dimension(const FormulaLaunch& launch) {
 }  // namespace
 
 bool has_columns(const FormulaLaunch& launch) { return tensor_in_columns(launch).has_value(); }
+
+// A kernel that is debugged is replayed on the interpreter, which has no clusters.
+int max_cluster_size(Device device) {
+  return settings().debug.empty() ? Backend::of(device).max_cluster_size() : 1;
+}
 
 Arrangement::Arrangement(const FormulaLaunch& launch)
     : launch_(launch),

@@ -10,10 +10,14 @@ namespace kiln::reducing {
 /// rows.
 bool has_columns(const FormulaLaunch& launch);
 
+/// The most programs in a cluster of a reducing kernel on that device.
+int max_cluster_size(Device device);
+
 class Arrangement {
  protected:
   explicit Arrangement(const FormulaLaunch& launch);
 
+  Row describe_row(int max_cluster_size) const;
   Plan plan(int max_cluster_size) const;
   Access access_of(std::size_t tensor, Side side) const;
   /// Whether an output is summed over some of the rows.
@@ -36,7 +40,6 @@ class Arrangement {
 
  private:
   void take_as_strands(std::size_t dim);
-  Row describe_row(int max_cluster_size) const;
   Batch describe_batch() const;
 };
 

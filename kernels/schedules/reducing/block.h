@@ -16,9 +16,6 @@
 // A row's bits depend on its plan alone. Each lane adds its element of one chunk after another, the
 // lanes are then added in pairs, and so are the parts. Neither alignment nor the layout of a tile
 // changes that order; see dsl/ops/scheduling.h.
-//
-// A generic variant is given the plan at run time, and keeps that order. It loops over the chunks,
-// and masks the lanes of its tile that lie past the plan's block.
 #pragma once
 
 #include <kiln/maths.h>
@@ -64,7 +61,7 @@ enum class Sharing : std::uint8_t { none, cluster, launches };
 struct TilePlan {
   int rows = 1;    ///< That a program works on at once.
   int block = 1;   ///< The lanes of a chunk.
-  int chunks = 1;  ///< In a row, or in one iteration of a loop over it; 0 in a generic variant.
+  int chunks = 1;  ///< In a row, or in one iteration of a loop over it.
   /// How many of the first chunks end within the row; or -1 if passes are loops.
   int whole = 0;
   /// What the length of a row is known to be a multiple of, up to `vector`.
@@ -78,9 +75,8 @@ struct TilePlan {
   int capacity = 1;
 
   bool streams() const { return whole < 0; }
-  bool is_generic() const { return chunks == 0; }
   /// Whether a row's values stay in registers from one pass to the next.
-  bool holds() const { return !streams() && !is_generic(); }
+  bool holds() const { return !streams(); }
   /// The parts of a row take turns, each for this many chunks. So they are equally long, and a held
   /// part has masks in its last turn alone.
   int chunks_per_turn() const { return streams() ? chunks : shifts ? 1 : int{vector} / multiple; }
@@ -124,9 +120,6 @@ struct Block {
   Index parts{};
   /// How many of the kernel's rows in sequence are one row of the call.
   Index strands{};
-  /// For a generic variant, the `block`, `chunks` and `chunks_per_turn` of the plan that it
-  /// follows, in 16 bits each.
-  Index followed{};
   TilePlan plan;
   /// With `Sharing::launches`, the pass that this launch makes.
   int pass = 0;
@@ -143,7 +136,6 @@ struct Block {
     field.index({"slices"}, slices, Specialise::yes);
     field.index({"parts"}, parts);
     field.index({"strands"}, strands);
-    field.index({"followed"}, followed);
     field.others();
     field.constant("ROWS", plan.rows);
     field.constant("BLOCK", plan.block);

@@ -5,33 +5,11 @@
 #include <deque>
 
 #include "dsl/ops/scheduling.h"
+#include "kernels/schedules/reducing/outputs.h"
 #include "kernels/schedules/reducing/states.h"
 
 namespace kiln::reducing {
 namespace {
-
-const FormulaGraph& graph_of(const KernelArguments& arguments, const Block<InTrace>& block) {
-  Formula::State& formula = arguments.formula;
-  const std::vector<std::int64_t> bindings = arguments.own_bindings();
-  const Formula::State::Summary& summary = formula.summary(bindings);
-  require(summary.reduces, "this formula does not reduce");
-  std::vector<std::int64_t> spans{1};
-  spans.insert(spans.end(), summary.groups.begin(), summary.groups.end());
-  spans.push_back(row_span);
-
-  std::vector<std::int64_t> input_spans;
-  std::uint64_t wanted = 0;
-  for (std::size_t i = 0; i < num_tensors(formula); ++i) {
-    const auto level = static_cast<std::size_t>(block.levels[i]);
-    require(level >= 1 && level <= spans.size(), "LEVEL is not one that a call makes");
-    if (i < formula.inputs.size()) {
-      input_spans.push_back(spans[level - 1]);
-    } else if (arguments.tensor(i).present()) {
-      wanted |= std::uint64_t{1} << (i - formula.inputs.size());
-    }
-  }
-  return formula.graph(bindings, input_spans, wanted);
-}
 
 class ReducingKernel {
  public:
@@ -39,13 +17,13 @@ class ReducingKernel {
       : arguments_(arguments),
         block_(block),
         plan_(block.plan),
-        graph_(graph_of(arguments, block)),
+        graph_(graph_of(arguments, block.levels)),
         tiler_(arguments, block, graph_),
         memory_(block, graph_, tiler_),
         parameters_(arguments.own().second),
         num_inputs_(arguments.formula.inputs.size()) {
     require(plan_.capacity >= 1 && block.pass >= 0 && block.pass <= graph_.depth() &&
-                plan_.chunks >= 0 && plan_.multiple >= 1 && plan_.multiple <= vector,
+                plan_.chunks >= 1 && plan_.multiple >= 1 && plan_.multiple <= vector,
             "CAPACITY, PASS, CHUNKS or MULTIPLE is not one that a call makes");
   }
 
@@ -131,7 +109,7 @@ class ReducingKernel {
         plan_.sharing == Sharing::launches ? tiler_.length * block_.strands : tiler_.length;
     Evaluator evaluator(graph_, parameters_, length, block_.approximation, load_input);
     std::vector<Chunk> held = tiler_.chunks_at(tiler_.first());
-    const Chunk like = held.empty() ? tiler_.chunk_at(0, 0) : held[0];
+    const Chunk like = held[0];
     // They are then in flight while the row's own values are loaded and computed.
     if (plan_.holds() && graph_.depth() == 0) {
       for (Chunk& chunk : held) evaluator.load(0, chunk);
@@ -139,14 +117,15 @@ class ReducingKernel {
     for (int pass = 0; pass < graph_.depth(); ++pass) {
       evaluator.prepare(pass);
       if (plan_.sharing == Sharing::launches && pass < block_.pass) {
-        evaluator.finish(pass, memory_.load(pass, rows, evaluator.jobs(pass, {})));
+        const std::vector<Job> stored = memory_.load(pass, rows, evaluator.empty_jobs(pass));
+        evaluator.finish(pass, Reducer::combine(stored, 1, length));
         continue;
       }
-      const std::vector<Job> jobs = plan_.streams() ? stream(evaluator, pass, like.shape)
-                                    : plan_.holds() ? evaluator.jobs(pass, held)
-                                                    : jobs_at(evaluator, pass, tiler_.first());
+      const std::vector<Job> jobs =
+          plan_.streams() ? stream(evaluator, pass, like.shape) : evaluator.jobs(pass, held);
       if (plan_.sharing == Sharing::launches) return memory_.store(pass, rows, jobs);
-      evaluator.finish(pass, jobs, plan_.sharing == Sharing::cluster ? tiler_.parts : Value());
+      const Value cluster = plan_.sharing == Sharing::cluster ? tiler_.parts : Value();
+      evaluator.finish(pass, Reducer::combine(jobs, 1, length, cluster));
     }
     evaluator.prepare(graph_.depth());
     std::deque<Var> strand_sums = zeros_for(Use::reduced, {&like, 1});
@@ -170,42 +149,20 @@ class ReducingKernel {
     for (const Value position : range(tiler_.first(), tiler_.length, tiler_.step())) {
       if (ahead != nullptr) tiler_.prefetch_rows(*ahead, position);
       std::vector<Chunk> chunks = tiler_.chunks_at(position);
-      if (!plan_.is_generic()) {
-        iteration(chunks);
-        continue;
-      }
-      for (const Value index : range(0, tiler_.chunks_per_turn())) {
-        Chunk chunk = tiler_.chunk_at(position, index);
-        iteration({&chunk, 1});
-      }
+      iteration(chunks);
     }
-  }
-
-  /// For the chunks from that position on, which are computed afresh.
-  std::vector<Job> jobs_at(Evaluator& evaluator, int pass, const Operand& position,
-                           bool is_inside = false) const {
-    if (plan_.is_generic()) {
-      return evaluator.jobs(pass, tiler_.num_chunks(), [=, this](const Operand& index) {
-        return tiler_.chunk_at(position, index, is_inside);
-      });
-    }
-    std::vector<Chunk> chunks = tiler_.chunks_at(position, is_inside);
-    return evaluator.jobs(pass, chunks);
   }
 
   /// The state of each lane after a loop over the row, or over this program's part of it.
   std::vector<Job> stream(Evaluator& evaluator, int pass, const Shape& shape) const {
-    std::vector<Job> jobs = evaluator.jobs(pass, {});
-    std::vector<std::deque<Var>> states(jobs.size());
-    for (std::size_t i = 0; i < jobs.size(); ++i) {
-      for (const Value& tile : jobs[i].reducer.empty(shape)) states[i].emplace_back(tile);
-    }
+    std::vector<Job> jobs = evaluator.empty_jobs(pass);
+    std::deque<Carried> states;
+    for (const Job& job : jobs) states.emplace_back(job.reducer.empty(shape));
     const auto add = [&](const Value& position, bool is_inside) {
-      for (std::size_t i = 0;
-           const auto& [reducer, elements] : jobs_at(evaluator, pass, position, is_inside)) {
-        std::deque<Var>& state = states[i++];
-        const Tiles next = reducer.accumulate({state.begin(), state.end()}, elements);
-        for (std::size_t tile = 0; tile < next.size(); ++tile) state[tile] = next[tile];
+      std::vector<Chunk> chunks = tiler_.chunks_at(position, is_inside);
+      for (std::size_t i = 0; const auto& [reducer, elements] : evaluator.jobs(pass, chunks)) {
+        Carried& state = states[i++];
+        state.set(reducer.accumulate(state.get(), elements));
       }
     };
     // With nothing to store, masks would take much of the time. Only the last turn has them.
@@ -214,30 +171,17 @@ class ReducingKernel {
       add(position, /*is_inside=*/true);
     if_then((last < tiler_.length) & (last % tiler_.step() == tiler_.first()),
             [&] { add(last, /*is_inside=*/false); });
-    for (std::size_t i = 0; i < jobs.size(); ++i)
-      jobs[i].states = std::vector(1, Tiles(states[i].begin(), states[i].end()));
+    for (std::size_t i = 0; i < jobs.size(); ++i) jobs[i].states = std::vector(1, states[i].get());
     return jobs;
   }
 
-  /// The store would round a second time to no effect.
   Value output(const Evaluator& evaluator, std::size_t tensor, const Chunk* chunk) const {
-    const TracedFormula::Output& own = graph_.traced.outputs[tensor - num_inputs_];
-    return evaluator.value(
-        own.dtype == arguments_.tensor(tensor).dtype() ? own.unrounded : own.value, chunk);
+    return output_value(arguments_, graph_, evaluator, tensor, chunk);
   }
 
   /// Makes the stores and the assertions of a chunk, or with none those of the rows.
   void write_outputs(const Evaluator& evaluator, const Rows& rows, const Chunk* chunk) const {
-    for (const Node* assertion : graph_.assertions) {
-      const ValueId holds = assertion->operands[0];
-      if (graph_.is_per_row(graph_[holds].span) != (chunk == nullptr)) continue;
-      const Operand counts = chunk != nullptr ? both(rows.live, chunk->places[0].mask) : rows.live;
-      const Value passes =
-          evaluator.value(holds, chunk) | (counts.is_literal ? Operand(false) : !counts);
-      Tracer::current(assertion->location)
-          .emit_effect(Op::assertion, {&passes, 1}, assertion->location)
-          .text = assertion->text;
-    }
+    check_assertions(graph_, evaluator, rows.live, chunk);
     for (std::size_t i = num_inputs_; i < block_.uses.size(); ++i) {
       if (!arguments_.tensor(i).present() || block_.uses[i] >= Use::accumulated ||
           graph_.is_per_row(graph_.traced.outputs[i - num_inputs_].span) != (chunk == nullptr))
@@ -313,14 +257,7 @@ class ReducingKernel {
 }  // namespace
 
 void trace_kernel(const KernelArguments& arguments, const Block<InTrace>& block) {
-  Block<InTrace> own = block;
-  // A generic variant does not ask what a size is a multiple of.
-  if (own.plan.is_generic()) {
-    for (Value* size :
-         std::initializer_list<Value*>{&own.rows, &own.length, &own.period, &own.slices})
-      *size = bitcast(*size, i64);
-  }
-  ReducingKernel(arguments, own).trace();
+  ReducingKernel(arguments, block).trace();
 }
 
 }  // namespace kiln::reducing

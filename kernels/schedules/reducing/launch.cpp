@@ -1,14 +1,9 @@
 // From a call that reduces to the launches of its kernel.
 #include <kiln/cache.h>
-#include <kiln/settings.h>
 
 #include <algorithm>
-#include <list>
 
-#include "kernels/schedules/reducing/arrangement.h"
-#include "kernels/schedules/sums.h"
-#include "runtime/devices/backend.h"
-#include "runtime/tensor/tensor_access.h"
+#include "kernels/schedules/reducing/staging.h"
 
 namespace kiln {
 namespace reducing {
@@ -16,102 +11,34 @@ namespace {
 
 using std::int64_t;
 
-class ReducingLaunch : Arrangement {
+class ReducingLaunch : Staging {
  public:
   ReducingLaunch(const FormulaLaunch& launch, const Schedule& schedule, int max_cluster_size)
-      : Arrangement(launch),
-        schedule_(schedule),
-        tensors_(launch.tensors),
-        plan_(plan(max_cluster_size)) {
+      : Staging(launch), schedule_(schedule), plan_(plan(max_cluster_size)) {
     block_.rows = num_rows_;
     block_.length = length_;
     block_.strands = strands_;
     block_.period = period_;
     block_.approximation = launch.reduced->approximation;
-    block_.uses.resize(tensors_.size(), Use::plain);
+    block_.levels = levels();
   }
 
   bool uses_clusters() const { return plan_.tiles.sharing == Sharing::cluster; }
 
   void run() && {
-    if (!settings().specialise) generalise();
     block_.plan = plan_.tiles;
     block_.slices = plan_.slices;
     block_.parts = plan_.parts;
-    // The rows that add to one sum come in sequence.
-    for (auto next = rows_.begin(), dim = next; plan_.slices != 0 && dim != rows_.end(); ++dim) {
-      if (is_periodic(*dim)) std::rotate(next++, dim, dim + 1);
-    }
-    for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      if (launch_.summed[i]) redirect_to_partial_sums(i);
-    }
+    redirect_sums(plan_.slices, plan_.parts);
+    block_.uses = uses_;
     if (!describe_layouts()) make_dense();
     launch_passes();
-    for (const auto& [output, dense] : copied_outputs_) output.assign(dense);
-    for (const auto& [partial, extents, result] : partials_) finish_sums(partial, extents, *result);
+    finish();
   }
 
  private:
-  struct Partial {
-    Tensor sums;
-    std::vector<Extent> extents;
-    const Tensor* result;
-  };
-
-  void generalise() {
-    const TilePlan& tiles = plan_.tiles;
-    block_.followed =
-        tiles.block | int64_t{tiles.chunks} << 16 | int64_t{tiles.chunks_per_turn()} << 32;
-    plan_ = generic_plan(plan_, period_);
-  }
-
-  /// The dimensions along which a tensor has entries, in the order in which the kernel moves.
-  Few<Dimension*> dimensions_of(std::size_t tensor) {
-    Few<Dimension*> dims;
-    for (int64_t inner = 1; Dimension& dim : columns_) {
-      if (std::exchange(inner, inner * dim.size) >= spans_[tensor]) dims.push_back(&dim);
-    }
-    auto place = is_columns_ ? dims.begin() : dims.end();
-    for (Dimension& dim : rows_) place = dims.insert(place, &dim) + 1;
-    return dims;
-  }
-
-  void redirect_to_partial_sums(std::size_t tensor) {
-    std::vector<Extent> extents;
-    if (block_.slices != 0 && may_accumulate(tensor)) {
-      block_.uses[tensor] = Use::accumulated;
-      for (const Dimension& dim : columns_) extents.push_back({dim.size, dim.strides[tensor]});
-      extents.push_back({block_.slices, 0});
-      for (int64_t inner = 1; const Dimension& dim : rows_) {
-        if (std::exchange(inner, inner * dim.size) >= block_.period)
-          extents.push_back({dim.size, dim.strides[tensor]});
-      }
-    } else if (block_.strands != 1 && columns_[0].strides[tensor] == 0) {
-      block_.uses[tensor] = Use::reduced;
-      extents.push_back({block_.parts, 0});
-      for (const Dimension& dim : rows_) extents.push_back({dim.size, dim.strides[tensor]});
-    } else {
-      int64_t stride = 1;
-      for (Dimension* dim : dimensions_of(tensor)) {
-        extents.push_back({dim->size, std::exchange(dim->strides[tensor], stride)});
-        stride *= dim->size;
-      }
-    }
-    int64_t count = 1;
-    for (const Extent& extent : extents) count *= extent.size;
-    const Tensor* result = tensors_[tensor];
-    tensors_[tensor] =
-        &partials_.emplace_back(make_partial_sums(count, *result), std::move(extents), result).sums;
-  }
-
   /// False if the sizes and strides do not fit into the kernel's parameters.
   bool describe_layouts() {
-    const std::vector<int64_t>& groups = graph_.traced.groups;
-    block_.levels.clear();
-    for (const int64_t span : spans_) {
-      block_.levels.push_back(static_cast<Level>(
-          span == 1 ? 1 : 2 + (std::ranges::lower_bound(groups, span) - groups.begin())));
-    }
     for (const Side side : {along_rows, within_row}) {
       const Walk& walk = side == along_rows ? rows_ : columns_;
       Block<OnHost>::Layout& layout = block_.sides[side] = {};
@@ -128,13 +55,12 @@ class ReducingLaunch : Arrangement {
           layout.strides[i][dim] = walk[dim].strides[i];
         }
       }
-      layout.is_aligned = !plan_.tiles.is_generic() &&
-                          (side == along_rows ? is_columns_ : layout.rank > 1) &&
-                          walk[0].size % vector == 0;
+      layout.is_aligned =
+          (side == along_rows ? is_columns_ : layout.rank > 1) && walk[0].size % vector == 0;
     }
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       if (block_.uses[i] < Use::accumulated)
-        block_.uses[i] = !plan_.tiles.is_generic() && has_vectors(i) ? Use::aligned : Use::plain;
+        block_.uses[i] = has_vectors(i) ? Use::aligned : Use::plain;
     }
     if (block_.sides[along_rows].rank == 0 && block_.sides[within_row].rank == 0) return true;
     int used = 0;
@@ -167,33 +93,9 @@ class ReducingLaunch : Arrangement {
           launch_.formula.is_index(i) ||
           (access_of(i, along_rows) < Access::unit && access_of(i, within_row) < Access::unit))
         continue;
-      std::vector<int64_t> shape;
-      std::vector<int64_t> strides;
-      int64_t count = 1;
-      for (Dimension* dim : dimensions_of(i)) {
-        shape.insert(shape.begin(), dim->size);
-        strides.insert(strides.begin(), std::exchange(dim->strides[i], count));
-        count *= dim->size;
-      }
-      const Tensor view = TensorAccess::view(*tensors_[i], 0, shape, strides);
-      const Tensor& dense = copies_.emplace_back(Tensor::empty_like(view));
-      tensors_[i] = &dense;
-      if (i < launch_.formula.inputs.size()) {
-        dense.assign(view);
-      } else {
-        copied_outputs_.emplace_back(view, dense);
-      }
+      stand_in_for(i, /*repeats=*/false);
     }
-    for (Walk* walk : {&rows_, &columns_}) {
-      Walk merged;
-      for (Dimension& dim : *walk) {
-        for (std::size_t i = 0; i < tensors_.size(); ++i) {
-          if (block_.uses[i] >= Use::accumulated) dim.strides[i] = 0;
-        }
-        append(merged, dim);
-      }
-      *walk = merged;
-    }
+    merge_dimensions();
     if (describe_layouts()) return;
     if (launch_.formula.definition.is_indexed)
       launch_.formula.refuse(
@@ -224,12 +126,8 @@ class ReducingLaunch : Arrangement {
   }
 
   const Schedule& schedule_;
-  Few<const Tensor*> tensors_;
   Plan plan_;
   Block<OnHost> block_;
-  std::list<Partial> partials_;
-  std::list<Tensor> copies_;
-  std::list<std::pair<Tensor, Tensor>> copied_outputs_;
 };
 
 template <const Schedule& schedule>
@@ -243,10 +141,7 @@ KernelDefinition define(Formula::State& formula) {
 template <const Schedule& schedule>
 void launch(const FormulaLaunch& given) {
   given.formula.kernel(schedule);  // Throws if there can be none.
-  // A kernel that is debugged is replayed on the interpreter, which has no clusters.
-  const int max_cluster_size =
-      settings().debug.empty() ? Backend::of(given.device()).max_cluster_size() : 1;
-  ReducingLaunch planned(given, schedule, max_cluster_size);
+  ReducingLaunch planned(given, schedule, max_cluster_size(given.device()));
   const bool uses_clusters = planned.uses_clusters();
   try {
     std::move(planned).run();
@@ -261,7 +156,7 @@ void launch(const FormulaLaunch& given) {
 
 int num_slots(const Formula::State& formula) {
   const std::size_t fixed =
-      num_tensors(formula) + formula.others.size() + 23 + 4 * num_constants_per_tensor(formula);
+      num_tensors(formula) + formula.others.size() + 22 + 4 * num_constants_per_tensor(formula);
   return std::min(max_parameters - static_cast<int>(fixed), max_slots);
 }
 

@@ -13,12 +13,10 @@ namespace {
 
 using std::int64_t;
 
-constexpr int64_t multiprocessors = 132;
 /// Larger clusters are hard to place, so they serve only to keep a row in registers.
 constexpr int64_t usual_cluster = 8;
 /// A program loads the states of all the parts of its rows at once.
 constexpr int max_states = 8192;
-constexpr int max_parts = 1024;
 
 int64_t power_of_2_up_to(int64_t n) {
   return static_cast<int64_t>(std::bit_floor<std::uint64_t>(std::max<int64_t>(n, 1)));
@@ -315,24 +313,6 @@ Plan plan_rows(const Row& row, const Batch& batch) {
   if (forced) return fitted(*forced, row, batch);
   const auto cut = row.lanes <= 32 * vector ? cut_short_rows : cut_long_rows;
   return completed(cut(row, batch), row, batch, /*may_cluster=*/true);
-}
-
-Plan generic_plan(Plan plan, int64_t period) {
-  const TilePlan& followed = plan.tiles;
-  const int least = followed.sharing != Sharing::none || followed.block > 512 ? 4096
-                    : followed.block > 32                                     ? 512
-                                                                              : 32;
-  const int block = std::max(followed.block, least);
-  const bool has_states = followed.sharing == Sharing::launches;
-  plan.tiles = {.rows = block == 32 ? 8 : 1,
-                .block = block,
-                .chunks = 0,
-                .whole = followed.streams() ? -1 : 0,
-                .sharing = followed.sharing,
-                .capacity = has_states ? max_parts : 1};
-  plan.num_warps = block <= 512 ? 4 : 16;
-  plan.slices = std::min(plan.slices, cdiv(period, plan.tiles.rows));
-  return plan;
 }
 
 /// One wave of many clusters does not fit where the same programs would, so columns take none.

@@ -58,14 +58,15 @@ struct Plan {
   std::int64_t slices = 0;
 };
 
+inline constexpr std::int64_t multiprocessors = 132;
 inline constexpr int max_strands = 128;
+/// In all strands of a row that has passes.
+inline constexpr int max_parts = 1024;
 /// Longer rows take a launch for each pass.
 inline constexpr std::int64_t max_held_length = 1 << 18;
 
 Plan plan_rows(const Row& row, const Batch& batch);
 Plan plan_columns(const Row& row, const Batch& batch);
-/// The generic variant that can follow a plan.
-Plan generic_plan(Plan plan, std::int64_t period);
 
 /// In its scope, this thread's calls take one plan for rows of any length, so that small inputs can
 /// test it. The calls choose what follows from the row: `multiple`, `parts` unless it streams, and

@@ -2,12 +2,17 @@
 
 namespace kiln::reducing {
 
+Value state_memory(const Value& states, const Value& count, std::size_t reduction, std::size_t tile,
+                   DType dtype) {
+  const auto slot = static_cast<std::int64_t>(reduction * Reducer::max_tiles + tile);
+  return pointer_cast(states + count * slot, dtype);
+}
+
 Value StateMemory::states_per_part() const { return bitcast(tiler_.num_rows, i64); }
 
 Value StateMemory::states_of(int pass, std::size_t job, std::size_t tile, DType dtype) const {
-  const std::size_t slot = graph_.passes[pass].reductions[job] * Reducer::max_tiles + tile;
-  return pointer_cast(
-      block_.states + states_per_part() * tiler_.parts * static_cast<std::int64_t>(slot), dtype);
+  return state_memory(block_.states, states_per_part() * tiler_.parts,
+                      graph_.passes[pass].reductions[job], tile, dtype);
 }
 
 void StateMemory::store(int pass, const Rows& rows, std::span<const Job> jobs) const {

@@ -7,6 +7,11 @@ namespace kiln::reducing {
 
 using Job = Reducer::Job;
 
+/// Where one tile of a reduction's states starts. Each has room for `count`, which is the number of
+/// rows times the number of parts.
+Value state_memory(const Value& states, const Value& count, std::size_t reduction, std::size_t tile,
+                   DType dtype);
+
 class StateMemory {
  public:
   StateMemory(const Block<InTrace>& block, const FormulaGraph& graph, const Tiler& tiler)

@@ -1,7 +1,7 @@
 // Where the elements of a reducing kernel's tiles lie.
 #pragma once
 
-#include "kernels/schedules/reducing/block.h"
+#include "kernels/schedules/reducing/lanes.h"
 
 namespace kiln::reducing {
 
@@ -12,11 +12,7 @@ struct Rows {
   Operand live;
 };
 
-Operand both(const Operand& a, const Operand& b);
-/// A `store` whose three operands broadcast to each other.
-void store_where(const Value& pointers, const Value& value, const Operand& mask);
-
-class Tiler {
+class Tiler : public Lanes {
  public:
   Tiler(const KernelArguments& arguments, const Block<InTrace>& block, const FormulaGraph& graph);
 
@@ -25,11 +21,6 @@ class Tiler {
   /// The chunks of a row, of a part or of one iteration, from that position on. They have no masks
   /// if they are known to lie inside the row.
   std::vector<Chunk> chunks_at(const Operand& position, bool is_inside = false) const;
-  /// One of those, by its index. Only in a generic variant may that be a `Value`.
-  Chunk chunk_at(const Operand& position, const Operand& index, bool is_inside = false) const;
-  /// In a generic variant, how many there are, and how many of them are in one turn.
-  Value num_chunks() const { return followed(1); }
-  Value chunks_per_turn() const { return followed(2); }
   /// Where the program starts, and how far one iteration is from the next.
   Operand first() const;
   Operand step() const;
@@ -44,10 +35,6 @@ class Tiler {
   /// Has the GPU fetch one iteration of these rows, for each input that is contiguous in them.
   void prefetch_rows(const Rows& rows, const Operand& position) const;
 
-  /// 0, 1, ..., `count - 1` along an axis of the tiles.
-  Value count_along(int axis, std::int64_t count) const;
-  /// The extent 1 along each axis.
-  Shape ones() const;
   /// Where a tensor's entries are in `Chunk::places`.
   std::size_t level_of(std::size_t tensor) const {
     return static_cast<std::size_t>(block_.levels[tensor]) - 1;
@@ -61,25 +48,15 @@ class Tiler {
   Value part = program_id(1);
 
  private:
-  /// A vector cannot span axes. So if a group is shorter than one, as a pair that is packed is, the
-  /// pointers to contiguous entries have a single axis for the whole chunk.
-  bool has_small_groups() const;
+  Chunk chunk_at(const Operand& position, int index, bool is_inside) const;
   bool is_flattened(std::size_t tensor) const;
   /// Where a lane of the first chunk is in a later one.
-  Value in_chunk(const Value& lanes, const Operand& chunk) const;
-  /// A field of `Block::followed`.
-  Value followed(int field) const;
-  /// The positions that a chunk of the followed plan covers.
-  Value followed_stretch() const;
+  Value in_chunk(const Value& lanes, int chunk) const;
   Operand offset(std::size_t tensor, Side side, const Value& index) const;
 
   const KernelArguments& arguments_;
   const Block<InTrace>& block_;
   const TilePlan& plan_;
-  std::span<const std::int64_t> groups_;
-  /// The elements of the largest group, or 1, and how many of those groups a chunk has.
-  std::int64_t unit_;
-  std::int64_t units_;
 };
 
 }  // namespace kiln::reducing

@@ -53,7 +53,7 @@ class GpuExecutable : public Executable {
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
       attributes[count++].value.programmaticStreamSerializationAllowed = 1;
     }
-    if (needs_.clusters) {
+    if (needs_.clusters && size(1) != 1) {
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
       attributes[count++].value.clusterDim = {1, size(1), 1};
     }

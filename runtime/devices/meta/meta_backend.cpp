@@ -8,6 +8,7 @@
 #include "dsl/format.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/cache/record.h"
+#include "runtime/devices/architecture.h"
 
 namespace kiln {
 namespace {
@@ -65,7 +66,7 @@ class MetaBackend : public Backend {
  public:
   std::string description() const override { return "shapes and dtypes, with no elements"; }
   std::string target() const override { return rehearsed_target(); }
-  int max_cluster_size() const override { return rehearsed_target() == "sm_90" ? 16 : 1; }
+  int max_cluster_size() const override { return has_clusters(rehearsed_target()) ? 16 : 1; }
   std::shared_ptr<const Executable> load(const Recipe& recipe) override {
     if (rehearsal == nullptr && settings().rehearsed_capability) record_variant(describe(recipe));
     return std::make_shared<Nothing>(recipe);

@@ -30,8 +30,13 @@ struct Preloaded {
 /// Throws, and changes nothing, if it cannot be read.
 Preloaded preload(const std::string& path, Device device = default_device());
 
-/// Sets `Settings::frozen`: from now on a compile or a tuning run throws `CacheMiss`.
+/// Sets `Settings::frozen`: from now on nothing is compiled or tuned. A launch whose variant is
+/// missing runs a generic one if that is cached, and otherwise throws `CacheMiss`.
 void freeze();
+
+/// With `Settings::compile_in_background`, returns once the variants of all launches so far are
+/// ready. Call it before you capture a graph, which keeps the variants that it was captured with.
+void wait_for_compiles();
 
 }  // namespace cache
 }  // namespace kiln

@@ -54,12 +54,15 @@ struct Settings {
   /// KILN_BATCH_INVARIANT: whether a row of `linear` or `matmul` has the same bits for any number
   /// of rows. The operators that reduce rows always have.
   bool batch_invariant = false;
-  /// KILN_SPECIALISE: if off, rows are reduced by a few generic variants that serve all lengths.
-  /// They give the same bits as the specialised ones, but are slower.
+  /// KILN_SPECIALISE: if off, formulas and operators always run their generic variants, a few of
+  /// which serve all shapes. They are slower than the specialised ones.
   bool specialise = true;
   /// KILN_REHEARSE, as in "sm_90": the default device is `meta`, whose launches then record the
   /// variants that this GPU would need in `record_file`. Set it before the first launch.
   std::optional<int> rehearsed_capability = std::nullopt;
+  /// KILN_COMPILE_IN_BACKGROUND: a launch whose variant is not in memory runs a generic one, while
+  /// another thread loads or compiles its own.
+  bool compile_in_background = false;
 };
 
 /// Throws if an environment variable cannot be read.
@@ -79,6 +82,8 @@ struct Stats {
   std::uint64_t disk_hits = 0;
   /// How often the candidates of an autotuned kernel were timed.
   std::uint64_t tunings = 0;
+  /// How often a generic variant, or another that assumes less, ran in place of a launch's own.
+  std::uint64_t fallbacks = 0;
 };
 
 Stats stats();

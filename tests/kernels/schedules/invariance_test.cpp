@@ -1,7 +1,4 @@
 // A row has the same bits in any batch, at any offset and with any alignment.
-#include <set>
-
-#include "runtime/devices/meta/meta_backend.h"
 #include "tests/support/testing.h"
 
 namespace kiln::test {
@@ -80,69 +77,6 @@ COMPILED_TEST("a contiguous row has the same bits in any batch") {
 
 COMPILED_TEST("so has a column") {
   check_rows({{f32, 70, 21}, {f32, 40, 1500}}, true, default_device().is_gpu() ? 8 : 2);
-}
-
-KILN_FORMULA_N(4, awkward, Value x, Value weight) {
-  const Value product = x * weight;
-  return {sum(product * x + 1) + sum(product) * mean(x * x), argmax(product),
-          round_to(log(abs(product)) * variance(product), bf16),
-          x * max(x * 0.3, Groups{3}) - min(x)};
-}
-
-void check_generic(const std::vector<std::pair<DType, int>>& cases, std::size_t count) {
-  for (std::size_t turn = 0; const auto& [dtype, length] : cases) {
-    const Tensor x = random_normal({3, length}, dtype, 1);
-    const Tensor grad = random_normal({3, length}, dtype, 2);
-    const Tensor weight = random_normal({length}, dtype, 3);
-    const auto check = [&](const std::string& name,
-                           const std::function<std::vector<Tensor>()>& run) {
-      INFO(name, " of ", length, " ", dtype);
-      const std::vector<Tensor> specialised = run();
-      const ScopedSettings generic([](Settings& changed) { changed.specialise = false; });
-      for (std::size_t i = 0; const Tensor& got : run())
-        CHECK(bits_of(got) == bits_of(specialised[i++]));
-    };
-    for (std::size_t i = 0; i < count; ++i) {
-      const auto& [name, run] = operators()[turn++ % operators().size()];
-      check(name, [&] { return std::vector{run(x, grad, weight)}; });
-    }
-    if (length % 3 != 0) continue;
-    check("awkward", [&] { return awkward.call(std::array<Argument, 2>{x, weight}); });
-    check("columns", [&] { return std::vector{chain(placed(x, 0, 0, true), weight)}; });
-  }
-}
-
-COMPILED_TEST("generic variants give the bits of specialised ones") {
-  check_generic({{f32, 21}, {bf16, 1280}, {f32, 8202}}, default_device().is_gpu() ? 8 : 3);
-}
-
-GPU_TEST("so do those for long rows") {
-  check_generic({{f16, 100}, {f32, 50'257}, {bf16, 128'256}, {f32, 300'002}}, 8);
-}
-
-TEST_CASE("16 generic variants serve an operator at all lengths") {
-  const ScopedSettings generic([](Settings& changed) { changed.specialise = false; });
-  for (const std::string name : {"softmax", "rms_norm", "cross_entropy", "layer_norm backward"}) {
-    std::set<std::string> variants;
-    const auto run = std::ranges::find(operators(), name, &Named::first)->second;
-    // In a batch of one, a weight's gradient is no sum.
-    const int fewest_rows = name.ends_with("backward") ? 2 : 1;
-    const auto all_lengths = [&] {
-      for (std::int64_t length = 1; length < 1 << 27; length += length / 50 + 1) {
-        const Tensor x = Tensor::empty({fewest_rows + length % 7, length}, bf16, Device::meta());
-        run(x, x, x.select(0, 0));
-      }
-    };
-    for (const auto& [kernel, variant, definition, trace, programs] :
-         rehearse(all_lengths, "sm_90")) {
-      if (!kernel.starts_with("kiln."))
-        variants.insert(kernel + find_kernel(kernel).emit(variant, Stage::trace) +
-                        fmt::format("{} {}", int(variant.alignment), int(*variant.indices)));
-    }
-    INFO(name);
-    CHECK(variants.size() >= 3);
-    CHECK(variants.size() <= 16);
-  }
 }
 
 KILN_FORMULA(with_scaled_weight, Value x, Value weight) {

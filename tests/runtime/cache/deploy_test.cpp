@@ -1,8 +1,8 @@
 // Warming, bundles, and running from them.
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/files.h"
-#include "runtime/cache/tar.h"
 #include "tests/support/child.h"
+#include "tools/cli/cache/packing.h"
 
 namespace kiln::test {
 namespace {
@@ -164,7 +164,7 @@ COMPILED_TEST("code from another compiler build is stale, and its tuning results
   const fs::path tuning = maker.entries(".tune").at(0);
   files[tuning.filename()] = *read_file(tuning, max_file_bytes);
   const std::string bundle = maker.directory / "older.tar";
-  publish_file(bundle, Bundle::pack(files, bundle));
+  publish_file(bundle, pack_bundle(files, bundle));
 
   const Children user;
   CHECK_HAS(user.run({"preload=" + bundle}), "loaded=0 stale=2");

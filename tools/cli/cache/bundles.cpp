@@ -6,11 +6,18 @@
 
 #include "dsl/format.h"
 #include "runtime/cache/bundle.h"
+#include "runtime/cache/code_cache.h"
 #include "runtime/cache/files.h"
+#include "runtime/devices/host/thread_pool.h"
+#include "runtime/support/log.h"
 #include "runtime/support/units.h"
 #include "tools/cli/cache/items.h"
+#include "tools/cli/cache/packing.h"
+#include "tools/cli/cache/ptxas.h"
+#include "tools/cli/cache/warm_plan.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/table.h"
 
 namespace kiln::cli {
@@ -57,6 +64,55 @@ void warn_of_missing_forms(const std::vector<Item>& items, const std::string& bu
              partial->first, bundle);
 }
 
+/// The entry, with a cubin if `ptxas` or this machine's GPU can make one.
+Entry build(const Recipe& recipe, const std::optional<std::string>& ptxas) {
+  if (const Device device = default_device(); !ptxas && device.target() == recipe.variant.target)
+    Backend::of(device).load(recipe);
+  Entry built;
+  with_code(describe(recipe), &recipe, [&](Entry& entry) {
+    const bool assembles = ptxas && entry.info.is_for_gpu() && entry.cubin.empty();
+    if (assembles) add_cubin(entry, *ptxas);
+    built = entry;
+    return assembles;
+  });
+  return built;
+}
+
+/// Adds the generic variants that serve the shapes which the run did not see. Gives their number.
+std::size_t add_twins(const std::vector<Item>& items, std::map<std::string, std::string>& files,
+                      const CacheOptions& options) {
+  std::vector<NamedVariant> variants;
+  for (const Item& item : items) {
+    if (item.entry() != nullptr && item.state != Item::State::stale)
+      variants.push_back(item.entry()->info);
+  }
+  const WarmPlan plan(variants);
+  for (const std::string& kernel : plan.skipped) {
+    fmt::print(stderr,
+               "kiln: warning: {} gets no generic variants, as it is not loaded. For all shapes, "
+               "run `kiln cache warm --from {} --load FILE` and export again\n",
+               kernel, options.bundle);
+  }
+  std::vector<std::pair<const Recipe*, std::string*>> missing;
+  for (const auto& [name, recipe] : plan.recipes) {
+    if (!files.contains(name)) missing.emplace_back(&recipe, &files[name]);
+  }
+  if (missing.empty()) return 0;
+  const std::optional<std::string> ptxas = find_ptxas(std::nullopt);
+  Progress progress(missing.size());
+  parallel_for(std::ssize(missing), 1, [&](std::int64_t i, std::int64_t) {
+    const auto [recipe, bytes] = missing[i];
+    try {
+      *bytes = serialize(build(*recipe, ptxas));
+    } catch (const Error& error) {
+      warn_once("twins", fmt::format("a generic variant is left out: {}", error.what()));
+    }
+    progress.advance(recipe->definition.name);
+  });
+  return missing.size() -
+         std::erase_if(files, [](const auto& file) { return file.second.empty(); });
+}
+
 }  // namespace
 
 void cache_export(const CacheOptions& options) {
@@ -83,11 +139,17 @@ void cache_export(const CacheOptions& options) {
     throw Failure(exit_no_match, fmt::format("{} holds nothing to export{}", source->path(),
                                              has_filters(options) ? " that matches" : ""));
   }
-  write_output(options.bundle, Bundle::pack(std::move(files), options.bundle));
+  const std::size_t twins = add_twins(items, files, options);
+  write_output(options.bundle, pack_bundle(std::move(files), options.bundle));
   warn_of_missing_forms(items, options.bundle);
   const std::vector<StoredFile> exported(items.begin(), items.end());
-  report(options, items, count_files(exported),
-         fmt::format("Exported {} to {}.", summarize(exported), options.bundle));
+  Json counts = count_files(exported);
+  counts["generic_variants"] = twins;
+  report(options, items, counts,
+         fmt::format("Exported {} to {}{}.", summarize(exported), options.bundle,
+                     twins == 0
+                         ? ""
+                         : ", and added " + counted(twins, "generic variant", "generic variants")));
 }
 
 void cache_import(const CacheOptions& options) {

@@ -5,6 +5,7 @@
 
 #include "dsl/format.h"
 #include "kernels/ops/retired.h"
+#include "kernels/schedules/generic/twins.h"
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/cache/descriptions.h"
@@ -13,6 +14,7 @@
 #include "runtime/launch/kernel_state.h"
 #include "runtime/support/log.h"
 #include "tools/cli/cache/items.h"
+#include "tools/cli/cache/sample_calls.h"
 #include "tools/cli/cases/trials.h"
 #include "tools/cli/cases/variants.h"
 #include "tools/cli/load.h"
@@ -24,6 +26,20 @@ namespace {
 void add(WarmPlan& plan, const Kernel& kernel, const Variant& variant) {
   for (const Recipe& recipe : kernel.state().recipes(variant, kernel.definition().location))
     plan.recipes.emplace(file_name(describe(recipe)), recipe);
+}
+
+/// The formula that a schedule has made the kernel of, if any.
+const Formula* scheduled_formula(const Kernel& kernel) {
+  if (const Formula* own = formula_of(&kernel)) return own;
+  if (!depends_on_shape(kernel.name())) return nullptr;
+  return formula_of(&find_kernel(kernel.name().substr(0, kernel.name().rfind('.'))));
+}
+
+void add_twins(WarmPlan& plan, const Kernel& kernel, const Variant& variant) {
+  const Formula* formula = scheduled_formula(kernel);
+  if (formula == nullptr) return;
+  for (const Twin& twin : generic_twins(formula->state(), kernel.definition(), variant))
+    add(plan, *twin.kernel, twin.variant);
 }
 
 std::vector<NamedVariant> variants_in(const std::string& path) {
@@ -47,16 +63,21 @@ std::vector<Binding> bindings_of(const KernelDefinition& kernel, const NamedVari
   return bindings;
 }
 
+Variant variant_of(const Kernel& kernel, const NamedVariant& recorded, const std::string& target) {
+  return {bindings_of(kernel.definition(), recorded),
+          target,
+          recorded.alignment,
+          recorded.default_warps ? std::nullopt : std::optional(recorded.num_warps),
+          recorded.fuse_multiply_add,
+          recorded.line_info};
+}
+
 void plan_variant(WarmPlan& plan, const Kernel& kernel, const NamedVariant& recorded,
                   const std::vector<std::string>& targets) {
   for (const std::string& target : targets) {
-    Variant variant{bindings_of(kernel.definition(), recorded),
-                    target,
-                    recorded.alignment,
-                    recorded.default_warps ? std::nullopt : std::optional(recorded.num_warps),
-                    recorded.fuse_multiply_add,
-                    recorded.line_info};
+    Variant variant = variant_of(kernel, recorded, target);
     add(plan, kernel, variant);
+    if (depends_on_shape(kernel.name())) add_twins(plan, kernel, variant);
     // The first release tested only the arguments, so what it calls `full` may be `pointers` now.
     if (variant.alignment == Alignment::full &&
         kernel.state().specialize(variant.bindings).guard.tests_computed_strides()) {
@@ -94,14 +115,19 @@ void plan_recorded(WarmPlan& plan, const NamedVariant& recorded, std::vector<con
   const std::vector<std::string> chosen = targets.empty() ? std::vector{recorded.target} : targets;
   if (const auto successors = ops::successors_of(recorded)) {
     warn_once("retired",
-              "formulas have replaced some recorded kernels. Those are built for shapes like the "
-              "recorded ones; record a run again before you freeze the cache");
+              "formulas have replaced some recorded kernels. Those are specialised for shapes like "
+              "the recorded ones; record a run again to specialise them for yours");
     for (const Rehearsed& launch : *successors) {
       const Variant& variant = launch.variant;
       for (const std::string& target : chosen) {
-        add(plan, find_kernel(launch.kernel),
-            {variant.bindings, target, std::max(variant.alignment, recorded.alignment),
-             variant.num_warps, recorded.fuse_multiply_add, recorded.line_info});
+        const Variant own{variant.bindings,
+                          target,
+                          std::max(variant.alignment, recorded.alignment),
+                          variant.num_warps,
+                          recorded.fuse_multiply_add,
+                          recorded.line_info};
+        add(plan, find_kernel(launch.kernel), own);
+        add_twins(plan, find_kernel(launch.kernel), own);
       }
     }
     return;
@@ -135,11 +161,9 @@ void add_all(WarmPlan& plan, const Kernel& kernel, Variant variant,
   }
 }
 
-const Formula* formula_of(const Kernel& kernel) {
-  const std::vector<const Formula*> formulas = all_formulas();
-  const auto found = std::ranges::find(formulas, &kernel,
-                                       [](const Formula* formula) { return &formula->kernel(); });
-  return found == formulas.end() ? nullptr : *found;
+/// A block size or a number of warps asks for the variants of one kernel.
+bool wants_generics(const CacheOptions& options, const BindingOptions& given) {
+  return options.num_warps.empty() && !given.limits().contains("BLOCK_SIZE");
 }
 
 void warn_of_block_size(const Formula& formula, const Config& preset, const BindingOptions& given) {
@@ -161,10 +185,14 @@ void plan_kernel(WarmPlan& plan, const Kernel& kernel, const CacheOptions& optio
   if (!has_presets) presets.push_back({});
   const std::size_t planned = plan.recipes.size();
   std::set<std::string> unfit;
+  const Formula* formula = formula_of(&kernel);
+  // One that does reduce has no dense kernel, and gets its generic variants elsewhere.
+  std::set<std::string> ignored;
   std::set<std::string>& refused =
-      options.kernels.empty() && (options.load.empty() || formula_of(kernel) != nullptr)
-          ? plan.skipped
-          : plan.failures;
+      formula != nullptr && formula->definition().reduces && wants_generics(options, given)
+          ? ignored
+      : options.kernels.empty() && (options.load.empty() || formula != nullptr) ? plan.skipped
+                                                                                : plan.failures;
 
   for (const Config& preset : presets) {
     try {
@@ -191,8 +219,7 @@ void plan_kernel(WarmPlan& plan, const Kernel& kernel, const CacheOptions& optio
           std::string(has_presets ? "" : ", or give the kernel a KILN_CASE or a Preset"));
     }
   }
-  if (const Formula* formula = formula_of(kernel); formula != nullptr && has_presets)
-    warn_of_block_size(*formula, presets[0], given);
+  if (formula != nullptr && has_presets) warn_of_block_size(*formula, presets[0], given);
   (plan.recipes.size() == planned ? refused : plan.skipped).merge(unfit);
 }
 
@@ -233,9 +260,22 @@ void plan_case(WarmPlan& plan, const CaseSetup& setup, const std::vector<const K
   plan.failures.insert(fmt::format("the case '{}': {}", setup.definition->name, error.what()));
 }
 
+void plan_operator(WarmPlan& plan, const Sampled& sampled, const CacheOptions& options,
+                   const BindingOptions& given, const std::vector<std::string>& targets) try {
+  for (const std::string& target : targets) {
+    for (Rehearsed& launch : sample_launches(sampled, given, target)) {
+      launch.variant.target = target;
+      add_twins(plan, find_kernel(launch.kernel), launch.variant);
+    }
+  }
+} catch (const Error& error) {
+  (options.kernels.empty() ? plan.skipped : plan.failures).insert(error.what());
+}
+
 std::vector<const Kernel*> chosen_kernels(const CacheOptions& options,
                                           const std::vector<const Kernel*>& loaded,
-                                          const FromCases& cases) {
+                                          const FromCases& cases,
+                                          const std::vector<Sampled>& operators) {
   if (options.kernels.empty() && !options.load.empty()) return loaded;
   std::vector<const Kernel*> kernels = all_kernels();
   if (options.kernels.empty()) {
@@ -251,7 +291,11 @@ std::vector<const Kernel*> chosen_kernels(const CacheOptions& options,
     const auto is_case = [&](const testing::CaseDefinition* each) {
       return is_named(each->name, {pattern});
     };
-    if (std::ranges::none_of(kernels, fits) && std::ranges::none_of(cases.cases, is_case))
+    const auto is_operator = [&](const Sampled& each) {
+      return !each.is_elementwise && is_named(each.described.name + ".backward", {pattern});
+    };
+    if (std::ranges::none_of(kernels, fits) && std::ranges::none_of(cases.cases, is_case) &&
+        std::ranges::none_of(operators, is_operator))
       kernels.push_back(&find_kernel(pattern));
   }
   std::erase_if(kernels,
@@ -276,13 +320,33 @@ WarmPlan::WarmPlan(const CacheOptions& options) {
   if (targets.empty())
     targets = {(default_device().is_gpu() ? default_device() : Device::cpu()).target()};
   const FromCases cases = chosen_cases(options);
-  std::vector<const Kernel*> kernels = chosen_kernels(options, loaded, cases);
+  std::vector<Sampled> operators;
+  if (wants_generics(options, given)) {
+    operators = sampled_operators(options.kernels,
+                                  options.load.empty() ? std::nullopt : std::optional(loaded));
+  }
+  std::vector<const Kernel*> kernels = chosen_kernels(options, loaded, cases, operators);
   std::erase_if(
       kernels, [&](const Kernel* kernel) { return cases.kernels.contains(&kernel->definition()); });
-  given.check_names(kernels, cases.decisions);
+  std::set<std::string> parameters;
+  for (const Sampled& each : operators) {
+    for (const Parameter& parameter : each.described.parameters) parameters.insert(parameter.name);
+  }
+  given.check_names(kernels, cases.decisions, parameters);
   for (const testing::CaseDefinition* each : cases.cases)
     plan_case(*this, {each, 1, given.limits()}, loaded, targets);
   for (const Kernel* kernel : kernels) plan_kernel(*this, *kernel, options, given, targets);
+  for (const Sampled& each : operators) plan_operator(*this, each, options, given, targets);
+}
+
+WarmPlan::WarmPlan(const std::vector<NamedVariant>& variants) {
+  for (const NamedVariant& variant : variants) try {
+      if (!depends_on_shape(variant.kernel)) continue;
+      const Kernel& kernel = find_kernel(variant.kernel);
+      add_twins(*this, kernel, variant_of(kernel, variant, variant.target));
+    } catch (const Error&) {
+      skipped.insert(variant.kernel);
+    }
 }
 
 }  // namespace kiln::cli

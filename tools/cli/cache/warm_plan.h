@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "runtime/cache/entry.h"
 #include "runtime/devices/backend.h"
 #include "tools/cli/cache/options.h"
 
@@ -12,6 +13,8 @@ namespace kiln::cli {
 
 struct WarmPlan {
   explicit WarmPlan(const CacheOptions& options);
+  /// The generic twins of these variants. `skipped` then names the kernels that are not loaded.
+  explicit WarmPlan(const std::vector<NamedVariant>& variants);
 
   /// By the name of their entry's file.
   std::map<std::string, Recipe> recipes;

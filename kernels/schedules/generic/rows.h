@@ -1,0 +1,140 @@
+// The generic variant of the schedules that reduce. It serves every size, stride and alignment, and
+// gives a row the bits that its specialised variant would; see kernels/schedules/reducing/block.h.
+//
+// It is told that variant's plan at run time. The first axis of its tiles counts slots, which are
+// threads in effect, and a slot has one vector of each chunk. A team of slots is as wide as the
+// plan's block and takes one row, so a program takes many short rows or one long one. Each pass is
+// a loop over the chunks, which all but the first find in the cache. The team's slots are then
+// added in pairs, by as many steps of a butterfly as the team needs.
+//
+//     rows      slots  | row 0       | row 1       | ...     A team's slots are neighbours.
+//     columns   slots  | 0 1 2 3 ... | 0 1 2 3 ... | ...     Those of neighbouring rows are.
+//
+// The parts that a cluster would share are more slots of one team. Other parts have a team each and
+// a launch for each pass, and between those a launch of `Form::states` combines their states.
+#pragma once
+
+#include "kernels/schedules/reducing/lanes.h"
+
+namespace kiln::generic {
+
+using reducing::Level;
+using reducing::Use;
+
+/// What the accesses of a kernel are.
+enum class Form : std::uint8_t {
+  aligned = 1,  ///< Vectors within rows.
+  shifted,      ///< The same, at any alignment. A slot is a warp, whose threads shift them.
+  scalar,       ///< Single elements, with any strides.
+  columns,      ///< Aligned vectors of neighbouring rows.
+  states,       ///< It reads and writes only states.
+};
+
+constexpr bool has_clusters(Form form) { return form <= Form::scalar; }
+
+inline constexpr int row_warps = 16;
+
+/// The tiles of one form.
+struct Geometry {
+  /// `element_bytes` is `Row::element_bytes`.
+  Geometry(Form form, int element_bytes, std::span<const std::int64_t> groups);
+
+  /// Whether a tensor of that level is accessed in vectors, so that its entries must be contiguous.
+  bool takes_vectors(std::size_t level, bool is_index) const;
+  /// In an aligned form, what the address and the other strides of such a tensor are multiples of.
+  std::int64_t multiple(std::size_t level, DType dtype) const;
+  /// What the length of a row is a multiple of.
+  std::int64_t length_multiple() const;
+
+  Form form;
+  /// The rows and the lanes of one slot.
+  int across = 1;
+  int lanes = 1;
+  int slots;
+  /// The most chunks in a batch.
+  int batch;
+  reducing::Lanes tile;
+};
+
+/// The most dimensions of rows that fit into the kernel's parameters; 0 if there can be no kernel.
+int max_row_rank(const Formula::State& formula);
+
+/// Numbers below 256, which share a parameter.
+enum class Field : std::uint8_t {
+  /// The bits of a slot's number, from `low` up to `high`, that tell the members of a team apart.
+  low,
+  high,
+  part_bits,  ///< How many of those tell the members of one part apart.
+  run_bits,   ///< A run has 2 to this power of batches.
+  streams,
+  launch,  ///< 0 if one launch makes all passes, and otherwise 1 more than its pass.
+};
+
+template <class Where>
+struct RowsBlock {
+  using Index = Where::Index;
+  static constexpr std::size_t max_rank = 3;
+
+  Where::Pointer states{};
+  Index length{};
+  /// Counted in slots. With accumulated outputs, each slice of a period is one.
+  Index rows{};
+  /// As many, or with a launch for each pass, `parts` times as many.
+  Index teams{};
+  /// These four are as in `reducing::Block`.
+  Index period{};
+  Index slices{};
+  Index parts{};
+  Index strands{};
+  /// Chunks are loaded in batches, of as many as fit into `span` when they are `step` apart. A run
+  /// of batches starts `round` after the last, and the next part's `turn` later. All count slots.
+  Index batches{};
+  Index step{};
+  Index span{};
+  Index round{};
+  Index turn{};
+  Index fields{};
+  std::array<Index, max_rank - 1> sizes{};
+  /// For each tensor, the stride within a row and then those along the rows.
+  Few<std::array<Index, 1 + max_rank>> strides;
+  Form form{};
+  bool has_clusters = false;
+  Approximation approximation = Approximation::none;
+  Few<Level> levels;
+  Few<Use> uses;
+
+  void describe(auto& field, const Formula::State& formula) {
+    field.pointer("states", states);
+    for (const auto& [name, index] : {std::pair{"length", &length},
+                                      {"rows", &rows},
+                                      {"teams", &teams},
+                                      {"period", &period},
+                                      {"slices", &slices},
+                                      {"parts", &parts},
+                                      {"strands", &strands},
+                                      {"batches", &batches},
+                                      {"step", &step},
+                                      {"round", &round},
+                                      {"span", &span},
+                                      {"turn", &turn},
+                                      {"fields", &fields}})
+      field.index({name}, *index);
+    for (std::size_t dim = 0; dim < sizes.size(); ++dim) field.index({"size", dim}, sizes[dim]);
+    const auto rank = static_cast<std::size_t>(max_row_rank(formula));
+    strides.resize(num_tensors(formula));
+    for (std::size_t tensor = 0; tensor < strides.size(); ++tensor) {
+      for (std::size_t dim = 0; dim <= rank; ++dim)
+        field.index({"stride", dim, tensor}, strides[tensor][dim]);
+    }
+    field.others();
+    field.constant("FORM", form);
+    field.constant("CLUSTERS", has_clusters);
+    field.constant("APPROXIMATION", approximation);
+    field.per_tensor("LEVEL", levels);
+    field.per_tensor("USE", uses);
+  }
+};
+
+void trace_rows(const KernelArguments& arguments, const RowsBlock<InTrace>& block);
+
+}  // namespace kiln::generic

@@ -1,0 +1,44 @@
+// The generic twins of a variant are those that serve its calls in any other shape and layout. They
+// share its dtypes, the formula's constants, and which tensors are absent or have an entry per row.
+#pragma once
+
+#include "kernels/schedules/parameters.h"
+#include "runtime/launch/kernel_state.h"
+
+namespace kiln {
+
+/// A generic kernel numbers its rows or vectors in 32 bits, and takes fewer than this in a launch.
+inline constexpr std::int64_t max_numbered = std::int64_t{1} << 31;
+
+struct Twin {
+  const Kernel* kernel;
+  Variant variant;
+};
+
+/// Whether a kernel of that name is a schedule's, and its variants each serve only some shapes.
+bool depends_on_shape(std::string_view kernel);
+
+/// For a variant of any kernel that a schedule has made of the formula, a product's included. The
+/// copies and the sums that their launches may need are among them.
+std::vector<Twin> generic_twins(Formula::State& formula, const KernelDefinition& kernel,
+                                const Variant& variant);
+
+/// Loads or compiles all twins at the first generic launch, so that no later one has to wait.
+void preload_twins(Formula::State& formula, const Kernel& kernel,
+                   std::span<const Argument> arguments, Device device);
+
+/// `launch_scheduled` for a generic kernel.
+template <class Block>
+void launch_generic(const FormulaLaunch& launch, const Schedule& schedule,
+                    std::span<const Tensor* const> tensors, Block& block, Grid grid,
+                    int num_warps) {
+  if (defers_compiles(launch.device())) {
+    LaunchArguments packed(launch, tensors);
+    block.describe(packed, launch.formula);
+    preload_twins(launch.formula, launch.formula.kernel(schedule), span_of(packed.arguments),
+                  launch.device());
+  }
+  launch_scheduled(launch, schedule, tensors, block, grid, num_warps);
+}
+
+}  // namespace kiln
