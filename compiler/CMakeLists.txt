@@ -63,6 +63,7 @@ add_library(kiln_compiler_core STATIC
   passes/plan_dots.cpp
   passes/print_axes.cpp
   passes/relax_precision.cpp
+  passes/remove_dead_code.cpp
   passes/thread_copies.cpp
   pipeline.cpp
   report.cpp

@@ -33,6 +33,7 @@ void addTilePasses(PassManager& passes, const CompileRequest& request) {
   kernel.addPass(createCSEPass());
   kernel.addPass(createKilnRelaxPrecision());
   if (request.fuse_multiply_add) kernel.addPass(createKilnFuseMultiplyAdd());
+  kernel.addPass(createKilnRemoveDeadCode());
   kernel.addPass(createKilnClusterLoads());
   kernel.addPass(createKilnPlanDots());
   kernel.addPass(createKilnPipelineLoads());

@@ -9,7 +9,6 @@ add_library(kiln_dsl OBJECT
   formula/reducer.cpp
   formula/rows.cpp
   formula/saved_values.cpp
-  formula/states.cpp
   host_maths.cpp
   number.cpp
   ops/bessel.cpp

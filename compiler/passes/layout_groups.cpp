@@ -141,7 +141,8 @@ SmallVector<Operation*> LayoutGroups::hottestAccesses(Owner leader) const {
     Operation* op = tile ? tile.getDefiningOp() : cast<Operation*>(member);
     if (op == nullptr || !accessedPointers(op)) continue;
     unsigned depth = 0;
-    for (Operation* outer = op; outer != nullptr; outer = outer->getParentOp()) ++depth;
+    for (Operation* outer = op; outer != nullptr; outer = outer->getParentOp())
+      depth += isa<LoopLikeOpInterface>(outer) ? 1 : 0;
     if (depth > deepest) hottest.clear();
     deepest = std::max(deepest, depth);
     if (depth == deepest) hottest.push_back(op);

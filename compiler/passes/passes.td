@@ -16,6 +16,10 @@ def KilnFuseMultiplyAdd : Pass<"kiln-fuse-multiply-add", "func::FuncOp"> {
   let dependentDialects = ["math::MathDialect"];
 }
 
+def KilnRemoveDeadCode : Pass<"kiln-remove-dead-code", "func::FuncOp"> {
+  let summary = "Removes unused tiles, whose changes of layout would cost barriers";
+}
+
 def KilnClusterLoads : Pass<"kiln-cluster-loads", "func::FuncOp"> {
   let summary = "Move independent loads ahead of the first use of any of them";
   let description = [{

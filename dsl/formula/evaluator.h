@@ -36,9 +36,8 @@ struct Chunk {
   Operand first = 0;
   /// If it has no groups, how far each element lies after that one.
   Value lanes = {};
-  /// Terms of its positions that are the same for all lanes, and best added to an address one by
-  /// one.
-  std::vector<Value> skips = {};
+  /// In a generic variant, how many stretches it lies after the first chunk.
+  Value skip = {};
   /// False for the lanes that pad a group to a power of two.
   Operand in_group = true;
   /// The kernel's value for each of the graph's that has been computed.

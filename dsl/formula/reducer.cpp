@@ -12,6 +12,7 @@
 
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "dsl/ops/scheduling.h"
 #include "dsl/ops/shapes.h"
@@ -29,15 +30,6 @@ Value apply(Op op, const Value& a, const Value& b) {
 
 Number identity_of(Op op, DType dtype) {
   return op == Op::add ? Number(0) : limit_of(dtype, op == Op::minimum);
-}
-
-/// A list starts from its first state, which saves an operation. A loop starts from the identity.
-Value fold_states(const States& states, const Reducer::Fold& fold, const Shape& shape,
-                  Value start = {}) {
-  if (!start.defined() && states.is_loop()) start = fold.identity(shape);
-  return states.fold({start}, [&](const Tiles& total, const Tiles& state) -> Tiles {
-    return {fold.add(total[0], state)};
-  })[0];
 }
 
 /// One value for a part of a row, and another for all of it.
@@ -126,51 +118,82 @@ Tiles Reducer::of_elements(const Value& values, const Value& positions, const Op
   }
 }
 
-Tiles Reducer::accumulate(const Tiles& state, const States& elements) const {
+Tiles Reducer::accumulate(const Tiles& state, std::span<const Tiles> elements) const {
+  Sweep sweep = update(state, elements[0], /*loops=*/false);
+  while (!sweep.is_done())
+    sweep = sweep.after(std::accumulate(elements.begin(), elements.end(), sweep.total, sweep.add));
+  return sweep.total;
+}
+
+/// A total with no start begins with its first term, which saves an operation, unless it `loops`.
+Reducer::Sweep Reducer::sweep(const std::vector<Fold>& folds, Tiles starts, const Shape& shape,
+                              bool loops) {
+  for (std::size_t i = starts.size(); i < folds.size(); ++i)
+    starts.push_back(loops ? folds[i].identity(shape) : Value());
+  return {starts, [folds](Tiles totals, const Tiles& element) {
+            for (std::size_t i = 0; i < folds.size(); ++i)
+              totals[i] = folds[i].add(totals[i], element);
+            return totals;
+          }};
+}
+
+Reducer::Sweep Reducer::update(const Tiles& state, const Tiles& front, bool loops) const {
   const Shape shape = state[0].shape();
-  const auto over_elements = [&](Op op, const Term& term, const Value& start = {}) {
-    return fold_states(elements, fold(op, term), shape, start);
-  };
-  if (kind_ == Kind::sum) return {fold_states(elements, sum_fold(), shape, state[0])};
+  if (kind_ == Kind::sum) return sweep({sum_fold()}, state, shape, loops);
+  if (kind_ == Kind::moments) return update_moments(state, front, loops);
   if (kind_ == Kind::argmax || kind_ == Kind::argmin) {
-    return elements.fold(state, [&](const Tiles& best, const Tiles& next) -> Tiles {
-      const Value beats = kind_ == Kind::argmax ? next[0] > best[0] : next[0] < best[0];
-      const Value wins =
-          beats | ((next[0] != next[0]) & (best[0] == best[0])) | (best[1] == no_position);
-      return {where(wins, next[0], best[0]), where(wins, next[1], best[1])};
-    });
+    return {state, [is_max = kind_ == Kind::argmax](const Tiles& best, const Tiles& next) -> Tiles {
+              const Value beats = is_max ? next[0] > best[0] : next[0] < best[0];
+              const Value wins =
+                  beats | ((next[0] != next[0]) & (best[0] == best[0])) | (best[1] == no_position);
+              return {where(wins, next[0], best[0]), where(wins, next[1], best[1])};
+            }};
   }
-  if (kind_ == Kind::moments) {
-    const auto total = [&](const auto& term) {
-      return over_elements(Op::add,
-                           [&](const Tiles& next) { return weighed(next[1], term(next[0])); });
+  Sweep extremes = sweep({fold(first_op(), first_tile)}, {}, shape, loops);
+  extremes.next = [=, *this](const Tiles& extreme) -> Sweep {
+    const Value first = apply(first_op(), state[0], extreme[0]);
+    if (kind_ != Kind::exponential) return {{first}};
+    // The sum is at least 1, so subnormal terms are lost in it, and the approximation may drop
+    // them.
+    const auto term = [*this, highest = finite(first)](const Tiles& next) {
+      if (!fast_ || dtype_ != f32) return exponential(next[0] - highest);
+      const Value scaled = (next[0] - highest) * std::numbers::log2e;
+      return inline_ptx("ex2.approx.ftz.f32 $0, $1;", {scaled}, exp2(scaled));
     };
-    const Value before = where(state[1] == 0, elements.front()[0], state[0]);
-    const Value count = state[1] + total([&](const Value&) { return full({}, 1, dtype_); });
+    Sweep sums = sweep({fold(Op::add, term)}, {}, shape, loops);
+    sums.next = [=](const Tiles& sum) -> Sweep {
+      return {{first, state[1] * term(state) + sum[0]}};
+    };
+    return sums;
+  };
+  return extremes;
+}
+
+Reducer::Sweep Reducer::update_moments(const Tiles& state, const Tiles& front, bool loops) const {
+  const Shape shape = state[0].shape();
+  const Value before = where(state[1] == 0, front[0], state[0]);
+  const auto one = [dtype = dtype_](const Tiles& next) {
+    return weighed(next[1], full({}, 1, dtype));
+  };
+  const auto deviation = [=](const Tiles& next) { return weighed(next[1], next[0] - before); };
+  Sweep sums = sweep({fold(Op::add, one), fold(Op::add, deviation)}, {}, shape, loops);
+  sums.next = [=, *this](const Tiles& totals) {
+    const Value count = state[1] + totals[0];
     // It only corrects a mean, so its last bits are lost.
     const Value share = [&] {
       const FastMath fast;
       return 1 / maximum(count, 1);
     }();
-    const Value mean = before + total([&](const Value& x) { return x - before; }) * share;
-    const auto square = [&](const Tiles& next) {
+    const Value mean = before + totals[1] * share;
+    const auto square = [=](const Tiles& next) {
       return weighed(next[1], next[0] - mean) * (next[0] - mean);
     };
-    return {
-        mean, count,
-        over_elements(Op::add, square, state[2] + state[1] * (mean - before) * (mean - before))};
-  }
-  const Value first = apply(first_op(), state[0], over_elements(first_op(), first_tile));
-  if (kind_ != Kind::exponential) return {first};
-
-  // The sum is at least 1, so subnormal terms are lost in it, and the approximation may drop them.
-  const Value highest = finite(first);
-  const auto term = [&](const Tiles& next) {
-    if (!fast_ || dtype_ != f32) return exponential(next[0] - highest);
-    const Value scaled = (next[0] - highest) * std::numbers::log2e;
-    return inline_ptx("ex2.approx.ftz.f32 $0, $1;", {scaled}, exp2(scaled));
+    Sweep squares = sweep({fold(Op::add, square)},
+                          {state[2] + state[1] * (mean - before) * (mean - before)}, shape, loops);
+    squares.next = [=](const Tiles& total) -> Sweep { return {{mean, count, total[0]}}; };
+    return squares;
   };
-  return {first, state[1] * term(state) + over_elements(Op::add, term)};
+  return sums;
 }
 
 std::vector<Reducer::Fold> Reducer::first_step(const Count& count) const {
@@ -237,6 +260,12 @@ Tiles Reducer::state_from(const Tiles& first, const Tiles& second, const Count& 
           where(is_noise, 0, squares)};
 }
 
+Tiles Reducer::combine_pairwise(const Tiles& a, const Tiles& b, const std::vector<Op>& ops) {
+  Tiles both;
+  for (std::size_t i = 0; i < ops.size(); ++i) both.push_back(apply(ops[i], a[i], b[i]));
+  return both;
+}
+
 Tiles Reducer::reduce_lanes(Tiles tiles, const std::vector<Op>& ops, int axis,
                             const Value& cluster) {
   const Checker check("a reduction", Location::current());
@@ -245,9 +274,7 @@ Tiles Reducer::reduce_lanes(Tiles tiles, const std::vector<Op>& ops, int axis,
   for (Value& tile : tiles)
     tile = reshape(tile, splice(check, shape, axis, shape.rank() - axis, {-1}));
   const auto combine_two = [&](const Tiles& a, const Tiles& b) {
-    Tiles both;
-    for (std::size_t i = 0; i < ops.size(); ++i) both.push_back(apply(ops[i], a[i], b[i]));
-    return both;
+    return combine_pairwise(a, b, ops);
   };
   Tiles folded = reduce(tiles, axis, combine_two);
   if (cluster.defined()) {
@@ -291,7 +318,8 @@ std::vector<Tiles> Reducer::combine(std::span<const Job> jobs, int axis, const V
     Tiles tiles;
     std::vector<Op> ops;
     for (const Fold& fold : folds) {
-      tiles.push_back(fold_states(jobs[fold.job].states, fold, {}));
+      const std::vector<Tiles>& states = jobs[fold.job].states;
+      tiles.push_back(std::accumulate(states.begin(), states.end(), Value(), fold.add));
       ops.push_back(fold.op);
     }
     return reduce_lanes(tiles, ops, axis, cluster);

@@ -7,8 +7,11 @@
 // the parts of a row that several programs have shared.
 #pragma once
 
+#include <kiln/reductions.h>
+
+#include <functional>
+
 #include "dsl/formula/graph.h"
-#include "dsl/formula/states.h"
 
 namespace kiln {
 
@@ -27,7 +30,22 @@ class Reducer {
   Tiles of_elements(const Value& values, const Value& positions, const Operand& mask,
                     bool is_filled) const;
   /// Adds elements to a state, lane by lane.
-  Tiles accumulate(const Tiles& state, const States& elements) const;
+  Tiles accumulate(const Tiles& state, std::span<const Tiles> elements) const;
+
+  /// One pass over the elements that are being added to a state.
+  struct Sweep {
+    bool is_done() const { return add == nullptr; }
+    /// The next sweep, once all elements have been added.
+    Sweep after(const Tiles& all) const { return next != nullptr ? next(all) : Sweep{all}; }
+
+    /// What the pass starts from; or if it is done, the new state.
+    Tiles total;
+    std::function<Tiles(const Tiles& total, const Tiles& element)> add = nullptr;
+    std::function<Sweep(const Tiles& total)> next = nullptr;
+  };
+  /// The first sweep of `accumulate`, for elements that start with `front`. If the caller `loops`,
+  /// no total starts undefined.
+  Sweep update(const Tiles& state, const Tiles& front, bool loops) const;
 
   /// States of one shape that are to become one.
   struct Job;
@@ -64,6 +82,9 @@ class Reducer {
   static Tiles reduce_lanes(Tiles tiles, const std::vector<Op>& ops, int axis,
                             const Value& cluster = {});
 
+  /// Applies each operation to its tile of both.
+  static Tiles combine_pairwise(const Tiles& a, const Tiles& b, const std::vector<Op>& ops);
+
   /// What `op` gives for the state of all `count` elements.
   Value result(Op op, const Tiles& state, const Value& count) const;
 
@@ -75,6 +96,8 @@ class Reducer {
   Value finite(const Value& highest) const;
   Fold fold(Op op, const Term& term) const;
   Fold sum_fold() const;
+  static Sweep sweep(const std::vector<Fold>& folds, Tiles starts, const Shape& shape, bool loops);
+  Sweep update_moments(const Tiles& state, const Tiles& front, bool loops) const;
   Value reference(const Tiles& first, const Count& count) const;
   std::vector<Fold> first_step(const Count& count) const;
   std::vector<Fold> second_step(const Tiles& first, const Count& count) const;
@@ -87,7 +110,7 @@ class Reducer {
 
 struct Reducer::Job {
   Reducer reducer;
-  States states;
+  std::vector<Tiles> states;
 };
 
 }  // namespace kiln

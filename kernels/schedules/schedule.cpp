@@ -56,6 +56,7 @@ void FormulaLaunch::run_in_slices() const {
   const auto shortest = std::ranges::min_element(walk, {}, &Dimension::size);
   FormulaLaunch slice = *this;
   slice.walk.erase(slice.walk.begin() + (shortest - walk.begin()));
+  if (slice.walk.empty()) slice.walk.push_back({1, Few<std::int64_t>(tensors.size(), 1)});
   for (std::int64_t index = 0; index < shortest->size; ++index) {
     const std::list<Tensor> views = move_along(*this, *shortest, index, slice);
     slice.run();

@@ -1,6 +1,7 @@
 #include "runtime/support/background.h"
 
 #include <kiln/settings.h>
+#include <unistd.h>
 
 #include <condition_variable>
 #include <cstdlib>
@@ -88,6 +89,19 @@ void close_at_exit(int, void*) {
   if (Worker* worker = running_worker()) worker->cancel(/*closes=*/true);
 }
 
+/// `exit` destroys its thread's own objects before it calls any handler. So this one comes even
+/// before the handlers of what a job has loaded, such as the driver's compiler.
+struct MainThread {
+  ~MainThread() {
+    if (gettid() == getpid()) close_at_exit(0, nullptr);
+  }
+};
+
+[[maybe_unused]] const bool has_main_thread = [] {
+  static const thread_local MainThread own;
+  return true;
+}();
+
 }  // namespace
 
 void request(const void* owner, std::vector<std::int64_t> key, std::function<void()> job) {
@@ -96,7 +110,8 @@ void request(const void* owner, std::vector<std::int64_t> key, std::function<voi
   workers
       .get(0, fork_depth(),
            [] {
-             // This library's `atexit` does nothing; see runtime/support/process.h.
+             // For an exit on another thread. This library's `atexit` does nothing; see
+             // runtime/support/process.h.
              on_exit(close_at_exit, nullptr);
              return new Worker;
            })

@@ -38,6 +38,15 @@ void report(int wrong) {
   std::fflush(stdout);
 }
 
+/// An encoded dtype gets bytes that stand for moderate numbers.
+Tensor with_values(const std::vector<double>& values, DType dtype) {
+  if (!dtype.is_encoded()) return Tensor::from(values, dtype);
+  std::vector<std::uint8_t> bytes(values.size());
+  std::ranges::transform(values, bytes.begin(), [](double x) { return 125 + 2 * x; });
+  return Tensor::borrow(bytes.data(), {bytes.size()}, dtype, Device::interpreter())
+      .to(default_device());
+}
+
 /// Its dimensions lie in any order, with gaps, steps and an offset.
 Tensor scattered(const Extents& extents, DType dtype, double low, double high) {
   const int rank = static_cast<int>(extents.size());
@@ -54,7 +63,7 @@ Tensor scattered(const Extents& extents, DType dtype, double low, double high) {
   std::vector<double> values(offset + Shape(stored).numel());
   for (double& value : values) value = std::uniform_real_distribution(low, high)(dice);
   if (dtype.is_integer()) std::ranges::transform(values, values.begin(), ::floorl);
-  Tensor view = Tensor::from(values, dtype).slice(0, offset, std::ssize(values)).reshape(stored);
+  Tensor view = with_values(values, dtype).slice(0, offset, std::ssize(values)).reshape(stored);
   for (int dim = 0; dim < rank; ++dim)
     view = view.slice(dim, 0, extents[order[dim]] * steps[dim], steps[dim]);
   for (int dim = 0; dim < rank; ++dim) {
@@ -101,6 +110,11 @@ DType dtype_of(const Operator& own, const std::string& tensor) {
                                                     {"from_fp8 x", f8e4m3},
                                                     {"dequantise x", f8e4m3},
                                                     {"dequantise scale", f32},
+                                                    {"dequantise_mx x", f4e2m1x2},
+                                                    {"dequantise_mx scale", f8e8m0},
+                                                    {"dequantise_nvfp4 x", f4e2m1x2},
+                                                    {"dequantise_nvfp4 scale", f8e4m3},
+                                                    {"dequantise_nvfp4 global_scale", f32},
                                                     {"quantise_nvfp4 global_scale", f32}};
   const auto found = special.find(own.name + " " + tensor);
   return found != special.end() ? found->second : common_dtype;

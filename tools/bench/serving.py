@@ -16,7 +16,7 @@ import report
 import torch
 from sweep import drawing, running
 
-import kiln
+import kiln.torch
 
 # No generic variant has been tuned on this seed.
 SEED = 2718
@@ -65,10 +65,10 @@ def decode() -> list[float]:
 
     gc.disable()
     for length in range(1, STEPS + 1):
-        x = timed(kiln.ops.rms_norm, token, (hidden,), gain)
-        scores = timed(kiln.ops.matmul, x.view(heads, 1, width), keys[:, :length].mT)
-        mixed = timed(kiln.ops.matmul, timed(kiln.ops.softmax, scores), values[:, :length])
-        timed(kiln.ops.silu_and_mul, timed(kiln.ops.linear, mixed.view(1, hidden), up))
+        x = timed(kiln.torch.rms_norm, token, (hidden,), gain)
+        scores = timed(kiln.torch.matmul, x.view(heads, 1, width), keys[:, :length].mT)
+        mixed = timed(kiln.torch.matmul, timed(kiln.torch.softmax, scores), values[:, :length])
+        timed(kiln.torch.silu_and_mul, timed(kiln.torch.linear, mixed.view(1, hidden), up))
         torch.cuda.synchronize()
         time.sleep(0.003)  # The rest of a model, so that the compiles overlap with the steps.
         if length == 1:

@@ -38,7 +38,9 @@ void choose_pattern(const FormulaLaunch& launch, Walk& walk, ElementwiseBlock<On
 }
 
 void launch_elementwise(const FormulaLaunch& launch) {
-  if (std::ssize(launch.walk) > max_elementwise_rank(launch.formula)) return launch.run_in_slices();
+  if (std::ssize(launch.walk) > max_elementwise_rank(launch.formula) ||
+      !has_narrow_strides(launch.walk))
+    return launch.run_in_slices();
   if (count_elements(span_of(launch.walk)) >= max_numbered) return launch.run_generic_in_halves();
   Walk walk = launch.walk;
   ElementwiseBlock<OnHost> block;

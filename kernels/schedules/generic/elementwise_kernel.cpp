@@ -8,6 +8,13 @@
 namespace kiln::generic {
 namespace {
 
+enum class Access : std::uint8_t {
+  vectors,   ///< Along the first dimension, or in a tile along the second.
+  across,    ///< In a tile, it is contiguous along the first dimension.
+  repeated,  ///< It has the stride 0 there.
+  gathered,
+};
+
 class ElementwiseKernel {
  public:
   ElementwiseKernel(const KernelArguments& arguments, const ElementwiseBlock<InTrace>& block)
@@ -25,15 +32,33 @@ class ElementwiseKernel {
     if (block_.pattern == Pattern::lines) shift_vectors();
     const FastMath fast(block_.fast);
     locate();
-    std::vector<Value> inputs;
-    for (std::size_t i = 0; i < arguments_.formula.inputs.size(); ++i)
-      inputs.push_back(arguments_.origin(i).defined() ? read(i) : Value());
+    if (has_tiles_) return evaluate(/*branches=*/true);
     const DisjointLanes disjoint;  // A call refuses outputs that overlap in part.
-    for (std::size_t i = inputs.size(); const Value& output : arguments_.evaluate(inputs))
-      write(i++, output);
+    // No load moves out of its branch, and narrow elements are packed again at its end. So the
+    // usual call, with vectors in all tensors, has a path with no other branches.
+    std::int64_t all = 0;
+    for (std::size_t i = 0; i < block_.strides.size(); ++i)
+      all |= std::int64_t{arguments_.origin(i).defined() && !arguments_.formula.is_index(i)} << i;
+    if_then_else(
+        has_bits(all), [&] { evaluate(/*branches=*/false); }, [&] { evaluate(/*branches=*/true); });
   }
 
  private:
+  void evaluate(bool branches) const {
+    std::vector<Value> inputs;
+    for (std::size_t i = 0; i < arguments_.formula.inputs.size(); ++i) {
+      inputs.push_back(!arguments_.origin(i).defined()  ? Value()
+                       : arguments_.formula.is_index(i) ? places(i, Access::gathered)
+                       : branches                       ? read(i)
+                                                        : load(places(i, Access::vectors), mask_));
+    }
+    for (std::size_t i = inputs.size(); const Value& output : arguments_.evaluate(inputs)) {
+      if (arguments_.tensor(i).present())
+        branches ? write(i, output) : store(places(i, Access::vectors), output, mask_);
+      ++i;
+    }
+  }
+
   /// The number of a vector, or of a tile, is taken apart into coordinates.
   void locate() {
     const auto [down, across] = extents_of(block_.pattern);
@@ -48,40 +73,55 @@ class ElementwiseKernel {
     coordinates_[0] += expand_dims(arange(0, across), 0);
     if (has_tiles_) coordinates_[1] += rows;
     const std::size_t bounded = has_tiles_ ? 1 : rank_ - 1;
-    mask_ = (coordinates_[bounded] < block_.sizes[bounded]) & (coordinates_[0] < block_.sizes[0]);
+    in_rows_ =
+        rank_ == 1 ? full({down, 1}, true, boolean) : coordinates_[bounded] < block_.sizes[bounded];
+    mask_ = in_rows_ & (coordinates_[0] < block_.sizes[0]);
   }
 
-  Value takes_vectors(std::size_t tensor) const { return (block_.vectors >> tensor & 1) != 0; }
+  Value has_bits(std::int64_t bits) const { return (block_.vectors & bits) == bits; }
+  Value has_stride(std::size_t tensor, int stride) const {
+    return block_.strides[tensor][0] == stride;
+  }
 
-  Value places(std::size_t tensor, bool in_vectors) const {
+  Value places(std::size_t tensor, Access access) const {
     const Value& origin = arguments_.origin(tensor);
-    const std::int64_t multiple =
-        in_vectors && block_.pattern == Pattern::runs ? vector_multiple(origin.dtype()) : 1;
+    const bool is_aligned = access == Access::vectors && block_.pattern == Pattern::runs;
+    const std::int64_t multiple = is_aligned ? vector_multiple(origin.dtype()) : 1;
+    const std::size_t contiguous = access == Access::vectors && has_tiles_ ? 1 : 0;
     Value offset = zeros({}, i64);
-    for (std::size_t dim = rank_; dim-- > 0;) {
-      offset += in_vectors && dim == (has_tiles_ ? 1 : 0)
+    for (std::size_t dim = rank_; dim-- > (access == Access::repeated ? 1 : 0);) {
+      // A product of 32-bit factors is one instruction.
+      const Value stride = cast(cast(block_.strides[tensor][dim], u32), i64);
+      offset += access != Access::gathered && dim == contiguous
                     ? coordinates_[dim]
-                    : coordinates_[dim] * multiple_of(block_.strides[tensor][dim], multiple);
+                    : coordinates_[dim] * multiple_of(stride, multiple);
     }
-    return (multiple == 1 ? origin : multiple_of(origin, multiple * origin.dtype().size())) +
-           offset;
+    return (is_aligned ? multiple_of(origin, multiple * origin.dtype().size()) : origin) + offset;
   }
 
   Value read(std::size_t input) const {
-    if (arguments_.formula.is_index(input)) return places(input, /*in_vectors=*/false);
     Var loaded = zeros(mask_.shape(), arguments_.origin(input).dtype());
-    const auto read_in = [&](bool vectors) { loaded = load(places(input, vectors), mask_); };
-    if_then_else(takes_vectors(input), std::bind_front(read_in, true),
-                 std::bind_front(read_in, false));
+    const auto by = [&](Access access) {
+      return [&, access] {
+        const bool is_single = access == Access::repeated;
+        loaded = load(is_single ? broadcast_to(places(input, access), in_rows_.shape())
+                                : places(input, access),
+                      is_single ? in_rows_ : mask_);
+      };
+    };
+    if_then_else(has_bits(std::int64_t{1} << input), by(Access::vectors), [&] {
+      if_then_else(has_stride(input, has_tiles_ ? 1 : 0),
+                   by(has_tiles_ ? Access::across : Access::repeated), by(Access::gathered));
+    });
     return loaded;
   }
 
   void write(std::size_t output, const Value& value) const {
-    if (!arguments_.tensor(output).present()) return;
-    const auto write_in = [&](bool vectors) { store(places(output, vectors), value, mask_); };
-    if (has_tiles_) return write_in(false);
-    if_then_else(takes_vectors(output), std::bind_front(write_in, true),
-                 std::bind_front(write_in, false));
+    const auto by = [&](Access access) {
+      return [&, access] { store(places(output, access), value, mask_); };
+    };
+    if_then_else(has_tiles_ ? has_stride(output, 1) : has_bits(std::int64_t{1} << output),
+                 by(has_tiles_ ? Access::across : Access::vectors), by(Access::gathered));
   }
 
   const KernelArguments& arguments_;
@@ -89,6 +129,8 @@ class ElementwiseKernel {
   std::size_t rank_;
   bool has_tiles_;
   std::vector<Value> coordinates_;
+  /// Which rows of the tile there are, and which elements.
+  Value in_rows_;
   Value mask_;
 };
 

@@ -23,6 +23,8 @@ int knob(const char* name, int otherwise) {
 
 int bits_for(int64_t count) { return std::countr_zero<std::uint64_t>(next_power_of_2(count)); }
 
+int64_t packed(Field field, int64_t value) { return value << 8 * static_cast<int>(field); }
+
 class RowsLaunch : reducing::Staging {
  public:
   explicit RowsLaunch(const FormulaLaunch& launch)
@@ -34,6 +36,7 @@ class RowsLaunch : reducing::Staging {
   }
 
   void run() && {
+    if (length_ >= max_numbered) throw CacheMiss("no generic variant takes rows that long");
     const bool was_columns = is_columns_;
     is_columns_ = is_columns_ && stays_in_columns();
     const bool is_narrow = !plan_.tiles.shifts && !was_columns && fits_scalars();
@@ -60,9 +63,11 @@ class RowsLaunch : reducing::Staging {
   }
   bool is_index(std::size_t tensor) const { return launch_.formula.is_index(tensor); }
 
+  int64_t slots_of_part(const Geometry& own) const { return cdiv(plan_.tiles.block, own.width()); }
+
   bool fits_scalars() const {
     const Geometry scalar = geometry(Form::scalar);
-    return plan_.tiles.block <= scalar.slots * scalar.lanes;
+    return plan_.tiles.block <= scalar.slots * scalar.width();
   }
 
   /// Whether all tensors are best reached across the rows. If not, they are copied into rows.
@@ -76,7 +81,7 @@ class RowsLaunch : reducing::Staging {
 
   /// One wave, as each team has partial sums of its own.
   int64_t choose_slices(const Geometry& own) const {
-    const int64_t slots = plan_.tiles.block / own.lanes * plan_.parts;
+    const int64_t slots = slots_of_part(own) * plan_.parts;
     const int64_t teams = reducing::multiprocessors * own.slots / slots;
     return std::clamp<int64_t>(teams / (num_rows_ / period_), 1, period_);
   }
@@ -96,6 +101,7 @@ class RowsLaunch : reducing::Staging {
   bool is_reachable(std::size_t tensor, const Geometry& own) const {
     const std::optional<int64_t> stride = stride_within(tensor);
     if (!stride || *stride == 1) return stride.has_value();
+    if (*stride >= max_numbered / tensors_[tensor]->dtype().size()) return false;
     if (own.takes_vectors(level_of(tensor), is_index(tensor))) return false;
     return is_columns_ || level_of(tensor) != 0 || *stride == 0 || is_index(tensor);
   }
@@ -107,7 +113,9 @@ class RowsLaunch : reducing::Staging {
       }
       merge_dimensions();
     };
-    const auto fits = [&] { return std::ssize(rows_) <= max_row_rank(launch_.formula); };
+    const auto fits = [&] {
+      return std::ssize(rows_) <= max_row_rank(launch_.formula) && has_narrow_strides(rows_);
+    };
     stand_in_where([&](std::size_t i) { return !is_reachable(i, own); }, /*repeats=*/true);
     const auto moves = [&](std::size_t i) {
       return std::ranges::any_of(rows_, [&](const Dimension& dim) { return dim.strides[i] != 0; });
@@ -145,23 +153,27 @@ class RowsLaunch : reducing::Staging {
       for (std::size_t i = 0; i < tensors_.size(); ++i)
         block_.strides[i][dim + 1] = rows_[dim].strides[i];
     }
-    for (std::size_t i = 0; i < tensors_.size(); ++i)
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
       block_.strides[i][0] = has_strides(i) ? *stride_within(i) : 1;
+      if (uses_[i] == Use::accumulated) block_.strides[i][1] = length_;
+    }
   }
 
   /// A run is one turn of a part. But if the turns of a plan that does not stream are single
   /// chunks, they are evenly spaced, and a batch takes several.
   void describe_runs(const Geometry& own) {
     const reducing::TilePlan& tiles = plan_.tiles;
-    const int64_t slots = tiles.block / own.lanes;
+    const int64_t stretches = tiles.block / own.lanes;
     const int64_t chunks = tiles.streams() || plan_.parts != 1 ? tiles.chunks_per_turn() : 1;
     const bool is_even = !tiles.streams() && chunks == 1;
-    block_.turn = chunks * slots;
-    block_.step = is_even ? plan_.parts * slots : slots;
-    block_.span = (is_even ? own.batch : std::min<int64_t>(chunks, own.batch)) * block_.step;
-    block_.round = is_even ? block_.span : plan_.parts * block_.turn;
-    run_bits_ = bits_for(cdiv(chunks, own.batch));
-    block_.batches = cdiv(length_, block_.round * own.tile.stretch()) << run_bits_;
+    block_.stretches = cdiv(length_, own.tile.stretch());
+    block_.turn = chunks * stretches;
+    block_.step = is_even ? plan_.parts * stretches : stretches;
+    block_.round = is_even ? own.batch * block_.step : plan_.parts * block_.turn;
+    fields_ = packed(Field::ways, std::min<int64_t>(stretches, own.ways)) |
+              packed(Field::batch, is_even ? own.batch : std::min<int64_t>(chunks, own.batch)) |
+              packed(Field::run_bits, bits_for(cdiv(chunks, own.batch))) |
+              packed(Field::streams, tiles.streams() ? 1 : 0);
   }
 
   void launch_passes(const Geometry& own) {
@@ -184,7 +196,7 @@ class RowsLaunch : reducing::Staging {
 
     const int64_t rows =
         block_.slices != 0 ? num_rows_ / period_ * block_.slices : num_rows_ / own.across;
-    const int64_t slots = plan_.tiles.block / own.lanes;
+    const int64_t slots = slots_of_part(own);
     if (!is_split) return launch(own, 0, rows, rows, slots, plan_.parts);
     for (int pass = 0; pass < depth; ++pass) {
       launch(own, pass + 1, rows, rows * plan_.parts, slots, 1);
@@ -200,14 +212,8 @@ class RowsLaunch : reducing::Staging {
     const int all_bits = bits_for(own.slots);
     const int team_bits = std::min(bits_for(slots * parts), all_bits);
     const int low = is_columns_ && own.form != Form::states ? all_bits - team_bits : 0;
-    block_.fields = 0;
-    for (const auto [field, value] : {std::pair{Field::low, low},
-                                      {Field::high, low + team_bits},
-                                      {Field::part_bits, bits_for(slots)},
-                                      {Field::run_bits, run_bits_},
-                                      {Field::streams, plan_.tiles.streams()},
-                                      {Field::launch, number}})
-      block_.fields |= int64_t{value} << 8 * static_cast<int>(field);
+    block_.fields = fields_ | packed(Field::low, low) | packed(Field::high, low + team_bits) |
+                    packed(Field::part_bits, bits_for(slots)) | packed(Field::launch, number);
     block_.form = own.form;
     block_.has_clusters = max_cluster_size_ > 1 && has_clusters(own.form);
     block_.rows = rows;
@@ -221,7 +227,8 @@ class RowsLaunch : reducing::Staging {
   reducing::Row row_;
   reducing::Plan plan_;
   RowsBlock<OnHost> block_;
-  int run_bits_ = 0;
+  /// Those that are the same in each launch.
+  int64_t fields_ = 0;
 };
 
 void launch_rows(const FormulaLaunch& launch) {
@@ -256,8 +263,9 @@ Geometry::Geometry(Form form, int element_bytes, std::span<const int64_t> groups
       across(form == Form::columns ? widest_access(element_bytes) : 1),
       lanes(std::max(thread_lanes(form, element_bytes) * (form == Form::shifted ? 32 : 1),
                      static_cast<int>(reducing::lanes_of_group(groups)))),
+      ways(form == Form::scalar && groups.empty() ? knob("K_W", 4) : 1),
       slots(std::max(32 * row_warps * thread_lanes(form, element_bytes) / lanes, 1)),
-      batch(form == Form::scalar ? knob("K_US", 8) : knob("K_U", 4)),
+      batch(form == Form::scalar ? knob("K_US", 2) : knob("K_U", 4)),
       tile(slots * across, lanes, groups) {
   if (form != Form::states) return;
   lanes = 1;
@@ -283,7 +291,7 @@ int64_t Geometry::length_multiple() const {
 
 int max_row_rank(const Formula::State& formula) {
   const std::size_t tensors = num_tensors(formula);
-  const auto fixed = static_cast<int>(tensors + formula.others.size() + 19 +
+  const auto fixed = static_cast<int>(tensors + formula.others.size() + 18 +
                                       2 * num_constants_per_tensor(formula));
   return std::clamp<int>((max_parameters - fixed) / static_cast<int>(tensors) - 1, 0,
                          RowsBlock<OnHost>::max_rank);

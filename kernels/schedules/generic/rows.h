@@ -46,10 +46,15 @@ struct Geometry {
   /// What the length of a row is a multiple of.
   std::int64_t length_multiple() const;
 
+  /// The lanes of a slot, in all of its ways.
+  int width() const { return lanes * ways; }
+
   Form form;
-  /// The rows and the lanes of one slot.
-  int across = 1;
-  int lanes = 1;
+  /// The rows of one slot, and its lanes in each of its ways. Ways are neighbouring single
+  /// elements, each in a tile of its own, which share the work of finding their row.
+  int across;
+  int lanes;
+  int ways;
   int slots;
   /// The most chunks in a batch.
   int batch;
@@ -65,6 +70,8 @@ enum class Field : std::uint8_t {
   low,
   high,
   part_bits,  ///< How many of those tell the members of one part apart.
+  ways,       ///< How many of a slot's ways are used,
+  batch,      ///< and how many of a batch's chunks.
   run_bits,   ///< A run has 2 to this power of batches.
   streams,
   launch,  ///< 0 if one launch makes all passes, and otherwise 1 more than its pass.
@@ -86,11 +93,11 @@ struct RowsBlock {
   Index slices{};
   Index parts{};
   Index strands{};
-  /// Chunks are loaded in batches, of as many as fit into `span` when they are `step` apart. A run
-  /// of batches starts `round` after the last, and the next part's `turn` later. All count slots.
-  Index batches{};
+  /// The rest count stretches, which are what one way of a slot has of a chunk: in a row, from
+  /// chunk to chunk of a batch, from run to run of batches, and from one part's start to the
+  /// next's.
+  Index stretches{};
   Index step{};
-  Index span{};
   Index round{};
   Index turn{};
   Index fields{};
@@ -112,10 +119,9 @@ struct RowsBlock {
                                       {"slices", &slices},
                                       {"parts", &parts},
                                       {"strands", &strands},
-                                      {"batches", &batches},
+                                      {"stretches", &stretches},
                                       {"step", &step},
                                       {"round", &round},
-                                      {"span", &span},
                                       {"turn", &turn},
                                       {"fields", &fields}})
       field.index({name}, *index);

@@ -1,6 +1,7 @@
 // The passes that the generic reducing kernel makes over its rows.
 #include <kiln/intrinsics.h>
 
+#include "dsl/formula/carried.h"
 #include "dsl/ops/scheduling.h"
 #include "kernels/schedules/generic/teams.h"
 #include "kernels/schedules/reducing/outputs.h"
@@ -65,7 +66,7 @@ class RowsKernel {
   }
 
  private:
-  using Visit = std::function<void(Chunk&)>;
+  using Visit = std::function<void(Chunk&, int way)>;
 
   /// `has_begun` says whether the teams have already stored partial sums.
   void trace_passes(const TeamRows& rows, const Value& has_begun) const {
@@ -82,35 +83,55 @@ class RowsKernel {
     evaluator.prepare(graph_.depth());
     if_then(makes(graph_.depth()), [&] {
       if (graph_.has_last_pass) {
-        for_each_chunk(evaluator, rows, graph_.depth(), 0, block_.batches, [&](Chunk& chunk) {
+        for_each_chunk(evaluator, rows, graph_.depth(), {}, [&](Chunk& chunk, int) {
           evaluator.compute(graph_.depth(), chunk);
           write_outputs(evaluator, rows, &chunk, true, has_begun);
         });
       }
       write_outputs(
           evaluator, rows, nullptr,
-          (teams_.member == 0) & (rows.part == 0) & (rows.numbers % cast(block_.strands, u32) == 0),
+          (teams_.member == 0) & (rows.part == 0) & (rows.numbers % narrow(block_.strands) == 0),
           has_begun);
     });
   }
 
   Value makes(int pass) const { return (launch_ == 0) | (launch_ == pass + 1); }
 
-  /// Loads all chunks of a batch at once, but computes only those that there are.
-  void for_each_chunk(Evaluator& evaluator, const TeamRows& rows, int pass, const Operand& first,
-                      const Operand& end, const Visit& visit) const {
-    const int together = block_.form == Form::scalar ? knob("K_TS", 4) : knob("K_T", 1);
-    for (const Value batch : range(first, end)) {
-      const Value start = rows.start_of(batch);
-      std::vector<Chunk> chunks = rows.chunks_at(start, geometry_.batch);
-      for (Chunk& chunk : chunks) evaluator.load(pass, chunk);
-      for (int i = 0; i < geometry_.batch; i += together) {
-        const auto some = [&] {
+  /// Loops over the chunks of the run that starts at `run`, or if that is undefined over all. It
+  /// loads a batch at once, but computes only the chunks that there are.
+  void for_each_chunk(Evaluator& evaluator, const TeamRows& rows, int pass, const Value& run,
+                      const Visit& visit) const {
+    const Value run_mask = (1 << teams_.field(Field::run_bits)) - 1;
+    const Value span = geometry_.batch * narrow(block_.step);
+    const Value end =
+        run.defined() ? minimum(run + narrow(block_.round), rows.stretches) : rows.stretches;
+    Var start = run.defined() ? run : zeros({}, u32);
+    Var batch = zeros({}, u32);
+    while_loop([&] { return start < end; },
+               [&] {
+                 visit_batch(evaluator, rows, pass, start, visit);
+                 batch += 1;
+                 start +=
+                     where((batch & run_mask) == 0, narrow(block_.round) - run_mask * span, span);
+               });
+  }
+
+  void visit_batch(Evaluator& evaluator, const TeamRows& rows, int pass, const Value& start,
+                   const Visit& visit) const {
+    std::vector<Chunk> chunks;
+    for (int index = 0; index < geometry_.batch; ++index) {
+      for (int way = 0; way < geometry_.ways; ++way)
+        evaluator.load(pass, chunks.emplace_back(rows.chunk_at(start, index, way)));
+    }
+    for (int index = 0; index < geometry_.batch; ++index) {
+      const auto visit_ways = [&] {
+        for (int way = 0; way < geometry_.ways; ++way) {
           // The values that a branch computes must not outlive it.
-          for (Chunk chunk : std::span(chunks).subspan(i, together)) visit(chunk);
-        };
-        i == 0 ? some() : if_then(rows.has_chunk(start, i), some);
-      }
+          Chunk chunk = chunks[index * geometry_.ways + way];
+          visit(chunk, way);
+        }
+      };
+      index == 0 ? visit_ways() : if_then(rows.has_chunk(start, index), visit_ways);
     }
   }
 
@@ -119,12 +140,35 @@ class RowsKernel {
     const std::vector<Job> jobs = evaluator.empty_jobs(pass);
     std::deque<Carried> carried;
     for (const Job& job : jobs) carried.emplace_back(job.reducer.empty(row_shape_));
-    if_then(makes(pass), [&] {
-      for (std::size_t job = 0; const Tiles& state : reduce(evaluator, rows, pass, jobs))
+    const auto reduce_by = [&](const Reducer::FoldAll& fold_all) {
+      for (std::size_t job = 0;
+           const Tiles& state : Reducer::combine(jobs, {rows.length, launch_ != 0}, fold_all))
         carried[job++].set(state);
+    };
+    const auto hold = [&] {
+      reduce_by(
+          [&](std::span<const Fold> folds) { return fold_chunks(evaluator, rows, pass, folds); });
+    };
+    const auto stream = [&] {
+      const std::vector<Tiles> lanes = stream_lanes(evaluator, rows, pass);
+      reduce_by([&](std::span<const Fold> folds) {
+        std::vector<Tiles> terms(geometry_.ways);
+        for (std::size_t way = 0; way < terms.size(); ++way) {
+          // Added to the identity, a product is rounded, and not fused into the sum of two ways.
+          for (const Fold& fold : folds)
+            terms[way].push_back(
+                fold.add(fold.identity(chunk_shape_), lanes[way * jobs.size() + fold.job]));
+        }
+        return combine_lanes(terms, folds);
+      });
+    };
+    // A state of one tile is folded in the same way whether or not the plan streams.
+    const bool may_stream =
+        std::ranges::any_of(carried, [](const Carried& state) { return state.get().size() > 1; });
+    if_then(makes(pass), [&] {
+      may_stream ? if_then_else(teams_.field(Field::streams) != 0, stream, hold) : hold();
     });
-    std::vector<Tiles> states;
-    for (const Carried& state : carried) states.push_back(state.get());
+    std::vector<Tiles> states = Carried::get_all(carried);
     const Value num_rows = block_.rows * geometry_.across;
     if_then(launch_ == pass + 1, [&] {
       for_each_tile(pass, states, num_rows, [&](const Value& pointers, Value& tile) {
@@ -150,57 +194,73 @@ class RowsKernel {
     }
   }
 
-  std::vector<Tiles> reduce(Evaluator& evaluator, const TeamRows& rows, int pass,
-                            const std::vector<Job>& jobs) const {
-    // A state of one tile is folded in the same way whether or not the plan streams.
-    const bool may_stream =
-        std::ranges::any_of(jobs, [](const Job& job) { return job.reducer.empty({}).size() > 1; });
-    const Value streams = teams_.field(Field::streams) != 0;
-    std::deque<Carried> streamed;
-    for (const Job& job : jobs) streamed.emplace_back(job.reducer.empty(chunk_shape_));
-    if (may_stream) if_then(streams, [&] { stream(evaluator, rows, pass, jobs, streamed); });
-
-    const auto fold_all = [&](std::span<const Fold> folds) {
-      Tiles tiles;
-      for (const Fold& fold : folds) tiles.push_back(fold.identity(chunk_shape_));
-      Carried lanes(tiles);
-      const auto add = [&](const auto& state_of) {
-        Tiles next = lanes.get();
-        for (std::size_t i = 0; i < folds.size(); ++i)
-          next[i] = folds[i].add(next[i], state_of(folds[i].job));
-        lanes.set(next);
-      };
-      const auto add_chunks = [&] {
-        for_each_chunk(evaluator, rows, pass, 0, block_.batches, [&](Chunk& chunk) {
-          const std::vector<Job> own = evaluator.jobs(pass, {&chunk, 1});
-          add([&](std::size_t job) { return own[job].states.front(); });
-        });
-      };
-      const auto add_streamed = [&] { add([&](std::size_t job) { return streamed[job].get(); }); };
-      may_stream ? if_then_else(streams, add_streamed, add_chunks) : add_chunks();
-      const std::vector<Op> ops = ops_of(folds);
-      return teams_.combine(Reducer::reduce_lanes(lanes.get(), ops, 1), ops);
-    };
-    return Reducer::combine(jobs, {rows.length, launch_ != 0}, fold_all);
+  /// From a tile for each way and fold to the totals of each team.
+  Tiles combine_lanes(std::vector<Tiles> ways, std::span<const Fold> folds) const {
+    const std::vector<Op> ops = ops_of(folds);
+    for (std::size_t apart = 1; apart < ways.size(); apart *= 2) {
+      for (std::size_t way = 0; way < ways.size(); way += 2 * apart)
+        ways[way] = Reducer::combine_pairwise(ways[way], ways[way + apart], ops);
+    }
+    return teams_.combine(Reducer::reduce_lanes(ways[0], ops, 1), ops);
   }
 
-  /// Brings each lane's state up to date after each run, as a plan that streams does.
-  void stream(Evaluator& evaluator, const TeamRows& rows, int pass, const std::vector<Job>& jobs,
-              std::deque<Carried>& states) const {
-    const Value bits = cast(teams_.field(Field::run_bits), i64);
-    for (const Value run : range(0, block_.batches >> bits)) {
-      for (std::size_t job = 0; job < jobs.size(); ++job) {
-        const auto elements_of = [&](Chunk& chunk) {
-          return evaluator.jobs(pass, {&chunk, 1})[job].states.front();
-        };
-        const States elements(
-            [&] { return elements_of(rows.chunks_at(rows.start_of(run << bits), 1)[0]); },
-            [&](const States::Visit& visit) {
-              for_each_chunk(evaluator, rows, pass, run << bits, (run + 1) << bits,
-                             [&](Chunk& chunk) { visit(elements_of(chunk)); });
-            });
-        states[job].set(jobs[job].reducer.accumulate(states[job].get(), elements));
+  /// Folds all of a lane's elements in turn, as a plan that holds its rows does.
+  Tiles fold_chunks(Evaluator& evaluator, const TeamRows& rows, int pass,
+                    std::span<const Fold> folds) const {
+    Tiles identities;
+    for (const Fold& fold : folds) identities.push_back(fold.identity(chunk_shape_));
+    std::deque<Carried> lanes;
+    for (int way = 0; way < geometry_.ways; ++way) lanes.emplace_back(identities);
+    for_each_chunk(evaluator, rows, pass, {}, [&](Chunk& chunk, int way) {
+      const std::vector<Job> jobs = evaluator.jobs(pass, {&chunk, 1});
+      Tiles next = lanes[way].get();
+      for (std::size_t i = 0; i < folds.size(); ++i)
+        next[i] = folds[i].add(next[i], jobs[folds[i].job].states[0]);
+      lanes[way].set(next);
+    });
+    return combine_lanes(Carried::get_all(lanes), folds);
+  }
+
+  /// Brings each lane's states up to date after each run, as a plan that streams does. Gives those
+  /// of all jobs, for one way after another.
+  std::vector<Tiles> stream_lanes(Evaluator& evaluator, const TeamRows& rows, int pass) const {
+    std::deque<Carried> states;
+    for (int way = 0; way < geometry_.ways; ++way) {
+      for (const Job& job : evaluator.empty_jobs(pass))
+        states.emplace_back(job.reducer.empty(chunk_shape_));
+    }
+    Var run = zeros({}, u32);
+    while_loop([&] { return run < rows.stretches; },
+               [&] {
+                 std::vector<Reducer::Sweep> sweeps;
+                 for (int way = 0; way < geometry_.ways; ++way) {
+                   Chunk first = rows.chunk_at(run, 0, way);
+                   for (const auto& [reducer, elements] : evaluator.jobs(pass, {&first, 1}))
+                     sweeps.push_back(
+                         reducer.update(states[sweeps.size()].get(), elements[0], /*loops=*/true));
+                 }
+                 while (!std::ranges::all_of(sweeps, &Reducer::Sweep::is_done))
+                   sweep_run(evaluator, rows, pass, run, sweeps);
+                 for (std::size_t i = 0; i < sweeps.size(); ++i) states[i].set(sweeps[i].total);
+                 run += narrow(block_.round);
+               });
+    return Carried::get_all(states);
+  }
+
+  /// Makes all sweeps that are not done in one loop, and replaces them with their successors.
+  void sweep_run(Evaluator& evaluator, const TeamRows& rows, int pass, const Value& run,
+                 std::vector<Reducer::Sweep>& sweeps) const {
+    std::deque<Carried> totals;
+    for (const Reducer::Sweep& sweep : sweeps) totals.emplace_back(sweep.total);
+    for_each_chunk(evaluator, rows, pass, run, [&](Chunk& chunk, int way) {
+      const std::vector<Job> jobs = evaluator.jobs(pass, {&chunk, 1});
+      for (std::size_t job = 0, i = way * jobs.size(); job < jobs.size(); ++job, ++i) {
+        if (!sweeps[i].is_done())
+          totals[i].set(sweeps[i].add(totals[i].get(), jobs[job].states[0]));
       }
+    });
+    for (std::size_t i = 0; i < sweeps.size(); ++i) {
+      if (!sweeps[i].is_done()) sweeps[i] = sweeps[i].after(totals[i].get());
     }
   }
 

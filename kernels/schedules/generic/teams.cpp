@@ -2,8 +2,7 @@
 
 #include <kiln/intrinsics.h>
 
-#include <ranges>
-
+#include "dsl/formula/carried.h"
 #include "dsl/ops/shapes.h"
 
 namespace kiln::generic {
@@ -18,8 +17,8 @@ Teams::Teams(const RowsBlock<InTrace>& block, const Geometry& geometry)
   const Value low = field(Field::low);
   const Value high = field(Field::high);
   member = (slot & ((1 << high) - 1)) >> low;
-  if (block.has_clusters) member += cast(program_id(1), u32) * geometry.slots;
-  team = cast(program_id(0), u32) * (geometry.slots >> (high - low)) +
+  if (block.has_clusters) member += narrow(program_id(1)) * geometry.slots;
+  team = narrow(program_id(0)) * (geometry.slots >> (high - low)) +
          ((slot & ((1 << low) - 1)) | slot >> high << low);
 }
 
@@ -35,10 +34,9 @@ Tiles Teams::combine(const Tiles& tiles, const std::vector<Op>& ops) const {
   const auto butterfly = [&] {
     for (int bit = 0; 1 << bit < geometry_.slots; ++bit) {
       if_then((field(Field::low) <= bit) & (bit < field(Field::high)), [&] {
-        Tiles next = totals.get();
-        for (std::size_t i = 0; i < next.size(); ++i)
-          next[i] = check(ops[i], {next[i], exchange(check, next[i], 0, geometry_.across << bit)});
-        totals.set(next);
+        Tiles others = totals.get();
+        for (Value& tile : others) tile = exchange(check, tile, 0, geometry_.across << bit);
+        totals.set(Reducer::combine_pairwise(totals.get(), others, ops));
       });
     }
   };
@@ -56,60 +54,57 @@ Tiles Teams::combine(const Tiles& tiles, const std::vector<Op>& ops) const {
 TeamRows::TeamRows(const KernelArguments& arguments, const RowsBlock<InTrace>& block,
                    const Geometry& geometry, const Teams& teams, const Value& skipped)
     : length(multiple_of(block.length, geometry.length_multiple())),
+      stretches(narrow(block.stretches)),
       arguments_(arguments),
       block_(block),
       geometry_(geometry),
+      teams_(teams),
       tile_(geometry.tile),
-      within_(tile_.count_along(0, geometry.slots * geometry.across) % geometry.across),
-      run_bits_(cast(teams.field(Field::run_bits), i64)) {
-  const auto narrow = [](const Value& index) { return cast(index, u32); };
+      within_(tile_.count_along(0, geometry.slots * geometry.across) % geometry.across) {
   const Value part_bits = teams.field(Field::part_bits);
   part = teams.team / narrow(block.rows) + (teams.member >> part_bits);
   live = (teams.team < narrow(block.teams)) & (part < narrow(block.parts));
-  Value rest = teams.team % narrow(block.rows);
-  slice_ = cast(rest, i64);
+  const Value slice = teams.team % narrow(block.rows);
+  Value rest = slice;
   if (skipped.defined()) {
-    const Value in_period = rest % narrow(block.slices) + narrow(skipped);
-    rest = rest / narrow(block.slices) * narrow(block.period) + in_period;
+    const Value in_period = slice % narrow(block.slices) + narrow(skipped);
+    rest = slice / narrow(block.slices) * narrow(block.period) + in_period;
     live &= in_period < narrow(block.period);
   }
   numbers = rest * geometry.across + narrow(within_);
+  std::vector<Value> coordinates;
   for (const Value& size : std::span(block.sizes).first(max_row_rank(arguments.formula) - 1)) {
-    coordinates_.push_back(cast(rest % narrow(size), i64));
+    coordinates.push_back(rest % narrow(size));
     rest = rest / narrow(size);
   }
-  coordinates_.push_back(cast(rest, i64));
-  const Value slot = part * narrow(block.turn) + (teams.member & ((1 << part_bits) - 1));
-  first_ = cast(slot, i64) * tile_.stretch();
-  room_ = where(live, length - first_, 0);
-}
-
-Value TeamRows::start_of(const Value& batch) const {
-  return ((batch >> run_bits_) * block_.round + (batch & ((1 << run_bits_) - 1)) * block_.span) *
-         tile_.stretch();
+  coordinates.push_back(rest);
+  for (std::size_t i = 0; i < block.uses.size(); ++i) {
+    const bool is_accumulated = block.uses[i] == Use::accumulated;
+    starts_.push_back(!arguments.origin(i).defined() ? Value()
+                      : is_accumulated               ? start_of_row(i, {&slice, 1})
+                                                     : start_of_row(i, coordinates));
+  }
+  first_ = part * narrow(block.turn) + (teams.member & ((1 << part_bits) - 1)) * geometry.ways;
+  room_ = where(live & (first_ < stretches), stretches - first_, 0);
 }
 
 Value TeamRows::has_chunk(const Value& start, int index) const {
-  return (index * block_.step < block_.span) &
-         (start < length - index * tile_.stretch() * block_.step);
+  return (index < teams_.field(Field::batch)) & (start + index * narrow(block_.step) < stretches);
 }
 
-std::vector<Chunk> TeamRows::chunks_at(const Value& start, int count) const {
-  const int64_t stretch = tile_.stretch();
-  // What is left of a batch fits in 32 bits.
-  const Value left =
-      multiple_of(cast(minimum(maximum(room_ - start, 0), block_.span * stretch), i32),
-                  geometry_.length_multiple());
-  const Value starts = tile_.starts();
-  std::vector<Chunk> chunks;
-  for (int i = 0; i < count; ++i) {
-    const Value within = block_.step * (i * stretch);
-    const Value skip = start + within;
-    chunks.push_back(tile_.make_chunk(first_ + skip, first_ + starts + start + within,
-                                      cast(starts, i32) < left - cast(within, i32)));
-    chunks.back().skips = {start, within};
-  }
-  return chunks;
+Chunk TeamRows::chunk_at(const Value& start, int index, int way) const {
+  const Value skip = start + index * narrow(block_.step) + way;
+  Value is_taken = index < teams_.field(Field::batch);
+  if (way != 0) is_taken &= way < teams_.field(Field::ways);
+  const Value first = (cast(first_, i64) + cast(skip, i64)) * tile_.stretch();
+  const Value positions = first + tile_.starts();
+  Value inside = is_taken & (skip < room_);
+  // The last stretch of a row may be cut short.
+  if (tile_.starts().shape().numel() > 1 && geometry_.length_multiple() < tile_.stretch())
+    inside &= positions < length;
+  Chunk chunk = tile_.make_chunk(first, positions, inside);
+  chunk.skip = skip;
+  return chunk;
 }
 
 bool TeamRows::takes_vectors(std::size_t tensor) const {
@@ -121,52 +116,53 @@ bool TeamRows::is_flattened(std::size_t tensor, const Chunk* chunk) const {
 }
 
 Value TeamRows::stride(std::size_t tensor, std::size_t dim) const {
-  const Value& given = block_.strides[tensor][dim];
-  if (!takes_vectors(tensor)) return given;
+  const Value given = cast(narrow(block_.strides[tensor][dim]), i64);
+  const std::size_t contiguous = geometry_.form == Form::columns ? 1 : 0;
+  if (!takes_vectors(tensor) || dim == contiguous) return given;
   return multiple_of(given,
                      geometry_.multiple(level_of(tensor), arguments_.origin(tensor).dtype()));
 }
 
-Value TeamRows::start_of_row(std::size_t tensor) const {
+Value TeamRows::start_of_row(std::size_t tensor, std::span<const Value> coordinates) const {
   Value start = arguments_.origin(tensor);
   if (takes_vectors(tensor)) {
     const int64_t unit = arguments_.formula.is_index(tensor) ? 1 : start.dtype().size();
     start = multiple_of(start, unit * geometry_.multiple(level_of(tensor), start.dtype()));
   }
-  if (block_.uses[tensor] == Use::accumulated) return start + slice_ * length;
   const bool is_across = geometry_.form == Form::columns && takes_vectors(tensor);
-  const Value innermost =
-      geometry_.across == 1 ? coordinates_[0] : coordinates_[0] * geometry_.across + within_;
+  Value innermost = cast(coordinates[0], i64);
+  if (geometry_.across != 1) innermost = innermost * geometry_.across + within_;
   Value offset = is_across ? innermost : innermost * stride(tensor, 1);
-  for (std::size_t dim = 1; dim < coordinates_.size(); ++dim)
-    offset += coordinates_[dim] * stride(tensor, dim + 1);
+  for (std::size_t dim = 1; dim < coordinates.size(); ++dim)
+    offset += cast(coordinates[dim], i64) * stride(tensor, dim + 1);
   return start + offset;
 }
 
 std::pair<Value, Operand> TeamRows::reach(std::size_t tensor, const Chunk* chunk) const {
-  const Value start = start_of_row(tensor);
+  const Value& start = starts_[tensor];
   if (chunk == nullptr) return {start, live};
   const std::size_t level = level_of(tensor);
   const int64_t span = tile_.span_at(level);
-  const auto& [positions, inside] = chunk->places[level];
+  const auto& [positions, mask] = chunk->places[level];
   // The chunk of a pick knows nothing of teams.
-  const Operand mask = chunk->skips.empty() ? both(live, inside) : inside;
+  if (!chunk->skip.defined()) return {start + positions * stride(tensor, 0), both(live, mask)};
+
+  const int64_t entries = tile_.stretch() / span;
+  const Value first = cast(first_, i64) * entries;
+  const Value skip = cast(chunk->skip, i64) * entries;
   if (is_flattened(tensor, chunk)) {
-    const int64_t count = tile_.stretch() / span;
-    return {start + (multiple_of(chunk->first / span, count) + tile_.count_along(1, count)),
+    return {start + (first + tile_.count_along(1, entries)) + skip,
             tile_.flatten(mask.value, *chunk, level)};
   }
-  if (level != 0) return {start + positions / span * stride(tensor, 0), mask};
-  const bool is_contiguous = geometry_.form != Form::columns && takes_vectors(tensor);
-  const auto scaled = [&](const Value& term) {
-    return is_contiguous ? term : term * stride(tensor, 0);
-  };
-  // The chunks of a batch then share all of their address but its last term.
-  Value rest = positions;
-  for (const Value& skip : chunk->skips | std::views::reverse) rest = rest - skip;
-  Value pointers = start + scaled(rest);
-  for (const Value& skip : chunk->skips) pointers = pointers + scaled(skip);
-  return {pointers, mask};
+  const Value own =
+      first + tile_.make_chunk(0, tile_.starts(), true).places[level].positions / span;
+  if (geometry_.form != Form::columns && takes_vectors(tensor)) return {start + own + skip, mask};
+  const Value step = stride(tensor, 0);
+  if (geometry_.ways == 1 || arguments_.formula.is_index(tensor))
+    return {start + own * step + skip * step, mask};
+  // Counting in bytes saves each element a shift.
+  const Value bytes = cast(narrow(step) * start.dtype().size(), i64);
+  return {pointer_cast(pointer_cast(start + own * step, u8) + skip * bytes, start.dtype()), mask};
 }
 
 Value TeamRows::read(std::size_t input, const Chunk* chunk, const Operand& other) const {

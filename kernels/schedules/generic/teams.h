@@ -1,9 +1,14 @@
 // Which row each slot of the generic reducing kernel works on, and where its elements lie.
+//
+// All of this runs in every thread, and often for few elements. So it counts in 32 bits, and an
+// address is a 64-bit start plus products of 32-bit factors, each of which is one instruction.
 #pragma once
 
 #include "kernels/schedules/generic/rows.h"
 
 namespace kiln::generic {
+
+inline Value narrow(const Value& index) { return cast(index, u32); }
 
 /// The slots of a program, and how those of one team are combined.
 class Teams {
@@ -32,11 +37,10 @@ class TeamRows {
   TeamRows(const KernelArguments& arguments, const RowsBlock<InTrace>& block,
            const Geometry& geometry, const Teams& teams, const Value& skipped);
 
-  /// How far a batch lies after the first.
-  Value start_of(const Value& batch) const;
-  /// The first `count` chunks of the batch with that start.
-  std::vector<Chunk> chunks_at(const Value& start, int count) const;
-  /// Whether any team has such a chunk.
+  /// What one way of each slot has of the chunk `index` in the batch that lies `start` stretches
+  /// after the first.
+  Chunk chunk_at(const Value& start, int index, int way) const;
+  /// Whether any team has that chunk.
   Value has_chunk(const Value& start, int index) const;
 
   /// Both take a chunk, or with none the entry of each row.
@@ -44,10 +48,11 @@ class TeamRows {
   void write(std::size_t output, const Chunk* chunk, const Value& value, const Operand& mask) const;
 
   Value length;
-  /// A row's number among all and its part, which are u32, and whether a slot has such a row and
-  /// part.
+  /// The stretches of a row, a row's number among all, and its part. All are u32.
+  Value stretches;
   Value numbers;
   Value part;
+  /// Whether a slot has such a row and part.
   Value live;
 
  private:
@@ -57,20 +62,19 @@ class TeamRows {
   bool takes_vectors(std::size_t tensor) const;
   bool is_flattened(std::size_t tensor, const Chunk* chunk) const;
   Value stride(std::size_t tensor, std::size_t dim) const;
-  Value start_of_row(std::size_t tensor) const;
+  Value start_of_row(std::size_t tensor, std::span<const Value> coordinates) const;
   std::pair<Value, Operand> reach(std::size_t tensor, const Chunk* chunk) const;
 
   const KernelArguments& arguments_;
   const RowsBlock<InTrace>& block_;
   const Geometry& geometry_;
+  const Teams& teams_;
   const reducing::Lanes& tile_;
-  /// Which of the `rows` a team has, and its row's coordinates. The innermost counts slots.
-  Value slice_;
-  std::vector<Value> coordinates_;
   /// A row's place among those of its slot.
   Value within_;
-  Value run_bits_;
-  /// The position of a slot in its first chunk, and how many follow that in its row.
+  /// For each tensor that is present, where its row starts.
+  std::vector<Value> starts_;
+  /// How many stretches of the row precede a slot's first, and how many do not.
   Value first_;
   Value room_;
 };

@@ -7,8 +7,13 @@
 
 namespace kiln {
 
-/// A generic kernel numbers its rows or vectors in 32 bits, and takes fewer than this in a launch.
+/// A generic kernel has 32 bits for the number of a row or a vector, and for a stride.
 inline constexpr std::int64_t max_numbered = std::int64_t{1} << 31;
+
+inline bool has_narrow_strides(const Walk& walk) {
+  return std::ranges::all_of(
+      walk, [](const Dimension& dim) { return std::ranges::max(dim.strides) < max_numbered; });
+}
 
 struct Twin {
   const Kernel* kernel;

@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "dsl/formula/carried.h"
 #include "dsl/ops/scheduling.h"
 #include "kernels/schedules/reducing/outputs.h"
 #include "kernels/schedules/reducing/states.h"

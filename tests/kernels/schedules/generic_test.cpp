@@ -115,6 +115,7 @@ void check_rows(const std::vector<Rows>& cases) {
 DEVICE_TEST("generic variants give the bits of specialised ones") {
   check_rows({{f32, 70, 21},
               {bf16, 9, 1344},
+              {bf16, 2, 300'002},
               {f32, 3, 8202},
               {bf16, 5, 96, Layout::offset},
               {bf16, 64, 96, Layout::transposed},

@@ -8,7 +8,7 @@
 
 #include "dsl/format.h"
 #include "dsl/text.h"
-#include "kernels/formula/state.h"
+#include "kernels/schedules/walk.h"
 #include "runtime/launch/registry.h"
 
 namespace kiln::cli {
@@ -24,15 +24,23 @@ struct Usual {
   const char* values;
 };
 
-constexpr std::array usual_values{
-    Usual{"cross_entropy", "target", "i64"},   Usual{"cross_entropy", "reduction", "0 1 2"},
-    Usual{"masked_softmax", "mask", "* bool"}, Usual{"dropout", "seed*", "i64"},
-    Usual{"*gelu*", "approximate", "0 1"},     Usual{"*quantise", "group", "0 128"},
-    Usual{"*_fp8", "scale", "* f32"},          Usual{"from_fp8", "x", "f8e4m3"},
-    Usual{"dequantise_nvfp4", "x", "u8"},      Usual{"dequantise_nvfp4", "scale", "f8e4m3"},
-    Usual{"dequantise_mx", "x", "f8e4m3 u8"},  Usual{"dequantise_mx", "scale", "u8"},
-    Usual{"dequantise", "x", "f8e4m3"},        Usual{"dequantise", "scale", "f32"},
-    Usual{"*nvfp4", "global_scale", "f32"}};
+constexpr std::array usual_values{Usual{"cross_entropy", "target", "i64"},
+                                  Usual{"cross_entropy", "reduction", "0 1 2"},
+                                  Usual{"masked_softmax", "mask", "* bool"},
+                                  Usual{"dropout", "seed*", "i64"},
+                                  Usual{"*gelu*", "approximate", "0 1"},
+                                  Usual{"*quantise", "group", "0 128"},
+                                  Usual{"*_fp8", "scale", "* f32"},
+                                  Usual{"from_fp8", "x", "f8e4m3"},
+                                  Usual{"dequantise_nvfp4", "x", "f4e2m1x2"},
+                                  Usual{"dequantise_nvfp4", "scale", "f8e4m3"},
+                                  Usual{"dequantise_mx", "x", "f8e4m3 f4e2m1x2"},
+                                  Usual{"dequantise_mx", "scale", "f8e8m0"},
+                                  Usual{"dequantise", "x", "f8e4m3"},
+                                  Usual{"dequantise", "scale", "f32"},
+                                  Usual{"*nvfp4", "global_scale", "f32"},
+                                  Usual{"*norm", "normalized_shape", "1"},
+                                  Usual{"group_norm", "num_groups", "1 4"}};
 
 /// More tensors than this that are not whole would make too many variants.
 constexpr int most_broadcast = 3;
@@ -47,7 +55,8 @@ class Sampler {
     for (const std::string& dtype : common.empty() ? std::vector<std::string>{"f32"} : common) {
       common_ = dtype;
       // A weight's gradient is no sum in a batch of one, and it varies in no row of one element.
-      for (const Shape& whole : {Shape{6, 768}, Shape{1, 768}, Shape{6, 1}}) {
+      for (const Shape& whole :
+           {Shape{6, 768}, Shape{1, 768}, Shape{6, 1}, Shape{768}, Shape{1}, Shape{6, 4, 768}}) {
         whole_ = whole;
         choose_rest(most_broadcast);
       }
@@ -78,11 +87,12 @@ class Sampler {
 
   std::vector<Shape> broadcast_shapes() const {
     if (sampled_.is_elementwise) return {Shape{}};
-    const std::int64_t rows = whole_[0];
-    const std::int64_t length = whole_[1];
-    std::vector<Shape> shapes{Shape{}, {length}, {rows}, {rows, 1}};
-    for (std::int64_t group = 2; group < length; group *= 2)
-      shapes.push_back({rows, length / group});
+    const int last = whole_.rank() - 1;
+    std::vector<Shape> shapes{Shape{}, with_extent(whole_, last, std::nullopt),
+                              with_extent(whole_, last, 1)};
+    for (const std::int64_t extent : whole_) shapes.push_back({extent});
+    for (std::int64_t group = 2; last == 1 && group < whole_[last]; group *= 2)
+      shapes.push_back(with_extent(whole_, last, whole_[last] / group));
     return shapes;
   }
 
@@ -100,9 +110,11 @@ class Sampler {
     std::vector<std::string> values = values_of(parameter);
     const std::optional<Argument> fallback = default_of(position);
     if (parameter.kind != Kind::pointer) {
-      if (values.empty() || !parameter.is_constant())
-        return go_on(
-            fallback.value_or(parameter.kind == Kind::dtype ? Argument(DType::parse(common_)) : 1));
+      if (!parameter.is_constant()) return go_on(fallback.value_or(1));
+      if (values.empty() && fallback) return go_on(*fallback);
+      if (values.empty() && parameter.kind == Kind::dtype) values = {common_};
+      if (values.empty())
+        fail("{} needs a value for its constant: add -D {}=VALUE", own_.name, parameter.name);
       for (const std::string& text : values) {
         const Binding value = parse_binding(parameter, text);
         go_on(parameter.kind == Kind::dtype ? Argument(value.dtype()) : value.value());

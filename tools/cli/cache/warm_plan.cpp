@@ -186,11 +186,10 @@ void plan_kernel(WarmPlan& plan, const Kernel& kernel, const CacheOptions& optio
   const std::size_t planned = plan.recipes.size();
   std::set<std::string> unfit;
   const Formula* formula = formula_of(&kernel);
-  // One that does reduce has no dense kernel, and gets its generic variants elsewhere.
+  // One that reduces or numbers its elements has no such kernel. `plan_operator` finds real faults.
   std::set<std::string> ignored;
   std::set<std::string>& refused =
-      formula != nullptr && formula->definition().reduces && wants_generics(options, given)
-          ? ignored
+      formula != nullptr && wants_generics(options, given)                      ? ignored
       : options.kernels.empty() && (options.load.empty() || formula != nullptr) ? plan.skipped
                                                                                 : plan.failures;
 
@@ -265,7 +264,9 @@ void plan_operator(WarmPlan& plan, const Sampled& sampled, const CacheOptions& o
   for (const std::string& target : targets) {
     for (Rehearsed& launch : sample_launches(sampled, given, target)) {
       launch.variant.target = target;
-      add_twins(plan, find_kernel(launch.kernel), launch.variant);
+      const Kernel& kernel = find_kernel(launch.kernel);
+      depends_on_shape(launch.kernel) ? add_twins(plan, kernel, launch.variant)
+                                      : add_all(plan, kernel, launch.variant, {target});
     }
   }
 } catch (const Error& error) {
