@@ -15,6 +15,7 @@ add_library(kiln_commands OBJECT
   cli/cache/sample_calls.cpp
   cli/cache/warm.cpp
   cli/cache/warm_plan.cpp
+  cli/cache/warm_recorded.cpp
   cli/cases/accesses.cpp
   cli/cases/compare.cpp
   cli/cases/data.cpp

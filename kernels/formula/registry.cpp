@@ -23,11 +23,10 @@ const KernelSource formula_kernels([](std::string_view name) -> const Kernel* {
   if (find_defined_kernel(name) != nullptr) return nullptr;
   for (const RegisteredOperator* registered : registered_operators()) {
     if (registered->describe().name != name) continue;
-    refuse(
-        "name",
-        "'{}' is an operator, whose calls choose their kernels; KILN_RECORD=FILE records those of "
-        "a run, and `kiln cache warm --from FILE` compiles them",
-        name);
+    refuse("name",
+           "'{0}' is an operator, whose calls choose their kernels; `kiln cache warm {0}` compiles "
+           "its generic ones, and KILN_RECORD=FILE records those of a run",
+           name);
   }
   return nullptr;
 });

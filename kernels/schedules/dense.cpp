@@ -37,8 +37,8 @@ void trace_dense(const KernelArguments& arguments, const DenseBlock<InTrace>& bl
     require(
         !arguments.formula.summary(arguments.own_bindings()).reduces,
         fmt::format(
-            "'{}' is an operator that reduces, whose calls choose their kernels; KILN_RECORD=FILE "
-            "records those of a run, and `kiln cache warm --from FILE` compiles them",
+            "'{0}' is an operator that reduces, whose calls choose their kernels; `kiln cache warm "
+            "{0}` compiles its generic ones, and KILN_RECORD=FILE records those of a run",
             formula.definition.name),
         formula.definition.location);
   }

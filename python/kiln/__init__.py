@@ -17,6 +17,7 @@ from kiln._native import (
     Error,
     InternalError,
     KernelError,
+    wait_for_compiles,
 )
 from kiln._paths import cmake_directory, include_directory
 
@@ -38,6 +39,7 @@ __all__ = [
     "load",
     "ops",
     "stats",
+    "wait_for_compiles",
 ]
 
 

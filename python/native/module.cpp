@@ -62,6 +62,14 @@ Object read_stats(PyObject*, Objects) {
                   from_integer);
 }
 
+Object wait_for_compiles(PyObject*, Objects) {
+  {
+    const ReleasedLock released;
+    cache::wait_for_compiles();
+  }
+  return Object::borrow(Py_None);
+}
+
 }  // namespace
 
 void translate_exception() try { throw; } catch (const std::bad_alloc&) {
@@ -102,6 +110,7 @@ PyMODINIT_FUNC PyInit__native() {
                             method<global_norm>("global_norm"),
                             method<bind_kernel>("bind_kernel"),
                             method<read_stats>("stats"),
+                            method<wait_for_compiles>("wait_for_compiles"),
                             PyMethodDef{}};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT,
                                 "kiln._native",

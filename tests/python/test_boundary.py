@@ -339,3 +339,17 @@ def test_a_float_may_be_given_as_any_integer_and_false_as_none():
     x = torch.tensor([-1.0, 2.0])
     assert kiln.torch.leaky_relu(x, 2**70).tolist() == [-(2**70), 2]
     assert kiln.torch.sum(x, 0, None).tolist() == 1
+
+
+@pytest.mark.slow
+def test_a_generic_variant_runs_until_the_background_has_compiled():
+    script = """if True:
+        import numpy, kiln
+        x = numpy.ones((2, 300), numpy.float32)
+        first = kiln.ops.softmax(x)
+        assert kiln.stats().fallbacks == 1
+        kiln.wait_for_compiles()
+        assert (kiln.ops.softmax(x) == first).all() and kiln.stats().fallbacks == 1
+    """
+    environment = {**os.environ, "KILN_CACHE": "0", "KILN_COMPILE_IN_BACKGROUND": "1"}
+    subprocess.run([sys.executable, "-c", script], env=environment, timeout=120, check=True)

@@ -4,13 +4,10 @@
 #include <kiln/settings.h>
 
 #include "dsl/format.h"
-#include "kernels/ops/retired.h"
 #include "kernels/schedules/generic/twins.h"
-#include "runtime/cache/bundle.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/files.h"
-#include "runtime/cache/record.h"
 #include "runtime/launch/kernel_state.h"
 #include "runtime/support/log.h"
 #include "tools/cli/cache/items.h"
@@ -23,120 +20,11 @@
 namespace kiln::cli {
 namespace {
 
-void add(WarmPlan& plan, const Kernel& kernel, const Variant& variant) {
-  for (const Recipe& recipe : kernel.state().recipes(variant, kernel.definition().location))
-    plan.recipes.emplace(file_name(describe(recipe)), recipe);
-}
-
 /// The formula that a schedule has made the kernel of, if any.
 const Formula* scheduled_formula(const Kernel& kernel) {
   if (const Formula* own = formula_of(&kernel)) return own;
   if (!depends_on_shape(kernel.name())) return nullptr;
   return formula_of(&find_kernel(kernel.name().substr(0, kernel.name().rfind('.'))));
-}
-
-void add_twins(WarmPlan& plan, const Kernel& kernel, const Variant& variant) {
-  const Formula* formula = scheduled_formula(kernel);
-  if (formula == nullptr) return;
-  for (const Twin& twin : generic_twins(formula->state(), kernel.definition(), variant))
-    add(plan, *twin.kernel, twin.variant);
-}
-
-std::vector<NamedVariant> variants_in(const std::string& path) {
-  if (is_record(path)) return read_record(path);
-  std::vector<NamedVariant> variants;
-  for (const Item& item : Source::open(path)->items()) {
-    if (const Entry* entry = item.entry()) variants.push_back(entry->info);
-  }
-  return variants;
-}
-
-std::vector<Binding> bindings_of(const KernelDefinition& kernel, const NamedVariant& variant) {
-  std::vector<Binding> bindings;
-  for (const Parameter& parameter : kernel.parameters) {
-    const bool is_bound = parameter.is_constant() || parameter.kind == Parameter::Kind::pointer;
-    const auto value = value_of(variant.dtypes + variant.constants, parameter.name);
-    if (is_bound && !value)
-      fail("{} has changed: '{}' was not recorded", kernel.signature(), parameter.name);
-    bindings.push_back(is_bound ? parse_binding(parameter, *value) : Binding());
-  }
-  return bindings;
-}
-
-Variant variant_of(const Kernel& kernel, const NamedVariant& recorded, const std::string& target) {
-  return {bindings_of(kernel.definition(), recorded),
-          target,
-          recorded.alignment,
-          recorded.default_warps ? std::nullopt : std::optional(recorded.num_warps),
-          recorded.fuse_multiply_add,
-          recorded.line_info};
-}
-
-void plan_variant(WarmPlan& plan, const Kernel& kernel, const NamedVariant& recorded,
-                  const std::vector<std::string>& targets) {
-  for (const std::string& target : targets) {
-    Variant variant = variant_of(kernel, recorded, target);
-    add(plan, kernel, variant);
-    if (depends_on_shape(kernel.name())) add_twins(plan, kernel, variant);
-    // The first release tested only the arguments, so what it calls `full` may be `pointers` now.
-    if (variant.alignment == Alignment::full &&
-        kernel.state().specialize(variant.bindings).guard.tests_computed_strides()) {
-      variant.alignment = Alignment::pointers;
-      add(plan, kernel, variant);
-    }
-  }
-}
-
-/// A record has only names, so it may mean any of several kernels. Each that suits it is built.
-void plan_namesakes(WarmPlan& plan, const std::vector<const Kernel*>& namesakes,
-                    const NamedVariant& recorded, const std::vector<std::string>& targets) {
-  if (recorded.kernel != namesakes[0]->name()) {
-    fail("'{}' is defined at {} and at {}, so {} could be of either; rename one",
-         namesakes[0]->name(), kiln::to_string(namesakes[0]->definition().location),
-         kiln::to_string(namesakes[1]->definition().location), recorded.kernel);
-  }
-  std::vector<std::string> refusals;
-  for (const Kernel* kernel : namesakes) {
-    try {
-      plan_variant(plan, *kernel, recorded, targets);
-    } catch (const Error& error) {
-      refusals.emplace_back(error.what());
-    }
-  }
-  if (refusals.size() == namesakes.size()) plan.failures.insert(refusals.begin(), refusals.end());
-}
-
-void plan_recorded(WarmPlan& plan, const NamedVariant& recorded, std::vector<const Kernel*> loaded,
-                   const std::vector<std::string>& targets) try {
-  const std::string listed = recorded.kernel.substr(0, recorded.kernel.find('.'));
-  if (listed != "kiln" && std::ranges::count(all_kernels(), listed, &Kernel::name) == 0) {
-    fail("there is no kernel named '{}'; add --load FILE if it is your own", recorded.kernel);
-  }
-  const std::vector<std::string> chosen = targets.empty() ? std::vector{recorded.target} : targets;
-  if (const auto successors = ops::successors_of(recorded)) {
-    warn_once("retired",
-              "formulas have replaced some recorded kernels. Those are specialised for shapes like "
-              "the recorded ones; record a run again to specialise them for yours");
-    for (const Rehearsed& launch : *successors) {
-      const Variant& variant = launch.variant;
-      for (const std::string& target : chosen) {
-        const Variant own{variant.bindings,
-                          target,
-                          std::max(variant.alignment, recorded.alignment),
-                          variant.num_warps,
-                          recorded.fuse_multiply_add,
-                          recorded.line_info};
-        add(plan, find_kernel(launch.kernel), own);
-        add_twins(plan, find_kernel(launch.kernel), own);
-      }
-    }
-    return;
-  }
-  std::erase_if(loaded, [&](const Kernel* kernel) { return kernel->name() != listed; });
-  if (loaded.size() > 1) return plan_namesakes(plan, loaded, recorded, chosen);
-  plan_variant(plan, find_kernel(recorded.kernel), recorded, chosen);
-} catch (const Error& error) {
-  plan.failures.insert(error.what());
 }
 
 bool agrees(const Config& preset, const KernelDefinition& kernel,
@@ -156,7 +44,7 @@ void add_all(WarmPlan& plan, const Kernel& kernel, Variant variant,
     variant.target = target;
     for (const Alignment alignment : {Alignment::full, Alignment::pointers, Alignment::none}) {
       variant.alignment = alignment;
-      add(plan, kernel, variant);
+      plan.add(kernel, variant);
     }
   }
 }
@@ -265,7 +153,7 @@ void plan_operator(WarmPlan& plan, const Sampled& sampled, const CacheOptions& o
     for (Rehearsed& launch : sample_launches(sampled, given, target)) {
       launch.variant.target = target;
       const Kernel& kernel = find_kernel(launch.kernel);
-      depends_on_shape(launch.kernel) ? add_twins(plan, kernel, launch.variant)
+      depends_on_shape(launch.kernel) ? plan.add_twins(kernel, launch.variant)
                                       : add_all(plan, kernel, launch.variant, {target});
     }
   }
@@ -310,12 +198,7 @@ WarmPlan::WarmPlan(const CacheOptions& options) {
   std::vector<std::string> targets = parse_architectures(options.architectures);
   const BindingOptions given(options.dtypes, options.constants);
   const std::vector<const Kernel*> loaded = load_kernels(options.load);
-  for (const std::string& path : options.from) {
-    for (const NamedVariant& recorded : variants_in(path)) {
-      if (is_named(recorded.kernel, options.kernels))
-        plan_recorded(*this, recorded, loaded, targets);
-    }
-  }
+  for (const std::string& path : options.from) add_recorded(path, options, loaded, targets);
   if (!options.from.empty()) return;
 
   if (targets.empty())
@@ -340,14 +223,16 @@ WarmPlan::WarmPlan(const CacheOptions& options) {
   for (const Sampled& each : operators) plan_operator(*this, each, options, given, targets);
 }
 
-WarmPlan::WarmPlan(const std::vector<NamedVariant>& variants) {
-  for (const NamedVariant& variant : variants) try {
-      if (!depends_on_shape(variant.kernel)) continue;
-      const Kernel& kernel = find_kernel(variant.kernel);
-      add_twins(*this, kernel, variant_of(kernel, variant, variant.target));
-    } catch (const Error&) {
-      skipped.insert(variant.kernel);
-    }
+void WarmPlan::add(const Kernel& kernel, const Variant& variant) {
+  for (const Recipe& recipe : kernel.state().recipes(variant, kernel.definition().location))
+    recipes.emplace(file_name(describe(recipe)), recipe);
+}
+
+void WarmPlan::add_twins(const Kernel& kernel, const Variant& variant) {
+  const Formula* formula = scheduled_formula(kernel);
+  if (formula == nullptr) return;
+  for (const Twin& twin : generic_twins(formula->state(), kernel.definition(), variant))
+    add(*twin.kernel, twin.variant);
 }
 
 }  // namespace kiln::cli

@@ -1,6 +1,8 @@
 // Which variants `warm` builds.
 #pragma once
 
+#include <kiln/kernel.h>
+
 #include <map>
 #include <set>
 #include <string>
@@ -15,6 +17,15 @@ struct WarmPlan {
   explicit WarmPlan(const CacheOptions& options);
   /// The generic twins of these variants. `skipped` then names the kernels that are not loaded.
   explicit WarmPlan(const std::vector<NamedVariant>& variants);
+
+  /// Adds the variant in each index form, unless it names one.
+  void add(const Kernel& kernel, const Variant& variant);
+  /// Adds the generic variants that can stand in for one of a formula's kernels.
+  void add_twins(const Kernel& kernel, const Variant& variant);
+  /// With no `targets`, each variant keeps the one that it was recorded with.
+  void add_recorded(const std::string& path, const CacheOptions& options,
+                    const std::vector<const Kernel*>& loaded,
+                    const std::vector<std::string>& targets);
 
   /// By the name of their entry's file.
   std::map<std::string, Recipe> recipes;
