@@ -16,11 +16,6 @@ namespace {
 using reducing::Sharing;
 using std::int64_t;
 
-int knob(const char* name, int otherwise) {
-  const char* text = getenv(name);
-  return text ? atoi(text) : otherwise;
-}  // TEMP
-
 int bits_for(int64_t count) { return std::countr_zero<std::uint64_t>(next_power_of_2(count)); }
 
 int64_t packed(Field field, int64_t value) { return value << 8 * static_cast<int>(field); }
@@ -263,9 +258,9 @@ Geometry::Geometry(Form form, int element_bytes, std::span<const int64_t> groups
       across(form == Form::columns ? widest_access(element_bytes) : 1),
       lanes(std::max(thread_lanes(form, element_bytes) * (form == Form::shifted ? 32 : 1),
                      static_cast<int>(reducing::lanes_of_group(groups)))),
-      ways(form == Form::scalar && groups.empty() ? knob("K_W", 4) : 1),
+      ways(form == Form::scalar && groups.empty() ? 4 : 1),
       slots(std::max(32 * row_warps * thread_lanes(form, element_bytes) / lanes, 1)),
-      batch(form == Form::scalar ? knob("K_US", 2) : knob("K_U", 4)),
+      batch(form == Form::scalar || form == Form::shifted ? 2 : 4),
       tile(slots * across, lanes, groups) {
   if (form != Form::states) return;
   lanes = 1;

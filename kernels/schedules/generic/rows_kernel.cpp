@@ -14,11 +14,6 @@ using reducing::store_where;
 using Fold = Reducer::Fold;
 using Job = Reducer::Job;
 
-int knob(const char* name, int otherwise) {
-  const char* text = getenv(name);
-  return text ? atoi(text) : otherwise;
-}  // TEMP
-
 int element_bytes_of(const KernelArguments& arguments, const RowsBlock<InTrace>& block) {
   int bytes = 8;
   for (std::size_t i = 0; i < arguments.formula.inputs.size(); ++i) {
@@ -58,7 +53,8 @@ class RowsKernel {
     std::optional<DisjointLanes> disjoint;
     if (!graph_.has_pick()) disjoint.emplace();
     if (!accumulates) {
-      limit_registers(block_.form == Form::columns ? knob("K_CREGS", 64) : knob("K_REGS", 64));
+      // Two programs then fit on a multiprocessor.
+      limit_registers(64);
       return trace_passes({arguments_, block_, geometry_, teams_, {}}, {});
     }
     for (const Value skipped : range(0, block_.period, block_.slices))

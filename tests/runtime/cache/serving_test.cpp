@@ -40,7 +40,9 @@ COMPILED_TEST("serving: after one warm, random frozen calls neither miss nor err
   const Children children;
   std::vector<std::string> warm{"warm", "--dtype", "bf16"};
   if (!is_gpu) warm.insert(warm.end(), {"rms_norm", "bias_gelu", "linear", "sum"});
-  CHECK_HAS(children.command(warm), "exit 0");
+  const std::string warmed = children.command(warm);
+  INFO(warmed);
+  CHECK((warmed.ends_with("exit 0\n") && warmed.find("skipped") == std::string::npos));
   const std::string output =
       children.serve({is_gpu ? "names=*" : "names=@(rms_norm|bias_gelu|linear|sum)",
                       fmt::format("calls={}", setting("KILN_TEST_CALLS", is_gpu ? 1000 : 60))},
