@@ -40,5 +40,5 @@ endif()
 # operators, is made small, not fast.
 function(kiln_optimise_for_size)
   file(GLOB sources ${ARGN})
-  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Oz>)
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-Oz;-fno-asynchronous-unwind-tables>")
 endfunction()

@@ -1,4 +1,4 @@
-# Finds what the build needs. All but zlib and zstd is header-only or linked statically, so an
+# Finds what the build needs. All but zlib and zstd is header-only, linked statically or copied, so an
 # install needs none of it.
 set(kiln_setup_hint "`tools/dev setup` installs it; docs/building.md has the other ways")
 
@@ -9,6 +9,7 @@ find_package(CLI11 2 REQUIRED)
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.70 CONFIG REQUIRED COMPONENTS context)
 find_path(KILN_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(KILN_SLEEF NAMES libsleef.so.3 REQUIRED)
 
 # Linked statically, libarchive brings only the format and the filters that bundles use.
 find_path(KILN_ARCHIVE_INCLUDE_DIR archive.h REQUIRED)

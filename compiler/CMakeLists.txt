@@ -68,6 +68,20 @@ add_library(kiln_compiler_core STATIC
   pipeline.cpp
   report.cpp
   targets/code_generation.cpp
+  targets/cpu/accurate_forms.cpp
+  targets/cpu/buffers.cpp
+  targets/cpu/cpu_machine.cpp
+  targets/cpu/dot.cpp
+  targets/cpu/elementwise.cpp
+  targets/cpu/lower_vectors.cpp
+  targets/cpu/masks.cpp
+  targets/cpu/place.cpp
+  targets/cpu/plan.cpp
+  targets/cpu/prepare.cpp
+  targets/cpu/reduction.cpp
+  targets/cpu/sweep.cpp
+  targets/cpu/tile_values.cpp
+  targets/cpu/vectorise.cpp
   targets/cuda/cuda_target.cpp
   targets/cuda/cuda_thread.cpp
   targets/cuda/dependent_launch.cpp
@@ -79,8 +93,9 @@ add_library(kiln_compiler_core STATIC
   targets/cuda/hopper/wgmma.cpp
   targets/cuda/inline_ptx.cpp
   targets/cuda/libdevice.cpp
-  targets/emulator/cpu_target.cpp
-  targets/emulator/host_loader.cpp
+  targets/emulator/emulator_target.cpp
+  targets/host.cpp
+  targets/host_loader.cpp
   targets/target.cpp)
 add_dependencies(kiln_compiler_core kiln_tablegen)
 target_include_directories(kiln_compiler_core SYSTEM PUBLIC
@@ -100,7 +115,7 @@ set_source_files_properties(targets/cuda/libdevice.cpp PROPERTIES
 kiln_link_mlir_statically(kiln_compiler_core
   MLIRAnalysis MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM MLIRFuncDialect
   MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation MLIRMathToLLVM MLIRSCFToControlFlow
-  MLIRTargetLLVMIRExport MLIRTransforms)
+  MLIRTargetLLVMIRExport MLIRTransforms MLIRUBToLLVM MLIRVectorToLLVM)
 target_link_libraries(kiln_compiler_core PUBLIC kiln_dsl kiln_layout kiln_build_options)
 
 add_library(kiln_compiler MODULE entry.cpp thread_storage.cpp)
@@ -110,3 +125,8 @@ target_link_options(kiln_compiler PRIVATE
   LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit LINKER:--wrap=__cxa_thread_atexit)
 set_target_properties(kiln_compiler PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS kiln_compiler LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
+# Code for `cpu` calls SLEEF. Distributions have no static build of it, so an install carries a copy.
+file(REAL_PATH ${KILN_SLEEF} sleef)
+configure_file(${sleef} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libkiln_sleef.so COPYONLY)
+install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libkiln_sleef.so DESTINATION ${CMAKE_INSTALL_LIBDIR})

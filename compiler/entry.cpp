@@ -1,6 +1,6 @@
 #include "compiler/interface.h"
 #include "compiler/pipeline.h"
-#include "compiler/targets/emulator/host_loader.h"
+#include "compiler/targets/host_loader.h"
 
 extern "C" [[gnu::visibility("default")]] const kiln::CompilerInterface* kiln_compiler_interface() {
   static const kiln::CompilerInterface interface{kiln::compiler_build_id, mlir::kiln::compile,

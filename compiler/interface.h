@@ -20,9 +20,11 @@ struct Assumptions {
   bool regular;
 };
 
+inline constexpr std::string_view emulator_prefix = "emulator-";
+
 struct CompileRequest {
   enum class Output : std::uint8_t {
-    mlir,      ///< The kiln dialect with layouts and barriers.
+    mlir,      ///< The kiln dialect, with layouts and barriers unless it is for `cpu`.
     llvm,      ///< Optimised LLVM IR.
     assembly,  ///< PTX, or the host's assembly.
     report,    ///< What became of each access, division and maths function.
@@ -30,7 +32,8 @@ struct CompileRequest {
   };
 
   const Trace* trace;
-  /// "sm_90" and the like, or LLVM's name for a host processor.
+  /// "sm_90" and the like; or a host processor such as "x86-64-v3", perhaps after
+  /// `emulator_prefix`.
   std::string target;
   Assumptions assumptions;
   int num_warps;
@@ -54,7 +57,7 @@ struct CompileResult {
 inline constexpr std::string_view user_ptx_begin = "// inline_ptx";
 inline constexpr std::string_view user_ptx_end = "// end of inline_ptx";
 
-/// What the `cpu` target leaves to the runtime, with its operands. Results take their place.
+/// What the `emulator` target leaves to the runtime, with its operands. Results take their place.
 enum class HostInstruction : std::uint8_t {
   shuffle,        ///< A word, and the lane whose word is wanted.
   load_matrices,  ///< An offset in shared memory, a count, and whether to transpose.
@@ -64,7 +67,8 @@ enum class HostInstruction : std::uint8_t {
   await_copies,  ///< How many groups may still be pending.
 };
 
-/// What the threads of one program share on the `cpu` target.
+/// One program on the host. On `cpu` it has only its place in the grid, a failure, and
+/// `LaunchNeeds::shared_bytes` of memory for its tiles.
 struct HostProgram {
   std::uint32_t id[3];
   std::uint32_t count[3];
@@ -83,15 +87,16 @@ struct HostProgram {
   static constexpr std::size_t shared_bytes = 227 << 10;
 };
 
-/// Runs one thread of one program. Each argument fills 8 bytes.
+/// Runs one thread of one program, which on `cpu` is its only one. Each argument fills 8 bytes.
 using HostKernel = void (*)(const std::uint64_t* arguments, HostProgram*, std::uint32_t thread);
 
 struct CompilerInterface {
   const char* build_id;
   CompileResult (*compile)(const CompileRequest&) noexcept;
-  /// Links an object file into this process for good. On failure it returns null and sets `error`.
+  /// Links an object file into this process for good, with the SLEEF that is in `directory`. On
+  /// failure it returns null and sets `error`.
   HostKernel (*load_host_code)(std::string_view object, const std::string& symbol,
-                               std::string& error) noexcept;
+                               const std::string& directory, std::string& error) noexcept;
 };
 
 /// A hash of all that decides the generated code: the sources of `dsl/` and `compiler/`, LLVM's

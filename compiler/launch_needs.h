@@ -50,7 +50,7 @@ struct TensorMap {
 struct LaunchNeeds {
   static constexpr std::size_t max_tensor_maps = 16;
 
-  /// Dynamic shared memory.
+  /// Dynamic shared memory, or on `cpu` the memory of a program's tiles.
   int shared_bytes = 0;
   /// The producer's, and those of a second team.
   int extra_warps = 0;

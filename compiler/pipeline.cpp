@@ -6,6 +6,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/report.h"
 #include "compiler/targets/code_generation.h"
+#include "compiler/targets/cpu/cpu_machine.h"
 #include "compiler/targets/cuda/hopper/queues.h"
 #include "compiler/targets/target.h"
 #include "llvm/IR/LLVMContext.h"
@@ -27,13 +28,25 @@ namespace {
 using dsl::CompileRequest;
 using dsl::CompileResult;
 
-/// From a program on tiles to the same program with layouts and barriers.
+bool isForCpu(const CompileRequest& request) {
+  return !request.target.starts_with("sm_") && !request.target.starts_with(dsl::emulator_prefix);
+}
+
+/// Null, with an error reported, if the module names none.
+std::unique_ptr<Machine> machineOf(ModuleOp module, const CompileRequest& request) {
+  if (isForCpu(request)) return CpuMachine::of(module);
+  return Target::of(module);
+}
+
+/// From a program on tiles to the same program, which for a GPU has layouts and barriers.
 void addTilePasses(PassManager& passes, const CompileRequest& request) {
   OpPassManager& kernel = passes.nest<func::FuncOp>();
   kernel.addPass(createCSEPass());
   kernel.addPass(createKilnRelaxPrecision());
   if (request.fuse_multiply_add) kernel.addPass(createKilnFuseMultiplyAdd());
+  if (isForCpu(request)) kernel.addPass(createKilnPrepareForCpu());
   kernel.addPass(createKilnRemoveDeadCode());
+  if (isForCpu(request)) return;
   kernel.addPass(createKilnClusterLoads());
   kernel.addPass(createKilnPlanDots());
   kernel.addPass(createKilnPipelineLoads());
@@ -42,19 +55,24 @@ void addTilePasses(PassManager& passes, const CompileRequest& request) {
 }
 
 /// From there to one thread's code in the LLVM dialect.
-void addLoweringPasses(PassManager& passes, const CompileRequest& request, const Target& target) {
-  passes.addPass(createKilnDistribute());
-  passes.addPass(createKilnLowerMaths());
+void addLoweringPasses(PassManager& passes, const CompileRequest& request, const Machine& target) {
+  if (isForCpu(request)) {
+    passes.addPass(createKilnVectorise({.fuses = request.fuse_multiply_add}));
+  } else {
+    passes.addPass(createKilnDistribute());
+    passes.addPass(createKilnLowerMaths());
+  }
   // To roll back, it would record each operation that each split of a block moves.
   passes.addPass(createSCFToControlFlowPass({.allowPatternRollback = false}));
+  if (isForCpu(request)) passes.addPass(createKilnLowerVectors());
   passes.addPass(createConvertMathToLLVMPass());
   passes.addPass(createArithToLLVMConversionPass());
   passes.addPass(createConvertControlFlowToLLVMPass());
   if (request.line_info) {
     // PTX with more than `.loc` directives would be compiled for debugging, without optimisation.
     passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass(
-        {target.machine().loadsAssembly ? LLVM::DIEmissionKind::DebugDirectivesOnly
-                                        : LLVM::DIEmissionKind::LineTablesOnly}));
+        {target.description().loadsAssembly ? LLVM::DIEmissionKind::DebugDirectivesOnly
+                                            : LLVM::DIEmissionKind::LineTablesOnly}));
   }
 }
 
@@ -68,7 +86,7 @@ std::string describe(const Diagnostic& diagnostic, const dsl::Trace& trace) {
 
 /// Reports what goes wrong as a diagnostic.
 void run(ModuleOp module, const CompileRequest& request, CompileResult& result) {
-  const std::unique_ptr<Target> target = Target::of(module);
+  const std::unique_ptr<Machine> target = machineOf(module, request);
   if (!target) {
     result.blame = CompileResult::Blame::target;
     return;
@@ -107,7 +125,8 @@ void run(ModuleOp module, const CompileRequest& request, CompileResult& result) 
     return;
   }
   // The lowering may have narrowed the target to one chip.
-  llvm::Expected<std::string> code = generateCode(*translated, *Target::of(module), request.output);
+  llvm::Expected<std::string> code =
+      generateCode(*translated, *machineOf(module, request), request.output);
   if (code) {
     result.output = std::move(*code);
   } else {

@@ -31,6 +31,11 @@ bool isCarried(Value value) {
   return !isa<func::FuncOp>(argument.getOwner()->getParentOp()) && argument.getArgNumber() != 0;
 }
 
+std::string whyScattered(Value pointers) {
+  return dependsOn(pointers, isLoaded) ? "its addresses depend on a load"
+                                       : "its lanes are not known to be neighbours in memory";
+}
+
 class Report {
  public:
   Report(func::FuncOp kernel, const dsl::Assumptions& assumptions)
@@ -50,6 +55,12 @@ class Report {
     const Value pointers = accessedPointers(op);
     if (shapeOf(pointers.getType()).empty()) return "";
     const std::string subject = isa<LoadOp>(op) ? "this load" : "this store";
+    if (!cast<RankedTensorType>(pointers.getType()).getEncoding()) {
+      const int64_t run = axes_.axisOf(pointers, axes_.fastDim(pointers)).contiguity;
+      return run > 1
+                 ? llvm::formatv("{0} is contiguous in runs of {1} elements", subject, run).str()
+                 : subject + " uses single elements, because " + whyScattered(pointers);
+    }
     const VectorPlan plan(op, axes_);
     if (plan.isBroadcast)
       return llvm::formatv("{0} reads one element for {1} lanes", subject, plan.width);
@@ -62,10 +73,7 @@ class Report {
 
   std::string whyNoVector(Value pointers, const VectorPlan& plan) const {
     if (plan.numElements == 1) return "each thread has only one; use fewer warps or a larger tile";
-    if (axes_.axisOf(pointers, plan.dim).contiguity == 1) {
-      return dependsOn(pointers, isLoaded) ? "its addresses depend on a load"
-                                           : "its lanes are not known to be neighbours in memory";
-    }
+    if (axes_.axisOf(pointers, plan.dim).contiguity == 1) return whyScattered(pointers);
     if (axes_.vectorWidth(pointers, plan.dim) > 1)
       return "other accesses of this tile have chosen another layout";
     if (!assumptions_.aligned_pointers) return "this variant is for pointers that are not aligned";

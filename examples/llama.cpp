@@ -4,6 +4,7 @@
 //     example_llama FOLDER "PROMPT'S TOKEN IDS" COUNT [FILE FOR THE LOGITS]
 #include <kiln/kiln.h>
 
+#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -158,7 +159,11 @@ int main(int count, char** arguments) try {
     write_row(later, step, choose(logits, ops::embedding(later, step)));
     increment.into(step)(step);
   });
+  const auto start = std::chrono::steady_clock::now();
   for (std::int64_t i = 0; i < steps; ++i) graph.replay();
+  default_device().synchronize();
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  std::cerr << static_cast<double>(steps) / seconds.count() << " tokens a second\n";
 
   for (const std::int64_t id : tokens.to_vector<std::int64_t>()) std::cout << id << '\n';
   if (count == 5) {

@@ -47,12 +47,14 @@ add_library(kiln_kernels OBJECT
   schedules/generic/rows_kernel.cpp
   schedules/generic/teams.cpp
   schedules/generic/twins.cpp
+  schedules/lines.cpp
   schedules/lists.cpp
   schedules/matmul/kernel.cpp
   schedules/matmul/launch.cpp
   schedules/matmul/plan.cpp
   schedules/parameters.cpp
   schedules/reducing/arrangement.cpp
+  schedules/reducing/cpu_plan.cpp
   schedules/reducing/kernel.cpp
   schedules/reducing/lanes.cpp
   schedules/reducing/launch.cpp
@@ -81,6 +83,6 @@ kiln_optimise_for_size(c_api.cpp formula/as_operator.cpp formula/list_call.cpp f
   formula/formula.cpp formula/saving.cpp formula/tracing.cpp ops/*_activations.cpp ops/block_formats.cpp ops/clipping.cpp ops/cross_entropy.cpp ops/dropout.cpp
   ops/epilogues.cpp ops/generators.cpp ops/losses.cpp ops/matmul/*gradients.cpp ops/movement.cpp
   ops/norms.cpp ops/optimisers.cpp ops/quantisation.cpp ops/retired.cpp ops/rotary.cpp ops/statistics.cpp
-  schedules/*kernel.cpp schedules/*/kernel.cpp schedules/generic/*.cpp schedules/lists.cpp
+  schedules/*kernel.cpp schedules/*/kernel.cpp schedules/generic/*.cpp schedules/lines.cpp schedules/lists.cpp
   schedules/reducing/lanes.cpp schedules/reducing/outputs.cpp schedules/reducing/states.cpp
   schedules/reducing/tiles.cpp testing/*.cpp)

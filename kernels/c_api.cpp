@@ -147,6 +147,10 @@ void add_defaults(const kiln_operator& op, std::vector<Argument>& arguments) {
              : parameter.kind == Kind::dtype ? "DTYPE"
                                              : "TENSOR");
     }
+    if (const auto value = static_cast<std::int64_t>(given.number.encode(i64));
+        is_integer && parameter.is_constant() && (value < parameter.min || value > parameter.max)) {
+      refuse(parameter.name, "{}: '{}' cannot be {}", op.signature, parameter.name, value);
+    }
     const bool has_default = i + defaults.size() >= parameters.size();
     if (given.kind == Kind::pointer && given.tensor == nullptr && !parameter.is_optional &&
         !has_default)

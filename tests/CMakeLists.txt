@@ -110,7 +110,7 @@ else()
   target_link_libraries(kiln_fuzzers PRIVATE kiln_commands kiln_process)
 endif()
 
-foreach(suite cuda contention interpreter ptx crowd soak)
+foreach(suite cuda contention emulator interpreter ptx crowd soak)
   add_test(NAME ${suite} COMMAND kiln-tests --test-suite=${suite})
 endforeach()
 set(slow_cases "random *,serving: *,generic variants*,special functions*,*good to 2^-14*,the MX quantisers*,a formula updates lists*,element_index counts*,the functions of*,the candidate with*,parts of a row*,more than 2^31*,silu_mul on matrices*")
@@ -118,8 +118,8 @@ add_test(NAME cpu COMMAND kiln-tests --test-suite=cpu --test-case-exclude=${slow
 add_test(NAME cpu_slow COMMAND kiln-tests --test-suite=cpu --test-case=${slow_cases})
 set_tests_properties(cuda contention PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(cpu PROPERTIES COST 500)
-set_tests_properties(contention cpu_slow crowd interpreter ptx soak PROPERTIES LABELS slow)
-add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,contention,cpu,interpreter,ptx,crowd,soak)
+set_tests_properties(contention cpu_slow crowd emulator interpreter ptx soak PROPERTIES LABELS slow)
+add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,contention,cpu,emulator,interpreter,ptx,crowd,soak)
 add_test(NAME stand_in_driver COMMAND kiln-driver-tests)
 add_test(NAME lit COMMAND ${KILN_LIT} --verbose ${CMAKE_CURRENT_SOURCE_DIR}
   -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR} -Dcmake=${CMAKE_COMMAND}

@@ -415,4 +415,20 @@ unsigned AxisAnalysis::usableWidth(Value pointers, unsigned dim) const {
              : vectorWidth(pointers, dim);
 }
 
+std::optional<Offsets> exclusiveOffsets(Value pointers, const AxisAnalysis& axes) {
+  if (axes.axisOf(pointers, axes.fastDim(pointers)).contiguity !=
+      ShapedType::getNumElements(shapeOf(pointers.getType())))
+    return std::nullopt;
+  Offsets offsets;
+  Value base = pointers;
+  while (auto add = base.getDefiningOp<AddPointerOp>()) {
+    offsets.push_back(withoutBroadcasts(add.getOffsets()).getAsOpaquePointer());
+    base = withoutBroadcasts(add.getPointers());
+  }
+  if (!isa<BlockArgument>(base) || !isa<func::FuncOp>(base.getParentRegion()->getParentOp()))
+    return std::nullopt;
+  llvm::sort(offsets);
+  return offsets;
+}
+
 }  // namespace mlir::kiln

@@ -89,4 +89,11 @@ class AxisAnalysis {
   bool shiftsVectors_;
 };
 
+/// What is added to a pointer argument, in a fixed order.
+using Offsets = SmallVector<const void*>;
+
+/// Those of a tile of pointers that is one contiguous run; nothing for any other. If two tiles with
+/// elements of one size have equal ones, they can share an address only in the same lane.
+std::optional<Offsets> exclusiveOffsets(Value pointers, const AxisAnalysis& axes);
+
 }  // namespace mlir::kiln

@@ -143,6 +143,7 @@ unsigned numWarpsOf(Operation* op) {
 }
 
 Type withElementType(Type like, Type element) {
+  if (auto vector = dyn_cast<VectorType>(like)) return vector.clone(element);
   const auto tile = dyn_cast<RankedTensorType>(like);
   return tile ? RankedTensorType::get(tile.getShape(), element, tile.getEncoding()) : element;
 }

@@ -57,7 +57,7 @@ unsigned numberOf(ModuleOp module, StringRef name);
 /// The number of warps that run one program of the module around `op`.
 unsigned numWarpsOf(Operation* op);
 
-/// `element`, as a scalar or a tile as `like` is.
+/// `element`, as a scalar, a tile or a vector as `like` is.
 Type withElementType(Type like, Type element);
 Type integersLike(Type like, unsigned width);
 /// What loading through a pointer or a tile of pointers gives.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -44,13 +45,14 @@ Expr Emitter::constant(TypedAttr scalar) {
 
 Expr Emitter::constant(Type type, dsl::Number number) {
   const Type element = getElementTypeOrSelf(type);
-  const Expr scalar =
+  const TypedAttr scalar =
       isa<FloatType>(element)
-          ? constant(getFloatAttr(element, number.to_double()))
-          : constant(getIntegerAttr(
-                element,
-                APInt(64, number.encode(dsl::u64)).trunc(element.getIntOrFloatBitWidth())));
-  return type == element ? scalar : make<BroadcastOp>(type, scalar);
+          ? TypedAttr(getFloatAttr(element, number.to_double()))
+          : getIntegerAttr(
+                element, APInt(64, number.encode(dsl::u64)).trunc(element.getIntOrFloatBitWidth()));
+  if (const auto vector = dyn_cast<VectorType>(type))
+    return constant(SplatElementsAttr::get(vector, scalar));
+  return type == element ? constant(scalar) : make<BroadcastOp>(type, constant(scalar));
 }
 
 SmallVector<Value> Emitter::choose(Value condition, function_ref<SmallVector<Value>()> onTrue,
@@ -90,7 +92,7 @@ SmallVector<Value> Emitter::repeatWhile(ValueRange first, function_ref<void(Valu
 }
 
 Expr Expr::bitcast(Type element) const {
-  const Type type = withElementType(getType(), element);
+  const Type type = withElementType(getType(), getElementTypeOrSelf(element));
   return type == getType() ? *this : emitter_->make<arith::BitcastOp>(type, *this);
 }
 
@@ -105,6 +107,7 @@ Expr Expr::resize(unsigned newWidth, bool isSigned) const {
 Expr operator+(const Term& a, const Term& b) { return binary<arith::AddIOp, arith::AddFOp>(a, b); }
 Expr operator-(const Term& a, const Term& b) { return binary<arith::SubIOp, arith::SubFOp>(a, b); }
 Expr operator*(const Term& a, const Term& b) { return binary<arith::MulIOp, arith::MulFOp>(a, b); }
+Expr operator/(const Term& a, const Term& b) { return binary<arith::DivFOp>(a, b); }
 Expr operator&(const Term& a, const Term& b) { return binary<arith::AndIOp>(a, b); }
 Expr operator|(const Term& a, const Term& b) { return binary<arith::OrIOp>(a, b); }
 Expr operator^(const Term& a, const Term& b) { return binary<arith::XOrIOp>(a, b); }
@@ -136,6 +139,21 @@ Expr abs(Expr x) {
 }
 
 Expr isNan(Expr x) { return x.emitter().make<arith::CmpFOp>(arith::CmpFPredicate::UNO, x, x); }
+
+Expr allOf(Expr mask) {
+  const auto vector = dyn_cast<VectorType>(mask.getType());
+  if (!vector) return mask;
+  Emitter& emit = mask.emitter();
+  return equal(emit.make<LLVM::BitcastOp>(emit.getIntegerType(vector.getNumElements()), mask), -1);
+}
+
+Expr unlessRare(Expr isUsual, Expr usual, function_ref<Expr()> rare) {
+  Emitter& emit = usual.emitter();
+  const auto mixed = [&]() -> SmallVector<Value> {
+    return {isa<VectorType>(usual.getType()) ? select(isUsual, usual, rare()) : rare()};
+  };
+  return emit(emit.choose(allOf(isUsual), [&] { return SmallVector<Value>{usual}; }, mixed)[0]);
+}
 
 Expr combineBases(ArrayRef<unsigned> bases, Expr bits) {
   // Bits that move by the same distance move together.

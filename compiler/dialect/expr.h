@@ -1,4 +1,4 @@
-// Builds `arith` and `math` operations with C++ operators, on scalars or tiles.
+// Builds `arith` and `math` operations with C++ operators, on scalars, tiles or vectors.
 #pragma once
 
 #include <kiln/number.h>
@@ -24,7 +24,7 @@ class Emitter : public ImplicitLocOpBuilder {
   ModuleOp module() const { return entry_->getParent()->getParentOfType<ModuleOp>(); }
 
   Expr operator()(Value value);
-  /// A scalar, or a tile of one number. An integer wraps to the type's width.
+  /// A scalar, or a tile or vector of one number. An integer wraps to the type's width.
   Expr constant(Type type, dsl::Number number);
   Expr constant(TypedAttr scalar);
 
@@ -57,7 +57,7 @@ class Expr : public Value {
   unsigned width() const { return getElementTypeOrSelf(getType()).getIntOrFloatBitWidth(); }
   Expr constant(dsl::Number number) const { return emitter_->constant(getType(), number); }
 
-  /// The same bits as elements of another type.
+  /// The same bits, with the elements of another type.
   Expr bitcast(Type element) const;
   /// The same bits as an integer.
   Expr bits() const { return bitcast(emitter_->getIntegerType(width())); }
@@ -88,6 +88,8 @@ struct Term {
 Expr operator+(const Term& a, const Term& b);
 Expr operator-(const Term& a, const Term& b);
 Expr operator*(const Term& a, const Term& b);
+/// Of floats.
+Expr operator/(const Term& a, const Term& b);
 Expr operator&(const Term& a, const Term& b);
 Expr operator|(const Term& a, const Term& b);
 Expr operator^(const Term& a, const Term& b);
@@ -103,6 +105,10 @@ Expr select(Expr condition, const Term& a, const Term& b);
 Expr fma(Expr a, const Term& b, const Term& c);
 Expr abs(Expr x);
 Expr isNan(Expr x);
+/// Whether a scalar is true, or all lanes of a vector are.
+Expr allOf(Expr mask);
+/// `usual` where `isUsual` holds. Other lanes take what `rare` builds, in a branch.
+Expr unlessRare(Expr isUsual, Expr usual, function_ref<Expr()> rare);
 /// The xor of the bases whose bits are set in `bits`.
 Expr combineBases(ArrayRef<unsigned> bases, Expr bits);
 

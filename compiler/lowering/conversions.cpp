@@ -17,6 +17,8 @@ dsl::FloatFormat formatOf(FloatType type) {
   return dsl::format_of(isa<Float8E5M2Type>(type) ? dsl::f8e5m2 : dsl::f8e4m3);
 }
 
+}  // namespace
+
 Expr narrowInSoftware(Expr x, FloatType to) {
   const dsl::FloatFormat format = formatOf(to);
   const int dropped = kMantissaBits - format.mantissa_bits;
@@ -24,15 +26,17 @@ Expr narrowInSoftware(Expr x, FloatType to) {
 
   // Adding just under half, and one more to an odd result, rounds to nearest even. A carry runs on
   // into the exponent, as it should.
+  if (to.isBF16()) {
+    const Expr rounded = (x.bits() + 0x7fff + ((x.bits() >> 16) & 1)) >> 16;
+    return select(isNan(x), format.nan(), rounded).resize(16);
+  }
   const Expr rebiased = magnitude - ((kBias - format.bias()) << kMantissaBits);
   Expr rounded = (rebiased + ((1 << (dropped - 1)) - 1) + ((magnitude >> dropped) & 1)) >> dropped;
-  if (format.bias() != kBias) {
-    // Added to a float whose last bit is worth the least subnormal, x is rounded by the adder.
-    const Expr anchor = x.constant(std::ldexp(1, 1 - format.bias() + dropped));
-    rounded = select(abs(x) < std::ldexp(1, 1 - format.bias()),
-                     (abs(x) + anchor).bits() - anchor.bits(), rounded);
-    rounded = select(rounded < format.overflow(), rounded, format.overflow());
-  }
+  // Added to a float whose last bit is worth the least subnormal, x is rounded by the adder.
+  const Expr anchor = x.constant(std::ldexp(1, 1 - format.bias() + dropped));
+  rounded = select(abs(x) < std::ldexp(1, 1 - format.bias()),
+                   (abs(x) + anchor).bits() - anchor.bits(), rounded);
+  rounded = select(rounded < format.overflow(), rounded, format.overflow());
   const Expr sign = (x.bits() >> (32 - to.getWidth())) & format.sign();
   return select(isNan(x), format.nan(), rounded | sign).resize(to.getWidth());
 }
@@ -55,14 +59,12 @@ Expr widenInSoftware(Expr narrow, FloatType from) {
   return (select(magnitude > format.largest, special, finite) | sign).bitcast(f32);
 }
 
-}  // namespace
-
-Pair narrow(const Target& target, const Pair& values, FloatType to) {
+Pair narrow(const Machine& target, const Pair& values, FloatType to) {
   if (const std::optional<Pair> bits = target.narrow(values, to)) return *bits;
   return {narrowInSoftware(values[0], to), narrowInSoftware(values[1], to)};
 }
 
-Pair widen(const Target& target, const Pair& bits, FloatType from) {
+Pair widen(const Machine& target, const Pair& bits, FloatType from) {
   if (const std::optional<Pair> values = target.widen(bits, from)) return *values;
   return {widenInSoftware(bits[0], from), widenInSoftware(bits[1], from)};
 }

@@ -1,7 +1,7 @@
 // Between f32 and the bits of the narrower floats, two at a time as GPUs do it.
 #pragma once
 
-#include "compiler/targets/target.h"
+#include "compiler/targets/machine.h"
 
 namespace mlir::kiln {
 
@@ -9,7 +9,11 @@ inline bool isNarrowFloat(Type type) {
   return isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 32;
 }
 
-Pair narrow(const Target& target, const Pair& values, FloatType to);
-Pair widen(const Target& target, const Pair& bits, FloatType from);
+/// These two take vectors too.
+Expr narrowInSoftware(Expr x, FloatType to);
+Expr widenInSoftware(Expr narrow, FloatType from);
+
+Pair narrow(const Machine& target, const Pair& values, FloatType to);
+Pair widen(const Machine& target, const Pair& bits, FloatType from);
 
 }  // namespace mlir::kiln

@@ -262,7 +262,7 @@ class Distribution {
     }
   }
 
-  void convertPairs(Operation* op, Pair (*convert)(const Target&, const Pair&, FloatType),
+  void convertPairs(Operation* op, Pair (*convert)(const Machine&, const Pair&, FloatType),
                     Value narrowSide, unsigned begin, unsigned end) {
     const auto format = cast<FloatType>(getElementTypeOrSelf(narrowSide));
     const Value source = op->getOperand(0);

@@ -27,8 +27,9 @@ Expr combine(const Atomic& atomic, Expr a, Expr b) {
   }
 }
 
-/// The bits that an atomic leaves where it has found `old`.
-Expr updated(const Target& target, const Atomic& atomic, Expr old) {
+}  // namespace
+
+Expr updatedBits(const Machine& target, const Atomic& atomic, Expr old) {
   if (atomic.form.kind == Kind::xchg) return atomic.value;
   if (!isNarrowFloat(atomic.element))
     return combine(atomic, old.bitcast(atomic.element), atomic.value.bitcast(atomic.element))
@@ -38,6 +39,22 @@ Expr updated(const Target& target, const Atomic& atomic, Expr old) {
   const Expr result = combine(atomic, a, b);
   return narrow(target, {result, result}, format)[0];
 }
+
+std::string lineFormatOf(PrintOp op) {
+  const size_t rank = op.getValues().empty() ? 0 : shapeOf(op.getValues()[0].getType()).size();
+  std::string format = "program (%lld, %lld, %lld) ";
+  for (size_t dim = 0; dim < rank; ++dim) format += dim == 0 ? "[%lld" : ", %lld";
+  return format + ((rank == 0 ? "" : "] ") + op.getFormat() + "\n").str();
+}
+
+SmallVector<Expr> coordinatesOf(Expr index, ArrayRef<int64_t> shape) {
+  return llvm::map_to_vector(llvm::seq(shape.size()), [&](size_t dim) {
+    const int64_t step = ShapedType::getNumElements(shape.drop_front(dim + 1));
+    return ((index >> llvm::Log2_64(step)) & (shape[dim] - 1)).resize(64);
+  });
+}
+
+namespace {
 
 /// Tries until no other thread has come between the read and the write.
 Expr byCompareAndSwap(Communication& program, const Target& target, const Atomic& atomic,
@@ -49,7 +66,7 @@ Expr byCompareAndSwap(Communication& program, const Target& target, const Atomic
     Atomic attempt = atomic;
     attempt.form.kind = Kind::cas;
     attempt.expected = emit(guess[0]);
-    attempt.value = updated(target, atomic, attempt.expected);
+    attempt.value = updatedBits(target, atomic, attempt.expected);
     const Expr found = *program.thread.atomic(attempt, live);
     scf::YieldOp::create(emit, ValueRange{~equal(found, attempt.expected), found});
   })[0]);
@@ -93,9 +110,7 @@ void lowerPrint(Communication& program, PrintOp op) {
       op.getValues().empty() ? program.emit.getI64Type() : op.getValues()[0].getType();
   const ArrayRef<int64_t> shape = shapeOf(type);
   const FlatLayout layout = flatLayoutOf(type, op);
-  std::string format = "program (%lld, %lld, %lld) ";
-  for (size_t dim = 0; dim < shape.size(); ++dim) format += dim == 0 ? "[%lld" : ", %lld";
-  format += ((shape.empty() ? "" : "] ") + op.getFormat() + "\n").str();
+  const std::string format = lineFormatOf(op);
 
   program.inThreadsWithout(layout.redundantThreadBits(), [&] {
     const ThreadValues::Scope scope(program.values);
@@ -104,10 +119,7 @@ void lowerPrint(Communication& program, PrintOp op) {
       for (unsigned axis = 0; axis < 3; ++axis)
         arguments.push_back(program.thread.programId(axis).resize(64));
       const Expr index = program.values.ofThread(layout.threads) + layout.indexOf(reg);
-      for (size_t dim = 0; dim < shape.size(); ++dim) {
-        const int64_t step = ShapedType::getNumElements(shape.drop_front(dim + 1));
-        arguments.push_back(((index >> llvm::Log2_64(step)) & (shape[dim] - 1)).resize(64));
-      }
+      arguments.append(coordinatesOf(index, shape));
       for (const Value value : op.getValues()) arguments.push_back(program.values.get(value, reg));
       program.thread.print(format, arguments);
     }

@@ -1,3 +1,5 @@
+#include "compiler/lowering/lower_maths.h"
+
 #include "compiler/lowering/bessel.h"
 #include "compiler/lowering/short_forms.h"
 #include "compiler/passes/passes.h"
@@ -7,9 +9,6 @@ namespace mlir::kiln {
 #define GEN_PASS_DEF_KILNLOWERMATHS
 #include "compiler/passes/passes.h.inc"
 
-namespace {
-
-/// Whether LLVM's own lowering is exact on every target.
 bool isInstruction(Operation* op) {
   using namespace math;
   if (isa<SigmoidOp, LibraryCallOp, arith::RemFOp, arith::MaxNumFOp, arith::MinNumFOp>(op))
@@ -20,30 +19,14 @@ bool isInstruction(Operation* op) {
              CountLeadingZerosOp>(op);
 }
 
+namespace {
+
 /// The function's name in C, where it has one.
 StringRef functionOf(Operation* op) {
   if (isa<arith::DivFOp>(op)) return "divide";
   if (isa<arith::RemFOp>(op)) return "fmod";
   if (auto call = dyn_cast<LibraryCallOp>(op)) return call.getFunction();
   return isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect();
-}
-
-Expr lower(Operation* op, Emitter& emit, const Target& target) {
-  if (isa<arith::MaxNumFOp, arith::MinNumFOp>(op)) {
-    // Unlike `maxnum`, these put -0 below +0 and skip signalling NaNs too.
-    return callIntrinsic(emit, isa<arith::MaxNumFOp>(op) ? "maximumnum" : "minimumnum",
-                         op->getResultTypes()[0], op->getOperands());
-  }
-  const auto operands = llvm::map_to_vector(op->getOperands(), [&](Value x) { return emit(x); });
-  const ShortForms shortForms(target);
-  if (isFast(op)) {
-    if (const std::optional<Expr> result = shortForms.build(functionOf(op), operands))
-      return *result;
-  }
-  if (isa<SigmoidOp>(op)) return shortForms.accurateSigmoid(operands[0]);
-  if (const std::optional<Expr> result = buildBessel(target, functionOf(op), operands[0]))
-    return *result;
-  return target.call(functionOf(op), operands);
 }
 
 struct LowerMaths : impl::KilnLowerMathsBase<LowerMaths> {
@@ -57,7 +40,10 @@ struct LowerMaths : impl::KilnLowerMathsBase<LowerMaths> {
         if (isInstruction(op)) return;
         emit.setInsertionPoint(op);
         emit.setLoc(op->getLoc());
-        op->getResult(0).replaceAllUsesWith(lower(op, emit, *target));
+        const auto operands =
+            llvm::map_to_vector(op->getOperands(), [&](Value x) { return emit(x); });
+        const std::optional<Expr> bessel = buildBessel(*target, functionOf(op), operands[0]);
+        op->getResult(0).replaceAllUsesWith(bessel ? *bessel : buildMaths(op, operands, *target));
         op->erase();
       });
     }
@@ -65,4 +51,21 @@ struct LowerMaths : impl::KilnLowerMathsBase<LowerMaths> {
 };
 
 }  // namespace
+
+Expr buildMaths(Operation* op, ArrayRef<Expr> operands, const Machine& machine) {
+  const Expr x = operands[0];
+  if (isa<arith::MaxNumFOp, arith::MinNumFOp>(op)) {
+    // Unlike `maxnum`, these put -0 below +0 and skip signalling NaNs too.
+    return callIntrinsic(x.emitter(), isa<arith::MaxNumFOp>(op) ? "maximumnum" : "minimumnum",
+                         x.getType(), {x, operands[1]});
+  }
+  const ShortForms shortForms(machine);
+  if (isFast(op)) {
+    if (const std::optional<Expr> result = shortForms.build(functionOf(op), operands))
+      return *result;
+  }
+  return isa<SigmoidOp>(op) ? shortForms.accurateSigmoid(x)
+                            : machine.call(functionOf(op), operands);
+}
+
 }  // namespace mlir::kiln

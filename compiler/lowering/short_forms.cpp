@@ -72,10 +72,7 @@ std::optional<Expr> ShortForms::build(StringRef function, ArrayRef<Expr> operand
 
 Expr ShortForms::unlessRare(Expr usual, Expr shortForm, StringRef function,
                             ArrayRef<Expr> operands) const {
-  Emitter& emit = usual.emitter();
-  return emit(emit.choose(
-      usual, [&] { return SmallVector<Value>{shortForm}; },
-      [&] { return SmallVector<Value>{target_.call(function, operands)}; })[0]);
+  return kiln::unlessRare(usual, shortForm, [&] { return target_.call(function, operands); });
 }
 
 /// The square of a root that is never subnormal itself: one instruction for the subnormal results.
@@ -237,9 +234,9 @@ Expr ShortForms::scaledDecay(Expr x) const {
 }
 
 Expr ShortForms::accurateSigmoid(Expr x) const {
-  if (!x.getType().isF32()) {
+  if (x.width() != 32) {
     const Expr small = target_.call("exp", -abs(x));
-    return x.emitter().make<arith::DivFOp>(select(x < 0, small, 1), small + 1);
+    return select(x < 0, small, 1) / (small + 1);
   }
   const Expr small = scaledDecay(x);
   const Expr numerator = select(x < 0, small, 0x1p32);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/targets/target.h"
+#include "compiler/targets/machine.h"
 
 namespace mlir::kiln {
 
@@ -12,7 +12,7 @@ Expr polynomial(Expr x, ArrayRef<double> coefficients);
 /// and subnormals, as bf16 has f32's range.
 class ShortForms {
  public:
-  explicit ShortForms(const Target& target) : target_(target) {}
+  explicit ShortForms(const Machine& target) : target_(target) {}
 
   /// The fast approximation of a function by its name in C, if it has one.
   std::optional<Expr> build(StringRef function, ArrayRef<Expr> operands) const;
@@ -46,7 +46,7 @@ class ShortForms {
   /// The fast approximation where `usual` holds, and the accurate function, in a branch, elsewhere.
   Expr unlessRare(Expr usual, Expr shortForm, StringRef function, ArrayRef<Expr> operands) const;
 
-  const Target& target_;
+  const Machine& target_;
 };
 
 }  // namespace mlir::kiln

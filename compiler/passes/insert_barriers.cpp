@@ -10,8 +10,7 @@ namespace {
 
 /// An access in which no two lanes have one address, and no two threads one lane.
 struct ExclusiveAccess {
-  /// What is added to a pointer argument, in a fixed order.
-  SmallVector<const void*> offsets;
+  Offsets offsets;
   Attribute layout;
   unsigned elementBytes;
 
@@ -29,20 +28,9 @@ bool needsOwner(Value pointers) {
 std::optional<ExclusiveAccess> asExclusive(Value pointers, const AxisAnalysis& axes) {
   if (needsOwner(pointers)) return std::nullopt;
   const auto tile = cast<RankedTensorType>(pointers.getType());
-  if (axes.axisOf(pointers, axes.fastDim(pointers)).contiguity != tile.getNumElements()) {
-    return std::nullopt;
-  }
-  ExclusiveAccess access{{}, tile.getEncoding(), pointeeBytes(tile)};
-  Value base = pointers;
-  while (auto add = base.getDefiningOp<AddPointerOp>()) {
-    access.offsets.push_back(withoutBroadcasts(add.getOffsets()).getAsOpaquePointer());
-    base = withoutBroadcasts(add.getPointers());
-  }
-  if (!isa<BlockArgument>(base) || !isa<func::FuncOp>(base.getParentRegion()->getParentOp())) {
-    return std::nullopt;
-  }
-  llvm::sort(access.offsets);
-  return access;
+  const std::optional<Offsets> offsets = exclusiveOffsets(pointers, axes);
+  if (!offsets) return std::nullopt;
+  return ExclusiveAccess{*offsets, tile.getEncoding(), pointeeBytes(tile)};
 }
 
 /// The reads, or the writes, since the last barrier.

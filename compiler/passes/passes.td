@@ -71,6 +71,28 @@ def KilnLowerMaths : Pass<"kiln-lower-maths", "ModuleOp"> {
   ];
 }
 
+def KilnPrepareForCpu : Pass<"kiln-prepare-for-cpu", "func::FuncOp"> {
+  let summary = "Rewrite what the CPU's lowering has no loop of its own for";
+  let description = [{
+    It drops hints and PTX, widens the operands of a dot, and splits a reduction into steps where
+    its order or its accuracy calls for a tree.
+  }];
+}
+
+def KilnVectorise : Pass<"kiln-vectorise", "ModuleOp"> {
+  let summary = "Rewrite a program on tiles as one thread's loops over vectors";
+  let options = [Option<"fuses", "fuse-multiply-add", "bool", "true",
+                        "Fuse a product into the reduction that sums it">];
+  let dependentDialects = [
+    "arith::ArithDialect", "cf::ControlFlowDialect", "math::MathDialect", "scf::SCFDialect",
+    "vector::VectorDialect", "LLVM::LLVMDialect"
+  ];
+}
+
+def KilnLowerVectors : Pass<"kiln-lower-vectors", "ModuleOp"> {
+  let summary = "Lower vectors to LLVM's, and a failed assertion to a return";
+}
+
 def KilnPrintAxes : Pass<"kiln-print-axes", "func::FuncOp"> {
   let summary = "Record the axis analysis of each result in an attribute, for inspection";
 }

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "compiler/targets/target.h"
+#include "compiler/targets/machine.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -25,6 +25,8 @@ constexpr StringLiteral kPasses =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,simplifycfg,early-cse,"
     "adce),"
     "globaldce";
+constexpr StringLiteral kLoopPasses =
+    ",function(loop-mssa(loop-rotate,licm,loop-deletion),simplifycfg)";
 
 void initializeBackEnds() {
   static std::once_flag once;
@@ -53,7 +55,7 @@ llvm::Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(
       triple, wanted.processor, wanted.features, options, llvm::Reloc::PIC_));
 }
 
-llvm::Error optimise(llvm::Module& module, llvm::TargetMachine& machine) {
+llvm::Error optimise(llvm::Module& module, llvm::TargetMachine& machine, bool hasHotLoops) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager components;
@@ -68,7 +70,8 @@ llvm::Error optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   // libdevice asks about the target through calls that the first pass answers.
   const StringRef reflect = machine.getTargetTriple().isNVPTX() ? "nvvm-reflect," : "";
   llvm::ModulePassManager passes;
-  if (llvm::Error error = builder.parsePassPipeline(passes, (reflect + kPasses).str()))
+  if (llvm::Error error = builder.parsePassPipeline(
+          passes, (reflect + kPasses + (hasHotLoops ? StringRef(kLoopPasses) : "")).str()))
     return error;
   passes.run(module, modules);
   return llvm::Error::success();
@@ -99,18 +102,18 @@ void collectErrors(const llvm::DiagnosticInfo* info, void* errors) {
 
 }  // namespace
 
-llvm::Expected<std::string> generateCode(llvm::Module& module, const Target& target,
+llvm::Expected<std::string> generateCode(llvm::Module& module, const Machine& target,
                                          Output output) {
   std::string errors;
   module.getContext().setDiagnosticHandlerCallBack(collectErrors, &errors);
 
-  const MachineDescription description = target.machine();
+  const MachineDescription description = target.description();
   auto machine = createMachine(description);
   if (!machine) return machine.takeError();
   module.setTargetTriple((*machine)->getTargetTriple());
   module.setDataLayout((*machine)->createDataLayout());
   if (llvm::Error error = target.complete(module)) return error;
-  if (llvm::Error error = optimise(module, **machine)) return error;
+  if (llvm::Error error = optimise(module, **machine, description.hasHotLoops)) return error;
 
   SmallString<0> code;
   llvm::raw_svector_ostream out(code);

@@ -11,10 +11,10 @@ class Module;
 
 namespace mlir::kiln {
 
-class Target;
+class Machine;
 
 /// Optimises LLVM IR and gives it, or the target's code for it, as `output` says.
-llvm::Expected<std::string> generateCode(llvm::Module& module, const Target& target,
+llvm::Expected<std::string> generateCode(llvm::Module& module, const Machine& target,
                                          ::kiln::CompileRequest::Output output);
 
 }  // namespace mlir::kiln

@@ -10,7 +10,7 @@ std::unique_ptr<Target> Target::of(ModuleOp module) {
   const auto attribute = module->getAttrOfType<StringAttr>(kTargetAttr);
   const StringRef name = attribute ? attribute.getValue() : "";
   auto target = name.starts_with("sm_") ? makeCudaTarget(name, module->hasAttr(kHopperAttr))
-                                        : makeCpuTarget(name);
+                                        : makeEmulatorTarget(name);
   if (target) return std::move(*target);
   emitError(module.getLoc(), llvm::toString(target.takeError()));
   return nullptr;

@@ -1,21 +1,15 @@
-// All that differs between the `cuda` and `cpu` targets. Layouts and the per-thread lowering are
-// shared, so a machine without a GPU runs the same code that a GPU would.
+// All that differs between the `cuda` and `emulator` targets. Layouts and the per-thread lowering
+// are shared, so a machine without a GPU runs the same code that a GPU would.
 #pragma once
 
 #include <kiln/atomics.h>
 #include <kiln/language.h>
 
-#include <array>
 #include <memory>
 #include <optional>
 
-#include "compiler/dialect/expr.h"
-#include "llvm/Support/Error.h"
+#include "compiler/targets/machine.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-
-namespace llvm {
-class Module;
-}
 
 namespace mlir::kiln {
 
@@ -23,21 +17,6 @@ namespace mlir::kiln {
 using Words = SmallVector<Value, 4>;
 /// The type of each word, and how many there are.
 std::pair<IntegerType, unsigned> wordsOf(Builder& builder, unsigned bytes);
-
-using Pair = std::array<Expr, 2>;
-
-/// The f32 instructions that the fast approximations of maths functions are built from. Each is
-/// good to about 2^-22.
-enum class Approximation : uint8_t {
-  Exp2,              ///< Subnormal results are kept.
-  Exp2Normal,        ///< Subnormal results may be 0.
-  Log2,              ///< The error is absolute near 1.
-  Log2Normal,        ///< The same, but subnormal operands may be 0.
-  ReciprocalNormal,  ///< Subnormal operands and results may be 0.
-  Divide,
-  Sqrt,
-  Rsqrt,
-};
 
 /// What every GPU gives a program without being asked.
 inline constexpr unsigned kStaticSharedBytes = 48 << 10;
@@ -125,36 +104,21 @@ class Thread {
   virtual void finish() {}
 };
 
-/// How to ask LLVM for a target's code.
-struct MachineDescription {
-  std::string triple;
-  std::string processor;
-  std::string features;
-  /// Whether a device loads assembly text rather than an object file.
-  bool loadsAssembly;
-};
-
-class Target {
+/// A target whose programs are distributed over threads.
+class Target : public Machine {
  public:
-  virtual ~Target() = default;
-
-  /// The target that the module names, as "sm_90" or a host processor; null, with an error
+  /// The target that the module names, as "sm_90" or "emulator-x86-64"; null, with an error
   /// reported, if there is none.
   static std::unique_ptr<Target> of(ModuleOp module);
 
   virtual Abilities abilities() const = 0;
 
-  // Tiles to threads.
   virtual Type pointerType(MLIRContext* context) const = 0;
   /// An argument that is a pointer of another type is a tensor map.
   virtual LLVM::LLVMFuncOp declareKernel(ImplicitLocOpBuilder& builder, StringRef name,
                                          ArrayRef<Type> arguments, unsigned numThreads) const = 0;
   /// `emit` builds the body of a function from `declareKernel`.
   virtual std::unique_ptr<Thread> enterKernel(Emitter& emit) const = 0;
-
-  /// Convert two f32 to the bits of a narrower float and back, if there is an instruction for it.
-  virtual std::optional<Pair> narrow(const Pair&, FloatType) const { return std::nullopt; }
-  virtual std::optional<Pair> widen(const Pair&, FloatType) const { return std::nullopt; }
 
   /// Kiln's `cast` of a float to an integer, perhaps after `round`, if that is one instruction.
   virtual std::optional<Expr> toInteger(Expr, unsigned /*bits*/, bool /*isUnsigned*/,
@@ -166,23 +130,10 @@ class Target {
   virtual std::optional<Expr> inlinePtx(Emitter&, StringRef, Type, ArrayRef<Expr>) const {
     return std::nullopt;
   }
-
-  // Maths.
-  /// An accurate f32 or f64 function, by its name in C without the suffix; or `rsqrt`.
-  virtual Expr call(StringRef function, ArrayRef<Expr> operands) const = 0;
-  virtual Expr approximate(Approximation kind, ArrayRef<Expr> operands) const = 0;
-
-  // LLVM IR to code.
-  virtual MachineDescription machine() const = 0;
-  /// Adds what MLIR cannot say, and the definitions of what `call` declared unless the loader finds
-  /// them.
-  virtual llvm::Error complete(llvm::Module&) const { return llvm::Error::success(); }
-  /// The last word on what LLVM's back end has made.
-  virtual std::string finishCode(std::string code) const { return code; }
 };
 
 llvm::Expected<std::unique_ptr<Target>> makeCudaTarget(StringRef architecture, bool forOneChip);
-llvm::Expected<std::unique_ptr<Target>> makeCpuTarget(StringRef processor);
+llvm::Expected<std::unique_ptr<Target>> makeEmulatorTarget(StringRef processor);
 
 /// Calls a C maths function with the suffix for the operands' type, declaring it on first use.
 Expr callLibrary(const Twine& name, ArrayRef<Expr> operands);

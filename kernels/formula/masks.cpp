@@ -31,9 +31,11 @@ std::set<ValueId> sources_of(const Region& region, ValueId result,
 struct CutBackward {
   /// `values` are the backward's arguments.
   CutBackward(const Formula::State& backward, std::span<const Binding> bindings,
-              std::span<const Value> values)
-      : gradient(backward.apply(bindings, values)[0]) {
+              std::span<const Value> values) {
     Tracer& tracer = Tracer::current(backward.definition.location);
+    // The nodes so far are the kernel's own, which may have branches.
+    const std::size_t first = tracer.scope().region.nodes.size();
+    gradient = backward.apply(bindings, values)[0];
     const Region& region = tracer.scope().region;
     const ValueId x = Tracer::id_of(values[backward.inputs[1]]);
     const auto is_boolean = [&](ValueId id) { return tracer.value_of(id).dtype() == boolean; };
@@ -45,7 +47,7 @@ struct CutBackward {
     }
     const auto has_regions = [](const Node& node) { return !node.regions.empty(); };
     if (conditions.empty() || conditions.size() > max_conditions ||
-        std::ranges::any_of(region.nodes, has_regions) ||
+        std::ranges::any_of(std::span(region.nodes).subspan(first), has_regions) ||
         sources_of(region, Tracer::id_of(gradient), conditions).contains(x))
       backward.fail(
           "it needs more of its input than a few conditions, so no mask can replace that");

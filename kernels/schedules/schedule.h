@@ -65,12 +65,13 @@ extern const Schedule columns_schedule;
 extern const Schedule rows_schedule;
 extern const Schedule dense_schedule;
 extern const Schedule tiled_schedule;
+extern const Schedule lines_schedule;
 extern const Schedule strided_schedule;
 extern const Schedule generic_rows_schedule;
 extern const Schedule generic_schedule;
 
-inline constexpr std::array schedules{&columns_schedule, &rows_schedule, &dense_schedule,
-                                      &tiled_schedule, &strided_schedule};
+inline constexpr std::array schedules{&columns_schedule, &rows_schedule,  &dense_schedule,
+                                      &tiled_schedule,   &lines_schedule, &strided_schedule};
 inline constexpr std::array generic_schedules{&generic_rows_schedule, &generic_schedule};
 
 /// Outputs of these dtypes need maths that is no better than the fast approximations.

@@ -4,6 +4,7 @@
 #include <kiln/maths.h>
 
 #include <algorithm>
+#include <bit>
 #include <list>
 #include <numeric>
 #include <ranges>
@@ -28,10 +29,12 @@ constexpr int64_t least_rounds = 8;
 /// How many of the `rows`, each of `period` elements, the kernel works on side by side. Three
 /// programs for each of 128 multiprocessors fill a large GPU in one wave, and leave 3 MB of partial
 /// sums. The number is fixed so that the order of the sum does not depend on the device.
-int64_t choose_parallel_rows(int64_t rows, int64_t period) {
+int64_t choose_parallel_rows(int64_t rows, int64_t period, Device device) {
   int64_t lanes = int64_t{3} * 128 * formula_block_size;
   // A tile has no vectors for rows this short, so the loop takes them even if they fill no wave.
   if (period < 16) lanes = std::clamp(rows * period / least_rounds, lanes / 16, lanes);
+  if (device == Device::cpu())
+    lanes = std::max<int64_t>(slices_for_cpu(rows) * period, period < 16 ? lanes / 16 : 0);
   const int64_t multiple = 16 / std::gcd<int64_t>(period, 16);
   const int64_t parallel = std::max<int64_t>(lanes / period / multiple, 1) * multiple;
   return parallel <= rows / 2 ? parallel : rows;
@@ -100,7 +103,7 @@ void run_specialised(const FormulaLaunch& launch) {
   const int64_t period = count_elements(span_of(walk).first(num_inner));
   const int64_t rows = count_elements(span_of(walk).subspan(num_inner));
   const bool fits = std::ssize(walk) <= max_strided_rank(launch.formula);
-  const int64_t parallel_rows = fits ? choose_parallel_rows(rows, period) : rows;
+  const int64_t parallel_rows = fits ? choose_parallel_rows(rows, period, launch.device()) : rows;
   // The loop over rows is the faster way, if it adds up enough of them.
   const bool loops = rows >= least_rounds * parallel_rows && !Tiling::for_transposed(launch);
   if (const std::optional<Tiling> tiling = loops ? std::nullopt : Tiling::for_sums(launch))
@@ -109,6 +112,10 @@ void run_specialised(const FormulaLaunch& launch) {
 }
 
 }  // namespace
+
+std::int64_t slices_for_cpu(std::int64_t rows) {
+  return static_cast<int64_t>(std::bit_floor<std::uint64_t>(std::clamp<int64_t>(rows / 16, 1, 64)));
+}
 
 Tensor make_partial_sums(std::int64_t count, const Tensor& gradient) {
   return Tensor::empty({count}, gradient.dtype() == f64 ? f64 : f32, gradient.device());

@@ -22,4 +22,8 @@ Tensor make_partial_sums(std::int64_t count, const Tensor& gradient);
 /// `extents` are innermost first.
 void finish_sums(const Tensor& partial, std::span<const Extent> extents, const Tensor& gradient);
 
+/// On the `cpu` device, how many programs share that many rows which add to one sum. Each leaves
+/// partial sums, so it takes at least 16 rows. The number does not depend on the threads.
+std::int64_t slices_for_cpu(std::int64_t rows);
+
 }  // namespace kiln

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "dsl/format.h"
+#include "runtime/devices/host/host_memory.h"
 
 namespace kiln::python {
 namespace {
@@ -37,8 +38,7 @@ std::optional<Device> device_of(DLDevice device) {
     // DLPack gives managed memory no GPU's number, so the driver is asked.
     case kDLCUDAManaged: return std::nullopt;
     case kDLCPU:
-    case kDLCUDAHost:
-      return settings().device == Device::interpreter() ? Device::interpreter() : Device::cpu();
+    case kDLCUDAHost: return device_of_host_memory();
     default:
       fail("is neither on the CPU nor on a CUDA GPU (DLPack's device type is {})",
            fmt::underlying(device.device_type));

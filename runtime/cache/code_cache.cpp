@@ -26,7 +26,7 @@ std::string warm_command(const NamedVariant& variant) {
   if (!variant.dtypes.empty()) command += " --dtype " + join(variant.dtypes, ",");
   if (!variant.constants.empty()) command += " -D " + join(variant.constants, ",");
   if (!variant.default_warps) command += fmt::format(" --num-warps {}", variant.num_warps);
-  return command + " --arch " + (variant.target.starts_with("sm_") ? variant.target : "cpu");
+  return command + " --arch " + (variant.target == Device::cpu().target() ? "cpu" : variant.target);
 }
 
 /// Why this process cannot compile; empty if it can.

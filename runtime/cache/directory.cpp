@@ -9,7 +9,7 @@
 #include "dsl/format.h"
 #include "runtime/cache/files.h"
 #include "runtime/cache/ledger.h"
-#include "runtime/devices/host/thread_pool.h"
+#include "runtime/support/threads.h"
 #include "runtime/support/units.h"
 
 namespace kiln {

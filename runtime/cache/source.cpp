@@ -6,7 +6,7 @@
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/directory.h"
 #include "runtime/cache/files.h"
-#include "runtime/devices/host/thread_pool.h"
+#include "runtime/support/threads.h"
 
 namespace kiln {
 

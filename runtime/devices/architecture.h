@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,14 @@ namespace kiln {
 /// "9.0" or "9.0a+PTX". Nothing for any other text.
 std::optional<int> parse_capability(std::string_view text);
 
-/// "sm_90" for any name of that GPU, and this machine's processor for "cpu". Other text stays.
+/// The levels of features that code for this kind of host is made for, from the lowest. They are
+/// standard ones rather than single processors, so that hosts can share a cache.
+std::span<const std::string_view> host_levels();
+/// The highest of those that this machine has, unless `Settings::cpu_target` names a lower one.
+std::string host_processor();
+
+/// "sm_90" for any name of that GPU, and the device's target for "cpu" or "emulator". Other text
+/// stays.
 std::string canonical_target(std::string_view text);
 
 /// Whether Kiln runs clusters of programs on the GPUs of that target.

@@ -34,6 +34,7 @@ Device best_device() {
 Backend& Backend::of(Device device) {
   if (device.is_gpu()) return cuda::backend(device.index());
   if (device == Device::meta()) return meta_backend();
+  if (device == Device::emulator()) return emulator_backend();
   return device == Device::cpu() ? cpu_backend() : interpreter_backend();
 }
 
@@ -41,6 +42,7 @@ Device Device::parse(std::string_view text) {
   const std::string lower = lower_case(trimmed(text));
   const std::string_view name = lower;
   if (name == "cpu") return cpu();
+  if (name == "emulator") return emulator();
   if (name == "interpreter") return interpreter();
   if (name == "cuda") return cuda();
   if (name.starts_with("cuda:")) {
@@ -48,12 +50,14 @@ Device Device::parse(std::string_view text) {
     const auto [end, error] = std::from_chars(name.begin() + 5, name.end(), index);
     if (error == std::errc{} && end == name.end() && index >= 0) return cuda(index);
   }
-  refuse("device", "'{}' is not a device; the devices are cuda, cuda:N, cpu and interpreter", text);
+  refuse("device",
+         "'{}' is not a device; the devices are cuda, cuda:N, cpu, emulator and interpreter", text);
 }
 
 std::string Device::to_string() const {
   if (is_gpu()) return fmt::format("cuda:{}", index_);
   if (kind_ == Kind::meta) return "meta";
+  if (kind_ == Kind::emulator) return "emulator";
   return kind_ == Kind::cpu ? "cpu" : "interpreter";
 }
 
@@ -71,7 +75,7 @@ Device default_device() {
 
 std::vector<Device> devices() {
   std::vector<Device> all = cuda::survey().usable;
-  all.insert(all.end(), {Device::cpu(), Device::interpreter()});
+  all.insert(all.end(), {Device::cpu(), Device::emulator(), Device::interpreter()});
   return all;
 }
 

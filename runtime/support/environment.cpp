@@ -53,6 +53,13 @@ int parse_max_capability(const std::string& text) {
   fail("'{}' is not an architecture; write sm_75 or a later one", text);
 }
 
+std::string parse_cpu_target(const std::string& text) {
+  std::string level = lower_case(trimmed(text));
+  if (std::ranges::count(host_levels(), level) != 0) return level;
+  fail("'{}' is not a level of this processor; write one of {}", text,
+       fmt::join(host_levels(), ", "));
+}
+
 /// A path may start or end with a space.
 std::vector<std::string> parse_paths(const std::string& text) {
   std::vector<std::string> items;
@@ -96,6 +103,7 @@ Settings read_settings(const std::function<const char*(const char*)>& variable) 
   environment.read("KILN_BATCH_INVARIANT", settings.batch_invariant, parse_switch);
   environment.read("KILN_SPECIALISE", settings.specialise, parse_switch);
   environment.read("KILN_COMPILE_IN_BACKGROUND", settings.compile_in_background, parse_switch);
+  environment.read("KILN_CPU_TARGET", settings.cpu_target, parse_cpu_target);
   environment.read("KILN_REHEARSE", settings.rehearsed_capability, parse_max_capability);
   if (settings.rehearsed_capability && settings.record_file.empty())
     fail("KILN_REHEARSE needs KILN_RECORD, the file that gets the variants");

@@ -5,6 +5,7 @@
 
 #include "dsl/format.h"
 #include "runtime/devices/cuda/gpus.h"
+#include "runtime/devices/host/host_memory.h"
 #include "runtime/devices/stream_access.h"
 #include "runtime/tensor/tensor_access.h"
 #include "runtime/tensor/tensor_transfer.h"
@@ -53,7 +54,7 @@ void check_strides(const Shape& shape, const Strides& strides) {
 Device locate(const void* data) {
   if (data == nullptr) return default_device();
   if (const std::optional<Device> gpu = cuda::device_of_memory(data)) return *gpu;
-  return settings().device == Device::interpreter() ? Device::interpreter() : Device::cpu();
+  return device_of_host_memory();
 }
 
 }  // namespace

@@ -7,10 +7,10 @@
 #include "dsl/format.h"
 #include "runtime/cache/disk_cache.h"
 #include "runtime/devices/device_failure.h"
-#include "runtime/devices/host/thread_pool.h"
 #include "runtime/launch/kernel_state.h"
 #include "runtime/support/counters.h"
 #include "runtime/support/log.h"
+#include "runtime/support/threads.h"
 
 namespace kiln {
 

@@ -95,10 +95,14 @@ std::string beside_this_program(const std::string& name);
   static void body();             \
   KILN_CASE_ON(cuda, name, body)  \
   static void body()
+#define KILN_THREADS_TEST(name, body) \
+  static void body();                 \
+  KILN_CASE_ON(emulator, name, body)  \
+  KILN_GPU_TEST(name, body)
 #define KILN_COMPILED_TEST(name, body) \
   static void body();                  \
   KILN_CASE_ON(cpu, name, body)        \
-  KILN_GPU_TEST(name, body)
+  KILN_THREADS_TEST(name, body)
 #define KILN_DEVICE_TEST(name, body)    \
   static void body();                   \
   KILN_CASE_ON(interpreter, name, body) \
@@ -107,4 +111,6 @@ std::string beside_this_program(const std::string& name);
 /// One body for several devices. It runs once on each, with that device as the default.
 #define DEVICE_TEST(name) KILN_DEVICE_TEST(name, DOCTEST_ANONYMOUS(on_device))
 #define COMPILED_TEST(name) KILN_COMPILED_TEST(name, DOCTEST_ANONYMOUS(on_device))
+/// On the devices that run a GPU's threads.
+#define THREADS_TEST(name) KILN_THREADS_TEST(name, DOCTEST_ANONYMOUS(on_device))
 #define GPU_TEST(name) KILN_GPU_TEST(name, DOCTEST_ANONYMOUS(on_device))

@@ -70,10 +70,10 @@ void add_compile(CLI::App& app) {
   command.add_option("-D", options->constants, "The value of a constant")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
-  command.add_option("--arch", options->architecture, "sm_75 or later, or cpu")
+  command.add_option("--arch", options->architecture, "sm_75 or later, cpu or emulator")
       ->capture_default_str()
       ->type_name("ARCH");
-  command.add_option("--emit", options->stage, "The stage to print; asm is for --arch cpu")
+  command.add_option("--emit", options->stage, "The stage to print; asm is for the host")
       ->check(CLI::IsMember(stages()))
       ->capture_default_str()
       ->type_name("");

@@ -81,7 +81,7 @@ void Selection::add_options(CLI::App& command, const std::vector<DType>& default
   add_load_option(command, files);
   command
       .add_option("--device", device_,
-                  "cuda, cuda:N, cpu or interpreter (default: the first GPU, or cpu)")
+                  "cuda, cuda:N, cpu, emulator or interpreter (default: the first GPU, or cpu)")
       ->type_name("DEVICE");
   command
       .add_option(

@@ -146,7 +146,9 @@ std::map<std::string, std::vector<std::string>> BindingOptions::limits() const {
 
 std::string parse_architecture(const std::string& name) {
   std::string target = canonical_target(name);
-  if (parse_capability(target) || target == Device::cpu().target()) return target;
+  if (parse_capability(target) || std::ranges::count(host_levels(), target) != 0 ||
+      target == Device::emulator().target())
+    return target;
   throw Failure(
       exit_usage,
       fmt::format("'{}' is not an architecture; name a GPU as in sm_90, or this machine as cpu",

@@ -150,7 +150,7 @@ class CudaTarget : public Target {
     return instruction(nameOf(kind), operands[0].getType(), operands);
   }
 
-  MachineDescription machine() const override {
+  MachineDescription description() const override {
     return {"nvptx64-nvidia-cuda",
             "sm_" + std::to_string(architecture_.capability) + (forOneChip_ ? "a" : ""),
             "+ptx" + std::to_string(std::max(architecture_.ptx, kLeastPtx)),

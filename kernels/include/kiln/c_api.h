@@ -58,7 +58,7 @@ typedef struct kiln_argument {
 
 /** Where the tensors are and the work goes. A null pointer to one stands for all zeros. */
 typedef struct kiln_place {
-  /** "cuda", "cuda:1", "cpu" or "interpreter"; null for the default device. */
+  /** "cuda", "cuda:1", "cpu", "emulator" or "interpreter"; null for the default device. */
   const char* device;
   /** A `cudaStream_t` of that device; null for the default stream. */
   void* stream;

@@ -28,6 +28,8 @@ class RowsLaunch : reducing::Staging {
         row_(describe_row(max_cluster_size_)),
         plan_(plan(max_cluster_size_)) {
     block_.levels = levels();
+    if (!plan_.tiles.is_ordered)
+      plan_.tiles.block = std::min(plan_.tiles.block, reducing::cpu_lanes);
   }
 
   void run() && {

@@ -7,7 +7,7 @@
 #include "kernels/schedules/generic/rows.h"
 #include "kernels/schedules/matmul/plan.h"
 #include "runtime/devices/architecture.h"
-#include "runtime/devices/host/thread_pool.h"
+#include "runtime/support/threads.h"
 
 namespace kiln {
 namespace {
@@ -63,7 +63,8 @@ class Twins {
         return own == Binding::absent() || is_narrow_float(own.dtype());
       });
       return add_elementwise(formula, named);
-    } else if (suffix == ".strided" || suffix == ".tiled" || suffix == ".generic") {
+    } else if (suffix == ".lines" || suffix == ".strided" || suffix == ".tiled" ||
+               suffix == ".generic") {
       add_elementwise(formula, named);
     } else {
       return;
@@ -79,14 +80,16 @@ class Twins {
   std::vector<Twin> all;
 
  private:
-  void add(const Kernel& kernel, Named& named, int num_warps) {
+  void add(const Kernel& kernel, Named& named, int num_warps,
+           Alignment alignment = Alignment::full) {
     Variant variant = like_;
     variant.bindings = named.bindings_for(kernel.definition());
     variant.num_warps = num_warps;
-    variant.alignment = Alignment::full;
+    variant.alignment = alignment;
     variant.indices.reset();
     const auto is_same = [&](const Twin& twin) {
-      return twin.kernel == &kernel && twin.variant.bindings == variant.bindings;
+      return twin.kernel == &kernel && twin.variant.bindings == variant.bindings &&
+             twin.variant.alignment == alignment;
     };
     if (std::ranges::none_of(all, is_same)) all.push_back({&kernel, std::move(variant)});
   }
@@ -134,7 +137,9 @@ class Twins {
     for (const auto& [constants, num_warps] :
          ops::generic_products(epilogue, bindings, like_.target)) {
       Named own(epilogue, kernel.definition(), constants);
-      add(kernel, own, num_warps);
+      // The operands are copied until they are aligned, but a bias may not be.
+      for (const Alignment alignment : {Alignment::full, Alignment::none})
+        add(kernel, own, num_warps, alignment);
     }
     for (const int operand : {0, 1}) add_copy(bindings[operand].dtype());
   }
@@ -165,7 +170,7 @@ class Twins {
 }  // namespace
 
 bool depends_on_shape(std::string_view kernel) {
-  constexpr std::array suffixes{".rows",  ".columns", ".generic_rows", ".strided",
+  constexpr std::array suffixes{".rows",  ".columns", ".generic_rows", ".lines",  ".strided",
                                 ".tiled", ".generic", ".matmul",       ".split_k"};
   // That one is only ever the first launch of split-K, which no generic variant has.
   return kernel != "kiln.accumulators.matmul" &&
@@ -186,7 +191,7 @@ void preload_twins(Formula::State& formula, const Kernel& kernel,
   const Call call(kernel.definition(), blamed, arguments);
   std::vector key(call.bindings().begin(), call.bindings().end());
   key.insert(key.end(), {static_cast<int>(device.kind()), device.index()});
-  // It is not done within `get`: a `fork` waits for that, and would hold up the pool's threads.
+  // It is not done within `get`: a `fork` waits for that, and would hold up the other threads.
   if (formula.preloaded.find(0, key) != nullptr) return;
   const std::vector<Twin> twins =
       generic_twins(formula, kernel.definition(),

@@ -91,9 +91,10 @@ class Launch {
 
   void run() const {
     const int size = std::max(product_.a.dtype().size(), product_.b.dtype().size());
-    const int splits = batch_dims_ != 0 || settings().batch_invariant
-                           ? 1
-                           : choose_splits(m_, n(), product_.a.size(-1), size);
+    const int splits =
+        batch_dims_ != 0 || settings().batch_invariant || product_.a.device() == Device::cpu()
+            ? 1
+            : choose_splits(m_, n(), product_.a.size(-1), size);
     if (splits == 1) return multiply();
     try {
       multiply_in_splits(splits);

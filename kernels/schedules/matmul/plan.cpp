@@ -35,6 +35,14 @@ constexpr std::array ampere_tiles{Tiles{128, 128, 64, 4, 4, 0},  Tiles{128, 256,
 constexpr std::array plain_tiles{Tiles{64, 64, 64, 3, 4, 0}, Tiles{128, 128, 64, 3, 8, 0},
                                  Tiles{128, 64, 64, 4, 4, 0}, Tiles{32, 32, 128, 3, 4, 0}};
 
+/// A step's operands and the accumulators stay in L2. A tall tile pays for transposing `b`, and a
+/// single row needs no transposing.
+Tiles cpu_tiles(std::int64_t m) {
+  if (m <= 3 && !settings().batch_invariant) return {1, 32, 2048, 1, 4, 0};
+  return {
+      static_cast<int>(std::clamp<std::int64_t>(next_power_of_2(m), 4, 256)), 128, 512, 1, 4, 0};
+}
+
 enum class Family : std::uint8_t { hopper, skinny, ampere, plain };
 
 constexpr std::array<std::span<const Tiles>, 4> tiles_by_family{hopper_tiles, skinny_tiles,
@@ -129,7 +137,7 @@ void launch_tuned(const Formula& epilogue, Device device, bool has_tensor_cores,
   const auto& fused = static_cast<const Matmul&>(fusion.with(epilogue));
   if (!acts_as_gpu(device)) {
     // Timing an emulation would choose nothing of use.
-    const Tiles& tiles = default_tiles(Family::plain);
+    const Tiles tiles = device == Device::cpu() ? cpu_tiles(m) : default_tiles(Family::plain);
     std::ranges::copy(tiles.constants(), std::back_inserter(arguments));
     return fused.kernel.launch(count_tiles(tiles.m, tiles.n), arguments);
   }

@@ -192,7 +192,8 @@ Row Arrangement::describe_row(int max_cluster_size) const {
       // In a batch of one, any second gradient may be a weight's.
       .may_accumulate = has_weight || (launch_.formula.num_gradients != 0 && num_whole_outputs > 1),
       .may_split = may_split,
-      .max_cluster_size = max_cluster_size};
+      .max_cluster_size = max_cluster_size,
+      .is_on_cpu = launch_.device() == Device::cpu()};
 }
 
 Batch Arrangement::describe_batch() const {

@@ -27,6 +27,9 @@ namespace kiln::reducing {
 /// The elements of the widest access, for 16 bits.
 inline constexpr std::int64_t vector = 8;
 
+/// The lanes of a vector on the `cpu` device.
+inline constexpr int cpu_lanes = 16;
+
 /// A tensor's offset is the sum of two: one from the number of the row, one from the position in
 /// it.
 enum Side : std::uint8_t { along_rows, within_row };
@@ -73,6 +76,9 @@ struct TilePlan {
   Sharing sharing = Sharing::none;
   /// With `Sharing::launches`, the most parts in all strands of a row. It is a power of two.
   int capacity = 1;
+  /// Whether the lanes are added in pairs. If not, the order is the `cpu` device's own, which is
+  /// that of a plan whose chunks have `cpu_lanes`.
+  bool is_ordered = true;
 
   bool streams() const { return whole < 0; }
   /// Whether a row's values stay in registers from one pass to the next.
@@ -146,6 +152,7 @@ struct Block {
     field.constant("REGISTERS", plan.registers);
     field.constant("SHARING", plan.sharing);
     field.constant("CAPACITY", plan.capacity);
+    field.constant("ORDERED", plan.is_ordered);
     field.constant("PASS", pass);
     field.constant("APPROXIMATION", approximation);
     field.constant("ROW_RANK", sides[along_rows].rank);

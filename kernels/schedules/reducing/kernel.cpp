@@ -31,7 +31,7 @@ class ReducingKernel {
   void trace() {
     if (plan_.registers != 0) limit_registers(plan_.registers);
     const bool accumulates = block_.accumulates(graph_.depth());
-    order_reductions();
+    if (plan_.is_ordered) order_reductions();
     // The partial sums of streamed rows are loaded again.
     if (plan_.shifts && !(accumulates && plan_.streams())) shift_vectors();
     std::optional<DisjointLanes> disjoint;

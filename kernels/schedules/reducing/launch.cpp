@@ -156,7 +156,7 @@ void launch(const FormulaLaunch& given) {
 
 int num_slots(const Formula::State& formula) {
   const std::size_t fixed =
-      num_tensors(formula) + formula.others.size() + 22 + 4 * num_constants_per_tensor(formula);
+      num_tensors(formula) + formula.others.size() + 23 + 4 * num_constants_per_tensor(formula);
   return std::min(max_parameters - static_cast<int>(fixed), max_slots);
 }
 

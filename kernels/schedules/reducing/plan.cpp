@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "dsl/ops/scheduling.h"
+#include "kernels/schedules/sums.h"
 
 namespace kiln::reducing {
 namespace {
@@ -289,6 +290,10 @@ Plan completed(Plan plan, const Row& row, const Batch& batch, bool may_cluster) 
       tiles.capacity *= tiles.capacity < 128 ? 2 : 8;
   }
   if (batch.period == 1) return plan;
+  if (row.is_on_cpu) {
+    plan.slices = slices_for_cpu(cdiv(batch.period, tiles.rows));
+    return plan;
+  }
   if (nearly_fits_twice(row, batch, plan)) tiles.registers = 128;
   plan.slices = choose_slices(batch, plan);
   return plan;
@@ -311,6 +316,7 @@ ForcedPlan::~ForcedPlan() { forced.reset(); }
 
 Plan plan_rows(const Row& row, const Batch& batch) {
   if (forced) return fitted(*forced, row, batch);
+  if (row.is_on_cpu) return completed(cut_rows_for_cpu(row), row, batch, /*may_cluster=*/false);
   const auto cut = row.lanes <= 32 * vector ? cut_short_rows : cut_long_rows;
   return completed(cut(row, batch), row, batch, /*may_cluster=*/true);
 }
@@ -318,6 +324,8 @@ Plan plan_rows(const Row& row, const Batch& batch) {
 /// One wave of many clusters does not fit where the same programs would, so columns take none.
 Plan plan_columns(const Row& row, const Batch& batch) {
   if (forced) return fitted(*forced, row, batch);
+  if (row.is_on_cpu)
+    return completed(cut_columns_for_cpu(row, batch), row, batch, /*may_cluster=*/false);
   if (!row.has_passes && !row.may_accumulate && row.lanes > 32 && !batch.has_contiguous_rows &&
       batch.adjacent_rows % vector != 0 && batch.adjacent_rows != batch.rows)
     return completed(write_odd_columns(row, batch), row, batch, /*may_cluster=*/false);

@@ -31,8 +31,9 @@ struct Row {
   /// Whether the formula would sum an output over the rows, if there were several.
   bool may_accumulate;
   bool may_split;
-  /// The device's.
+  /// These two are the device's.
   int max_cluster_size;
+  bool is_on_cpu = false;
 };
 
 struct Batch {
@@ -67,6 +68,10 @@ inline constexpr std::int64_t max_held_length = 1 << 18;
 
 Plan plan_rows(const Row& row, const Batch& batch);
 Plan plan_columns(const Row& row, const Batch& batch);
+
+/// The plans of the `cpu` device, before their parts and slices are arranged.
+Plan cut_rows_for_cpu(const Row& row);
+Plan cut_columns_for_cpu(const Row& row, const Batch& batch);
 
 /// In its scope, this thread's calls take one plan for rows of any length, so that small inputs can
 /// test it. The calls choose what follows from the row: `multiple`, `parts` unless it streams, and

@@ -1,47 +1,40 @@
 #include "runtime/devices/host/cpu_backend.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
 #include "dsl/format.h"
 #include "runtime/cache/code_cache.h"
 #include "runtime/cache/compiler_library.h"
+#include "runtime/devices/architecture.h"
 #include "runtime/devices/host/fibers.h"
 #include "runtime/devices/host/float_environment.h"
 #include "runtime/devices/host/host_backend.h"
-#include "runtime/devices/host/thread_pool.h"
+#include "runtime/support/threads.h"
 
 namespace kiln {
 namespace {
 
-/// A standard level of features rather than this very processor, so that hosts can share a cache.
-std::string host_target() {
-#ifdef __x86_64__
-  unsigned eax = 0, ebx = 0, basic = 0, extended = 0, edx = 0;
-  __get_cpuid(1, &eax, &ebx, &basic, &edx);
-  __get_cpuid(0x80000001, &eax, &ebx, &extended, &edx);
-  constexpr unsigned wanted = bit_FMA | bit_F16C | bit_MOVBE;
-  const bool level_3 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-                       __builtin_cpu_supports("bmi2") && (basic & wanted) == wanted &&
-                       (extended & bit_LZCNT) != 0;
-  return level_3 ? "x86-64-v3" : "x86-64";
-#else
-  return "generic";
-#endif
+/// How many programs are enough work to wake a thread for. A loop may be any amount of work.
+std::int64_t programs_per_chunk(const Trace& trace) {
+  constexpr std::int64_t elements = 1 << 15;
+  constexpr std::int64_t least_tile = 32;
+  const auto loops = [](const Node& node) {
+    return node.op == Op::loop || node.op == Op::while_loop;
+  };
+  if (std::ranges::any_of(trace.body.nodes, loops)) return 1;
+  return std::max<std::int64_t>(elements / std::max(trace.largest_tile(), least_tile), 1);
 }
 
-class CpuExecutable : public Executable {
+class HostExecutable : public Executable {
  public:
-  CpuExecutable(const Recipe& recipe, const Entry& entry)
+  HostExecutable(const Recipe& recipe, const Entry& entry)
       : name_(recipe.definition.name),
-        num_threads_(32 * entry.info.num_warps),
+        is_emulated_(entry.info.target.starts_with(emulator_prefix)),
+        num_threads_(is_emulated_ ? 32 * entry.info.num_warps : 1),
         synchronises_(entry.info.synchronises),
-        chunk_(std::max<std::int64_t>(
-            elements_per_chunk / std::max<std::int64_t>(recipe.trace->largest_tile(), num_threads_),
-            1)) {
+        tile_bytes_(is_emulated_ ? 0 : entry.info.needs.shared_bytes),
+        chunk_(programs_per_chunk(*recipe.trace)) {
     std::string error;
-    kernel_ = compiler_library().load_host_code(entry.code, entry.info.symbol, error);
+    kernel_ = compiler_library().load_host_code(entry.code, entry.info.symbol, library_directory(),
+                                                error);
     if (kernel_ == nullptr)
       fail<InternalError>("the code of the kernel '{}' could not be loaded: {}", name_, error);
   }
@@ -51,23 +44,38 @@ class CpuExecutable : public Executable {
     for (std::int64_t layer = 0; layer < z;) {
       // As many layers at a time as can be counted in 63 bits.
       const std::int64_t layers = std::min(z - layer, INT64_MAX / 2 / (x * y));
-      parallel_for(x * y * layers, chunk_, [&](std::int64_t begin, std::int64_t end) {
-        const DefaultFloatEnvironment environment;
-        for (std::int64_t i = begin; i < end; ++i)
-          run(launch, {i % x, i / x % y, layer + i / (x * y)});
-      });
+      const std::int64_t count = x * y * layers;
+      // Taking a range costs as much as a short program does.
+      share_among_kernel_threads(count, std::max(chunk_, count >> 10),
+                                 [&](const NextRange& next) { run_ranges(launch, layer, next); });
       layer += layers;
     }
   }
 
  private:
-  /// Enough work to be worth waking a thread for.
-  static constexpr std::int64_t elements_per_chunk = 1 << 15;
+  struct alignas(64) Line {
+    std::array<std::byte, 64> bytes;
+  };
 
-  void run(const Launch& launch, const std::array<std::int64_t, 3>& id) const {
+  void run_ranges(const Launch& launch, std::int64_t layer, const NextRange& next) const {
+    const DefaultFloatEnvironment environment;
+    const auto tiles = std::make_unique_for_overwrite<Line[]>(tile_bytes_ / sizeof(Line) + 1);
+    const auto [x, y, z] = launch.grid.size;
     HostProgram program{};
-    std::ranges::copy(id, program.id);
     std::ranges::copy(launch.grid.size, program.count);
+    program.shared_memory = tiles[0].bytes.data();
+    while (const std::optional<IndexRange> range = next()) {
+      const auto [begin, end] = *range;
+      std::ranges::copy(std::array{begin % x, begin / x % y, layer + begin / (x * y)}, program.id);
+      for (std::int64_t i = begin; i < end; ++i) {
+        run(launch, program);
+        for (int axis = 0; axis < 3 && ++program.id[axis] == program.count[axis]; ++axis)
+          program.id[axis] = 0;
+      }
+    }
+  }
+
+  void run(const Launch& launch, HostProgram& program) const {
     if (synchronises_) {
       run_on_fibers(kernel_, launch.words.data(), program, num_threads_);
     } else {
@@ -75,36 +83,40 @@ class CpuExecutable : public Executable {
         kernel_(launch.words.data(), &program, thread);
     }
     if (program.failure != nullptr) {
-      fail_in_kernel(
-          name_, launch.grid.location,
-          fmt::format("device_assert in program ({}): {}", fmt::join(id, ", "), program.failure));
+      fail_in_kernel(name_, launch.grid.location,
+                     fmt::format("device_assert in program ({}): {}", fmt::join(program.id, ", "),
+                                 program.failure));
     }
     if (program.misaligned != 0) {
       fail_in_kernel(name_, launch.grid.location,
                      fmt::format("program ({}) used a misaligned address, which faults on a GPU; "
                                  "the interpreter device names the line",
-                                 fmt::join(id, ", ")));
+                                 fmt::join(program.id, ", ")));
     }
   }
 
   std::string name_;
   HostKernel kernel_ = nullptr;
+  bool is_emulated_;
   std::uint32_t num_threads_;
   bool synchronises_;
+  std::size_t tile_bytes_;
   std::int64_t chunk_;
 };
 
-class CpuBackend : public HostBackend {
+class CompiledBackend : public HostBackend {
  public:
+  constexpr explicit CompiledBackend(std::string_view prefix) : prefix_(prefix) {}
+
   std::string description() const override {
-    return fmt::format("{}, {} threads", target(), available_processors());
+    return fmt::format("{}, {} threads", target(), kernel_threads());
   }
-  std::string target() const override { return host_target(); }
-  int num_processors() const override { return static_cast<int>(available_processors()); }
+  std::string target() const override { return std::string(prefix_) + host_processor(); }
+  int num_processors() const override { return kernel_threads(); }
 
   std::shared_ptr<const Executable> load(const Recipe& recipe) override {
     return loaded_.get(describe(recipe), &recipe, [&](Entry& entry) {
-      return Loaded{std::make_shared<CpuExecutable>(recipe, entry)};
+      return Loaded{std::make_shared<HostExecutable>(recipe, entry)};
     });
   }
 
@@ -113,13 +125,19 @@ class CpuBackend : public HostBackend {
   }
 
  private:
+  std::string_view prefix_;
   LoadedCode loaded_;
 };
 
 }  // namespace
 
 Backend& cpu_backend() {
-  static constinit CpuBackend backend;
+  static constinit CompiledBackend backend("");
+  return backend;
+}
+
+Backend& emulator_backend() {
+  static constinit CompiledBackend backend(emulator_prefix);
   return backend;
 }
 

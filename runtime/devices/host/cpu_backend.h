@@ -1,3 +1,4 @@
+// The two devices that run compiled code on the host.
 #pragma once
 
 #include "runtime/devices/backend.h"
@@ -5,5 +6,6 @@
 namespace kiln {
 
 Backend& cpu_backend();
+Backend& emulator_backend();
 
 }  // namespace kiln

@@ -4,7 +4,7 @@
 
 namespace kiln {
 
-/// Host memory, which `cpu` and `interpreter` share.
+/// Host memory, which `cpu`, `emulator` and `interpreter` share.
 class HostBackend : public Backend {
  public:
   std::shared_ptr<Allocator> default_allocator() override;

@@ -13,17 +13,19 @@ class Device {
  public:
   enum class Kind : std::uint8_t {
     cuda,
-    cpu,          ///< The GPU's per-thread code, compiled for the host.
+    cpu,          ///< Loops over the host's vectors, with one program on each thread.
     interpreter,  ///< The reference: it evaluates the trace and checks every access.
     meta,         ///< Its tensors have no elements, and its launches only check and trace.
+    emulator,  ///< The GPU's per-thread code, compiled for the host. It is slow, and is for tests.
   };
 
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
   static constexpr Device cpu() { return {Kind::cpu, 0}; }
+  static constexpr Device emulator() { return {Kind::emulator, 0}; }
   static constexpr Device interpreter() { return {Kind::interpreter, 0}; }
   /// For finding the shapes, strides and dtypes that a call would give. It is not among `devices`.
   static constexpr Device meta() { return {Kind::meta, 0}; }
-  /// Reads "cuda", "cuda:1", "cpu" or "interpreter".
+  /// Reads "cuda", "cuda:1", "cpu", "emulator" or "interpreter".
   static Device parse(std::string_view text);
 
   constexpr Kind kind() const { return kind_; }
@@ -55,7 +57,7 @@ class Device {
 /// rehearsal it is `meta`.
 Device default_device();
 
-/// The GPUs that Kiln can use, then `cpu` and `interpreter`.
+/// The GPUs that Kiln can use, then `cpu`, `emulator` and `interpreter`.
 std::vector<Device> devices();
 
 std::ostream& operator<<(std::ostream& out, Device device);

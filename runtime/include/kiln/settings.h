@@ -63,6 +63,9 @@ struct Settings {
   /// KILN_COMPILE_IN_BACKGROUND: a launch whose variant is not in memory runs a generic one, while
   /// another thread loads or compiles its own.
   bool compile_in_background = false;
+  /// KILN_CPU_TARGET, as in "x86-64-v3": a newer processor runs the code of that level. Set it
+  /// before the first launch.
+  std::string cpu_target = {};
 };
 
 /// Throws if an environment variable cannot be read.

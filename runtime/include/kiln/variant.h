@@ -36,7 +36,8 @@ IndexForm parse_index_form(std::string_view name);
 struct Variant {
   /// One for each parameter.
   std::vector<Binding> bindings;
-  /// "sm_90" and the like, in any spelling that `kiln compile --arch` takes; or "cpu".
+  /// "sm_90" and the like, in any spelling that `kiln compile --arch` takes; or "cpu" or
+  /// "emulator".
   std::string target;
   Alignment alignment = Alignment::full;
   /// Without it, a number is chosen from the kernel's largest tile.

@@ -95,9 +95,12 @@ struct Rows {
   }
 };
 
-/// The `cpu` device compiles slowly, so each case there takes a few subjects in turn.
+/// The host compiles slowly, so each case there takes a few subjects in turn.
 void check_rows(const std::vector<Rows>& cases) {
-  const std::size_t count = default_device() == Device::cpu() ? 3 : subjects().size();
+  const std::size_t count =
+      default_device() == Device::cpu() || default_device() == Device::emulator()
+          ? 3
+          : subjects().size();
   for (std::size_t turn = 0; const Rows& own : cases) {
     const Tensor x = own.make(1);
     const Tensor grad = own.make(2);

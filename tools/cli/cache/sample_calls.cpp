@@ -26,6 +26,7 @@ struct Usual {
 
 constexpr std::array usual_values{Usual{"cross_entropy", "target", "i64"},
                                   Usual{"cross_entropy", "reduction", "0 1 2"},
+                                  Usual{"cross_entropy", "weight", "* f32"},
                                   Usual{"masked_softmax", "mask", "* bool"},
                                   Usual{"dropout", "seed*", "i64"},
                                   Usual{"*gelu*", "approximate", "0 1"},
@@ -45,6 +46,8 @@ constexpr std::array usual_values{Usual{"cross_entropy", "target", "i64"},
 
 /// More tensors than this that are not whole would make too many variants.
 constexpr int most_broadcast = 3;
+/// The same holds for tensors that each may or may not get a gradient.
+constexpr int most_chosen = 4;
 
 class Sampler {
  public:
@@ -57,7 +60,8 @@ class Sampler {
       common_ = dtype;
       // A weight's gradient is no sum in a batch of one, and it varies in no row of one element.
       for (const Shape& whole :
-           {Shape{6, 768}, Shape{1, 768}, Shape{6, 1}, Shape{768}, Shape{1}, Shape{6, 4, 768}}) {
+           {Shape{6, 768}, Shape{1, 768}, Shape{6, 1}, Shape{768}, Shape{1}, Shape{},
+            Shape{6, 4, 768}, Shape{1, 4, 768}, Shape{6, 4, 1}, Shape{2, 8, 8}}) {
         whole_ = whole;
         choose_rest(most_broadcast);
       }
@@ -87,10 +91,10 @@ class Sampler {
   }
 
   std::vector<Shape> broadcast_shapes() const {
-    if (sampled_.is_elementwise) return {Shape{}};
+    if (sampled_.is_elementwise || whole_.rank() == 0) return {Shape{}};
     const int last = whole_.rank() - 1;
     std::vector<Shape> shapes{Shape{}, with_extent(whole_, last, std::nullopt),
-                              with_extent(whole_, last, 1)};
+                              with_extent(whole_, last, 1), with_extent(whole_, 0, 1)};
     for (const std::int64_t extent : whole_) shapes.push_back({extent});
     for (std::int64_t group = 2; last == 1 && group < whole_[last]; group *= 2)
       shapes.push_back(with_extent(whole_, last, whole_[last] / group));
@@ -111,7 +115,11 @@ class Sampler {
     std::vector<std::string> values = values_of(parameter);
     const std::optional<Argument> fallback = default_of(position);
     if (parameter.kind != Kind::pointer) {
-      if (!parameter.is_constant()) return go_on(fallback.value_or(1));
+      if (!parameter.is_constant()) {
+        // An operator may choose its kernels by whether such an option is on.
+        if (!values.empty()) go_on(parameter.kind == Kind::scalar ? Argument(0.5) : 1);
+        return go_on(fallback.value_or(1));
+      }
       if (values.empty() && fallback) return go_on(*fallback);
       if (values.empty() && parameter.kind == Kind::dtype) values = {common_};
       if (values.empty())
@@ -128,7 +136,8 @@ class Sampler {
       if (text == "none") continue;
       const DType dtype = DType::parse(text == "*" ? common_ : text);
       go_on(Tensor::empty(whole_, dtype, Device::meta()));
-      for (const Shape& shape : position == 0 ? std::vector<Shape>() : broadcast_shapes())
+      for (const Shape& shape :
+           position == 0 && !sampled_.is_elementwise ? std::vector<Shape>() : broadcast_shapes())
         go_on(Tensor::empty(shape, dtype, Device::meta()), 1);
     }
   }
@@ -138,17 +147,35 @@ class Sampler {
     return formula != nullptr && formula->state().annotations.positions == parameter.name;
   }
 
+  /// Asks for each set of gradients, or with many tensors for the first and for all.
+  void call_backwards(std::span<const Argument> all) const {
+    std::optional<Tensor> saved;
+    own_.run({.arguments = arguments_, .saved = &saved});
+    const auto tensors = std::ranges::count(own_.parameters, Kind::pointer, &Parameter::kind);
+    const std::uint64_t every = (std::uint64_t{1} << tensors) - 1;
+    for (std::uint64_t wanted = 1; wanted <= every;
+         wanted += tensors <= most_chosen ? 1 : every - 1)
+      try {
+        own_.run({all, /*order=*/1, wanted});
+        own_.run({all, /*order=*/1, wanted, /*in_place=*/false, &saved});
+      } catch (const ArgumentError&) {
+        continue;  // One of those tensors has no gradient.
+      }
+  }
+
   void call() try {
     const auto forward_and_backward = [&] {
       const std::vector<Tensor> outputs = own_.run({arguments_});
       if (!sampled_.has_backward) return;
       std::vector<Argument> all(outputs.begin(), outputs.end());
       all.insert(all.end(), arguments_.begin(), arguments_.end());
-      std::optional<Tensor> saved;
-      own_.run({.arguments = arguments_, .saved = &saved});
-      for (const std::uint64_t wanted : {~std::uint64_t{0}, std::uint64_t{1}}) {
-        own_.run({all, /*order=*/1, wanted});
-        own_.run({all, /*order=*/1, wanted, /*in_place=*/false, &saved});
+      call_backwards(all);
+      // A framework leaves out the gradient of an output that was not used.
+      for (std::size_t unused = 0; own_.reached && outputs.size() > 1 && unused < outputs.size();
+           ++unused) {
+        const Argument given = std::exchange(all[unused], nullptr);
+        call_backwards(all);
+        all[unused] = given;
       }
     };
     for (Rehearsed& launch : rehearse(forward_and_backward, target_)) {

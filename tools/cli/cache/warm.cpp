@@ -4,8 +4,8 @@
 
 #include "dsl/format.h"
 #include "runtime/cache/code_cache.h"
-#include "runtime/devices/host/thread_pool.h"
 #include "runtime/support/log.h"
+#include "runtime/support/threads.h"
 #include "runtime/support/units.h"
 #include "tools/cli/cache/items.h"
 #include "tools/cli/cache/ptxas.h"

@@ -202,7 +202,7 @@ WarmPlan::WarmPlan(const CacheOptions& options) {
   if (!options.from.empty()) return;
 
   if (targets.empty())
-    targets = {(default_device().is_gpu() ? default_device() : Device::cpu()).target()};
+    targets = {(compiles_for(default_device()) ? default_device() : Device::cpu()).target()};
   const FromCases cases = chosen_cases(options);
   std::vector<Sampled> operators;
   if (wants_generics(options, given)) {

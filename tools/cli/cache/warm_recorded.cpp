@@ -5,7 +5,9 @@
 #include "runtime/cache/bundle.h"
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/record.h"
+#include "runtime/devices/architecture.h"
 #include "runtime/launch/kernel_state.h"
+#include "runtime/launch/registry.h"
 #include "runtime/support/log.h"
 #include "tools/cli/cache/items.h"
 #include "tools/cli/cache/warm_plan.h"
@@ -14,6 +16,15 @@
 
 namespace kiln::cli {
 namespace {
+
+/// Whether a call of a formula launches it, so that a call with other strides would need another.
+bool has_twins(const NamedVariant& variant) {
+  if (depends_on_shape(variant.kernel)) return true;
+  // A backward has a name such as "relu.backward".
+  const Kernel* whole = find_defined_kernel(variant.kernel.substr(0, variant.kernel.find('.')));
+  return whole != nullptr && formula_of(whole) != nullptr &&
+         value_of(variant.constants, "BLOCK_SIZE") == std::to_string(formula_block_size);
+}
 
 std::vector<NamedVariant> variants_in(const std::string& path) {
   if (is_record(path)) return read_record(path);
@@ -50,7 +61,7 @@ void plan_variant(WarmPlan& plan, const Kernel& kernel, const NamedVariant& reco
   for (const std::string& target : targets) {
     Variant variant = variant_of(kernel, recorded, target);
     plan.add(kernel, variant);
-    if (depends_on_shape(kernel.name())) plan.add_twins(kernel, variant);
+    if (has_twins(recorded)) plan.add_twins(kernel, variant);
     // The first release tested only the arguments, so what it calls `full` may be `pointers` now.
     if (variant.alignment == Alignment::full &&
         kernel.state().specialize(variant.bindings).guard.tests_computed_strides()) {
@@ -85,7 +96,10 @@ void plan_recorded(WarmPlan& plan, const NamedVariant& recorded, std::vector<con
   if (listed != "kiln" && std::ranges::count(all_kernels(), listed, &Kernel::name) == 0) {
     fail("there is no kernel named '{}'; add --load FILE if it is your own", recorded.kernel);
   }
-  const std::vector<std::string> chosen = targets.empty() ? std::vector{recorded.target} : targets;
+  std::vector<std::string> chosen = targets.empty() ? std::vector{recorded.target} : targets;
+  // This machine takes only the code of its own level, which may not be the recorded one.
+  if (targets.empty() && std::ranges::count(host_levels(), recorded.target) != 0)
+    chosen.push_back(Device::cpu().target());
   if (const auto successors = ops::successors_of(recorded)) {
     warn_once("retired",
               "formulas have replaced some recorded kernels. Those are specialised for shapes like "
@@ -124,7 +138,7 @@ void WarmPlan::add_recorded(const std::string& path, const CacheOptions& options
 
 WarmPlan::WarmPlan(const std::vector<NamedVariant>& variants) {
   for (const NamedVariant& variant : variants) try {
-      if (!depends_on_shape(variant.kernel)) continue;
+      if (!has_twins(variant)) continue;
       const Kernel& kernel = find_kernel(variant.kernel);
       add_twins(kernel, variant_of(kernel, variant, variant.target));
     } catch (const Error&) {

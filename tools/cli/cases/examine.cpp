@@ -135,6 +135,9 @@ std::vector<Series> run_and_compare(const CaseSetup& setup, const Decisions& dec
   }
   std::optional<Twice> compiled;
   if (device != Device::interpreter()) compiled.emplace(setup, decisions, device);
+  // With no GPU at hand, this finds what only a GPU would refuse or fault on.
+  if (device == Device::cpu())
+    Run(setup, repeat(decisions), {poisons[0]}).execute(Device::emulator());
   const Run& run = compiled ? compiled->first : interpreted.first;
 
   std::vector<Series> errors;

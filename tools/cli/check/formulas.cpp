@@ -5,8 +5,8 @@
 #include "dsl/format.h"
 #include "kernels/formula/sample_arguments.h"
 #include "kernels/testing/subject.h"
-#include "runtime/devices/host/thread_pool.h"
 #include "runtime/support/log.h"
+#include "runtime/support/threads.h"
 #include "tools/cli/check/checks.h"
 
 namespace kiln::cli {

@@ -1,9 +1,8 @@
-// The host as a target. A kernel becomes a `HostKernel`, which the runtime calls once a thread.
+// A GPU's threads on the host. A kernel becomes a `HostKernel`, which the runtime calls once a
+// thread.
 #include "compiler/interface.h"
+#include "compiler/targets/host.h"
 #include "compiler/targets/target.h"
-#include "llvm/IR/Module.h"
-#include "llvm/TargetParser/Host.h"
-#include "llvm/TargetParser/Triple.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 namespace mlir::kiln {
@@ -12,9 +11,9 @@ namespace {
 using dsl::HostInstruction;
 using dsl::HostProgram;
 
-class CpuThread : public Thread {
+class EmulatedThread : public Thread {
  public:
-  explicit CpuThread(Emitter& emit)
+  explicit EmulatedThread(Emitter& emit)
       : emit_(emit),
         arguments_(emit.getBlock()->getArgument(0)),
         program_(emit.getBlock()->getArgument(1)),
@@ -130,16 +129,12 @@ class CpuThread : public Thread {
   }
 
   void print(StringRef format, ArrayRef<Expr> values) override {
-    SmallVector<Value> arguments{text(format)};
-    arguments.append(values.begin(), values.end());
-    const auto type =
-        LLVM::LLVMFunctionType::get(emit_.getI32Type(), program_.getType(), /*isVarArg=*/true);
-    LLVM::CallOp::create(emit_, declareFunction(emit_, "printf", type), arguments);
+    callPrintf(emit_, format, values);
   }
 
   void failIf(Expr fails, StringRef message) override {
     emit_.when(fails, [&] {
-      LLVM::StoreOp::create(emit_, text(message),
+      LLVM::StoreOp::create(emit_, constantText(emit_, message),
                             advance(program_, offsetof(HostProgram, failure)));
     });
     barrier();
@@ -153,9 +148,6 @@ class CpuThread : public Thread {
   }
 
  private:
-  Value text(StringRef characters) {
-    return constantBytes(emit_, characters.str() + '\0', program_.getType());
-  }
   Expr number(int64_t value) { return emit_.constant(emit_.getI32Type(), value); }
 
   /// Calls the function at that offset in the `HostProgram`, which needs the threads to be fibers.
@@ -180,11 +172,7 @@ class CpuThread : public Thread {
     });
   }
 
-  Value advance(Value pointer, size_t bytes) {
-    if (bytes == 0) return pointer;
-    return LLVM::GEPOp::create(emit_, pointer.getType(), emit_.getI8Type(), pointer,
-                               ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(bytes)});
-  }
+  Value advance(Value pointer, size_t bytes) { return byteAfter(emit_(pointer), bytes); }
 
   Expr read(Type type, Value pointer, size_t offset) {
     return emit_.make<LLVM::LoadOp>(type, advance(pointer, offset), /*alignment=*/1);
@@ -208,9 +196,9 @@ class CpuThread : public Thread {
   Value operands_;
 };
 
-class CpuTarget : public Target {
+class EmulatorTarget : public Target {
  public:
-  explicit CpuTarget(StringRef processor) : processor_(processor) {}
+  explicit EmulatorTarget(const Processor& processor) : processor_(processor) {}
 
   Abilities abilities() const override { return {HostProgram::shared_bytes, true, false, 128}; }
 
@@ -220,28 +208,15 @@ class CpuTarget : public Target {
 
   LLVM::LLVMFuncOp declareKernel(ImplicitLocOpBuilder& builder, StringRef name, ArrayRef<Type>,
                                  unsigned) const override {
-    const Type pointer = pointerType(builder.getContext());
-    const Type none = LLVM::LLVMVoidType::get(builder.getContext());
-    auto kernel = LLVM::LLVMFuncOp::create(
-        builder, name, LLVM::LLVMFunctionType::get(none, {pointer, pointer, builder.getI32Type()}));
-    kernel.setNoUnwind(true);
-    return kernel;
+    return declareHostKernel(builder, name);
   }
 
   std::unique_ptr<Thread> enterKernel(Emitter& emit) const override {
-    return std::make_unique<CpuThread>(emit);
+    return std::make_unique<EmulatedThread>(emit);
   }
 
-  /// libm's f64 functions, rounded, are as good as f32 gets, and the same in every version of it.
   Expr call(StringRef function, ArrayRef<Expr> operands) const override {
-    Emitter& emit = operands[0].emitter();
-    if (operands[0].getType().isF32()) {
-      const auto wide = llvm::map_to_vector(
-          operands, [&](Expr x) { return emit.make<arith::ExtFOp>(emit.getF64Type(), x); });
-      return emit.make<arith::TruncFOp>(emit.getF32Type(), call(function, wide));
-    }
-    if (function == "rsqrt") return reciprocal(emit.make<math::SqrtOp>(operands[0]));
-    return callLibrary(function, operands);
+    return callHostLibrary(function, operands);
   }
 
   /// Flushes subnormals where a GPU does, so that a fast approximation that needs them fails here
@@ -253,45 +228,30 @@ class CpuTarget : public Target {
       case Approximation::Exp2Normal: return flush(callLibrary("exp2", x));
       case Approximation::Log2: return callLibrary("log2", x);
       case Approximation::Log2Normal: return callLibrary("log2", flush(x));
-      case Approximation::ReciprocalNormal: return flush(reciprocal(flush(x)));
-      case Approximation::Divide: return x.emitter().make<arith::DivFOp>(x, operands[1]);
+      case Approximation::ReciprocalNormal: return flush(1 / flush(x));
+      case Approximation::Divide: return x / operands[1];
       case Approximation::Sqrt: return x.emitter().make<math::SqrtOp>(x);
-      case Approximation::Rsqrt: return reciprocal(x.emitter().make<math::SqrtOp>(x));
+      case Approximation::Rsqrt: return 1 / x.emitter().make<math::SqrtOp>(x);
     }
     llvm_unreachable("every approximation is emulated");
   }
 
-  MachineDescription machine() const override {
-    return {llvm::sys::getProcessTriple(), processor_, "", /*loadsAssembly=*/false};
-  }
-
-  /// LLVM 22 rewrites some calls of `fmod` as if no operand could be NaN, so it rewrites no calls.
-  llvm::Error complete(llvm::Module& module) const override {
-    for (llvm::Function& function : module) {
-      if (function.isDeclaration() && !function.isIntrinsic())
-        function.addFnAttr(llvm::Attribute::NoBuiltin);
-    }
-    return llvm::Error::success();
-  }
+  MachineDescription description() const override { return processor_.description(); }
+  llvm::Error complete(llvm::Module& module) const override { return keepLibraryCalls(module); }
 
  private:
-  static Expr reciprocal(Expr x) { return x.emitter().make<arith::DivFOp>(x.constant(1), x); }
   static Expr flush(Expr x) { return select(abs(x) < 0x1p-126, x * 0, x); }
 
-  std::string processor_;
+  const Processor& processor_;
 };
 
 }  // namespace
 
-llvm::Expected<std::unique_ptr<Target>> makeCpuTarget(StringRef processor) {
-  constexpr StringRef kX86[] = {"x86-64", "x86-64-v3"};
-  constexpr StringRef kOther[] = {"generic"};
-  const ArrayRef<StringRef> known =
-      llvm::Triple(llvm::sys::getProcessTriple()).isX86() ? ArrayRef(kX86) : ArrayRef(kOther);
-  if (llvm::is_contained(known, processor)) return std::make_unique<CpuTarget>(processor);
-  return llvm::createStringError("'" + processor +
-                                 "' is not a target; name a GPU as in sm_90, or this machine as "
-                                 "Device::cpu().target()");
+llvm::Expected<std::unique_ptr<Target>> makeEmulatorTarget(StringRef name) {
+  name.consume_front(dsl::emulator_prefix);
+  llvm::Expected<const Processor&> processor = Processor::named(name);
+  if (!processor) return processor.takeError();
+  return std::make_unique<EmulatorTarget>(*processor);
 }
 
 }  // namespace mlir::kiln

@@ -1,4 +1,4 @@
-#include "compiler/targets/emulator/host_loader.h"
+#include "compiler/targets/host_loader.h"
 
 #include <mutex>
 
@@ -13,16 +13,21 @@ namespace {
 
 namespace orc = llvm::orc;
 
-/// ORC's linker alone: the objects are compiled already, and call nothing but libm, libc and
+/// ORC's linker alone: the objects are compiled already, and call nothing but libm, libc, SLEEF and
 /// the special functions of `host_function`.
 class Loader {
  public:
-  static llvm::Expected<std::unique_ptr<Loader>> create() {
+  static llvm::Expected<std::unique_ptr<Loader>> create(const std::string& directory) {
     auto process = orc::SelfExecutorProcessControl::Create();
     if (!process) return process.takeError();
     auto libm = orc::DynamicLibrarySearchGenerator::Load("libm.so.6", /*GlobalPrefix=*/'\0');
     if (!libm) return libm.takeError();
-    return std::make_unique<Loader>(std::move(*process), std::move(*libm));
+    auto sleef = orc::DynamicLibrarySearchGenerator::Load((directory + "/libkiln_sleef.so").c_str(),
+                                                          /*GlobalPrefix=*/'\0');
+    if (!sleef) return sleef.takeError();
+    auto loader = std::make_unique<Loader>(std::move(*process), std::move(*libm));
+    loader->libm_.addGenerator(std::move(*sleef));
+    return loader;
   }
 
   Loader(std::unique_ptr<orc::ExecutorProcessControl> process,
@@ -60,12 +65,13 @@ class Loader {
   size_t count_ = 0;
 };
 
-llvm::Expected<::kiln::HostKernel> load(llvm::StringRef object, llvm::StringRef symbol) {
+llvm::Expected<::kiln::HostKernel> load(llvm::StringRef object, llvm::StringRef symbol,
+                                        const std::string& directory) {
   static std::mutex mutex;
   static Loader* loader = nullptr;  // Never destroyed: kernels may run while the process exits.
   const std::scoped_lock lock(mutex);
   if (loader == nullptr) {
-    auto created = Loader::create();
+    auto created = Loader::create(directory);
     if (!created) return created.takeError();
     loader = created->release();
   }
@@ -75,8 +81,8 @@ llvm::Expected<::kiln::HostKernel> load(llvm::StringRef object, llvm::StringRef 
 }  // namespace
 
 ::kiln::HostKernel loadHostCode(std::string_view object, const std::string& symbol,
-                                std::string& error) noexcept {
-  auto kernel = load(object, symbol);
+                                const std::string& directory, std::string& error) noexcept {
+  auto kernel = load(object, symbol, directory);
   if (kernel) return *kernel;
   error = llvm::toString(kernel.takeError());
   return nullptr;

@@ -1,0 +1,154 @@
+#include "compiler/targets/cpu/accurate_forms.h"
+
+#include <numbers>
+#include "compiler/lowering/short_forms.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+namespace mlir::kiln::cpu {
+namespace {
+
+using std::numbers::ln2;
+using std::numbers::log2e;
+
+/// Adding this rounds to an integer, whose low bits are then the float's.
+constexpr double kRounder = 0x1.8p23;
+/// It has so few bits that its product with an exponent is exact.
+constexpr double kLn2High = 0.693359375;
+
+/// NaN stays.
+Expr atMost(Expr x, double high) { return select(x > high, high, x); }
+Expr clamp(Expr x, double low, double high) { return atMost(select(x < low, low, x), high); }
+
+Expr withSignOf(Expr magnitude, Expr x) { return x.emitter().make<math::CopySignOp>(magnitude, x); }
+
+/// 2^n, from the sum of n, 127 and `kRounder`.
+Expr powerOfTwo(Expr biased) { return (biased.bits() << 23).bitcast(biased.getType()); }
+
+/// x 2^n, from the sum of n, 254 and `kRounder`. Two factors reach subnormals and infinity.
+Expr scaled(Expr x, Expr biased) {
+  const Expr half = biased.bits() >> 1;
+  return x * (half << 23).bitcast(x.getType()) *
+         ((biased.bits() - half) << 23).bitcast(x.getType());
+}
+
+/// (exp(r) - 1) / r, for |r| up to ln(2) / 2.
+Expr growth(Expr r) {
+  return polynomial(r, {1, 0.49999994, 0.166665211, 0.0416682661, 0.0083686756, 0.0013820742});
+}
+
+/// exp(x) is 2^n exp(rest). `biased` is the sum of n, `bias` and `kRounder`.
+struct Reduced {
+  Reduced(Expr x, int bias) : biased(fma(x, log2e, kRounder + bias)), rest(x) {
+    const Expr n = biased - (kRounder + bias);
+    rest = fma(n, kLn2High - ln2, fma(n, -kLn2High, x));
+  }
+
+  Expr biased;
+  Expr rest;
+};
+
+Expr exp(Expr x) {
+  const auto [biased, rest] = Reduced(clamp(x, -104, 89), 254);
+  return scaled(fma(rest, growth(rest), 1), biased);
+}
+
+Expr exp2(Expr x) {
+  const Expr inside = clamp(x, -151, 128);
+  const Expr biased = inside + (kRounder + 254);
+  const Expr rest = (inside - (biased - (kRounder + 254))) * ln2;
+  return scaled(fma(rest, growth(rest), 1), biased);
+}
+
+Expr tanh(Expr x) {
+  const Expr square = x * x;
+  // On [0, 0.625].
+  const Expr small = abs(x) * polynomial(square, {1, -0.333332837, 0.133314863, -0.0537431724,
+                                                  0.0206497088, -0.00571620278});
+  const auto [biased, rest] = Reduced(atMost(abs(x) * 2, 20), 127);
+  const Expr large = 1 - 2 / fma(fma(rest, growth(rest), 1), powerOfTwo(biased), 1);
+  return withSignOf(select(abs(x) < 0.625, small, large), x);
+}
+
+/// exp(-a^2) times a fit of what remains, on [0, 10.1]. The square is never rounded.
+Expr erfcOfMagnitude(Expr x) {
+  const Expr a = atMost(abs(x), 10.1);
+  const Expr biased = fma(a * a, -log2e, kRounder + 127 + 64);
+  const Expr n = biased - (kRounder + 127 + 64);
+  const Expr rest = fma(n, kLn2High - ln2, fma(-a, a, n * -kLn2High));
+  const Expr fit =
+      polynomial(a / (a + 2), {2, -2.51351142, 0.972756207, 0.426324785, -0.21788758, -0.113232829,
+                               -0.165398628, 0.221636176, -0.0209781546, -0.0255796369});
+  return fma(fit * rest, growth(rest), fit) * powerOfTwo(biased) / fma(a, 0x1p64, 0x1p65);
+}
+
+Expr erfc(Expr x) {
+  const Expr tail = erfcOfMagnitude(x);
+  return select(x < 0, 2 - tail, tail);
+}
+
+Expr erf(Expr x) {
+  // On [0, 1].
+  const Expr excess = polynomial(x * x, {0.128379166, -0.37612626, 0.112835787, -0.0268533472,
+                                         0.0051871622, -0.00079978531, 7.80690316e-05});
+  return select(abs(x) < 1, fma(excess, x, x), withSignOf(1 - erfcOfMagnitude(x), x));
+}
+
+/// n ln(2) + log(1 + f), for |f| up to 1/3.
+Expr logOfParts(Expr n, Expr f) {
+  const Expr curve = polynomial(f, {-0.5, 0.333332241, -0.249996886, 0.200100332, -0.166854739,
+                                    0.140110761, -0.121150173, 0.139617473, -0.131921172});
+  return fma(n, ln2, fma(curve, f * f, f));
+}
+
+/// The bits that leave a positive float between 2/3 and 4/3 when they are taken from it.
+Expr exponentBits(Expr x) { return (x.bits() - 0x3f2aaaab) & 0xff800000; }
+
+Expr exponentOf(Expr bits, Type type) {
+  return bits.emitter().make<arith::SIToFPOp>(type, bits) * 0x1p-23;
+}
+
+/// `result` if `x` is positive and finite, and otherwise the logarithm of `x`.
+Expr withSpecialLogs(Expr x, Expr result) {
+  const Expr special = select(x < 0, NAN, select(equal(x, 0), -HUGE_VAL, x));
+  return select((x > 0) & (x < HUGE_VAL), result, special);
+}
+
+Expr log(Expr x) {
+  const Expr isSubnormal = x < 0x1p-126;
+  const Expr normal = select(isSubnormal, x * 0x1p23, x);
+  const Expr bits = exponentBits(normal);
+  const Expr n = exponentOf(bits, x.getType()) - select(isSubnormal, x.constant(23), 0);
+  return withSpecialLogs(x, logOfParts(n, (normal.bits() - bits).bitcast(x.getType()) - 1));
+}
+
+/// The sum is rounded only to find its exponent, and is formed again after the scaling.
+Expr log1p(Expr x) {
+  const Expr bits = exponentBits(x + 1);
+  // Four times 2^-n, which is a normal number for every n.
+  const Expr scale = (0x40800000 - bits).bitcast(x.getType());
+  const Expr f = (x.bits() - bits).bitcast(x.getType()) + fma(scale, 0.25, -1);
+  return withSpecialLogs(x + 1, withSignOf(logOfParts(exponentOf(bits, x.getType()), f), x));
+}
+
+}  // namespace
+
+std::optional<Expr> buildAccurateForm(StringRef function, Expr x) {
+  static constexpr std::pair<StringRef, Expr (*)(Expr)> kForms[] = {
+      {"exp", exp},   {"exp2", exp2}, {"tanh", tanh},  {"erf", erf},
+      {"erfc", erfc}, {"log", log},   {"log1p", log1p}};
+  for (const auto& [name, build] : kForms) {
+    if (name == function && x.width() == 32) return build(x);
+  }
+  return std::nullopt;
+}
+
+Expr exp2Normal(Expr x) {
+  const Expr inside = clamp(x, -127, 128);
+  const Expr n = x.emitter().make<math::FloorOp>(inside);
+  // On [0, 1].
+  return polynomial(inside - n,
+                    {1, 0.693151295, 0.240164593, 0.0557995141, 0.00901748054, 0.00186695252}) *
+         powerOfTwo(n + (kRounder + 127));
+}
+
+}  // namespace mlir::kiln::cpu

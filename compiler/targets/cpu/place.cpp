@@ -1,0 +1,154 @@
+#include "compiler/targets/cpu/place.h"
+
+#include <map>
+#include <numeric>
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+
+namespace mlir::kiln::cpu {
+namespace {
+
+unsigned unionOf(ArrayRef<unsigned> bases) {
+  return std::accumulate(bases.begin(), bases.end(), 0U, std::bit_or());
+}
+
+/// What the bits of a counter, from `first` on, add to an index. It is a plain multiple of the
+/// counter where it can be, as LLVM then turns addresses into induction variables.
+Expr addCounter(Expr index, Value counter, ArrayRef<unsigned> bases, unsigned first) {
+  std::map<int, unsigned> byDistance;
+  for (const auto [i, basis] : llvm::enumerate(bases)) {
+    if (basis != 0) byDistance[llvm::countr_zero(basis) - static_cast<int>(first + i)] |= 1U << i;
+  }
+  for (const auto& [distance, moved] : byDistance) {
+    Expr part = index.emitter()(counter);
+    if (moved + 1 != 1U << bases.size()) part = part & (moved << first);
+    if (distance != 0) part = distance < 0 ? part >> -distance : part << distance;
+    index = matchPattern(index, m_Zero()) ? part : index + part;
+  }
+  return index;
+}
+
+Place transformed(Place place, function_ref<unsigned(unsigned)> change) {
+  for (std::vector<unsigned>* bases : {&place.lanes, &place.inner, &place.outer})
+    llvm::transform(*bases, bases->begin(), change);
+  place.flipped = change(place.flipped);
+  return place;
+}
+
+}  // namespace
+
+Place Place::along(unsigned fast, int64_t numElements, unsigned maxLaneBits) {
+  Place place;
+  for (const bool isFast : {true, false}) {
+    for (unsigned bit = 1; bit < numElements; bit *= 2) {
+      if (((fast & bit) != 0) != isFast) continue;
+      (place.lanes.size() < maxLaneBits ? place.lanes
+       : isFast                         ? place.inner
+                                        : place.outer)
+          .push_back(bit);
+    }
+  }
+  return place;
+}
+
+unsigned Place::laneBits() const { return unionOf(lanes); }
+unsigned Place::innerBits() const { return unionOf(inner); }
+
+unsigned Place::offsetOf(unsigned lane) const {
+  unsigned offset = 0;
+  for (const unsigned basis : lanes) {
+    if (basis != 0 && std::exchange(lane, lane / 2) % 2 != 0) offset |= basis;
+  }
+  return offset;
+}
+
+Expr Place::index(Emitter& emit, const Counters& counters) const {
+  const Expr row = addCounter(emit.constant(emit.getI64Type(), 0), counters.outer, outer, 0);
+  const Expr sum = addCounter(row, counters.inner, inner, lanes.size());
+  return flipped == 0 ? sum : sum ^ flipped;
+}
+
+Place Place::mapped(const BitMap& map) const {
+  return transformed(*this, [&](unsigned bits) { return combineBases(map, bits); });
+}
+
+Place Place::without(unsigned bits) const {
+  return transformed(*this, [&](unsigned own) { return own & ~bits; });
+}
+
+Place Place::atLane(unsigned lane) const {
+  Place place = without(laneBits());
+  place.flipped |= offsetOf(lane);
+  return place;
+}
+
+int64_t numElementsOf(Value tile) { return ShapedType::getNumElements(shapeOf(tile.getType())); }
+
+unsigned lanesOf(Value x) {
+  const auto vector = dyn_cast<VectorType>(x.getType());
+  return vector ? vector.getNumElements() : 1;
+}
+
+Type withLanes(Type element, unsigned lanes) {
+  return lanes == 1 ? element : VectorType::get(lanes, element);
+}
+
+Expr splat(Expr scalar, unsigned lanes) {
+  if (lanes == 1) return scalar;
+  const auto type = VectorType::get(lanes, scalar.getType());
+  if (Attribute number; matchPattern(scalar, m_Constant(&number)))
+    return scalar.emitter().constant(SplatElementsAttr::get(type, number));
+  return scalar.emitter().make<vector::BroadcastOp>(type, scalar);
+}
+
+Expr pickLanes(Expr x, unsigned lanes, function_ref<unsigned(unsigned)> source) {
+  Emitter& emit = x.emitter();
+  if (SplatElementsAttr number; matchPattern(x, m_Constant(&number)))
+    x = emit.constant(number.getSplatValue<TypedAttr>());
+  if (lanesOf(x) == 1) return splat(x, lanes);
+  if (lanes == 1) return emit.make<vector::ExtractOp>(x, int64_t{source(0)});
+  const auto sources =
+      llvm::map_to_vector(llvm::seq(lanes), [&](unsigned i) { return int64_t{source(i)}; });
+  if (llvm::equal(sources, llvm::seq<int64_t>(lanesOf(x)))) return x;
+  return emit.make<vector::ShuffleOp>(x, x, sources);
+}
+
+Expr concatenate(ArrayRef<Expr> pieces) {
+  if (pieces.size() == 1) return pieces[0];
+  Emitter& emit = pieces[0].emitter();
+  if (lanesOf(pieces[0]) == 1) {
+    return emit.make<vector::FromElementsOp>(withLanes(pieces[0].getType(), pieces.size()),
+                                             SmallVector<Value>(pieces));
+  }
+  const Expr low = concatenate(pieces.take_front(pieces.size() / 2));
+  const Expr high = concatenate(pieces.take_back(pieces.size() / 2));
+  return emit.make<vector::ShuffleOp>(low, high,
+                                      llvm::to_vector(llvm::seq<int64_t>(2 * lanesOf(low))));
+}
+
+Expr spread(Expr x, const Place& from, const Place& to) {
+  return pickLanes(x, to.numLanes(), [&](unsigned lane) {
+    const unsigned offset = to.offsetOf(lane);
+    unsigned source = 0;
+    for (const auto [kept, basis] : llvm::reverse(llvm::zip(from.lanes, to.lanes))) {
+      if (kept != 0) source = 2 * source + ((offset & basis) != 0 ? 1 : 0);
+    }
+    return source;
+  });
+}
+
+Expr laneOffsets(Emitter& emit, const Place& place, Type integer) {
+  if (place.numLanes() == 1) return emit.constant(integer, 0);
+  const auto offsets = llvm::map_to_vector(llvm::seq(place.numLanes()), [&](unsigned lane) {
+    return APInt(64, place.offsetOf(lane)).trunc(integer.getIntOrFloatBitWidth());
+  });
+  return emit.constant(
+      DenseIntElementsAttr::get(VectorType::get(place.numLanes(), integer), offsets));
+}
+
+std::optional<bool> constantMask(Value mask) {
+  APInt bit;
+  return matchPattern(mask, m_ConstantInt(&bit)) ? std::optional(bit.isOne()) : std::nullopt;
+}
+
+}  // namespace mlir::kiln::cpu

@@ -1,0 +1,142 @@
+#include "compiler/targets/cpu/reduction.h"
+
+#include "compiler/targets/cpu/elementwise.h"
+
+namespace mlir::kiln::cpu {
+
+Reduction::Reduction(TileValues& values, ReduceOp op, const Place& place, ArrayRef<Buffer> results,
+                     bool fuses)
+    : values_(values),
+      op_(op),
+      place_(place),
+      results_(results),
+      fuses_(fuses),
+      axisBits_(bitsOfDimension(shapeOf(op.getSources()[0].getType()), op.getAxis())),
+      isAlongRow_(!place.inner.empty() && (place.innerBits() & ~axisBits_) == 0) {
+  for (unsigned i = 0; i < results.size(); ++i) {
+    Operation* combiner = plainCombiner(i);
+    if (isa_and_present<arith::AddFOp>(combiner)) {
+      identities_.push_back(values.emit.getFloatAttr(results[i].element, -0.0));
+    } else if (isa_and_present<arith::AddIOp, arith::MaximumFOp, arith::MinimumFOp, arith::MaxSIOp,
+                               arith::MinSIOp>(combiner)) {
+      identities_.push_back(*arith::getNeutralElement(combiner));
+    }
+  }
+  if (identities_.size() != results.size()) identities_.clear();
+}
+
+Operation* Reduction::plainCombiner(unsigned result) const {
+  Block& body = op_.getCombiner().front();
+  Operation* op = body.getTerminator()->getOperand(result).getDefiningOp();
+  const std::array<Value, 2> own{body.getArgument(result),
+                                 body.getArgument(result + results_.size())};
+  return op != nullptr && llvm::equal(op->getOperands(), own) ? op : nullptr;
+}
+
+SmallVector<Value> Reduction::start() const {
+  SmallVector<Value> carried;
+  for (size_t i = 0; isAlongRow_ && i < results_.size(); ++i) {
+    const TypedAttr first =
+        identities_.empty() ? values_.emit.getZeroAttr(results_[i].element) : identities_[i];
+    carried.push_back(splat(values_.emit.constant(first), place_.numLanes()));
+  }
+  return carried;
+}
+
+SmallVector<Value> Reduction::step(ValueRange carried) const {
+  Emitter& emit = values_.emit;
+  Element next;
+  for (const Value source : op_.getSources()) next.push_back(values_.get(source, place_));
+  if (!isAlongRow_) {
+    addToResults(next, place_);
+    return {};
+  }
+  const Element totals = llvm::map_to_vector<2>(carried, [&](Value x) { return emit(x); });
+  if (identities_.empty()) {
+    return emit.choose(
+        equal(emit(values_.counters.inner), 0),
+        [&] { return SmallVector<Value>(next.begin(), next.end()); },
+        [&] { return llvm::to_vector_of<Value>(combine(totals, next)); });
+  }
+  SmallVector<Value> combined = llvm::to_vector_of<Value>(combine(totals, next));
+  for (unsigned i = 0; fuses_ && i < combined.size(); ++i) {
+    if (!isa<arith::AddFOp>(plainCombiner(i))) continue;
+    if (const std::optional<Expr> sum = addProduct(op_.getSources()[i], totals[i]))
+      combined[i] = *sum;
+  }
+  return combined;
+}
+
+/// A product whose only use is the sum, perhaps under a mask, is fused with it.
+std::optional<Expr> Reduction::addProduct(Value source, Expr total) const {
+  if (!source.hasOneUse() || values_.bufferOf(source) != nullptr) return std::nullopt;
+  if (auto masked = source.getDefiningOp<arith::SelectOp>();
+      masked && isZeros(masked.getFalseValue())) {
+    const std::optional<Expr> sum = addProduct(masked.getTrueValue(), total);
+    if (!sum) return sum;
+    return select(values_.get(masked.getCondition(), place_), *sum, total);
+  }
+  auto product = source.getDefiningOp<arith::MulFOp>();
+  if (!product || product->hasAttr(kExactAttr)) return std::nullopt;
+  return fma(values_.get(product.getLhs(), place_), values_.get(product.getRhs(), place_), total);
+}
+
+void Reduction::finish(ValueRange carried) const {
+  if (!isAlongRow_) return;
+  addToResults(llvm::map_to_vector<2>(carried, [&](Value x) { return values_.emit(x); }),
+               place_.without(place_.innerBits()));
+}
+
+void Reduction::addToResults(Element element, Place place) const {
+  for (unsigned bits = place.laneBits() & axisBits_; bits != 0; bits &= bits - 1) {
+    const unsigned bit = bits & -bits;
+    unsigned distance = 1;
+    while (place.offsetOf(distance) != bit) distance *= 2;
+    const auto half = [&](unsigned first) {
+      return llvm::map_to_vector<2>(element, [&](Expr x) {
+        return pickLanes(x, lanesOf(x) / 2,
+                         [&](unsigned lane) { return first + lane + lane / distance * distance; });
+      });
+    };
+    element = combine(half(0), half(distance));
+    place = place.without(bit);
+  }
+
+  Emitter& emit = values_.emit;
+  const Place target = place.mapped(dropping(shapeOf(op_.getSources()[0].getType()), axisBits_));
+  SmallVector<Value> totals(element.begin(), element.end());
+  if (const Place along = place.without(~axisBits_); along != place.without(~0U)) {
+    const auto addToEarlier = [&] {
+      const Element earlier = llvm::map_to_vector<2>(
+          results_, [&](const Buffer& result) { return result.read(target, values_.counters); });
+      return llvm::to_vector_of<Value>(combine(earlier, element));
+    };
+    totals = emit.choose(
+        equal(along.index(emit, values_.counters), 0), [&] { return totals; }, addToEarlier);
+  }
+  for (const auto [result, total] : llvm::zip(results_, totals))
+    result.write(target, values_.counters, emit(total));
+}
+
+Reduction::Element Reduction::combine(const Element& earlier, const Element& later) const {
+  Block& body = op_.getCombiner().front();
+  const unsigned lanes = lanesOf(earlier[0]);
+  DenseMap<Value, Value> built;
+  for (const auto [argument, x] :
+       llvm::zip(body.getArguments(), llvm::concat<const Expr>(earlier, later)))
+    built[argument] = x;
+  const auto operandsOf = [&](Operation* op) {
+    return llvm::map_to_vector<2>(op->getOperands(), [&](Value x) {
+      return built.contains(x) ? values_.emit(built[x]) : splat(values_.get(x), lanes);
+    });
+  };
+  for (Operation& op : body.without_terminator()) {
+    const Expr result = op.getNumOperands() == 0
+                            ? splat(values_.compute(&op), lanes)
+                            : buildElementwise(&op, operandsOf(&op), values_.machine, values_.axes);
+    built[op.getResult(0)] = result;
+  }
+  return operandsOf(body.getTerminator());
+}
+
+}  // namespace mlir::kiln::cpu
