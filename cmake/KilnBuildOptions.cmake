@@ -38,7 +38,19 @@ endif()
 
 # A server ships libkiln alone, so code that a cached launch does not run, and the thin glue of some
 # operators, is made small, not fast.
-function(kiln_optimise_for_size)
-  file(GLOB sources ${ARGN})
-  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-Oz;-fno-asynchronous-unwind-tables>")
+function(kiln_optimise_for_size target)
+  file(GLOB small RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+  # Those files share precompiled headers, which must have the same options.
+  kiln_precompile_libraries(${target})
+  get_target_property(others ${target} SOURCES)
+  list(REMOVE_ITEM others ${small})
+  set_property(SOURCE ${others} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+  set_property(SOURCE ${small} ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/cmake_pch.hxx.cxx
+    APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-Oz;-fno-asynchronous-unwind-tables>")
+endfunction()
+
+# Parsing these takes half the time of most files.
+function(kiln_precompile_libraries target)
+  target_precompile_headers(${target} PRIVATE <fmt/ranges.h> <algorithm> <chrono> <cmath> <functional>
+    <list> <map> <memory> <mutex> <optional> <ranges> <set> <span> <string> <vector> ${ARGN})
 endfunction()

@@ -99,10 +99,10 @@ if(KILN_SANITIZE)
   # That check reads the bytes before a function, which compiled kernels do not have.
   set_property(SOURCE devices/host/cpu_backend.cpp devices/host/fibers.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
 endif()
-kiln_optimise_for_size(cache/bundle.cpp cache/code_cache.cpp cache/compiler_library.cpp cache/descriptions.cpp cache/directory.cpp
+kiln_optimise_for_size(kiln_runtime cache/bundle.cpp cache/code_cache.cpp cache/compiler_library.cpp cache/descriptions.cpp cache/directory.cpp
   cache/disk_cache.cpp cache/entry.cpp cache/files.cpp cache/formats.cpp cache/ledger.cpp cache/preload.cpp
   cache/record.cpp cache/source.cpp cache/tar.cpp cache/tuning_result.cpp devices/architecture.cpp devices/cuda/driver.cpp
-  devices/cuda/gpus.cpp devices/meta/meta_backend.cpp launch/graph.cpp launch/variant.cpp support/log.cpp
+  devices/cuda/gpus.cpp devices/device.cpp devices/meta/meta_backend.cpp launch/graph.cpp launch/variant.cpp support/log.cpp
   support/tolerance.cpp tensor/tensor_transfer.cpp
   devices/interpreter/nan_tracker.cpp launch/config.cpp launch/kernel.cpp launch/num_warps.cpp launch/registry.cpp launch/replay.cpp
   support/background.cpp support/environment.cpp support/units.cpp support/user_files.cpp tensor/scratch.cpp tensor/tensor_text.cpp tuning/trials.cpp tuning/tuner.cpp)

@@ -16,6 +16,7 @@ add_executable(kiln-tests
   compiler/random_program.cpp
   compiler/random_program_test.cpp
   compiler/random_tiles.cpp
+  compiler/sweeps_test.cpp
   dsl/formula/autodiff_test.cpp
   dsl/number_test.cpp
   dsl/trace/cpp_state_test.cpp
@@ -110,14 +111,20 @@ else()
   target_link_libraries(kiln_fuzzers PRIVATE kiln_commands kiln_process)
 endif()
 
-foreach(suite cuda contention emulator interpreter ptx crowd soak)
+foreach(suite cuda contention interpreter ptx crowd soak)
   add_test(NAME ${suite} COMMAND kiln-tests --test-suite=${suite})
 endforeach()
 set(slow_cases "random *,serving: *,generic variants*,special functions*,*good to 2^-14*,the MX quantisers*,a formula updates lists*,element_index counts*,the functions of*,the candidate with*,parts of a row*,more than 2^31*,silu_mul on matrices*")
 add_test(NAME cpu COMMAND kiln-tests --test-suite=cpu --test-case-exclude=${slow_cases})
 add_test(NAME cpu_slow COMMAND kiln-tests --test-suite=cpu --test-case=${slow_cases})
+# What a server does is the same on both devices of the host.
+add_test(NAME emulator COMMAND kiln-tests --test-suite=emulator --source-file-exclude=*/runtime/cache/*,*/runtime/support/*)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_test(NAME cpu_baseline COMMAND kiln-tests --test-suite=cpu "--source-file=*/maths_test*,*/sweeps_test*")
+  set_tests_properties(cpu_baseline PROPERTIES LABELS slow ENVIRONMENT KILN_CPU_TARGET=x86-64)
+endif()
 set_tests_properties(cuda contention PROPERTIES SKIP_RETURN_CODE 77)
-set_tests_properties(cpu PROPERTIES COST 500)
+set_tests_properties(cpu emulator PROPERTIES COST 500)
 set_tests_properties(contention cpu_slow crowd emulator interpreter ptx soak PROPERTIES LABELS slow)
 add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,contention,cpu,emulator,interpreter,ptx,crowd,soak)
 add_test(NAME stand_in_driver COMMAND kiln-driver-tests)
@@ -146,3 +153,7 @@ if(KILN_BUILD_PYTHON)
     ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=;KILN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
   set_tests_properties(python_slow PROPERTIES LABELS slow COST 1000)
 endif()
+
+# Tests run side by side, where threads that spin while they wait would slow each other down.
+get_directory_property(all_tests TESTS)
+set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)

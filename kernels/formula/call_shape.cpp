@@ -132,9 +132,12 @@ void CallShape::choose_spans() {
   Few<Shape> shapes;
   for (const int64_t span : candidates) shapes.push_back(shape_of(span));
   for (const auto& [tensor, first_dim] : inputs) {
+    // Beyond the first backward, gradients are among the other inputs too.
+    const bool is_gradient = spans.size() < formula_.num_gradients ||
+                             (formula_.num_gradients != 0 && formula_.forward == nullptr);
     // Rows of one element take the variants that serve longer ones. An integer may be a position.
-    if (shapes.front() == shape && groups_.empty() && spans.size() >= formula_.num_gradients &&
-        tensor != nullptr && tensor->rank() != 0 && !tensor->dtype().is_integer()) {
+    if (shapes.front() == shape && groups_.empty() && !is_gradient && tensor != nullptr &&
+        tensor->rank() != 0 && !tensor->dtype().is_integer()) {
       spans.push_back(1);
       continue;
     }

@@ -103,6 +103,8 @@ TEST_CASE("mistakes from C give a status and a message") {
   refuses(call("relu", {}, {x.c}), "cannot take 0 arguments");
   refuses(call("relu", {absent}, {x.c}), "'x' cannot be absent");
   refuses(call("softmax", {x.argument(), x.argument()}, {x.c}), "takes a KILN_INTEGER");
+  refuses(call("softmax", {x.argument(), {KILN_INTEGER, nullptr, 1LL << 32, 0, nullptr}}, {x.c}),
+          "'dim' cannot be 4294967296");
   refuses(call("relu", {x.argument()}, {}), "has 1 outputs");
   refuses(call("relu", {x.argument()}, {wrong.c}), "must be f32 [4], not f32 [5]");
   refuses(call("relu", {{7, nullptr, 0, 0, nullptr}}, {x.c}), "no kiln_kind");

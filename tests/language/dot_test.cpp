@@ -266,7 +266,7 @@ TEST_CASE("dot names what is wrong") {
   CHECK_ERROR(trace({16, 16}, {16, 8}, boolean, {16, 8}, i32), "no booleans");
 }
 
-COMPILED_TEST("too many stages are refused") {
+THREADS_TEST("too many stages are refused") {
   if (default_device().target() == "sm_75") return;
   CHECK_ERROR((Blocked{.block = {128, 128, 64}, .stages = 9}.check()), "blocked_product",
               "bytes of shared memory", "fewer stages");

@@ -140,7 +140,7 @@ DEVICE_TEST("a histogram leaves out what is masked or in no bin") {
         Values{1, 0, 0, 3});
 }
 
-COMPILED_TEST("a tile that is too large for shared memory is refused") {
+THREADS_TEST("a tile that is too large for shared memory is refused") {
   CHECK_ERROR(on_tile(counting(65536), {65536}, TILE(gather(x, arange(0, 4), 0)), f32, 32),
               "tiles_test.cpp:", "needs 262144 bytes of shared memory", "but the limit is");
   CHECK(Values(on_tile(counting(16384), {16384}, TILE(gather(x, arange(0, 2) * 16000, 0)), f32,

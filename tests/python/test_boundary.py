@@ -353,3 +353,33 @@ def test_a_generic_variant_runs_until_the_background_has_compiled():
     """
     environment = {**os.environ, "KILN_CACHE": "0", "KILN_COMPILE_IN_BACKGROUND": "1"}
     subprocess.run([sys.executable, "-c", script], env=environment, timeout=120, check=True)
+
+
+@pytest.mark.slow
+def test_warmed_operators_train_when_frozen(tmp_path):
+    script = """if True:
+        import torch, kiln.torch as K
+        def new(*shape, trains=True):
+            return torch.randn(shape, requires_grad=trains)
+        K.relu(new(8, 100)).sum().backward()
+        K.silu_mul(new(8, 100, trains=False), new(8, 100)).sum().backward()
+        K.silu_mul(new(8, 1), new(8, 100)).sum().backward()
+        K.softmax(new())
+        K.linear(new(8, 128), new(100, 128), new(300)[101:201])
+        K.cross_entropy(new(8, 10), torch.zeros(8, dtype=torch.int64), label_smoothing=0.1)
+    """
+    environment = {**os.environ, "KILN_CACHE_DIR": str(tmp_path), "KILN_DEVICE": "cpu"}
+    names = ["relu.backward", "silu_mul.backward", "softmax", "linear", "cross_entropy"]
+    warm = [
+        sys.executable,
+        "-m",
+        "kiln",
+        "cache",
+        "warm",
+        *names,
+        "-D",
+        "label_smoothing=0.1,reduction=1",
+    ]
+    subprocess.run(warm, env=environment, check=True)
+    environment["KILN_CACHE_FROZEN"] = "1"
+    subprocess.run([sys.executable, "-c", script], env=environment, timeout=120, check=True)

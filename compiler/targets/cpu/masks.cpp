@@ -39,8 +39,9 @@ RowMasks::RowMasks(TileValues& values, const Sweep& sweep, const Place& place)
   falseFrom = falseFrom && hasEnd ? (emit(falseFrom) + (lanes - 1)) & -lanes : Value();
 }
 
-void RowMasks::assumeTrue(TileValues::Iteration& iteration) const {
-  for (const auto& [term, place] : trueTerms_) iteration.assume(term, place, true);
+void RowMasks::assumeTrue(TileValues::Iteration& iteration, unsigned extraBits) const {
+  for (const auto& [term, place] : trueTerms_)
+    iteration.assume(term, place.widened(extraBits), true);
 }
 
 void RowMasks::assumeFalse(TileValues::Iteration& iteration) const {
@@ -57,11 +58,11 @@ RowMasks::Span RowMasks::spanOf(Value mask, const Place& place, bool takesUnifor
   Operation* op = values_.bufferOf(mask) == nullptr ? mask.getDefiningOp() : nullptr;
   const Place own = place.without(values_.constantBits(mask));
   Span span;
-  if ((own.laneBits() | own.innerBits()) == 0) {
+  if (own.innerBits() == 0 && (own.laneBits() == 0 || !place.inner.empty())) {
     if (!takesUniform) return {};
-    const Expr end = select(values_.get(mask, own),
+    const Expr end = select(allOf(values_.get(mask, own)),
                             values_.emit.constant(values_.emit.getI64Type(), length_), 0);
-    span = {end, end, true};
+    span = {end, own.laneBits() == 0 ? Value(end) : Value(), true};
   } else if (isa_and_present<arith::AndIOp>(op)) {
     const Span a = spanOf(op->getOperand(0), place, takesUniform);
     const Span b = spanOf(op->getOperand(1), place, takesUniform);
@@ -83,6 +84,10 @@ RowMasks::Span RowMasks::spanOf(arith::CmpIOp compare, const Place& place) {
   const unsigned varying = place.laneBits() | place.innerBits();
   std::vector<unsigned> bases = place.lanes;
   llvm::append_range(bases, place.inner);
+  // Each integer may stand for a run of lanes, as the number of a short row does.
+  const auto repeats = std::ranges::find_if(bases, std::identity()) - bases.begin();
+  bases.erase(bases.begin(), bases.begin() + repeats);
+  const int64_t count = length_ >> repeats;
   for (const unsigned side : {0, 1}) {
     const Value counting = compare->getOperand(side);
     const Value bound = compare->getOperand(1 - side);
@@ -95,7 +100,7 @@ RowMasks::Span RowMasks::spanOf(arith::CmpIOp compare, const Place& place) {
     if (first.width() < 32) return {};
     const bool isSigned = llvm::is_contained({slt, sle, sgt, sge}, predicate);
     const Expr wraps =
-        values_.emit.make<arith::CmpIOp>(isSigned ? slt : ult, first + (length_ - 1), first);
+        values_.emit.make<arith::CmpIOp>(isSigned ? slt : ult, first + (count - 1), first);
     const Expr startsTrue = values_.emit.make<arith::CmpIOp>(
         predicate, values_.get(compare.getLhs(), start), values_.get(compare.getRhs(), start));
     const Expr whole = values_.emit.constant(values_.emit.getI64Type(), length_);
@@ -103,7 +108,8 @@ RowMasks::Span RowMasks::spanOf(arith::CmpIOp compare, const Place& place) {
       return {select(startsTrue & ~wraps, whole, 0), {}, true};
     const Expr distance = (values_.get(bound, start) - first).resize(64);
     const int equalLanes = llvm::is_contained({sle, ule, sge, uge}, predicate) ? 1 : 0;
-    const Expr end = select(startsTrue, select(distance < whole, distance + equalLanes, whole), 0);
+    const Expr end =
+        select(startsTrue, select(distance < count, (distance + equalLanes) << repeats, whole), 0);
     return {end, select(wraps, whole, end), true};
   }
   return {};

@@ -12,7 +12,8 @@ class RowMasks {
   /// Builds the bounds for the current row of the sweep.
   RowMasks(TileValues& values, const Sweep& sweep, const Place& place);
 
-  void assumeTrue(TileValues::Iteration& iteration) const;
+  /// The iteration's place is the sweep's, `widened` by that many bits.
+  void assumeTrue(TileValues::Iteration& iteration, unsigned extraBits) const;
   void assumeFalse(TileValues::Iteration& iteration) const;
 
   /// Both count elements, in whole vectors. They are null if no part of a row is known to be so.

@@ -48,6 +48,7 @@ Place Place::along(unsigned fast, int64_t numElements, unsigned maxLaneBits) {
           .push_back(bit);
     }
   }
+  if (place.inner.empty()) std::swap(place.inner, place.outer);
   return place;
 }
 
@@ -79,6 +80,13 @@ Place Place::without(unsigned bits) const {
 Place Place::atLane(unsigned lane) const {
   Place place = without(laneBits());
   place.flipped |= offsetOf(lane);
+  return place;
+}
+
+Place Place::widened(unsigned bits) const {
+  Place place = *this;
+  place.lanes.insert(place.lanes.end(), inner.begin(), inner.begin() + bits);
+  place.inner.erase(place.inner.begin(), place.inner.begin() + bits);
   return place;
 }
 

@@ -20,7 +20,8 @@ struct Counters {
 };
 
 struct Place {
-  /// The lanes and then the inner loop walk the index bits in `fast`; the outer loop has the rest.
+  /// The lanes and then the inner loop walk the index bits in `fast`. The outer loop has the rest,
+  /// or if the inner one would have no bits, that has.
   static Place along(unsigned fast, int64_t numElements, unsigned maxLaneBits);
 
   unsigned numLanes() const { return 1U << llvm::popcount(laneBits()); }
@@ -36,6 +37,8 @@ struct Place {
   /// With those bits of the index cleared.
   Place without(unsigned bits) const;
   Place atLane(unsigned lane) const;
+  /// With that many of the inner loop's first bits as further lanes.
+  Place widened(unsigned bits) const;
 
   friend auto operator<=>(const Place&, const Place&) = default;
 

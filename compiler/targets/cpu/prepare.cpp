@@ -38,11 +38,46 @@ void reduceInPieces(Emitter& emit, ReduceOp reduce, int64_t piece) {
   reduce->setOperands(first.getResults());
 }
 
+/// How many of an integer's low bits its users see.
+unsigned usedWidth(Value x, unsigned depth = 4) {
+  unsigned width = 0;
+  for (Operation* user : x.getUsers()) {
+    if (depth == 0 || !isa<arith::TruncIOp, ReshapeOp, arith::AddIOp>(user)) return 64;
+    const Value result = user->getResult(0);
+    width = std::max(width, isa<arith::TruncIOp>(user)
+                                ? getElementTypeOrSelf(result).getIntOrFloatBitWidth()
+                                : usedWidth(result, depth - 1));
+  }
+  return width;
+}
+
+/// A sum of integers has 64 bits, which take many registers. One that packs bits needs few of them.
+void narrowSum(Emitter& emit, ReduceOp reduce) {
+  Block& body = reduce.getCombiner().front();
+  Value result = reduce.getResult(0);
+  auto sum = dyn_cast<arith::AddIOp>(body.front());
+  if (!sum || !llvm::hasNItems(body, 2) || !llvm::equal(sum->getOperands(), body.getArguments()) ||
+      !sum.getType().isInteger(64) || body.getTerminator()->getOperand(0) != sum)
+    return;
+  const unsigned width = std::max(usedWidth(result), 8U);
+  if (width == 64) return;
+  reduce->setOperand(0, emit(reduce.getOperand(0)).resize(width));
+  for (Value x : {Value(body.getArgument(0)), Value(body.getArgument(1)), Value(sum), result})
+    x.setType(integersLike(x.getType(), width));
+  const OpBuilder::InsertionGuard guard(emit);
+  emit.setInsertionPointAfter(reduce);
+  const Expr wide = emit(result).resize(64);
+  result.replaceAllUsesExcept(wide, wide.getDefiningOp());
+}
+
 void split(Emitter& emit, ReduceOp reduce) {
   const auto extent = [&] { return shapeOf(reduce.getSources()[0].getType())[reduce.getAxis()]; };
-  while (emit.module()->hasAttr(kOrdersReductionsAttr) && extent() > 2)
+  const bool rounds = llvm::any_of(reduce.getResultTypes(), [](Type type) {
+    return isa<FloatType>(getElementTypeOrSelf(type));
+  });
+  while (rounds && emit.module()->hasAttr(kOrdersReductionsAttr) && extent() > 2)
     reduceInPieces(emit, reduce, 2);
-  if (extent() > kLongestAxis) reduceInPieces(emit, reduce, kPiece);
+  if (rounds && extent() > kLongestAxis) reduceInPieces(emit, reduce, kPiece);
   if (extent() != 1) return;
   for (auto [result, source] : llvm::zip(reduce.getResults(), reduce.getSources()))
     result.replaceAllUsesWith(reshape(emit(source), shapeOf(result.getType())));
@@ -86,7 +121,10 @@ struct PrepareForCpu : impl::KilnPrepareForCpuBase<PrepareForCpu> {
       llvm::TypeSwitch<Operation*>(op)
           .Case<PrefetchOp, AssumeOp>([&](auto) { op->erase(); })
           .Case([&](InlinePtxOp ptx) { ptx.replaceAllUsesWith(ptx.getEquivalent()); })
-          .Case([&](ReduceOp reduce) { split(emit, reduce); })
+          .Case([&](ReduceOp reduce) {
+            narrowSum(emit, reduce);
+            split(emit, reduce);
+          })
           .Case([&](DotOp dot) {
             widenFactors(emit, dot);
             if (shapeOf(dot.getType())[0] == 1 && shapeOf(dot.getA().getType())[1] != 1)

@@ -43,42 +43,57 @@ SmallVector<Value> Reduction::start() const {
   return carried;
 }
 
-SmallVector<Value> Reduction::step(ValueRange carried) const {
+SmallVector<Value> Reduction::step(ValueRange carried, const Place& place) const {
   Emitter& emit = values_.emit;
-  Element next;
-  for (const Value source : op_.getSources()) next.push_back(values_.get(source, place_));
   if (!isAlongRow_) {
-    addToResults(next, place_);
+    addToResults(
+        llvm::map_to_vector<2>(op_.getSources(), [&](Value x) { return values_.get(x, place); }),
+        place);
     return {};
   }
-  const Element totals = llvm::map_to_vector<2>(carried, [&](Value x) { return emit(x); });
-  if (identities_.empty()) {
-    return emit.choose(
-        equal(emit(values_.counters.inner), 0),
-        [&] { return SmallVector<Value>(next.begin(), next.end()); },
+  Element totals = llvm::map_to_vector<2>(carried, [&](Value x) { return emit(x); });
+  const unsigned count = place.numLanes() / place_.numLanes();
+  for (unsigned piece = 0; piece < count; ++piece) {
+    const auto own = [&](Value x) {
+      return emit(pieceOf(emit, values_.get(x, place), piece, count));
+    };
+    if (piece != 0 || !identities_.empty()) {
+      totals = addPiece(totals, own);
+      continue;
+    }
+    const Element next = llvm::map_to_vector<2>(op_.getSources(), own);
+    const SmallVector<Value> chosen = emit.choose(
+        equal(emit(values_.counters.inner), 0), [&] { return llvm::to_vector_of<Value>(next); },
         [&] { return llvm::to_vector_of<Value>(combine(totals, next)); });
+    llvm::transform(chosen, totals.begin(), std::ref(emit));
   }
-  SmallVector<Value> combined = llvm::to_vector_of<Value>(combine(totals, next));
+  return llvm::to_vector_of<Value>(totals);
+}
+
+Reduction::Element Reduction::addPiece(const Element& totals,
+                                       function_ref<Expr(Value)> pieceOf) const {
+  Element combined = combine(totals, llvm::map_to_vector<2>(op_.getSources(), pieceOf));
   for (unsigned i = 0; fuses_ && i < combined.size(); ++i) {
-    if (!isa<arith::AddFOp>(plainCombiner(i))) continue;
-    if (const std::optional<Expr> sum = addProduct(op_.getSources()[i], totals[i]))
-      combined[i] = *sum;
+    if (isa_and_present<arith::AddFOp>(plainCombiner(i)))
+      combined[i] = addProduct(op_.getSources()[i], totals[i], pieceOf).value_or(combined[i]);
   }
   return combined;
 }
 
 /// A product whose only use is the sum, perhaps under a mask, is fused with it.
-std::optional<Expr> Reduction::addProduct(Value source, Expr total) const {
+std::optional<Expr> Reduction::addProduct(Value source, Expr total,
+                                          function_ref<Expr(Value)> pieceOf) const {
   if (!source.hasOneUse() || values_.bufferOf(source) != nullptr) return std::nullopt;
   if (auto masked = source.getDefiningOp<arith::SelectOp>();
       masked && isZeros(masked.getFalseValue())) {
-    const std::optional<Expr> sum = addProduct(masked.getTrueValue(), total);
+    const std::optional<Expr> sum = addProduct(masked.getTrueValue(), total, pieceOf);
     if (!sum) return sum;
-    return select(values_.get(masked.getCondition(), place_), *sum, total);
+    const Expr mask = pieceOf(masked.getCondition());
+    return constantMask(mask) == false ? total : select(mask, *sum, total);
   }
   auto product = source.getDefiningOp<arith::MulFOp>();
   if (!product || product->hasAttr(kExactAttr)) return std::nullopt;
-  return fma(values_.get(product.getLhs(), place_), values_.get(product.getRhs(), place_), total);
+  return fma(pieceOf(product.getLhs()), pieceOf(product.getRhs()), total);
 }
 
 void Reduction::finish(ValueRange carried) const {

@@ -14,7 +14,10 @@ class Reduction {
 
   /// What the inner loop carries for it, which may be nothing.
   SmallVector<Value> start() const;
-  SmallVector<Value> step(ValueRange carried) const;
+  /// `place` is the sweep's, or if it is along the row or within the lanes, that one widened.
+  SmallVector<Value> step(ValueRange carried, const Place& place) const;
+  bool isAlongRow() const { return isAlongRow_; }
+  bool isWithinLanes() const { return (axisBits_ & ~place_.laneBits()) == 0; }
   void finish(ValueRange carried) const;
 
  private:
@@ -23,7 +26,8 @@ class Reduction {
   Element combine(const Element& earlier, const Element& later) const;
   /// The only operation that makes a result from its own two arguments; or null.
   Operation* plainCombiner(unsigned result) const;
-  std::optional<Expr> addProduct(Value source, Expr total) const;
+  Element addPiece(const Element& totals, function_ref<Expr(Value)> pieceOf) const;
+  std::optional<Expr> addProduct(Value source, Expr total, function_ref<Expr(Value)> pieceOf) const;
   void addToResults(Element element, Place place) const;
 
   TileValues& values_;

@@ -1,9 +1,12 @@
 #include "compiler/targets/cpu/sweep.h"
 
 #include "compiler/lowering/effects.h"
+#include "compiler/lowering/lower_maths.h"
 #include "compiler/targets/cpu/masks.h"
 #include "compiler/targets/cpu/reduction.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -34,6 +37,20 @@ Expr accessAtomically(const Machine& machine, const Atomic& atomic) {
   })[0]);
 }
 
+/// Whether any of a block's values may be computed from one of its arguments.
+bool dependsOn(ValueRange values, Value argument) {
+  llvm::SetVector<Value> reached;
+  reached.insert(argument);
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (Operation* user : reached[i].getUsers()) {
+      // It may come back through memory.
+      if (isa<LLVM::StoreOp>(user)) return true;
+      reached.insert_range(argument.getParentBlock()->findAncestorOpInBlock(*user)->getResults());
+    }
+  }
+  return llvm::any_of(values, [&](Value x) { return reached.contains(x); });
+}
+
 class SweepBuilder {
  public:
   SweepBuilder(TileValues& values, const Sweep& sweep, const Place& place,
@@ -59,7 +76,7 @@ class SweepBuilder {
   }
 
  private:
-  using Assume = void (RowMasks::*)(TileValues::Iteration&) const;
+  using Body = function_ref<SmallVector<Value>(TileValues::Iteration&, ValueRange)>;
 
   Expr number(int64_t value) const { return emit_.constant(emit_.getI64Type(), value); }
   Expr get(Value tile) const { return values_.get(tile, place_); }
@@ -69,28 +86,94 @@ class SweepBuilder {
     const RowMasks masks(values_, sweep_, place_);
     if (place_.inner.empty() && !masks.trueUntil) return void(buildIteration({}));
 
+    firstLoop_ = nullptr;
     SmallVector<Value> carried;
     for (const Reduction& reduction : reductions_) carried.append(reduction.start());
-    Expr begin = number(0);
-    Operation* firstLoop = nullptr;
-    const auto loopUntil = [&](Value end, Assume assume) {
-      carried = buildLoop(begin, emit_(end), place_.numLanes(), carried,
-                          [&](Expr position, ValueRange totals) {
-                            if (firstLoop == nullptr && !place_.inner.empty())
-                              firstLoop = emit_.getBlock()->getParentOp();
-                            TileValues::Iteration iteration(values_, position, firstLoop);
-                            if (assume != nullptr) (masks.*assume)(iteration);
-                            return buildIteration(totals);
-                          });
-      begin = emit_(end);
-    };
-    const Value length = number(int64_t{place_.numLanes()} << place_.inner.size());
-    if (masks.trueUntil) loopUntil(masks.trueUntil, &RowMasks::assumeTrue);
-    loopUntil(masks.falseFrom ? masks.falseFrom : length, nullptr);
-    if (masks.falseFrom) loopUntil(length, &RowMasks::assumeFalse);
-
+    const Expr length = number(int64_t{place_.numLanes()} << place_.inner.size());
+    const bool isMasked = masks.trueUntil != nullptr;
+    const unsigned extraBits = extraLaneBits();
+    Expr split = length;
+    {
+      const llvm::SaveAndRestore wide(place_, place_.widened(extraBits));
+      if (isMasked) split = emit_(masks.trueUntil) & -int64_t{place_.numLanes()};
+      carried =
+          loop(number(0), split, carried, [&](TileValues::Iteration& iteration, ValueRange totals) {
+            if (isMasked) masks.assumeTrue(iteration, extraBits);
+            return buildIteration(totals);
+          });
+    }
+    if (isMasked) {
+      const Expr end = masks.falseFrom ? emit_(masks.falseFrom) : length;
+      carried = loop(split, end, carried, [&](TileValues::Iteration&, ValueRange totals) {
+        return buildIteration(totals);
+      });
+      if (masks.falseFrom) carried = buildMaskedOff(masks, end, length, carried);
+    }
     ValueRange rest = carried;
     for (const Reduction& reduction : reductions_) reduction.finish(takeFor(reduction, rest));
+  }
+
+  /// A maths function, or a reduction across lanes, is a chain of instructions that each wait for
+  /// the one before. The processor overlaps several chains only if they are interleaved.
+  unsigned extraLaneBits() const {
+    constexpr unsigned kChains = 4;
+    constexpr size_t kLeastInnerBits = 4;
+    const auto mayWiden = [](const Reduction& each) {
+      return each.isAlongRow() || each.isWithinLanes();
+    };
+    const bool hasChains = !llvm::all_of(sweep_.members, isInstruction) ||
+                           llvm::any_of(reductions_, std::mem_fn(&Reduction::isWithinLanes));
+    if (place_.inner.size() < kLeastInnerBits || place_.lanes.empty() || !hasChains ||
+        !llvm::all_of(reductions_, mayWiden))
+      return 0;
+    return std::max<int>(
+        llvm::Log2_32(kChains * values_.machine.processor.vectorBytes / sizeof(float)) -
+            kVectorBits,
+        0);
+  }
+
+  SmallVector<Value> loop(Expr begin, Expr end, ValueRange carried, Body body) {
+    return buildLoop(begin, end, place_.numLanes(), carried, [&](Expr position, ValueRange totals) {
+      if (firstLoop_ == nullptr && !place_.inner.empty())
+        firstLoop_ = emit_.getBlock()->getParentOp();
+      TileValues::Iteration iteration(values_, position, firstLoop_);
+      return body(iteration, totals);
+    });
+  }
+
+  /// Where all masks are false, the reductions mostly take the same element each time. They then
+  /// end as soon as that has changed nothing. LLVM drops the other loop if it writes nothing.
+  SmallVector<Value> buildMaskedOff(const RowMasks& masks, Expr begin, Expr end,
+                                    SmallVector<Value> carried) {
+    if (!reductions_.empty()) {
+      carried.insert(carried.begin(), {begin < end, begin});
+      carried = emit_.repeatWhile(carried, [&](ValueRange all) {
+        TileValues::Iteration iteration(values_, all[0], firstLoop_);
+        masks.assumeFalse(iteration);
+        SmallVector<Value> next = stepReductions(all.drop_front());
+        const Expr position = emit_(all[0]) + place_.numLanes();
+        Expr goesOn = position < end;
+        if (llvm::all_of(reductions_, std::mem_fn(&Reduction::isAlongRow)) &&
+            !dependsOn(next, all[0]))
+          goesOn = goesOn & ~haveSameBits(next, all.drop_front());
+        next.insert(next.begin(), {goesOn, position});
+        scf::YieldOp::create(emit_, next);
+      });
+      carried.erase(carried.begin());
+    }
+    loop(begin, end, {}, [&](TileValues::Iteration& iteration, ValueRange) {
+      masks.assumeFalse(iteration);
+      buildOutputs();
+      return SmallVector<Value>();
+    });
+    return carried;
+  }
+
+  Expr haveSameBits(ValueRange a, ValueRange b) const {
+    Expr same = emit_.constant(emit_.getI1Type(), 1);
+    for (const auto [x, y] : llvm::zip(a, b))
+      same = same & allOf(equal(emit_(x).bits(), emit_(y).bits()));
+    return same;
   }
 
   static ValueRange takeFor(const Reduction& reduction, ValueRange& carried) {
@@ -98,11 +181,21 @@ class SweepBuilder {
     return std::exchange(carried, carried.drop_front(count)).take_front(count);
   }
 
-  /// It reads all that it needs before it writes anything that it could also read.
-  SmallVector<Value> buildIteration(ValueRange carried) {
+  SmallVector<Value> stepReductions(ValueRange carried) const {
     SmallVector<Value> next;
     for (const Reduction& reduction : reductions_)
-      next.append(reduction.step(takeFor(reduction, carried)));
+      next.append(reduction.step(takeFor(reduction, carried), place_));
+    return next;
+  }
+
+  SmallVector<Value> buildIteration(ValueRange carried) {
+    SmallVector<Value> next = stepReductions(carried);
+    buildOutputs();
+    return next;
+  }
+
+  /// It reads all that it needs before it writes anything that it could also read.
+  void buildOutputs() {
     for (const auto& [tile, buffer] : outputs_.tiles) get(tile);
     for (Operation* root : sweep_.roots) {
       auto store = dyn_cast<StoreOp>(root);
@@ -116,7 +209,6 @@ class SweepBuilder {
     }
     for (const auto& [tile, buffer] : outputs_.tiles)
       buffer.write(place_, values_.counters, get(tile));
-    return next;
   }
 
   bool isDropped(StoreOp store) const {
@@ -178,7 +270,9 @@ class SweepBuilder {
   TileValues& values_;
   Emitter& emit_;
   const Sweep& sweep_;
-  const Place& place_;
+  Place place_;
+  /// What is the same throughout a row is built before it.
+  Operation* firstLoop_ = nullptr;
   const SweepOutputs& outputs_;
   SmallVector<Reduction, 2> reductions_;
 };

@@ -9,7 +9,7 @@
 namespace mlir::kiln::cpu {
 namespace {
 
-/// Shorter runs are gathered.
+/// Shorter runs are gathered, unless they are as few.
 constexpr unsigned kLeastRun = 4;
 
 SmallVector<unsigned> usedLanes(const Place& place) {
@@ -88,7 +88,7 @@ Expr TileValues::build(Value tile, const Place& place) {
   const SmallVector<unsigned> lanes = usedLanes(place);
   const Type type = laneTypeOf(tile.getType());
   if (type.isInteger() && !lanes.empty() && countingBases(tile, lanes) == lanes.size()) {
-    const Place consecutive = Place::along(0, place.numLanes(), kVectorBits);
+    const Place consecutive = Place::along(0, place.numLanes(), lanes.size());
     return splat(get(tile, place.atLane(0)), place.numLanes()) +
            laneOffsets(emit, consecutive, type);
   }
@@ -157,7 +157,7 @@ Expr TileValues::indices(const Place& place) {
 
 SmallVector<Expr> TileValues::addressesOf(Value pointers, const Place& place) {
   const unsigned run = 1U << countingBases(pointers, usedLanes(place));
-  if (run < std::min(kLeastRun, place.numLanes())) return {get(pointers, place)};
+  if (run < kLeastRun && place.numLanes() > run * kLeastRun) return {get(pointers, place)};
   SmallVector<Expr> addresses;
   for (unsigned lane = 0; lane < place.numLanes(); lane += run)
     addresses.push_back(get(pointers, place.atLane(lane)));
@@ -168,8 +168,16 @@ Expr TileValues::load(LoadOp op, const Place& place) {
   const Value mask = getIfAny(op.getMask(), place);
   const Value other = getIfAny(op.getOther(), place);
   if (mask && constantMask(mask) == false) return emit(other);
-  const SmallVector<Expr> addresses = addressesOf(op.getPointers(), place);
-  const Type type = withLanes(laneTypeOf(op.getType()), place.numLanes() / addresses.size());
+  if (const Place own = place.without(constantBits(op.getPointers()));
+      own != place && (!mask || constantMask(mask)))
+    return spread(load(op.getPointers(), {}, {}, own), own, place);
+  return load(op.getPointers(), mask, other, place);
+}
+
+Expr TileValues::load(Value pointers, Value mask, Value other, const Place& place) {
+  const SmallVector<Expr> addresses = addressesOf(pointers, place);
+  const Type type =
+      withLanes(laneTypeOf(pointeesOf(pointers.getType())), place.numLanes() / addresses.size());
   SmallVector<Expr> pieces;
   for (const auto [i, address] : llvm::enumerate(addresses)) {
     pieces.push_back(readMemory(address, type, pieceOf(emit, mask, i, addresses.size()),

@@ -76,6 +76,7 @@ class TileValues {
   Expr build(Value tile, const Place& place);
   Expr constant(arith::ConstantOp op);
   Expr load(LoadOp op, const Place& place);
+  Expr load(Value pointers, Value mask, Value other, const Place& place);
   Expr exchange(ExchangeOp op, const Place& place);
   Expr gather(GatherOp op, const Place& place);
   Expr indices(const Place& place);

@@ -43,7 +43,7 @@ Plan cut_rows_for_cpu(const Row& row) {
   const int64_t block = std::max(next_power_of_2(row.lanes), row.group_lanes);
   return {{.rows = static_cast<int>(std::max<int64_t>(tile_lanes / block, 1)),
            .block = static_cast<int>(block),
-           .whole = row.lanes == block && block < cpu_lanes ? 1 : 0,
+           .whole = row.lanes == block && block <= cpu_lanes ? 1 : 0,
            .shifts = true,
            .is_ordered = has_groups},
           4};

@@ -205,8 +205,13 @@ class ReducingKernel {
         if (!plan_.holds()) {
           sums.push_back(load(partial_sums(i, chunk), chunk.places[0].mask & has_begun) +
                          sum_of_rows(terms));
-        } else {
+        } else if (const Operand& mask = chunk.places[0].mask;
+                   plan_.is_ordered || mask.is_literal) {
           sums_[next++] += terms;
+        } else {
+          // The `cpu` device then skips the lanes past the row's end.
+          Var& total = sums_[next++];
+          total = where(mask.value, total + terms, total);
         }
       }
     }

@@ -31,6 +31,7 @@ class ReducingLaunch : Staging {
     block_.parts = plan_.parts;
     redirect_sums(plan_.slices, plan_.parts);
     block_.uses = uses_;
+    if (launch_.device() == Device::cpu()) spell_out_weights();
     if (!describe_layouts()) make_dense();
     launch_passes();
     finish();
@@ -83,6 +84,20 @@ class ReducingLaunch : Staging {
            passes_aligned(along_rows, rows_) && passes_aligned(within_row, columns_) &&
            std::max(block_.sides[along_rows].access[tensor],
                     block_.sides[within_row].access[tensor]) >= Access::unit;
+  }
+
+  /// A CPU gathers slowly. So if a weight changes within vectors, as a channel's does in an image
+  /// of an odd size, it is first repeated to the length of a row.
+  void spell_out_weights() {
+    if (is_columns_ || columns_.size() == 1 || !graph_.groups.empty() ||
+        columns_[0].size % vector == 0)
+      return;
+    for (std::size_t i = 0; i < launch_.formula.inputs.size(); ++i) {
+      if (tensors_[i] != nullptr && !launch_.formula.is_index(i) &&
+          access_of(i, within_row) >= Access::unit)
+        stand_in_for(i, /*repeats=*/true);
+    }
+    merge_dimensions();
   }
 
   /// Has dense tensors stand in for those that need sizes and strides.

@@ -41,7 +41,8 @@ COMPILED_TEST("with a frozen cache that lacks the variant which saves, nothing i
 DEVICE_TEST("a mask stands in for the input of a piecewise formula") {
   const Tensor x = Tensor::from({-1, 0, 1, 5, 6, 7, nan, 3}, f16);
   const Tensor grad = Tensor::from({1, 2, 3, 4, 5, 6, 7, 8}, f16);
-  for (const int group : {1, 8}) {
+  for (const auto [group, specialise] : {std::pair{1, true}, {8, true}, {1, false}, {8, false}}) {
+    const ScopedSettings chosen([&](Settings& changed) { changed.specialise = specialise; });
     const std::vector<Tensor> results =
         find_formula("relu6.masked").call(std::array<Argument, 2>{x, group});
     CHECK(Values(results[0]) == Values{0, 0, 1, 5, 6, 6, nan, 3});

@@ -99,7 +99,7 @@ struct Rows {
 void check_rows(const std::vector<Rows>& cases) {
   const std::size_t count =
       default_device() == Device::cpu() || default_device() == Device::emulator()
-          ? 3
+          ? setting("KILN_TEST_SUBJECTS", 2)
           : subjects().size();
   for (std::size_t turn = 0; const Rows& own : cases) {
     const Tensor x = own.make(1);

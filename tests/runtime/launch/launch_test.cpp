@@ -49,7 +49,7 @@ DEVICE_TEST("a bad launch names the kernel, the line and the allowed values") {
   CHECK(Values(x) == Values(4, 2));
 }
 
-COMPILED_TEST("a tile too large for its warps is refused") {
+THREADS_TEST("a tile too large for its warps is refused") {
   const Tensor x = Tensor::zeros({4}, f32);
   CHECK_ERROR(add_tag[1].num_warps(1)(x, x, 4, 0, 65536), "launch_test.cpp:", "2048", "1024",
               "more warps");

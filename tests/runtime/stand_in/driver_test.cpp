@@ -173,7 +173,7 @@ TEST_CASE("under KILN_MAX_ARCH, an entry gets no cubin of the newer GPU") {
 TEST_CASE("GPUs that are too old or missing are refused") {
   CHECK_ERROR(on_gpu(4), "sm_70", "sm_75");
   CHECK_ERROR(on_gpu(9), "no cuda:9");
-  CHECK(devices().size() == 7);
+  CHECK(devices().size() == 8);
 }
 
 }  // namespace

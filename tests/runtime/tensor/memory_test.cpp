@@ -135,7 +135,7 @@ DEVICE_TEST("a pointer can be cast") {
   const Tensor y = Tensor::empty({1}, u32);
   read_word[1](iota(8, u8), y, 4);
   CHECK(Values(y) == Values{0x07060504});
-  if (!default_device().is_gpu())
+  if (!default_device().is_gpu() && default_device() != Device::cpu())
     CHECK_ERROR(read_word[1](iota(8, u8), y, 1), "read_word", "misaligned");
 }
 

@@ -26,6 +26,13 @@ bool has_twins(const NamedVariant& variant) {
          value_of(variant.constants, "BLOCK_SIZE") == std::to_string(formula_block_size);
 }
 
+/// A GPU would launch another variant in its place.
+bool is_planned_for_cpu(const NamedVariant& variant) {
+  const auto is_suffix = [&](const char* suffix) { return variant.kernel.ends_with(suffix); };
+  return std::ranges::count(host_levels(), variant.target) != 0 &&
+         std::ranges::any_of(std::array{".lines", ".rows", ".columns", ".matmul"}, is_suffix);
+}
+
 std::vector<NamedVariant> variants_in(const std::string& path) {
   if (is_record(path)) return read_record(path);
   std::vector<NamedVariant> variants;
@@ -60,8 +67,9 @@ void plan_variant(WarmPlan& plan, const Kernel& kernel, const NamedVariant& reco
                   const std::vector<std::string>& targets) {
   for (const std::string& target : targets) {
     Variant variant = variant_of(kernel, recorded, target);
-    plan.add(kernel, variant);
     if (has_twins(recorded)) plan.add_twins(kernel, variant);
+    if (is_planned_for_cpu(recorded) && parse_capability(target)) continue;
+    plan.add(kernel, variant);
     // The first release tested only the arguments, so what it calls `full` may be `pointers` now.
     if (variant.alignment == Alignment::full &&
         kernel.state().specialize(variant.bindings).guard.tests_computed_strides()) {

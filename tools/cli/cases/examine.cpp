@@ -1,6 +1,7 @@
 #include "tools/cli/cases/examine.h"
 
 #include <kiln/allocator.h>
+#include <kiln/settings.h>
 
 #include <algorithm>
 #include <cstring>
@@ -136,7 +137,7 @@ std::vector<Series> run_and_compare(const CaseSetup& setup, const Decisions& dec
   std::optional<Twice> compiled;
   if (device != Device::interpreter()) compiled.emplace(setup, decisions, device);
   // With no GPU at hand, this finds what only a GPU would refuse or fault on.
-  if (device == Device::cpu())
+  if (device == Device::cpu() && !settings().frozen)
     Run(setup, repeat(decisions), {poisons[0]}).execute(Device::emulator());
   const Run& run = compiled ? compiled->first : interpreted.first;
 

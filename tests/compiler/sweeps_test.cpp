@@ -1,0 +1,143 @@
+// Where the `cpu` device's fused loops could differ from one operation on whole tiles after
+// another.
+#include "kernels/formula/arguments.h"
+#include "tests/support/child.h"
+
+namespace kiln::test {
+namespace {
+
+/// Runs a body on one program, with two tensors that may be the same, here and on the interpreter.
+void check_body(const std::function<void(const Ptr& x, const Ptr& y, const Value& n)>& body,
+                const std::vector<std::int64_t>& sizes = {0}) {
+  const Kernel kernel(
+      KernelDefinition{"swept", parameters_of<Ptr, Ptr, Index>("Ptr x, Ptr y, Index n"),
+                       [&](std::span<const Binding>, std::span<const Value> values) {
+                         body(values[0], values[1], values[2]);
+                       }});
+  for (const std::int64_t n : sizes) {
+    for (const bool in_place : {false, true}) {
+      const auto run = [&](Device device) {
+        const Tensor x = Tensor::arange(2100, i32, device);
+        const Tensor y = in_place ? x : Tensor::zeros({2100}, i32, device);
+        kernel.launch(1, std::array<Argument, 3>{x, y, n});
+        return y.to_vector<int>();
+      };
+      INFO("n = ", n, std::string(in_place ? ", in place" : ""));
+      const std::vector<int> got = run(default_device());
+      CHECK(got == run(Device::interpreter()));
+    }
+  }
+}
+
+const std::vector<std::int64_t> edges{INT64_MIN, -1,  0,    1,    15,   16,       17,
+                                      48,        511, 1023, 1024, 1025, INT64_MAX};
+
+COMPILED_TEST("a tile is loaded whole before a store overwrites it") {
+  check_body([](const Ptr& x, const Ptr& y, const Value&) {
+    const Value lanes = arange(0, 1024);
+    store(y + lanes + 20, load(x + lanes));
+  });
+  check_body([](const Ptr& x, const Ptr& y, const Value&) {
+    const Value lanes = arange(0, 1024);
+    const Value old = load(x + lanes);
+    store(y + lanes, old + 1);
+    store(y + lanes + 40, old * sum(old, 0));
+    store(y + lanes + 1000, load(x + lanes) - old);
+  });
+  check_body(
+      [](const Ptr& x, const Ptr& y, const Value& n) {
+        const Value lanes = arange(0, 256);
+        const Value old = load(x + lanes);
+        for (const Value i : range(0, n)) store(y + lanes + i, old + load(x + lanes / 64));
+        store(y + lanes + 512, old);
+      },
+      {0, 3});
+}
+
+COMPILED_TEST("a loop replaces its tiles all at once") {
+  check_body(
+      [](const Ptr& x, const Ptr& y, const Value& n) {
+        const Value places = reshape(arange(0, 1024), {32, 32});
+        Var a = load(x + places);
+        Var b = a * 3;
+        Var counts = zeros({32, 32}, i32);
+        Var rows = zeros({32}, i32);
+        for (const Value i : range(0, n)) {
+          const Value next = trans(a) + b + expand_dims(rows, 0) + counts;
+          b = a;
+          rows += cast(sum(flip(a, 1), 0), i32);
+          counts += cast(i, i32) + 1;
+          a = next;
+        }
+        store(y + places, a - b + counts);
+      },
+      {0, 1, 4});
+}
+
+COMPILED_TEST("a mask may end, begin or wrap anywhere in a row") {
+  using Mask = Value (*)(const Value& lanes, const Value& n);
+  for (const Mask mask_of : std::vector<Mask>{
+           [](const Value& lanes, const Value& n) { return lanes < n; },
+           [](const Value& lanes, const Value& n) { return n >= lanes; },
+           [](const Value& lanes, const Value& n) { return (lanes > n) & (lanes <= 700); },
+           [](const Value& lanes, const Value& n) { return cast(lanes - n, u32) < 600; },
+           [](const Value& lanes, const Value& n) { return lanes + n + (INT64_MAX - 600) < 0; },
+           [](const Value& lanes, const Value& n) { return (lanes / 4 < n) & (n != 17); }}) {
+    check_body(
+        [&](const Ptr& x, const Ptr& y, const Value& n) {
+          const Value lanes = arange(0, 1024);
+          const Value mask = mask_of(lanes, n);
+          const Value own = load(x + lanes, mask, 5);
+          store(y + lanes, own + sum(own, 0) + sum(own * lanes, 0) + argmin(own, 0), mask);
+          store(y + 2000, max(own, 0, mask) + sum(own, 0, mask));
+        },
+        edges);
+  }
+  check_body(
+      [](const Ptr& x, const Ptr& y, const Value& n) {
+        const Value rows = expand_dims(arange(0, 256), 1);
+        const Value columns = expand_dims(arange(0, 4), 0);
+        const Value mask = (rows < n) & (columns <= n % 5);
+        const Value own = load(x + rows * 5 + columns, mask, 1);
+        store(y + rows * 5 + columns,
+              own + expand_dims(sum(own, 0), 0) * expand_dims(cast(sum(own, 1), i8), 1), mask);
+      },
+      edges);
+}
+
+COMPILED_TEST("a failed assertion keeps its program from going on") {
+  if (default_device().is_gpu()) return;
+  CHECK_ERROR(check_body(
+                  [](const Ptr& x, const Ptr& y, const Value& n) {
+                    const Value lanes = arange(0, 64) * n;
+                    device_assert(lanes < 2100, "too far");
+                    store(y + lanes, load(x + lanes));
+                  },
+                  {std::int64_t{1} << 40}),
+              "too far");
+}
+
+TEST_CASE("the sum of a huge tile on cpu is as accurate as a short one") {
+  const Kernel kernel(KernelDefinition{"huge", parameters_of<Ptr>("Ptr x"),
+                                       [](std::span<const Binding>, std::span<const Value> values) {
+                                         store(values[0],
+                                               sum(load(values[0] + arange(0, 1 << 20)), 0));
+                                       }});
+  const Tensor x = Tensor::full({1 << 20}, 0.1, f32, Device::cpu());
+  kernel.launch(1, std::array<Argument, 1>{x});
+  CHECK(x.to_vector<float>()[0] == doctest::Approx(0.1 * (1 << 20)).epsilon(2e-6));
+}
+
+TEST_CASE("code for another level of the processor is a miss") {
+  if (Device::cpu().target() == "x86-64" || !Device::cpu().target().starts_with("x86")) return;
+  const Children children;
+  CHECK_HAS(children.run({"launch"}, {"KILN_DEVICE=cpu", "KILN_CPU_TARGET=x86-64"}),
+            "right compiles=1");
+  CHECK_HAS(children.run({"launch"}, {"KILN_DEVICE=cpu"}), "right compiles=1");
+  CHECK_HAS(children.run({"launch"}, {"KILN_DEVICE=cpu", "KILN_CPU_TARGET= X86-64"}),
+            "right compiles=0");
+  CHECK_HAS(children.run({}, {"KILN_CPU_TARGET=avx"}), "write one of x86-64, x86-64-v3");
+}
+
+}  // namespace
+}  // namespace kiln::test
