@@ -105,6 +105,37 @@ COMPILED_TEST("a mask may end, begin or wrap anywhere in a row") {
       edges);
 }
 
+COMPILED_TEST("a costly tile may be used in a branch first, and at the end of a long chain") {
+  check_body(
+      [](const Ptr& x, const Ptr& y, const Value& n) {
+        const Value places = expand_dims(arange(0, 64), 0);
+        const Value costly = expand_dims(1000 / (load(x + arange(0, 64)) + 1), 0);
+        if_then(n > 0, [&] { store(y + 1000 + places, costly); });
+        store(y + 100 + places, costly - max(costly));
+      },
+      {0, 1});
+  check_body([](const Ptr& x, const Ptr& y, const Value&) {
+    Value chain = load(x + arange(0, 32));
+    for (int i = 0; i < 5000; ++i) chain = (chain * 3) ^ i;
+    store(y + arange(0, 32), chain);
+  });
+}
+
+DEVICE_TEST("masked-off products add +0, and results at the ends of the range are kept") {
+  const auto of = [](const auto& function, const std::vector<double>& values) {
+    return Values(apply([&](const std::vector<Value>& x) { return function(x[0]); },
+                        {Tensor::from(values, f64)}, f64));
+  };
+  CHECK(
+      of([](const Value& x) { return x + sum(x * x, 0, arange(0, x.shape()[0]) < program_id(1)); },
+         {-0.0}) == Values{0.0});
+  if (default_device().is_gpu()) return;
+  constexpr double largest = std::numeric_limits<double>::max();
+  constexpr double least = std::numeric_limits<double>::denorm_min();
+  CHECK(of([](const Value& x) { return pow(x, x / x); }, {largest}) == Values{largest});
+  CHECK(of([](const Value& x) { return asinh(tan(log1p(x))); }, {-least}) == Values{-least});
+}
+
 COMPILED_TEST("a failed assertion keeps its program from going on") {
   if (default_device().is_gpu()) return;
   CHECK_ERROR(check_body(

@@ -75,10 +75,10 @@ Expr erfcOfMagnitude(Expr x) {
   const Expr biased = fma(a * a, -log2e, kRounder + 127 + 64);
   const Expr n = biased - (kRounder + 127 + 64);
   const Expr rest = fma(n, kLn2High - ln2, fma(-a, a, n * -kLn2High));
-  const Expr fit =
-      polynomial(a / (a + 2), {2, -2.51351142, 0.972756207, 0.426324785, -0.21788758, -0.113232829,
-                               -0.165398628, 0.221636176, -0.0209781546, -0.0255796369});
-  return fma(fit * rest, growth(rest), fit) * powerOfTwo(biased) / fma(a, 0x1p64, 0x1p65);
+  const Expr fit = polynomial(
+      a / (a + 2), {1, -0.256756485, -0.770340741, 0.698942959, 0.108951978, -0.186765999,
+                    -0.0818852335, -0.0678263009, 0.197048619, -0.077229932});
+  return fma(fit * rest, growth(rest), fit) * powerOfTwo(biased) / fma(a, 0x1p64, 0x1p64);
 }
 
 Expr erfc(Expr x) {
@@ -93,15 +93,15 @@ Expr erf(Expr x) {
   return select(abs(x) < 1, fma(excess, x, x), withSignOf(1 - erfcOfMagnitude(x), x));
 }
 
-/// n ln(2) + log(1 + f), for |f| up to 1/3.
+/// n ln(2) + log(1 + f), for f from -1/4 to 1/2.
 Expr logOfParts(Expr n, Expr f) {
-  const Expr curve = polynomial(f, {-0.5, 0.333332241, -0.249996886, 0.200100332, -0.166854739,
-                                    0.140110761, -0.121150173, 0.139617473, -0.131921172});
+  const Expr curve = polynomial(f, {-0.5, 0.333334476, -0.250001937, 0.199911132, -0.166437775,
+                                    0.144674718, -0.131863639, 0.105829641, -0.046174977});
   return fma(n, ln2, fma(curve, f * f, f));
 }
 
-/// The bits that leave a positive float between 2/3 and 4/3 when they are taken from it.
-Expr exponentBits(Expr x) { return (x.bits() - 0x3f2aaaab) & 0xff800000; }
+/// The bits that leave a positive float between 3/4 and 3/2 when they are taken from it.
+Expr exponentBits(Expr x) { return (x.bits() - 0x3f400000) & 0xff800000; }
 
 Expr exponentOf(Expr bits, Type type) {
   return bits.emitter().make<arith::SIToFPOp>(type, bits) * 0x1p-23;

@@ -84,10 +84,15 @@ Expr CpuMachine::call(StringRef function, ArrayRef<Expr> operands) const {
   if (const std::optional<Expr> own = buildAccurateForm(function, x)) return *own;
   const SleefFunction* found = std::ranges::find(kSleefFunctions, function, &SleefFunction::name);
   if (found == std::end(kSleefFunctions)) return callForEachLane(function, operands);
-  const Expr result = callSleef(function, found->accuracy, operands);
+  Expr result = callSleef(function, found->accuracy, operands);
+  // These lose the sign of the least subnormal, and are their operand near 0.
+  if (llvm::is_contained({"asinh", "log1p", "tan"}, function))
+    result = select(abs(x) < 0x1p-60, x, result);
+  const auto byLibrary = [&] { return callForEachLane(function, operands); };
+  // It overflows a little before the largest float.
+  if (function == "pow") return unlessRare(~equal(abs(result), HUGE_VAL), result, byLibrary);
   const double limit = x.width() == 32 ? found->floatLimit : found->doubleLimit;
-  if (limit == 0) return result;
-  return unlessRare(~(abs(x) > limit), result, [&] { return callForEachLane(function, operands); });
+  return limit == 0 ? result : unlessRare(~(abs(x) > limit), result, byLibrary);
 }
 
 /// These are SLEEF's deterministic functions, in which no lane's result depends on its neighbours.

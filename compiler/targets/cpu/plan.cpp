@@ -16,6 +16,9 @@ constexpr unsigned kCheap = 6;
 /// More roots would spill registers.
 constexpr size_t kMaxRoots = 8;
 
+/// A tile is built by recursion over what it depends on, so a longer chain is cut.
+constexpr unsigned kMaxDepth = 256;
+
 bool movesElements(Operation* op) { return isa<BroadcastOp, PermuteOp, ExchangeOp>(op); }
 bool isEffect(Operation* op) { return isa<AtomicOp, PrintOp, AssertOp, HistogramOp>(op); }
 bool isControlFlow(Operation* op) { return isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op); }
@@ -206,15 +209,17 @@ class BlockPlanner {
   void decide(Operation* op, Time time) {
     const Value tile = op->getResult(0);
     Demand demand = demands_.lookup(tile);
-    const Time first =
-        std::min(demand.elsewhere, demand.sweeps.empty() ? kNever : *demand.sweeps.begin());
-    if (first == kNever) return;
-    if (movesElements(op) && !isGathered(tile))
-      return demandElsewhere(op->getOperand(0), first, demand.last);
-    if (isa<ReshapeOp>(op) && !isGathered(tile) && demand.elsewhere != kNever) {
-      demandElsewhere(op->getOperand(0), demand.elsewhere, demand.last);
-      demand.elsewhere = kNever;
+    const auto firstSweep = [&] { return demand.sweeps.empty() ? kNever : *demand.sweeps.begin(); };
+    if (demand.last == 0) return;
+    if (planner_.cuts_.contains(tile)) {
+      demand.elsewhere = time;
+    } else if (movesElements(op) && !isGathered(tile)) {
+      return demandElsewhere(op->getOperand(0), std::min(demand.elsewhere, firstSweep()),
+                             demand.last);
+    } else if (isa<ReshapeOp>(op) && !isGathered(tile) && demand.elsewhere != kNever) {
+      demandElsewhere(op->getOperand(0), std::exchange(demand.elsewhere, kNever), demand.last);
     }
+    const Time first = firstSweep();
     const auto isTooLate = [&](Time sweep) {
       return isa<LoadOp>(op) && isOverwritten(op, time, sweep);
     };
@@ -281,10 +286,18 @@ class BlockPlanner {
 Planner::Planner(Operation* kernel, const AxisAnalysis& axes)
     : axes_(axes), indexArithmetic_(kernel) {
   bool hasDot = false;
+  DenseMap<Value, unsigned> depths;
   kernel->walk([&](Operation* op) {
     hasDot = hasDot || isa<DotOp>(op);
     if (const Value pointers = accessedPointers(op)) vote(op, votes_[shapeOf(pointers.getType())]);
-    if (op->getNumResults() == 1) costs_[op->getResult(0)] = costOf(op);
+    if (op->getNumResults() != 1 || isSingle(op->getResult(0))) return;
+    const Value tile = op->getResult(0);
+    costs_[tile] = costOf(op);
+    unsigned depth = 0;
+    for (const Value operand : op->getOperands())
+      depth = std::max(depth, depths.lookup(operand) + 1);
+    if (depth == kMaxDepth) cuts_.insert(tile);
+    depths[tile] = depth % kMaxDepth;
   });
   // A dot accumulates along rows.
   if (hasDot) votes_.clear();
@@ -293,9 +306,8 @@ Planner::Planner(Operation* kernel, const AxisAnalysis& axes)
 unsigned Planner::costOf(Operation* op) const {
   const Value tile = op->getResult(0);
   const auto counts = [](const Axis& axis) { return axis.contiguity > 1; };
-  if (isSingle(tile) || op->getNumRegions() != 0 || movesElements(op) || isEffect(op) ||
-      isa<DotOp>(op) || indexArithmetic_.contains(op) ||
-      llvm::any_of(axes_.infoOf(tile).axes, counts))
+  if (op->getNumRegions() != 0 || movesElements(op) || isEffect(op) || isa<DotOp>(op) ||
+      indexArithmetic_.contains(op) || llvm::any_of(axes_.infoOf(tile).axes, counts))
     return 0;
   const bool isCostly =
       !isInstruction(op) || isa<arith::DivFOp, math::SqrtOp, DivideOp, GatherOp, LookupOp>(op);

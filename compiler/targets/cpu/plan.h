@@ -5,8 +5,9 @@
 // whole in a buffer only if
 //
 //   - its elements are needed in another order, or within a nested block;
-//   - several sweeps need it, and it costs more to compute than to read; or
-//   - it is a load, and a store that may overwrite its memory would come first.
+//   - several sweeps need it, and it costs more to compute than to read;
+//   - it is a load, and a store that may overwrite its memory would come first; or
+//   - it ends a chain of hundreds of operations.
 #pragma once
 
 #include "compiler/analysis/axis_analysis.h"
@@ -62,6 +63,8 @@ class Planner {
   IndexArithmetic indexArithmetic_;
   /// Roughly the instructions that a vector of each tile takes.
   DenseMap<Value, unsigned> costs_;
+  /// Tiles that get a sweep of their own, as they end a long chain.
+  DenseSet<Value> cuts_;
   DenseMap<ArrayRef<int64_t>, Votes> votes_;
 };
 

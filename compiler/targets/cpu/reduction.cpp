@@ -89,7 +89,8 @@ std::optional<Expr> Reduction::addProduct(Value source, Expr total,
     const std::optional<Expr> sum = addProduct(masked.getTrueValue(), total, pieceOf);
     if (!sum) return sum;
     const Expr mask = pieceOf(masked.getCondition());
-    return constantMask(mask) == false ? total : select(mask, *sum, total);
+    // Adding the 0 turns -0 into +0.
+    return constantMask(mask) == false ? total + 0 : select(mask, *sum, total + 0);
   }
   auto product = source.getDefiningOp<arith::MulFOp>();
   if (!product || product->hasAttr(kExactAttr)) return std::nullopt;

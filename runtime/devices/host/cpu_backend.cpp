@@ -12,14 +12,18 @@
 namespace kiln {
 namespace {
 
+bool has_loop(const Region& region) {
+  return std::ranges::any_of(region.nodes, [](const Node& node) {
+    return node.op == Op::loop || node.op == Op::while_loop ||
+           std::ranges::any_of(node.regions, has_loop);
+  });
+}
+
 /// How many programs are enough work to wake a thread for. A loop may be any amount of work.
 std::int64_t programs_per_chunk(const Trace& trace) {
   constexpr std::int64_t elements = 1 << 15;
   constexpr std::int64_t least_tile = 32;
-  const auto loops = [](const Node& node) {
-    return node.op == Op::loop || node.op == Op::while_loop;
-  };
-  if (std::ranges::any_of(trace.body.nodes, loops)) return 1;
+  if (has_loop(trace.body)) return 1;
   return std::max<std::int64_t>(elements / std::max(trace.largest_tile(), least_tile), 1);
 }
 
