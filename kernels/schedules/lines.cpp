@@ -19,11 +19,11 @@ constexpr int64_t elements_per_program = 1 << 15;
 
 template <class Side>
 struct LinesBlock {
-  Side::Index lines{};
-  /// A program starts `spacing` lines after the one before, and takes every `step`th of `reach`.
-  Side::Index spacing{};
-  Side::Index step{};
-  Side::Index reach{};
+  /// Lines that are `period` apart add to the same sums. A program takes `share` of those in
+  /// sequence, or one more if its slice is among the first `longer`.
+  Side::Index period{};
+  Side::Index share{};
+  Side::Index longer{};
   std::array<typename Side::Index, max_walk_rank> sizes{};
   Few<std::array<typename Side::Index, max_walk_rank>> strides;
   int rank = 0;
@@ -33,10 +33,9 @@ struct LinesBlock {
 
   void describe(auto& field, const Formula::State& formula) {
     const auto max_rank = static_cast<std::size_t>(max_strided_rank(formula));
-    field.index({"lines"}, lines);
-    field.index({"spacing"}, spacing);
-    field.index({"step"}, step);
-    field.index({"reach"}, reach);
+    field.index({"period"}, period);
+    field.index({"share"}, share);
+    field.index({"longer"}, longer);
     for (std::size_t dim = 0; dim < max_rank; ++dim) field.index({"size", dim}, sizes[dim]);
     strides.resize(num_tensors(formula));
     for (std::size_t tensor = 0; tensor < strides.size(); ++tensor) {
@@ -56,14 +55,18 @@ void trace_lines(const KernelArguments& arguments, const LinesBlock<InTrace>& bl
   const FastMath fast(block.fast);
   const DisjointLanes disjoint;  // A call refuses outputs that overlap in part.
   const Value pieces = cdiv(block.sizes[0], piece_length);
-  const Value slice = program_id(0) / pieces;
+  const Value number = program_id(0) / pieces;
   const Value columns = program_id(0) % pieces * piece_length + arange(0, piece_length);
   const Value mask = columns < block.sizes[0];
-  const Value first = slice * block.spacing;
-  for (const Value line : range(first, minimum(first + block.reach, block.lines), block.step)) {
+  const auto start_of = [&](const Value& slice) {
+    return (slice * block.share + minimum(slice, block.longer)) * block.period +
+           number % block.period;
+  };
+  const Value first = start_of(number / block.period);
+  for (const Value line : range(first, start_of(number / block.period + 1), block.period)) {
     const auto places = [&](std::size_t tensor) {
       Value start = arguments.origin(tensor);
-      if (block.access[tensor] == Access::summed) return start + slice * block.sizes[0] + columns;
+      if (block.access[tensor] == Access::summed) return start + number * block.sizes[0] + columns;
       Value rest = line;
       for (int dim = 1; dim < block.rank; ++dim) {
         start = start + (dim + 1 < block.rank ? rest % block.sizes[dim] : rest) *
@@ -96,7 +99,7 @@ void trace_lines(const KernelArguments& arguments, const LinesBlock<InTrace>& bl
 bool has_lines(const FormulaLaunch& launch) {
   const Dimension& line = launch.walk[0];
   return launch.device() == Device::cpu() && line.size >= shortest_line &&
-         launch.step % line.size == 0 &&
+         launch.period % line.size == 0 &&
          std::ssize(launch.walk) <= max_strided_rank(launch.formula) &&
          std::ranges::all_of(line.strides, [](int64_t stride) { return stride <= 1; });
 }
@@ -105,7 +108,6 @@ void launch_lines(const FormulaLaunch& launch) {
   const Walk& walk = launch.walk;
   const int64_t length = walk[0].size;
   LinesBlock<OnHost> block;
-  block.lines = count_elements(span_of(walk)) / length;
   block.rank = static_cast<int>(walk.size());
   block.fast = launch.fast_math;
   block.strides.resize(launch.tensors.size());
@@ -117,13 +119,16 @@ void launch_lines(const FormulaLaunch& launch) {
     for (int dim = 0; dim < block.rank; ++dim) block.strides[i][dim] = walk[dim].strides[i];
   }
   std::ranges::transform(walk, block.sizes.begin(), &Dimension::size);
-  const bool sums = launch.step != 0;
-  block.spacing = sums ? 1 : cdiv(elements_per_program, std::min<int64_t>(length, piece_length));
-  block.step = sums ? launch.step / length : 1;
-  block.reach = sums ? block.lines : block.spacing;
-  launch_scheduled(
-      launch, lines_schedule, span_of(launch.tensors), block,
-      cdiv(length, piece_length) * (sums ? block.step : cdiv(block.lines, block.spacing)));
+  block.period = launch.step != 0 ? launch.period / length : 1;
+  const int64_t count = count_elements(span_of(walk)) / length / block.period;
+  const int64_t slices =
+      launch.step != 0
+          ? launch.step / launch.period
+          : cdiv(count, cdiv(elements_per_program, std::min<int64_t>(length, piece_length)));
+  block.share = count / slices;
+  block.longer = count % slices;
+  launch_scheduled(launch, lines_schedule, span_of(launch.tensors), block,
+                   cdiv(length, piece_length) * slices * block.period);
 }
 
 KernelDefinition define_lines(Formula::State& formula) {

@@ -40,6 +40,9 @@ struct FormulaLaunch {
   };
   std::optional<Reduced> reduced = std::nullopt;
 
+  /// With a `step`, the divisor of it after which those outputs' elements add to the same sums.
+  std::int64_t period = 0;
+
   Device device() const;
   /// Hands it to the first schedule that applies, or to a generic one in that one's place.
   void run() const;

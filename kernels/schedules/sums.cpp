@@ -70,7 +70,10 @@ void run_with_partials(const FormulaLaunch& given, std::size_t num_inner, int64_
   const std::span<const Dimension> inner = span_of(given.walk).first(num_inner);
   const int64_t count = rows * count_elements(inner);
   FormulaLaunch launch = given;
-  if (count != count_elements(span_of(given.walk))) launch.step = count;
+  if (count != count_elements(span_of(given.walk))) {
+    launch.step = count;
+    launch.period = count_elements(inner);
+  }
   std::list<Tensor> partials;
   for (std::size_t i = 0; i < given.tensors.size(); ++i) {
     if (!launch.summed[i]) continue;

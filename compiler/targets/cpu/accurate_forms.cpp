@@ -52,6 +52,19 @@ Expr exp(Expr x) {
   return scaled(fma(rest, growth(rest), 1), biased);
 }
 
+/// Up to 0.41 nothing is taken away, as 2 exp(rest) - 1 would cancel there.
+Expr expm1(Expr x) {
+  const Expr isSmall = abs(x) < 0.41;
+  const auto [biased, reduced] = Reduced(clamp(x, -20, 89), 127 - 1);
+  const Expr rest = select(isSmall, x, reduced);
+  const Expr curve = polynomial(
+      rest, {0.5, 0.166666672, 0.0416663066, 0.00833320245, 0.00139509758, 0.000199480666});
+  const Expr excess = fma(curve, rest * rest, rest);
+  // Half of 2^n is finite for every n.
+  const Expr half = powerOfTwo(biased);
+  return withSignOf(select(isSmall, excess, fma(excess, half, half - 0.5) * 2), x);
+}
+
 Expr exp2(Expr x) {
   const Expr inside = clamp(x, -151, 128);
   const Expr biased = inside + (kRounder + 254);
@@ -134,8 +147,8 @@ Expr log1p(Expr x) {
 
 std::optional<Expr> buildAccurateForm(StringRef function, Expr x) {
   static constexpr std::pair<StringRef, Expr (*)(Expr)> kForms[] = {
-      {"exp", exp},   {"exp2", exp2}, {"tanh", tanh},  {"erf", erf},
-      {"erfc", erfc}, {"log", log},   {"log1p", log1p}};
+      {"exp", exp}, {"exp2", exp2}, {"expm1", expm1}, {"tanh", tanh},
+      {"erf", erf}, {"erfc", erfc}, {"log", log},     {"log1p", log1p}};
   for (const auto& [name, build] : kForms) {
     if (name == function && x.width() == 32) return build(x);
   }

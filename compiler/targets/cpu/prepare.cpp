@@ -12,7 +12,7 @@ namespace {
 
 /// A lane adds its elements of a reduction in turn, so its error grows with their number. Longer
 /// axes are reduced in pieces of this length first.
-constexpr int64_t kLongestAxis = 1 << 15;
+constexpr int64_t kLongestAxis = 1 << 16;
 constexpr int64_t kPiece = 1 << 10;
 
 Expr reshape(Expr x, ArrayRef<int64_t> shape) {

@@ -47,12 +47,11 @@ class RowsKernel {
     assume_nothing();
     order_reductions();
     if (block_.form == Form::states) return combine_states();
-    const bool accumulates = std::ranges::count(block_.uses, Use::accumulated) != 0;
     // Partial sums are loaded again, and a pick reads what another lane may write.
-    if (block_.form == Form::shifted && !accumulates) shift_vectors();
+    if (block_.form == Form::shifted && !accumulates()) shift_vectors();
     std::optional<DisjointLanes> disjoint;
     if (!graph_.has_pick()) disjoint.emplace();
-    if (!accumulates) {
+    if (!accumulates()) {
       // Two programs then fit on a multiprocessor.
       limit_registers(64);
       return trace_passes({arguments_, block_, geometry_, teams_, {}}, {});
@@ -91,6 +90,7 @@ class RowsKernel {
     });
   }
 
+  bool accumulates() const { return std::ranges::count(block_.uses, Use::accumulated) != 0; }
   Value makes(int pass) const { return (launch_ == 0) | (launch_ == pass + 1); }
 
   /// Loops over the chunks of the run that starts at `run`, or if that is undefined over all. It
@@ -165,7 +165,8 @@ class RowsKernel {
       may_stream ? if_then_else(teams_.field(Field::streams) != 0, stream, hold) : hold();
     });
     std::vector<Tiles> states = Carried::get_all(carried);
-    const Value num_rows = block_.rows * geometry_.across;
+    const Value num_rows = accumulates() ? block_.rows / block_.slices * block_.period
+                                         : block_.rows * geometry_.across;
     if_then(launch_ == pass + 1, [&] {
       for_each_tile(pass, states, num_rows, [&](const Value& pointers, Value& tile) {
         store(pointers + (cast(rows.part, i64) * num_rows + cast(rows.numbers, i64)), tile,

@@ -10,7 +10,7 @@ namespace {
 using std::int64_t;
 
 /// Up to this length, a row and a few values of each element stay in L2.
-constexpr int64_t longest_held = 1 << 15;
+constexpr int64_t longest_held = 1 << 16;
 /// A program takes short rows together up to this many lanes, which stay in L1.
 constexpr int64_t tile_lanes = 1024;
 /// The states of a streamed row are in L1, and are added in pairs at its end.

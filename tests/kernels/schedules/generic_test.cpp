@@ -173,6 +173,18 @@ DEVICE_TEST("generic variants sum the gradient of a weight, and multiply matrice
   for (std::size_t i = 0; const Tensor& got : run()) check_close(got, want[i++], 1e-4);
 }
 
+DEVICE_TEST("generic variants keep the states of each row where a team sums over several") {
+  // So many parts leave room for only two teams.
+  const reducing::ForcedPlan forced(
+      {{.block = 2048, .whole = -1, .sharing = reducing::Sharing::launches, .capacity = 64},
+       16,
+       64});
+  const Tensor x = random_normal({3, 12}, f32, 1);
+  const Tensor grad = random_normal(x.shape(), f32, 2);
+  const Tensor weight = random_normal({12}, f32, 3);
+  check_same_bits([&] { return Tensors{ops::rms_norm_backward(grad, x, {.weight = weight}).x}; });
+}
+
 GPU_TEST("generic variants give those bits for long rows and in large batches") {
   check_rows({{f16, 3000, 100},
               {f32, 3, 50'257},
@@ -181,6 +193,7 @@ GPU_TEST("generic variants give those bits for long rows and in large batches") 
               {bf16, 300, 32'768},
               {f32, 2, 300'000},
               {bf16, 2, 300'002},
+              {f16, 3, 2'614'724},
               {bf16, 64, 20'001, Layout::transposed},
               {bf16, 3, 262'140, Layout::offset}});
 }
