@@ -37,6 +37,7 @@ void initializeBackEnds() {
     LLVMInitializeNVPTXAsmPrinter();
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+    llvm::InitializeNativeTargetAsmParser();
   });
 }
 

@@ -55,7 +55,8 @@ def test_pytorch_shares_its_threads_and_a_forked_child_has_its_own():
         if os.fork() == 0:
             os._exit(int(kiln.torch.relu(x).numpy().sum() != 4_000_000))
         assert os.wait()[1] == 0
-        loader = torch.utils.data.DataLoader([x], num_workers=1, collate_fn=lambda xs: kiln.torch.relu(xs[0]))
+        collate = lambda batch: kiln.torch.relu(batch[0])
+        loader = torch.utils.data.DataLoader([x], num_workers=1, collate_fn=collate)
         assert next(iter(loader)).sum() == 4_000_000
     """
     run(script)

@@ -13,6 +13,7 @@
 #include <map>
 #include <numeric>
 #include <random>
+#include <ranges>
 #include <set>
 #include <sstream>
 
@@ -77,11 +78,11 @@ Tensor scattered(const Extents& extents, DType dtype, double low, double high) {
 Extents random_extents() {
   Extents extents(between(1, 4));
   std::int64_t room = between(0, 30) == 0 ? 400'000 : 20'000;
-  for (auto extent = extents.rbegin(); extent != extents.rend(); ++extent) {
+  for (std::int64_t& extent : extents | std::views::reverse) {
     const double share = std::uniform_real_distribution(0.0, 1.0)(dice);
-    *extent = std::llround(std::pow(room, share));
-    if (between(0, 2) == 0) *extent = std::max<std::int64_t>(*extent / 32, 1) * 32;
-    room = std::max<std::int64_t>(room / *extent, 1);
+    extent = std::llround(std::pow(room, share));
+    if (between(0, 2) == 0) extent = std::max<std::int64_t>(extent / 32, 1) * 32;
+    room = std::max<std::int64_t>(room / extent, 1);
   }
   if (between(0, 3) == 0) std::ranges::shuffle(extents, dice);
   return extents;

@@ -3,6 +3,9 @@
 #include "compiler/targets/cpu/accurate_forms.h"
 #include "compiler/targets/cpu/buffers.h"
 #include "compiler/targets/target.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -64,6 +67,22 @@ Expr callForEachLane(StringRef function, ArrayRef<Expr> operands) {
     scf::YieldOp::create(emit);
   });
   return readMemory(arrays[0], x.getType());
+}
+
+/// With AVX-512, LLVM 22 folds a truncation into a masked store. If it then finds that the mask has
+/// one lane, it stores that element without truncating it, and so overwrites its neighbours.
+void hideMask(llvm::CallInst& store) {
+  llvm::IRBuilder<> builder(&store);
+  llvm::Use& mask = store.getArgOperandUse(store.arg_size() - 1);
+  llvm::Type* bits =
+      builder.getIntNTy(cast<llvm::FixedVectorType>(mask->getType())->getNumElements());
+  llvm::Type* word = builder.getInt64Ty();
+  llvm::CallInst* hidden =
+      builder.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(word, word, false), "",
+                                              "=r,0", /*hasSideEffects=*/false),
+                         builder.CreateZExt(builder.CreateBitCast(mask, bits), word));
+  hidden->setDoesNotAccessMemory();
+  mask = builder.CreateBitCast(builder.CreateTrunc(hidden, bits), mask->getType());
 }
 
 Expr root(Expr x) { return x.emitter().make<math::SqrtOp>(x); }
@@ -134,6 +153,15 @@ Expr CpuMachine::approximate(Approximation kind, ArrayRef<Expr> operands) const 
     case Approximation::Rsqrt: return 1 / root(x);
   }
   llvm_unreachable("there is no other approximation");
+}
+
+llvm::Error CpuMachine::complete(llvm::Module& module) const {
+  for (llvm::Function& function : module) {
+    if (function.getIntrinsicID() != llvm::Intrinsic::masked_store || processor.vectorBytes != 64)
+      continue;
+    for (llvm::User* user : function.users()) hideMask(cast<llvm::CallInst>(*user));
+  }
+  return keepLibraryCalls(module);
 }
 
 MachineDescription CpuMachine::description() const {

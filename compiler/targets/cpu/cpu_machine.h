@@ -15,7 +15,7 @@ class CpuMachine : public Machine {
   Expr call(StringRef function, ArrayRef<Expr> operands) const override;
   Expr approximate(Approximation kind, ArrayRef<Expr> operands) const override;
   MachineDescription description() const override;
-  llvm::Error complete(llvm::Module& module) const override { return keepLibraryCalls(module); }
+  llvm::Error complete(llvm::Module& module) const override;
 
   const Processor& processor;
 

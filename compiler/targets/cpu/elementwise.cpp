@@ -73,6 +73,11 @@ Expr buildElementwise(Operation* op, ArrayRef<Expr> operands, const CpuMachine& 
   const Type from = getElementTypeOrSelf(op->getOperand(0));
   const Type to = getElementTypeOrSelf(op->getResult(0));
   const Type type = withLanes(laneTypeOf(to), lanesOf(x));
+  // With AVX-512, LLVM 22 may give the NaN for a scalar `maximumnum`.
+  if (isa<arith::MaxNumFOp, arith::MinNumFOp>(op) && machine.processor.isX86()) {
+    const Expr y = operands[1];
+    return extreme(select(isNan(x), y, x), select(isNan(y), x, y), isa<arith::MaxNumFOp>(op));
+  }
   if (!isInstruction(op)) return buildMaths(op, operands, machine);
   if (isa<arith::ExtFOp>(op) && isNarrowFloat(from))
     return widen(x, cast<FloatType>(from), machine.processor);

@@ -249,7 +249,9 @@ class EmulatorTarget : public Target {
 
 llvm::Expected<std::unique_ptr<Target>> makeEmulatorTarget(StringRef name) {
   name.consume_front(dsl::emulator_prefix);
-  llvm::Expected<const Processor&> processor = Processor::named(name);
+  // Its scalars gain nothing from AVX-512, for which LLVM 22 has a wrong `maximumnum`.
+  llvm::Expected<const Processor&> processor =
+      Processor::named(name == "x86-64-v4" ? "x86-64-v3" : name);
   if (!processor) return processor.takeError();
   return std::make_unique<EmulatorTarget>(*processor);
 }

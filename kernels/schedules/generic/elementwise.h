@@ -36,7 +36,7 @@ struct ElementwiseBlock {
   Side::Index vectors{};
   Dimensions sizes{};
   Few<Dimensions> strides;
-  Pattern pattern{};
+  Pattern pattern = Pattern::runs;
   bool fast = false;
 
   void describe(auto& field, const Formula::State& formula) {

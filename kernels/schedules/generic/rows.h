@@ -104,7 +104,7 @@ struct RowsBlock {
   std::array<Index, max_rank - 1> sizes{};
   /// For each tensor, the stride within a row and then those along the rows.
   Few<std::array<Index, 1 + max_rank>> strides;
-  Form form{};
+  Form form = Form::aligned;
   bool has_clusters = false;
   Approximation approximation = Approximation::none;
   Few<Level> levels;

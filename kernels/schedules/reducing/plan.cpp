@@ -304,6 +304,8 @@ thread_local std::optional<Plan> forced;
 Plan fitted(Plan plan, const Row& row, const Batch& batch) {
   TilePlan& tiles = plan.tiles;
   if (!tiles.streams()) plan.parts = cdiv(row.lanes, int64_t{tiles.block} * tiles.chunks);
+  // A launch with one program along axis 1 has no clusters, and so cannot exchange anything.
+  if (plan.parts == 1 && tiles.sharing == Sharing::cluster) tiles.sharing = Sharing::none;
   tiles.multiple = multiple_of(row);
   if (batch.period != 1) plan.slices = 2;
   return plan;

@@ -43,8 +43,9 @@ def tokens_a_second(model: Any) -> list[float]:
 
 
 def table() -> str:
-    transformers.utils.logging.disable_progress_bar()
-    model: Any = transformers.AutoModelForCausalLM.from_config(transformers.LlamaConfig(**SIZES))
+    library: Any = transformers
+    library.utils.logging.disable_progress_bar()
+    model = library.AutoModelForCausalLM.from_config(transformers.LlamaConfig(**SIZES))
     lines = [
         [dtype, *map(report.figure, tokens_a_second(model.to(getattr(torch, dtype))))]
         for dtype in ("float32", "bfloat16")

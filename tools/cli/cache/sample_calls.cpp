@@ -137,10 +137,13 @@ class Sampler {
       const DType dtype = DType::parse(text == "*" ? common_ : text);
       go_on(Tensor::empty(whole_, dtype, Device::meta()));
       for (const Shape& shape :
-           position == 0 && !sampled_.is_elementwise ? std::vector<Shape>() : broadcast_shapes())
+           position == 0 && !is_formula() ? std::vector<Shape>() : broadcast_shapes())
         go_on(Tensor::empty(shape, dtype, Device::meta()), 1);
     }
   }
+
+  /// Any of a formula's tensors may be broadcast, but an operator's first has the call's shape.
+  bool is_formula() const { return formula_of(find_defined_kernel(own_.name)) != nullptr; }
 
   bool holds_positions(const Parameter& parameter) const {
     const Formula* formula = formula_of(find_defined_kernel(own_.name));
