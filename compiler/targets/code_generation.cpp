@@ -37,7 +37,6 @@ void initializeBackEnds() {
     LLVMInitializeNVPTXAsmPrinter();
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    llvm::InitializeNativeTargetAsmParser();
   });
 }
 

@@ -133,7 +133,7 @@ class Target : public Machine {
 };
 
 llvm::Expected<std::unique_ptr<Target>> makeCudaTarget(StringRef architecture, bool forOneChip);
-llvm::Expected<std::unique_ptr<Target>> makeEmulatorTarget(StringRef processor);
+llvm::Expected<std::unique_ptr<Target>> makeEmulatorTarget(StringRef name);
 
 /// Calls a C maths function with the suffix for the operands' type, declaring it on first use.
 Expr callLibrary(const Twine& name, ArrayRef<Expr> operands);

@@ -46,6 +46,7 @@ class ElementwiseKernel {
  private:
   void evaluate(bool branches) const {
     std::vector<Value> inputs;
+    inputs.reserve(arguments_.formula.inputs.size());
     for (std::size_t i = 0; i < arguments_.formula.inputs.size(); ++i) {
       inputs.push_back(!arguments_.origin(i).defined()  ? Value()
                        : arguments_.formula.is_index(i) ? places(i, Access::gathered)

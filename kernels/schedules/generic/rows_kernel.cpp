@@ -290,6 +290,7 @@ class RowsKernel {
       if_then(launch_ == pass + 1, [&] {
         const std::vector<Job> jobs = evaluator.empty_jobs(pass);
         std::vector<Tiles> states;
+        states.reserve(jobs.size());
         for (const Job& job : jobs) states.push_back(job.reducer.empty({}));
         for_each_tile(pass, states, block_.rows, [&](const Value& pointers, Value& tile) {
           tile = load(pointers + places, live & (member < block_.strands * block_.parts), tile);

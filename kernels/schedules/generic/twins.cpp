@@ -15,7 +15,6 @@ namespace {
 using generic::Form;
 using generic::Pattern;
 using generic::Use;
-using ops::MatrixAccess;
 
 /// Bindings by the names of their parameters. A schedule's kernels of one formula agree on those.
 class Named {
@@ -34,6 +33,7 @@ class Named {
 
   std::vector<Binding> bindings_for(const KernelDefinition& kernel) {
     std::vector<Binding> bindings;
+    bindings.reserve(kernel.parameters.size());
     for (const Parameter& parameter : kernel.parameters)
       bindings.push_back(values_[parameter.name]);
     return bindings;

@@ -8,7 +8,7 @@ namespace {
 std::vector<int> counts_of(const std::string& name, const std::string& output) {
   std::vector<int> counts;
   for (std::size_t at = 0; (at = output.find(name + "=", at)) != std::string::npos; ++at)
-    counts.push_back(std::atoi(output.c_str() + at + name.size() + 1));
+    counts.push_back(std::stoi(output.substr(at + name.size() + 1)));
   return counts;
 }
 
