@@ -56,6 +56,7 @@ class BlockPlanner {
 
   std::vector<Step> steps() && {
     std::vector<Step> all;
+    all.reserve(steps_.size());
     for (auto& [time, step] : steps_) all.push_back(std::move(step));
     return all;
   }
