@@ -175,8 +175,9 @@ class Sweep {
     for (const Term& term : found.mapped()) by_span[std::min(term.span, span)].push_back(term);
     std::vector<Term> parts;
     parts.reserve(by_span.size());
-    for (const auto& [own, terms] : by_span)
-      parts.push_back(own == span ? join(terms, span) : sum_over(join(terms, own), span));
+    for (const auto& [terms_span, terms] : by_span)
+      parts.push_back(terms_span == span ? join(terms, span)
+                                         : sum_over(join(terms, terms_span), span));
     return join(parts, span);
   }
 
@@ -223,12 +224,13 @@ class Sweep {
       const auto inner = sums.extract(std::prev(sums.end()));
       const Branch side = branches_[inner.key()];
       const auto other = sums.extract(branch({side.parent, side.condition, !side.taken}));
-      const Sum& own = inner.mapped();
-      const bool everywhere = other && !own.live.defined() && !other.mapped().live.defined();
+      const Sum& this_side = inner.mapped();
+      const bool everywhere = other && !this_side.live.defined() && !other.mapped().live.defined();
       include(side.parent,
-              {choose(side, own.gradient, other ? Operand(other.mapped().gradient) : 0),
-               everywhere ? Value()
-                          : choose(side, liveness(own), other ? liveness(other.mapped()) : false)});
+              {choose(side, this_side.gradient, other ? Operand(other.mapped().gradient) : 0),
+               everywhere
+                   ? Value()
+                   : choose(side, liveness(this_side), other ? liveness(other.mapped()) : false)});
     }
     const auto& [within, sum] = *sums.begin();
     return {sum.gradient, span, branch({within, sum.live})};

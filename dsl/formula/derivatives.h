@@ -12,7 +12,7 @@ namespace kiln {
 /// `divisor` and then multiplied by `factor`; either is undefined for 1.
 struct Derivative {
   Value factor = {};
-  /// Its reciprocal could overflow where the quotient does not.
+  /// The divisor is kept apart, because its reciprocal could overflow where the quotient does not.
   Value divisor = {};
   /// Whether the factor is never much above 1 in magnitude.
   bool is_bounded = false;

@@ -23,14 +23,14 @@ enum class Approximation : std::uint8_t {
 /// A stretch of the rows that a kernel works on at once.
 struct Chunk {
   struct Places {
-    /// In the row; of a group, that of its first element.
+    /// These are positions in the row. A group has the position of its first element.
     Value positions;
     /// Whether each lies within the row.
     Operand mask;
   };
 
   Shape shape;
-  /// For elements, and then for each size of group.
+  /// The first entry is for elements, and one follows for each size of group.
   std::vector<Places> places;
   /// The position of its first element.
   Operand first = 0;
@@ -46,7 +46,7 @@ struct Chunk {
 
 class Evaluator {
  public:
-  /// Loads an input for a chunk; or with none, for each row.
+  /// Loads an input for a chunk. If `chunk` is null, it loads one value for each row.
   using Load = std::function<Value(std::size_t input, const Chunk* chunk)>;
 
   /// `parameters` has the kernel's value for each of the formula's scalars, by position.
@@ -61,9 +61,10 @@ class Evaluator {
   /// A value that has been computed. `chunk` may be null for one that varies only per row.
   Value value(ValueId id, const Chunk* chunk) const;
 
-  /// One for each of a pass's reductions, with the states of the elements of these chunks.
+  /// Returns a job for each of a pass's reductions, with the states of the elements of these
+  /// chunks.
   std::vector<Reducer::Job> jobs(int pass, std::span<Chunk> chunks);
-  /// The same with no states.
+  /// Returns the same jobs with no states.
   std::vector<Reducer::Job> empty_jobs(int pass) const;
   /// Ends a pass, with the state of whole rows for each of its reductions.
   void finish(int pass, std::span<const Tiles> states);
@@ -88,7 +89,7 @@ class Evaluator {
   Value length_;
   Approximation approximation_;
   Load load_;
-  /// As `Chunk::values`, for what varies per row at most.
+  /// This is like `Chunk::values`, for the values that do not vary within a row.
   std::unordered_map<ValueId, ValueId> values_;
 };
 

@@ -29,7 +29,8 @@ struct TracedFormula {
   };
   struct Output {
     ValueId value;
-    /// What it was rounded from, if its dtype was chosen by rounding; otherwise `value`.
+    /// If the dtype was chosen by rounding, this is the value before rounding. Otherwise it is
+    /// `value`.
     ValueId unrounded;
     DType dtype;
     std::int64_t span;
@@ -51,7 +52,7 @@ struct TracedFormula {
   std::unordered_map<ValueId, ValueId> replaced;
 };
 
-/// What is found of one operand. Several of a formula's operations may share it.
+/// One reduction of one operand, which several of a formula's operations may share.
 struct Reduction {
   enum class Kind : std::uint8_t {
     sum,
@@ -83,7 +84,7 @@ class FormulaGraph {
   struct Vertex {
     /// Null for an input and for a scalar parameter.
     const Node* node = nullptr;
-    /// What stands for this value: itself, or an earlier one that has the same numbers.
+    /// The value that stands for this one is itself, or an earlier one that has the same numbers.
     ValueId source = 0;
     /// What its node uses, within its regions too.
     std::vector<ValueId> uses = {};
@@ -103,7 +104,7 @@ class FormulaGraph {
   };
 
   struct Pass {
-    /// What varies per row at most, and can be computed just before this pass.
+    /// These values do not vary within a row, and can be computed just before this pass.
     std::vector<ValueId> per_row;
     /// What it computes for each element or group.
     std::vector<ValueId> within_row;
@@ -124,14 +125,15 @@ class FormulaGraph {
   bool has_pick() const {
     return std::ranges::count(reductions, Reduction::Kind::pick, &Reduction::kind) != 0;
   }
-  /// What `roots` need that varies within a row, in an order in which it can be computed.
+  /// Returns the values that `roots` need and that vary within a row, in an order in which they can
+  /// be computed.
   std::vector<ValueId> within_row(std::vector<ValueId> roots) const;
 
   const TracedFormula traced;
   /// The span that a schedule takes for a row. If nothing needs whole rows, it is the largest
   /// group.
   std::int64_t row = row_span;
-  /// The sizes of the groups within that.
+  /// These are the sizes of the groups within `row`.
   std::vector<std::int64_t> groups;
   std::vector<Reduction> reductions;
   std::vector<Pass> passes;

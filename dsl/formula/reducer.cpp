@@ -108,13 +108,13 @@ Tiles Reducer::of_elements(const Value& values, const Value& positions, const Op
   };
   if (kind_ == Kind::sum)
     return is_filled || mask.is_literal ? Tiles{values} : Tiles{values, mask.value};
-  const Value own = is_filled ? values : masked(values, empty({})[0]);
+  const Value filled = is_filled ? values : masked(values, empty({})[0]);
   switch (kind_) {
     case Kind::argmax:
-    case Kind::argmin: return {own, masked(positions, no_position)};
-    case Kind::exponential: return {own, Value()};
-    case Kind::moments: return {own, mask.value, Value()};
-    default: return {own};
+    case Kind::argmin: return {filled, masked(positions, no_position)};
+    case Kind::exponential: return {filled, Value()};
+    case Kind::moments: return {filled, mask.value, Value()};
+    default: return {filled};
   }
 }
 

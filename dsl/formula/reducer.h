@@ -50,11 +50,11 @@ class Reducer {
   /// States of one shape that are to become one.
   struct Job;
 
-  /// How many elements states sum up, if those are all of a row's.
+  /// The number of elements that some states cover, if they cover a whole row.
   struct Count {
-    /// Undefined if they never are.
+    /// It is undefined if they never cover a whole row.
     Value whole;
-    /// If it is defined, a boolean scalar that says when they are not.
+    /// If it is defined, this boolean scalar is true when they cover only part of a row.
     Value is_part = {};
   };
 
@@ -68,7 +68,7 @@ class Reducer {
     std::function<Value(const Value& total, const Tiles& state)> add;
     std::size_t job = 0;
   };
-  /// Finds those totals.
+  /// Computes the total of each fold.
   using FoldAll = std::function<Tiles(std::span<const Fold>)>;
 
   /// One state for each job, from two steps of folds. It does not read the jobs' own states.

@@ -15,11 +15,11 @@ void use_rows(const Checker& check) {
   tracer.has_used_rows = true;
   if (!tracer.has_rows && tracer.formula_reduces) {
     check.fail(
-        "'{}' reduces rows, which only a call on tensors has. So it can be called in a "
+        "'{}' reduces rows, and only a call on tensors has rows. It can be called in a "
         "KILN_FORMULA, but not in a KILN_ELEMENTWISE, an epilogue or a kernel",
         tracer.formula);
   }
-  if (!tracer.has_rows) check.fail("only a KILN_FORMULA has rows");
+  if (!tracer.has_rows) check.fail("rows exist only in a KILN_FORMULA that is called on tensors");
   if (tracer.loop_depth() != 0)
     check.fail("a row cannot be used inside a range, while_loop or if_then; use a C++ loop");
 }
@@ -31,11 +31,11 @@ std::int64_t span_of(const Checker& check, std::optional<Groups> groups) {
 }
 
 DType dtype_of_terms(const Checker& check, Op op, const Operand& x) {
-  const DType own = check.number(x).dtype;
-  check.expect_computable(own);
+  const DType given = check.number(x).dtype;
+  check.expect_computable(given);
   const bool is_real = op == Op::row_mean || op == Op::row_variance || op == Op::row_logsumexp;
-  if (own.is_float() ? check.is_weak(x) : is_real) return check.tracer().default_float();
-  return op == Op::row_sum && !own.is_float() && own != u64 ? i64 : compute_dtype(own);
+  if (given.is_float() ? check.is_weak(x) : is_real) return check.tracer().default_float();
+  return op == Op::row_sum && !given.is_float() && given != u64 ? i64 : compute_dtype(given);
 }
 
 /// These reductions find on the way what their derivatives need. As values of the trace, those can
@@ -91,8 +91,8 @@ Value detail::element_index(const Operand& x) {
   check.number(x);
   if (!tracer.element_index) {
     check.fail(
-        "only a formula that is called on tensors numbers its elements, as its random numbers "
-        "need. In a kernel, use the functions that take offsets. To compile such a formula ahead "
+        "random numbers need each element's index, which only a formula called on tensors "
+        "has. In a kernel, use the functions that take offsets. To compile such a formula ahead "
         "of time, name it as NAME.indexed, or record a run with KILN_RECORD=FILE");
   }
   tracer.has_used_index = true;

@@ -58,7 +58,7 @@ bool is_exact(const FormulaGraph& graph, ValueId id) {
 
 /// Whether the backward finds the elements that equal an extreme, as the derivative of `max` does.
 /// It could miss them with the forward's, if it rounds its elements otherwise.
-bool needs_its_own(const FormulaGraph& backward, ValueId reduction) {
+bool must_recompute(const FormulaGraph& backward, ValueId reduction) {
   const FormulaGraph::Vertex& extreme = backward[reduction];
   if ((extreme.node->op != Op::row_max && extreme.node->op != Op::row_min) ||
       is_exact(backward, extreme.operands[0]))
@@ -104,12 +104,14 @@ void reuse_values(TracedFormula& backward, const FormulaGraph& forward) {
   const FormulaGraph graph(backward, /*wanted=*/0);
   Numbering numbering;
   const std::vector<std::int64_t> saved = numbering.number(forward, 0);
-  const std::vector<std::int64_t> own = numbering.number(graph, std::ssize(forward.traced.outputs));
+  const std::vector<std::int64_t> in_backward =
+      numbering.number(graph, std::ssize(forward.traced.outputs));
   std::size_t input = backward.inputs.size() - num_saved_slots;
   for (const ValueId value : savable_values(forward)) {
     const std::optional<ValueId> given = backward.inputs[input++].value;
-    for (ValueId id = 0; given && id < own.size(); ++id) {
-      if (graph[id].kind && own[graph[id].source] == saved[value] && !needs_its_own(graph, id))
+    for (ValueId id = 0; given && id < in_backward.size(); ++id) {
+      if (graph[id].kind && in_backward[graph[id].source] == saved[value] &&
+          !must_recompute(graph, id))
         backward.replaced[id] = *given;
     }
   }

@@ -53,7 +53,7 @@ TensorDescriptor::TensorDescriptor(const Value& base, const std::vector<Operand>
   const Checker check("make_tensor_descriptor", at);
   if (const ValueType type = check.pointer(base); type.shape.rank() != 0)
     check.fail("the base must be one pointer, not {}", type.to_string());
-  if (block_shape.rank() == 0) check.fail("the block needs a dimension");
+  if (block_shape.rank() == 0) check.fail("the block must have at least one dimension");
   check.expect_tile_shape(block_shape);
   shape_ = indices_of(check, shape, block_shape, "extent");
   strides_ = indices_of(check, strides, block_shape, "stride");

@@ -24,7 +24,7 @@ Value trace_dot(const Value& a, const Value& b, const Value* accumulator, Precis
   if (left.shape.rank() != 2 || right.shape.rank() != 2 || left.shape[1] != right.shape[0])
     check.fail("it takes tiles of [M, K] and [K, N], not {} and {}", left.to_string(),
                right.to_string());
-  if (precision > Precision::tf32) check.fail("there is no such precision");
+  if (precision > Precision::tf32) check.fail("the precision is not a value of the enum Precision");
 
   const std::array<Operand, 2> factors{without_fp8(check, a, b), without_fp8(check, b, a)};
   const DType promoted = check.promote(factors).dtype;

@@ -16,7 +16,7 @@ Value move_pointer(const Checker& check, Op op, std::span<const Operand> operand
   ValueType type = check.type_of(pointer);
   const ValueType offset_type = check.type_of(offset);
   if (!type.pointer || offset_type.pointer || !offset_type.dtype.is_integer()) {
-    check.fail("a pointer moves by an integer, but the operands are {} and {}",
+    check.fail("pointer arithmetic takes a pointer and an integer, but the operands are {} and {}",
                check.type_of(operands[0]).to_string(), check.type_of(operands[1]).to_string());
   }
   type.shape = check.common_shape(operands);

@@ -50,16 +50,16 @@ Value detail::isfinite(const Operand& x) {
 }
 
 Value detail::isnormal(const Operand& x) {
-  return classify("isnormal", x, [](const Value& wide, DType own) {
-    return isfinite(wide) & (abs(wide) >= FloatFields(own).least_normal());
+  return classify("isnormal", x, [](const Value& wide, DType original_dtype) {
+    return isfinite(wide) & (abs(wide) >= FloatFields(original_dtype).least_normal());
   });
 }
 
 Value detail::fpclassify(const Operand& x) {
-  return classify("fpclassify", x, [](const Value& wide, DType own) {
-    const Value finite =
-        where(wide == 0, FP_ZERO,
-              where(abs(wide) < FloatFields(own).least_normal(), FP_SUBNORMAL, FP_NORMAL));
+  return classify("fpclassify", x, [](const Value& wide, DType original_dtype) {
+    const Value finite = where(
+        wide == 0, FP_ZERO,
+        where(abs(wide) < FloatFields(original_dtype).least_normal(), FP_SUBNORMAL, FP_NORMAL));
     return cast(where(isnan(wide), FP_NAN, where(isinf(wide), FP_INFINITE, finite)), i32);
   });
 }

@@ -102,7 +102,7 @@ Value inline_ptx(std::string_view ptx, const std::vector<Value>& inputs, const V
     // This has the kernel traced again with f32 for the floats that it makes from integers.
     if (check.tracer().has_widened() && !type.pointer && type.dtype == f64 &&
         ptx.find("64") == std::string_view::npos)
-      check.fail("a value is f64, but no instruction in the text has 64 bits; cast it");
+      check.fail("a value is f64, but the PTX has no 64-bit instruction; cast the value to f32");
     operands.push_back(check.broadcast(operand.value, shape));
   }
   const Value result =

@@ -47,17 +47,20 @@ Var::~Var() { Tracer::remove_variable(*this); }
 
 Var& Var::operator=(const Operand& next) {
   const Checker check("assignment to a Var", next.location);
-  const ValueType own = check.type_of(*this);
+  const ValueType declared = check.type_of(*this);
   const ValueType given = check.type_of(next);
   const std::array<Operand, 2> both{*this, next};
-  const bool adapts = !own.pointer && check.is_weak(next) && check.promote(both).dtype == own.dtype;
-  if ((!adapts && (given.dtype != own.dtype || given.pointer != own.pointer)) ||
-      check.common_shape(both) != own.shape) {
-    check.fail("it is {}, and cannot become {}", own.to_string(), given.to_string());
+  const bool adapts =
+      !declared.pointer && check.is_weak(next) && check.promote(both).dtype == declared.dtype;
+  if ((!adapts && (given.dtype != declared.dtype || given.pointer != declared.pointer)) ||
+      check.common_shape(both) != declared.shape) {
+    check.fail("it is {}, and cannot become {}; a Var keeps its dtype and shape",
+               declared.to_string(), given.to_string());
   }
-  const Value value =
-      adapts ? cast(check.convert(next, own.dtype), own.dtype, next.location) : next.value;
-  Value::operator=(check.broadcast(value, own.shape));
+  const Value value = adapts
+                          ? cast(check.convert(next, declared.dtype), declared.dtype, next.location)
+                          : next.value;
+  Value::operator=(check.broadcast(value, declared.shape));
   return *this;
 }
 

@@ -26,10 +26,10 @@ Value to_e2m1(const Value& x) {
 
 /// The four bits of a number, in an i32.
 Value encode(const Checker& check, const Operand& x, DType dtype) {
-  if (!dtype.is_packed()) check.fail("it packs f4e2m1x2 or i4x2, not {}", dtype);
-  const DType own = check.number(x).dtype;
-  check.expect_computable(own);
-  const Value real = check.copy(check.convert(x, own == f64 ? f64 : f32));
+  if (!dtype.is_packed()) check.fail("the packed dtype must be f4e2m1x2 or i4x2, not {}", dtype);
+  const DType source_dtype = check.number(x).dtype;
+  check.expect_computable(source_dtype);
+  const Value real = check.copy(check.convert(x, source_dtype == f64 ? f64 : f32));
   return dtype == i4x2 ? cast(round(clamp(real, -8, 7)), i32) & 15 : to_e2m1(real);
 }
 
@@ -46,13 +46,13 @@ Value decode(const Checker& check, const Operand& packed, const Operand& half) {
 }  // namespace
 
 Value Checker::convert_encoded(const Value& value, DType dtype) const {
-  const DType own = type_of(value).dtype;
-  if (own.is_packed() || dtype.is_packed()) {
-    fail("{} cannot be cast to {}, as a byte of {} holds two numbers; use pack or unpack", own,
-         dtype, own.is_packed() ? own : dtype);
+  const DType source_dtype = type_of(value).dtype;
+  if (source_dtype.is_packed() || dtype.is_packed()) {
+    fail("{} cannot be cast to {}, as a byte of {} holds two numbers; use pack or unpack",
+         source_dtype, dtype, source_dtype.is_packed() ? source_dtype : dtype);
   }
   const OnUsersLine line(*this);
-  if (own == f8e8m0) {
+  if (source_dtype == f8e8m0) {
     const Value code = cast(bitcast(value, u8), u32);
     // The first bit of the mantissa makes a subnormal of the lowest code, and a NaN of the highest.
     const Value bits = code << 23 | where((code == 0) | (code == 0xff), half_binade, 0);

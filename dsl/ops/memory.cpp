@@ -30,7 +30,7 @@ Value trace_atomic(const Checker& check, AtomicForm form, const Value& pointers,
   if (type.dtype.is_float() && form.kind >= Kind::bit_and && form.kind <= Kind::bit_xor)
     check.fail("it takes integers, not {}", type.dtype);
   if (form.order > MemoryOrder::acq_rel || form.scope > MemoryScope::system)
-    check.fail("there is no such order or scope");
+    check.fail("the memory order or scope is not a value of its enum");
   std::vector<Value> operands{pointers, check.fit(value, "value", type.dtype, type.shape),
                               check.fit_mask(mask, type.shape)};
   if (expected != nullptr)
@@ -121,7 +121,7 @@ Value load(const Value& pointers, const Operand& mask, const Operand& other, Mem
            MemoryScope scope, Location at) {
   const Checker check("load", at);
   if (order != MemoryOrder::relaxed && order != MemoryOrder::acquire)
-    check.fail("its order is relaxed or acquire");
+    check.fail("the memory order must be relaxed or acquire");
   const DType dtype = check.pointer(pointers).dtype;
   const Shape shape = check.common_shape(std::array<Operand, 3>{pointers, mask, other});
   const Value found = trace_atomic(check, {AtomicForm::Kind::load, order, scope},
@@ -141,7 +141,7 @@ void store(const Value& pointers, const Operand& value, const Operand& mask, Mem
            MemoryScope scope, Location at) {
   const Checker check("store", at);
   if (order != MemoryOrder::relaxed && order != MemoryOrder::release)
-    check.fail("its order is relaxed or release");
+    check.fail("the memory order must be relaxed or release");
   trace_atomic(check, {AtomicForm::Kind::store, order, scope}, as_numbers(check, pointers),
                check.convert(value, check.pointer(pointers).dtype), mask);
 }

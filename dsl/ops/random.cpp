@@ -21,7 +21,7 @@ Value as_u64(const Checker& check, const Operand& integer, std::string_view role
   return check.convert(check.convert(integer, dtype), u64);
 }
 
-Words rounds(const Checker& check, const Operand& seed, Words counter) {
+Words philox_rounds(const Checker& check, const Operand& seed, Words counter) {
   constexpr std::array<std::uint32_t, 2> multipliers{0xD2511F53, 0xCD9E8D57};
   constexpr std::array<std::uint32_t, 2> key_steps{0x9E3779B9, 0xBB67AE85};
   std::array<Value, 2> key = halves(check, as_u64(check, seed, "seed"));
@@ -44,7 +44,7 @@ Words rounds(const Checker& check, const Operand& seed, Words counter) {
 Words at_offsets(const Checker& check, const Operand& seed, const Value& offsets) {
   const auto [low, high] = halves(check, as_u64(check, offsets, "offset"));
   const Value zero = check.constant(0, u32);
-  return rounds(check, seed, {low, high, zero, zero});
+  return philox_rounds(check, seed, {low, high, zero, zero});
 }
 
 Value to_uniform(const Checker& check, const Value& bits) {
@@ -66,7 +66,7 @@ Words philox(const Operand& seed, const Words& counter, Location at) {
   Words words;
   for (std::size_t i = 0; i < words.size(); ++i)
     words.at(i) = check.convert(as_u64(check, counter.at(i), "counter"), u32);
-  return rounds(check, seed, words);
+  return philox_rounds(check, seed, words);
 }
 
 Words randint4x(const Operand& seed, const Value& offsets, Location at) {

@@ -11,7 +11,7 @@
 
 namespace kiln {
 
-/// Places all that is traced during its life on the user's line.
+/// Attributes all that is traced in its scope to the user's line.
 class OnUsersLine {
  public:
   explicit OnUsersLine(const Checker& check);

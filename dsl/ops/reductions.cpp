@@ -81,7 +81,7 @@ Value index_of_extreme(const Checker& check, Op beats, const Value& x, std::opti
 }  // namespace
 
 Tiles to_one_shape(const Checker& check, const Tiles& tiles) {
-  if (tiles.empty()) check.fail("it needs a tile");
+  if (tiles.empty()) check.fail("it needs at least one tile");
   const Shape shape = check.common_shape(std::vector<Operand>(tiles.begin(), tiles.end()));
   Tiles fitted;
   for (const Value& tile : tiles)

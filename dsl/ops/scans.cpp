@@ -7,15 +7,15 @@
 namespace kiln {
 namespace {
 
-/// `combine(before, own)`, but `own` at index 0, which has nothing before it.
-Tiles after(const Checker& check, const Tiles& before, const Tiles& own, int axis,
+/// Gives `combine(before, current)`, but `current` at index 0, which has nothing before it.
+Tiles after(const Checker& check, const Tiles& before, const Tiles& current, int axis,
             const CombineTiles& combine) {
   const Value is_first =
-      check(Op::equal, {indices_along(check, check.type_of(own[0]).shape, axis), 0});
-  const Tiles both = combine_checked(check, combine, before, own);
+      check(Op::equal, {indices_along(check, check.type_of(current[0]).shape, axis), 0});
+  const Tiles both = combine_checked(check, combine, before, current);
   Tiles results;
-  for (std::size_t i = 0; i < own.size(); ++i)
-    results.push_back(where(is_first, own[i], both[i], check.location()));
+  for (std::size_t i = 0; i < current.size(); ++i)
+    results.push_back(where(is_first, current[i], both[i], check.location()));
   return results;
 }
 
@@ -57,7 +57,7 @@ Tiles scan(const Checker& check, const Tiles& given, int axis, const CombineTile
   for (const Node& node : std::span(nodes).subspan(first)) {
     if (node.results.empty() || node.op == Op::load || node.op == Op::atomic ||
         is_control_flow(node.op))
-      check.fail("a combiner only computes, so it cannot use {}", info(node.op).spelling);
+      check.fail("a combiner may only do arithmetic, so it cannot use {}", info(node.op).spelling);
   }
   return oriented(results);
 }

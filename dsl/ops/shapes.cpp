@@ -33,10 +33,11 @@ Value permuted(const Checker& check, const Value& x, const Shape& dims) {
 
 /// Stacks two values of one shape along a new dimension.
 Value stack(const Checker& check, const Value& a, const Value& b, int axis) {
-  const Shape own = check.common_shape(std::array<Operand, 2>{a, b});
-  const Shape shape = splice(check, own, axis, 0, {2});
+  const Shape operand_shape = check.common_shape(std::array<Operand, 2>{a, b});
+  const Shape shape = splice(check, operand_shape, axis, 0, {2});
   const auto raised = [&](const Value& x) {
-    return reshaped(check, check.broadcast(x, own), splice(check, own, axis, 0, {1}));
+    return reshaped(check, check.broadcast(x, operand_shape),
+                    splice(check, operand_shape, axis, 0, {1}));
   };
   const Value is_first = check(Op::equal, {indices_along(check, shape, axis), 0});
   const Value first = raised(a);
@@ -62,9 +63,10 @@ Shape splice(const Checker& check, const Shape& shape, int axis, int count, cons
 }
 
 Value indices_along(const Checker& check, const Shape& shape, int axis) {
-  Shape own = shape;
-  for (int dim = 0; dim < own.rank(); ++dim) own[dim] = dim == axis ? shape[dim] : 1;
-  return reshaped(check, arange(0, shape[axis], check.location()), own);
+  Shape index_shape = shape;
+  for (int dim = 0; dim < index_shape.rank(); ++dim)
+    index_shape[dim] = dim == axis ? shape[dim] : 1;
+  return reshaped(check, arange(0, shape[axis], check.location()), index_shape);
 }
 
 Value exchange(const Checker& check, const Value& x, int axis, std::int64_t mask) {
@@ -128,7 +130,7 @@ Value trans(const Value& x, Location at) {
   const Checker check("trans", at);
   const ValueType type = check.type_of(x);
   if (type.shape.rank() < 2)
-    check.fail("it takes two or more dimensions, not {}", type.to_string());
+    check.fail("it takes a tile of two or more dimensions, not {}", type.to_string());
   Shape dims = type.shape;
   for (int dim = 0; dim < dims.rank(); ++dim) dims[dim] = dim;
   std::swap(dims[dims.rank() - 1], dims[dims.rank() - 2]);

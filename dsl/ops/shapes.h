@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// `shape` with the extents in `middle` for the `count` from `axis` on.
+/// Returns `shape` with the `count` extents from `axis` on replaced by those of `middle`.
 Shape splice(const Checker& check, const Shape& shape, int axis, int count, const Shape& middle);
 
 /// The index along `axis` of each element, in a shape that broadcasts to `shape`.
@@ -21,7 +21,8 @@ Value exchange(const Checker& check, const Value& x, int axis, std::int64_t mask
 Tiles reduce_in_pairs(const Checker& check, const Tiles& tiles, int axis,
                       const CombineTiles& combine);
 
-/// The even and the odd elements along `axis`, and the inverse.
+/// The first splits `x` into its even and odd elements along `axis`, and the second joins them
+/// again.
 std::array<Value, 2> deinterleave(const Checker& check, const Value& x, int axis);
 Value interleave(const Checker& check, const Value& even, const Value& odd, int axis);
 

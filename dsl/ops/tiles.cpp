@@ -36,7 +36,8 @@ Value num_programs(int axis, Location at) { return grid_query(Op::num_programs, 
 Value arange(std::int64_t start, std::int64_t end, Location at) {
   const Checker check("arange", at);
   std::int64_t extent = 0;
-  if (__builtin_sub_overflow(end, start, &extent)) check.fail("{} to {} is too long", start, end);
+  if (__builtin_sub_overflow(end, start, &extent))
+    check.fail("the range from {} to {} is too long for a tile", start, end);
   check.expect_tile_shape({extent});
   return check.emit(Op::arange, {}, {i64, {extent}}, start);
 }
@@ -65,7 +66,8 @@ Value where(const Value& condition, const Operand& a, const Operand& b, Location
   const ValueType b_type = check.type_of(b);
   if (a_type.pointer || b_type.pointer) {
     if (a_type.pointer != b_type.pointer || a_type.dtype != b_type.dtype) {
-      check.fail("there is no choosing between {} and {}", a_type.to_string(), b_type.to_string());
+      check.fail("the choices must both be numbers, or pointers to one dtype, not {} and {}",
+                 a_type.to_string(), b_type.to_string());
     }
     return check.emit(Op::where,
                       {mask, check.broadcast(a.value, shape), check.broadcast(b.value, shape)},
@@ -90,27 +92,30 @@ Value cast(const Value& x, DType dtype, Location at) {
 
 Value round_to(const Value& x, DType dtype, Location at) {
   const Checker check("round_to", at);
-  const DType own = check.number(x).dtype;
-  if (!own.is_float() || !dtype.is_float())
-    check.fail("it rounds a float to a float, not {} to {}", own, dtype);
-  const Value rounded = check.copy(cast(cast(x, dtype, at), own, at));
+  const DType source_dtype = check.number(x).dtype;
+  if (!source_dtype.is_float() || !dtype.is_float())
+    check.fail("the value and the dtype must both be floats, but they are {} and {}", source_dtype,
+               dtype);
+  const Value rounded = check.copy(cast(cast(x, dtype, at), source_dtype, at));
   check.tracer().set_storage(rounded, {dtype, x});
   return rounded;
 }
 
 DType storage_dtype(const Value& x, Location at) {
   const Checker check("storage_dtype", at);
-  const DType own = check.type_of(x).dtype;
+  const DType source_dtype = check.type_of(x).dtype;
   const Tracer::Storage* storage = check.tracer().storage(x);
   if (storage != nullptr) return storage->dtype;
   const std::optional<Tracer::Floats>& floats = check.tracer().formula_floats;
-  return floats && floats->computed == own ? floats->stored : own;
+  return floats && floats->computed == source_dtype ? floats->stored : source_dtype;
 }
 
 Value as_if_stored(const Value& x, DType dtype, Location at) {
   const Checker check("as_if_stored", at);
-  if (const DType own = check.number(x).dtype; !own.is_float() || !dtype.is_float())
-    check.fail("it takes a float for a float, not {} for {}", own, dtype);
+  if (const DType source_dtype = check.number(x).dtype;
+      !source_dtype.is_float() || !dtype.is_float())
+    check.fail("the value and the dtype must both be floats, but they are {} and {}", source_dtype,
+               dtype);
   const Value copy = check.copy(x);
   check.tracer().set_storage(copy, {dtype});
   return copy;

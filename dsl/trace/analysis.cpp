@@ -51,7 +51,7 @@ class AddressAnalysis {
     for (const Node& node : region.nodes) visit(node);
   }
 
-  /// Goes round until what the loop carries stops growing.
+  /// Iterates until what the loop carries stops growing.
   void visit_loop(const Node& node) {
     const Region& body = node.regions[0];
     const auto carry = [&](std::span<const ValueId> sources) {

@@ -72,11 +72,12 @@ int Checker::axis_of(const ValueType& type, int axis) const {
 
 Value Checker::fit(const Operand& operand, std::string_view role, DType dtype,
                    const Shape& shape) const {
-  const Shape own = number(operand).shape;
-  bool fits = own.rank() == 0 || own.rank() == shape.rank();
-  for (int dim = 0; fits && dim < own.rank(); ++dim) fits = own[dim] == 1 || own[dim] == shape[dim];
+  const Shape given = number(operand).shape;
+  bool fits = given.rank() == 0 || given.rank() == shape.rank();
+  for (int dim = 0; fits && dim < given.rank(); ++dim)
+    fits = given[dim] == 1 || given[dim] == shape[dim];
   if (!fits)
-    fail("the {} has the shape {}, which does not broadcast to {}", role, own.to_string(),
+    fail("the {} has the shape {}, which does not broadcast to {}", role, given.to_string(),
          shape.to_string());
   return convert(operand, dtype, shape);
 }
@@ -153,7 +154,7 @@ Shape Checker::common_shape(std::span<const Operand> operands) const {
     }
     if (!compatible) {
       fail("the shapes {} and {} do not broadcast{}", common.to_string(), shape.to_string(),
-           shape.rank() == common.rank() ? "" : "; give them one rank with expand_dims");
+           shape.rank() == common.rank() ? "" : "; give them the same rank with expand_dims");
     }
     if (merged != common) expect_tile_shape(merged);
     common = merged;

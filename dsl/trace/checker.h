@@ -50,7 +50,7 @@ class Checker {
   Promoted promote(std::span<const Operand> operands) const;
   /// The dtype in which an operation of that rule takes them. Throws if it takes none.
   Promoted promote(std::span<const Operand> operands, TypeRule rule) const;
-  /// What a float that is made from integers is.
+  /// Returns the type of a float that is computed from integers.
   Promoted default_float() const;
   /// Gives a float result the weakness of its operands.
   Value weakened(const Value& result, const Promoted& promoted) const;
@@ -64,7 +64,7 @@ class Checker {
     return broadcast(convert(operand, dtype), shape);
   }
 
-  /// The same numbers as a value of their own, of which the tracer knows nothing else.
+  /// Returns a new value with the same numbers, of which the tracer knows nothing else.
   Value copy(const Value& value) const { return emit(Op::cast, {value}, type_of(value)); }
 
   Value emit(Op op, std::initializer_list<Value> operands, const ValueType& result,

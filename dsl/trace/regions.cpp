@@ -95,7 +95,7 @@ bool Tracer::close_region(std::optional<ValueId> next_condition) {
     if (variable == nullptr)
       fail(at,
            "a Var from before this loop or branch is destroyed in it, as happens when its vector "
-           "grows");
+           "grows; reserve the vector's capacity first");
     if (variable->id_ == inside) continue;
     // Assigning through a `Value&` escapes the Var's own check.
     if (const ValueType type = type_of(*variable, at); type != trace_.types[inside])

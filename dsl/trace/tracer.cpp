@@ -122,7 +122,7 @@ ValueType Tracer::type_of(const Value& value, Location at) const {
   if (const std::optional<Location>& loop = ended_[scope_of_[value.id_]]) {
     fail(at,
          "this value is from inside the loop or branch at {}; only a Var declared before that "
-         "leaves it",
+         "can carry a value out of it",
          to_string(*loop));
   }
   return trace_.types[value.id_];
@@ -145,7 +145,8 @@ void Tracer::check_stack(Location at) {
 Node& Tracer::add_node(Op op, std::vector<ValueId> operands, Location at) {
   // The first trace was within the limit, and repeating its bodies multiplies the count.
   if (++num_nodes_ > max_trace_nodes * (options_.repeats ? 16 : 1)) {
-    fail(at, "the kernel has more than {} operations; C++ loops are unrolled", max_trace_nodes);
+    fail(at, "the kernel has more than {} operations; C++ loops are unrolled, so use a range loop",
+         max_trace_nodes);
   }
   check_stack(at);
   for (const ValueId operand : operands) last_use_[operand] = num_nodes_;

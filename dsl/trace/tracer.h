@@ -26,7 +26,7 @@ inline constexpr std::int64_t constant_span = INT64_MAX;
 /// The shape in which a formula is traced by itself. It stands for a tile of any shape.
 inline constexpr Shape formula_tile{2};
 
-/// Whether `FastMath` makes a difference to it.
+/// Whether `FastMath` makes a difference to this operation.
 bool has_approximation(Op op, DType dtype);
 
 /// What loops and branches have done to one C++ `Value`. See escapes.cpp.
@@ -63,7 +63,7 @@ class Tracer {
   /// A value that is computed in a wider dtype than it has in memory.
   struct Storage {
     DType dtype;
-    /// For a result, what it was rounded from. Undefined for an input.
+    /// For a result, this is the value before rounding. It is undefined for an input.
     Value unrounded = {};
   };
 
@@ -75,7 +75,7 @@ class Tracer {
     /// input is undefined.
     std::vector<Value> inputs;
     std::vector<Value> outputs;
-    /// From the outputs' gradients to the inputs'.
+    /// Computes the inputs' gradients from the outputs'.
     std::function<std::vector<Value>(std::span<const Value>)> backward;
   };
 
@@ -100,12 +100,12 @@ class Tracer {
     std::uint32_t number = 0;
     Region region = {};
     std::vector<Call> calls = {};
-    /// For a loop its count, and otherwise its condition.
+    /// This is a loop's trip count, or else the region's condition.
     ValueId count = 0;
     std::vector<Carried> carried = {};
     /// Values from before a loop whose C++ objects it has overwritten or destroyed.
     std::vector<std::pair<ValueId, Location>> replaced = {};
-    /// While the body is traced a second time, what the first gave.
+    /// While the body is traced a second time, this holds what the first time gave.
     std::optional<FirstPass> first_pass = std::nullopt;
     Location location = {};
     /// How many nodes the trace had before it.
@@ -164,7 +164,7 @@ class Tracer {
   /// The name of the kernel's parameter that the value is; empty if it is none.
   std::string_view parameter_name(const Value& value) const;
 
-  /// The innermost one.
+  /// Returns the innermost scope.
   Scope& scope() { return scopes_.back(); }
   std::uint32_t loop_depth() const { return static_cast<std::uint32_t>(scopes_.size() - 1); }
   /// Starts a loop or a branch. Its region's first argument is the number of the iteration.
@@ -200,8 +200,8 @@ class Tracer {
 
   /// The dtype of a float that is made from integers and weak values alone.
   DType default_float() const { return formula_floats ? formula_floats->computed : kernel_float_; }
-  /// Whether it is such a float in f64. It is weak, but stays at least the f32 that it is
-  /// elsewhere.
+  /// Whether the value is an f64 only because `default_float` is. It is weak, but never becomes
+  /// narrower than the f32 that it would otherwise be.
   bool is_unasked(const Value& value) const { return unasked_.contains(value.id_); }
   void make_unasked(const Value& value);
   const Options& options() const { return options_; }
@@ -287,7 +287,7 @@ class Tracer {
   /// The number of each value's scope, and for each scope that has ended, its line.
   std::vector<std::uint32_t> scope_of_;
   std::vector<std::optional<Location>> ended_{1};
-  /// For each value, how many nodes the trace had once the last to use it was added.
+  /// For each value, this is how many nodes the trace had just after its last user was added.
   std::vector<std::size_t> last_use_;
   std::vector<std::int64_t> spans_;
   std::vector<Value*> variables_;
@@ -316,7 +316,7 @@ std::optional<Location> first_difference(std::span<const Node> a,
 
 inline constexpr std::string_view changed_state_advice =
     "That happens once, while tracing, and not each time that the body runs. Keep such state in a "
-    "Var, and assign to it in place of swapping or growing its container";
+    "Var, and assign to it instead of swapping or growing its container";
 
 /// Traces a kernel as `trace_kernel` does, and throws if a loop or a branch changes any C++ state
 /// that the trace depends on.

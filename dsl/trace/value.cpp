@@ -20,13 +20,14 @@ Shape Value::shape(Location at) const { return type_of(*this, at).shape; }
 bool Value::is_pointer(Location at) const { return type_of(*this, at).pointer; }
 
 Ptr::Ptr(const Value& value, Location at) : Value(value) {
-  if (present() && !is_pointer(at)) refuse_as(value, "a Ptr is a pointer or a tile of them", at);
+  if (present() && !is_pointer(at))
+    refuse_as(value, "a Ptr must be a pointer or a tile of pointers", at);
 }
 
 Index::Index(const Value& value, Location at) : Value(value) {
   const ValueType type = type_of(value, at);
   if (type.pointer || type.shape.rank() != 0 || type.dtype != i64) {
-    refuse_as(value, "an Index is an i64 scalar", at);
+    refuse_as(value, "an Index must be an i64 scalar", at);
   }
 }
 
@@ -41,7 +42,7 @@ Scalar::Scalar(const Value& value, Location at) : Value(value) {
   // A formula that takes its scalars from tensors has them as weak tiles.
   const bool is_scalar = type.shape.rank() == 0 || Tracer::current(at).is_weak(value);
   if (type.pointer || !is_scalar || !type.dtype.is_float()) {
-    refuse_as(value, "a Scalar is a float scalar", at);
+    refuse_as(value, "a Scalar must be a float scalar", at);
   }
 }
 

@@ -22,12 +22,13 @@ struct AlignmentNeeds {
   /// The arguments that tiles of pointers start from, which `Alignment::pointers` takes to be
   /// aligned.
   std::vector<ValueId> pointers;
-  /// What `Alignment::full` adds: the steps from row to row.
+  /// `Alignment::full` also assumes these, which are the steps from row to row.
   std::vector<Multiple> strides;
-  /// What `IndexForm::regular` adds. These are divisors, plain offsets and bounds, which are odd
-  /// more often than strides are and must not take those along when they are,
+  /// `IndexForm::regular` also assumes these, which are divisors, plain offsets and bounds. They
+  /// are odd more often than strides are, so they are tested apart from the strides.
   std::vector<Multiple> regular;
-  /// and the arguments that are the innermost stride of an access, which it takes to be 1.
+  /// These arguments are the innermost stride of an access. `IndexForm::regular` takes them to be
+  /// 1.
   std::vector<ValueId> unit_strides;
 };
 

@@ -17,9 +17,9 @@ struct Hoisting {
 
   std::size_t num_words() const { return values.size() + 2 * divisors.size(); }
 
-  /// The further arguments are the bits of each of these vertices,
+  /// The further arguments start with the bits of each of these vertices.
   std::vector<ValueId> values;
-  /// and then the `Multiplier` of each of these, in two words.
+  /// The `Multiplier` of each of these follows, in two words.
   std::vector<ValueId> divisors;
 };
 

@@ -27,7 +27,7 @@ struct Ranges {
     Kind kind;
     bool is_natural;
     Op op = Op::constant;
-    /// Earlier steps.
+    /// The operands are the earlier steps with these numbers.
     std::uint16_t left = 0;
     std::uint16_t right = 0;
     std::int64_t low = 0;

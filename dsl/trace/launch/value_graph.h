@@ -27,7 +27,7 @@ class ValueGraph {
     std::optional<std::int64_t> constant = std::nullopt;
     /// For what a loop or a branch carries, its first value and its next one.
     std::vector<ValueId> carried = {};
-    /// For the number of a loop's iteration, the loop.
+    /// If the vertex is a loop's induction variable, this is the loop.
     const Node* loop = nullptr;
 
     bool is(Op op) const { return node != nullptr && node->op == op; }
