@@ -61,7 +61,7 @@ inline constexpr std::string_view user_ptx_end = "// end of inline_ptx";
 enum class HostInstruction : std::uint8_t {
   shuffle,        ///< A word, and the lane whose word is wanted.
   load_matrices,  ///< An offset in shared memory, a count, and whether to transpose.
-  multiply,       ///< Four words of A, two of B, four sums, and the operands' dtype.
+  multiply,       ///< Four words of A, two of B, four accumulators, and the operands' dtype.
   copy_async,     ///< An offset in shared memory, an address, the bytes, and whether to read them.
   commit_copies,
   await_copies,  ///< How many groups may still be pending.

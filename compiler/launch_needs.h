@@ -11,15 +11,15 @@ namespace kiln {
 
 /// How to describe a tensor to TMA. The description is one more argument.
 struct TensorMap {
-  /// The kernel's argument of that number; or, if it is -1, a constant.
+  /// A term is the kernel's argument of that number, or the constant if `argument` is -1.
   struct Term {
     int argument = -1;
     std::int64_t constant = 0;
   };
 
   static constexpr std::size_t max_rank = 5;
-  /// TMA's limits, the second in elements of any size. A launch that is beyond them, or
-  /// that writes to the tensor, gets code that assumes no alignment and so has no tensor maps.
+  /// These are TMA's limits. The stride's counts elements of any size. A launch that exceeds them,
+  /// or that writes to the tensor, gets code that assumes no alignment and so has no tensor maps.
   static constexpr std::int64_t extent_limit = std::int64_t{1} << 30;
   static constexpr std::int64_t stride_limit = std::int64_t{1} << 36;
 
@@ -52,7 +52,7 @@ struct LaunchNeeds {
 
   /// Dynamic shared memory, or on `cpu` the memory of a program's tiles.
   int shared_bytes = 0;
-  /// The producer's, and those of a second team.
+  /// These are the producer's warps, and in ping-pong those of the second consumer warp group.
   int extra_warps = 0;
   std::vector<TensorMap> tensor_maps;
   /// Whether the programs that differ only along axis 1 of the grid are one cluster.

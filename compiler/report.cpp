@@ -72,7 +72,8 @@ class Report {
   }
 
   std::string whyNoVector(Value pointers, const VectorPlan& plan) const {
-    if (plan.numElements == 1) return "each thread has only one; use fewer warps or a larger tile";
+    if (plan.numElements == 1)
+      return "each thread has only one element; use fewer warps or a larger tile";
     if (axes_.axisOf(pointers, plan.dim).contiguity == 1) return whyScattered(pointers);
     if (axes_.vectorWidth(pointers, plan.dim) > 1)
       return "other accesses of this tile have chosen another layout";
@@ -93,17 +94,18 @@ class Report {
     text += "in 64 bits, because ";
     if (dependsOn(op->getResult(0), isLoaded)) return text + "it depends on a load";
     if (dependsOn(op->getResult(0), isCarried)) return text + "it depends on a Var or a reduction";
-    return text +
-           (assumptions_.narrow ? "a launch cannot bound it" : "this variant serves all sizes");
+    return text + (assumptions_.narrow ? "its range is not known at launch"
+                                       : "this variant serves all sizes");
   }
 
   static std::string describeMaths(Operation* op) {
     if (!hasApproximation(op)) return "";
     const StringRef name = isa<arith::DivFOp>(op) ? "division" : op->getName().stripDialect();
     return ("this " + name + " is " +
-            (isFast(op)                ? "a fast approximation"
-             : op->hasAttr(kExactAttr) ? "accurate, because of FastMath(false)"
-                                       : "accurate, because its precision may be seen"))
+            (isFast(op) ? "a fast approximation"
+             : op->hasAttr(kExactAttr)
+                 ? "accurate, because of FastMath(false)"
+                 : "accurate, because an approximation could show in the results"))
         .str();
   }
 

@@ -159,11 +159,11 @@ class Rules {
       int64_t step = ShapedType::getNumElements(shape.drop_front(dim + 1));
       size_t from = source.size() - 1;
       for (; step >= source[from]; --from) step /= source[from];
-      const Axis& own = a().axes[from];
-      axis.constancy = std::clamp<int64_t>(own.constancy / step, 1, shape[dim]);
+      const Axis& sourceAxis = a().axes[from];
+      axis.constancy = std::clamp<int64_t>(sourceAxis.constancy / step, 1, shape[dim]);
       if (step != 1) continue;
-      axis.contiguity = min(own.contiguity, shape[dim]);
-      axis.divisibility = own.divisibilityEvery(axis.contiguity, stepOf(type_));
+      axis.contiguity = min(sourceAxis.contiguity, shape[dim]);
+      axis.divisibility = sourceAxis.divisibilityEvery(axis.contiguity, stepOf(type_));
     }
   }
 

@@ -28,7 +28,8 @@ struct Axis {
   int64_t divisibility = 1;
   int64_t constancy = 1;
 
-  /// What divides the first value of each group of `length`, if neighbours are `step` apart.
+  /// Returns a divisor of the first value of each group of `length`, if neighbours are `step`
+  /// apart.
   int64_t divisibilityEvery(int64_t length, int64_t step = 1) const {
     return length >= contiguity ? divisibility : std::min(divisibility, length * step);
   }
@@ -44,7 +45,8 @@ struct Axis {
 };
 
 struct AxisInfo {
-  /// One for each dimension, and one for a scalar. None while the value is unreached.
+  /// There is one for each dimension, and a scalar has one. It is empty until the analysis reaches
+  /// the value.
   SmallVector<Axis, 2> axes;
   /// The value of every element, sign-extended.
   std::optional<int64_t> constant = std::nullopt;
@@ -80,7 +82,8 @@ class AxisAnalysis {
   unsigned fastDim(Value pointers) const;
   /// How many elements along `dim` are proven to make one aligned vector.
   unsigned vectorWidth(Value pointers, unsigned dim) const;
-  /// The same, but a full vector at any alignment if it can be shifted; see lowering/shifting.h.
+  /// This is `vectorWidth`, except that an access that can be shifted gets a full vector at any
+  /// alignment; see lowering/shifting.h.
   unsigned usableWidth(Value pointers, unsigned dim) const;
   std::optional<Threshold> thresholdOf(arith::CmpIOp compare, unsigned dim) const;
 
@@ -92,8 +95,9 @@ class AxisAnalysis {
 /// What is added to a pointer argument, in a fixed order.
 using Offsets = SmallVector<const void*>;
 
-/// Those of a tile of pointers that is one contiguous run; nothing for any other. If two tiles with
-/// elements of one size have equal ones, they can share an address only in the same lane.
+/// Returns the offsets of a tile of pointers that is one contiguous run, and nothing for any other
+/// tile. If two tiles have equal offsets and elements of one size, they can share an address only
+/// in the same lane.
 std::optional<Offsets> exclusiveOffsets(Value pointers, const AxisAnalysis& axes);
 
 }  // namespace mlir::kiln

@@ -4,7 +4,7 @@ namespace mlir::kiln {
 namespace {
 
 unsigned bytesOf(Operation* op) {
-  // Two barriers for each slot, and a barrier and a place in the queue for each team.
+  // Each slot has two barriers. Each consumer warp group has a barrier and a place in the queue.
   if (auto queue = dyn_cast<QueueOp>(op)) return 2 * sizeof(uint64_t) * (queue.getCount() + 2);
   if (!isa<ShareOp, RingOp>(op)) return 0;
   auto ring = dyn_cast<RingOp>(op);

@@ -17,7 +17,7 @@ class SharedAllocation {
   struct Taken {
     unsigned begin;
     unsigned end;
-    /// Null if it is taken throughout the block.
+    /// It is null if the range is taken throughout the block.
     Operation* lastUser;
   };
 

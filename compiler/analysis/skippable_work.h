@@ -15,7 +15,8 @@ class SkippableWork {
   SkippableWork(Operation* root, const AxisAnalysis& axes);
 
   bool contains(Operation* op) const { return skippable_.contains(op); }
-  /// Elementwise operations in the store's layout, in order. Empty if none are worth a branch.
+  /// Returns, in order, the elementwise operations that only this store uses. They have its layout.
+  /// The list is empty if they are not worth a branch.
   ArrayRef<Operation*> before(StoreOp store) const;
 
  private:

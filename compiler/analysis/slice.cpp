@@ -73,8 +73,8 @@ void Slice::copy(Block& block, OpBuilder& builder, IRMapping& mapping) const {
 
 void Slice::copy(scf::ForOp loop, OpBuilder& builder, IRMapping& mapping) const {
   const ValueRange carried = loop.getRegionIterArgs();
-  const auto body = [&](OpBuilder& inner, Location at, Value round, ValueRange arguments) {
-    mapping.map(loop.getInductionVar(), round);
+  const auto body = [&](OpBuilder& inner, Location at, Value iteration, ValueRange arguments) {
+    mapping.map(loop.getInductionVar(), iteration);
     mapSelected(carried, arguments, mapping);
     copy(*loop.getBody(), inner, mapping);
     scf::YieldOp::create(inner, at, select(carried, loop.getYieldedValues(), mapping));

@@ -1,5 +1,5 @@
-// The part of a region that some values and operations need, so that it can run a second time: a
-// few rounds ahead, or on another warp.
+// A slice is the part of a region that some values and operations need. It can run a second time,
+// either a few iterations ahead or on another warp.
 #pragma once
 
 #include "compiler/dialect/dialect.h"
@@ -10,7 +10,8 @@ namespace mlir::kiln {
 
 class Slice {
  public:
-  /// What is defined outside `root` is given. If `root` is a loop, so is its round's number.
+  /// Values that are defined outside `root` are taken as given. If `root` is a loop, so is its
+  /// induction variable.
   Slice(Operation* root, bool (*mayRepeat)(Operation*)) : root_(root), mayRepeat_(mayRepeat) {}
 
   /// Adds the values and all that they depend on.
@@ -29,7 +30,7 @@ class Slice {
   /// Builds the slice's part of `block`. Its loops carry, and its branches give, only what it
   /// needs.
   void copy(Block& block, OpBuilder& builder, IRMapping& mapping) const;
-  /// Of `values`, those at the places where the slice contains `keys`, as they are mapped.
+  /// Returns the mapped copy of each of `values` whose counterpart in `keys` is in the slice.
   SmallVector<Value> select(ValueRange keys, ValueRange values, const IRMapping& mapping) const;
   void mapSelected(ValueRange keys, ValueRange copies, IRMapping& mapping) const;
 

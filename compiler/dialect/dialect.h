@@ -28,17 +28,18 @@ inline constexpr StringLiteral kNarrowAttr = "kiln.narrow";
 inline constexpr StringLiteral kExactAttr = "kiln.exact";
 inline constexpr StringLiteral kNumStagesAttr = "kiln.num_stages";
 inline constexpr StringLiteral kIndependentAttr = "kiln.independent";
-/// The module has it if two teams, each of `kiln.num_warps`, run the kernel's loop.
-inline constexpr StringLiteral kTeamsAttr = "kiln.teams";
+/// The module has it if two consumer warp groups, each of `kiln.num_warps`, run the kernel's loop
+/// in ping-pong.
+inline constexpr StringLiteral kPingPongAttr = "kiln.teams";
 
-/// The lowering sets these: if threads wait for each other on a target that has to know; if the
-/// code is for sm_90 alone; and for `LaunchNeeds`.
+/// The lowering sets these. The first says that threads wait for each other, on a target that has
+/// to know. The second says that the code is for sm_90 alone. The last two go into `LaunchNeeds`.
 inline constexpr StringLiteral kSynchronisesAttr = "kiln.synchronises";
 inline constexpr StringLiteral kHopperAttr = "kiln.hopper";
 inline constexpr StringLiteral kDynamicSharedAttr = "kiln.dynamic_shared_bytes";
 inline constexpr StringLiteral kExtraWarpsAttr = "kiln.extra_warps";
 
-/// The units of a `dot`.
+/// These name the instructions that a `dot` can be planned for.
 inline constexpr StringLiteral kFma = "fma";
 inline constexpr StringLiteral kMma = "mma";
 inline constexpr StringLiteral kWgmma = "wgmma";
@@ -57,7 +58,7 @@ unsigned numberOf(ModuleOp module, StringRef name);
 /// The number of warps that run one program of the module around `op`.
 unsigned numWarpsOf(Operation* op);
 
-/// `element`, as a scalar, a tile or a vector as `like` is.
+/// Returns a scalar, tile or vector type that is shaped as `like` and holds `element`.
 Type withElementType(Type like, Type element);
 Type integersLike(Type like, unsigned width);
 /// What loading through a pointer or a tile of pointers gives.
@@ -65,16 +66,17 @@ Type pointeesOf(Type pointers);
 /// The size in memory of what a pointer, or each one of a tile, points to.
 unsigned pointeeBytes(Type pointers);
 
-/// Empty for a scalar.
+/// The shape of a scalar is empty.
 ArrayRef<int64_t> shapeOf(Type type);
 /// The layout of a tile that has one.
 const LinearLayout& layoutOf(Type tile);
-/// How many elements each thread holds; 1 of a scalar.
+/// Returns how many elements each thread holds, which is 1 for a scalar.
 unsigned numRegistersOf(Type type);
 
-/// Of a tile that has a layout; or of a scalar, in the module around `op`.
+/// `type` is a tile that has a layout, or a scalar. A scalar's layout depends on the module around
+/// `op`.
 FlatLayout flatLayoutOf(Type type, Operation* op);
-/// For a broadcast, reshape or permute of a tile: from the result's index to the source's.
+/// Maps the result's index to the source's, for a broadcast, reshape or permute of a tile.
 std::optional<BitMap> sourceBitsOf(Operation* op);
 
 /// Whether a float operation has a fast approximation in f32.

@@ -86,8 +86,8 @@ SmallVector<Value> Emitter::repeatWhile(ValueRange first, function_ref<void(Valu
   const auto test = [](OpBuilder& builder, Location location, ValueRange all) {
     scf::ConditionOp::create(builder, location, all[0], all.drop_front());
   };
-  const auto round = [&](OpBuilder&, Location, ValueRange carried) { body(carried); };
-  return scf::WhileOp::create(*this, first.drop_front().getTypes(), first, test, round)
+  const auto buildBody = [&](OpBuilder&, Location, ValueRange carried) { body(carried); };
+  return scf::WhileOp::create(*this, first.drop_front().getTypes(), first, test, buildBody)
       .getResults();
 }
 

@@ -35,8 +35,8 @@ class Emitter : public ImplicitLocOpBuilder {
   SmallVector<Value> choose(Value condition, function_ref<SmallVector<Value>()> onTrue,
                             function_ref<SmallVector<Value>()> onFalse);
   void when(Value condition, function_ref<void()> body);
-  /// An `scf.for` from 0 to `count`. `body` takes the round's number and then what is carried, and
-  /// ends with an `scf.yield`.
+  /// Builds an `scf.for` from 0 to `count`. `body` takes the induction variable and then the
+  /// carried values, and ends with an `scf.yield`.
   SmallVector<Value> repeat(Expr count, ValueRange carried, function_ref<void(ValueRange)> body);
   /// An `scf.while` that runs `body` for as long as the first of the values is true. `body` takes
   /// the others, and ends with an `scf.yield` of all of them.
@@ -57,11 +57,11 @@ class Expr : public Value {
   unsigned width() const { return getElementTypeOrSelf(getType()).getIntOrFloatBitWidth(); }
   Expr constant(dsl::Number number) const { return emitter_->constant(getType(), number); }
 
-  /// The same bits, with the elements of another type.
+  /// Reinterprets the bits as elements of another type.
   Expr bitcast(Type element) const;
   /// The same bits as an integer.
   Expr bits() const { return bitcast(emitter_->getIntegerType(width())); }
-  /// An integer, truncated or extended.
+  /// Truncates or extends an integer.
   Expr resize(unsigned newWidth, bool isSigned = false) const;
 
  private:
@@ -88,7 +88,7 @@ struct Term {
 Expr operator+(const Term& a, const Term& b);
 Expr operator-(const Term& a, const Term& b);
 Expr operator*(const Term& a, const Term& b);
-/// Of floats.
+/// Only floats can be divided.
 Expr operator/(const Term& a, const Term& b);
 Expr operator&(const Term& a, const Term& b);
 Expr operator|(const Term& a, const Term& b);
@@ -107,7 +107,7 @@ Expr abs(Expr x);
 Expr isNan(Expr x);
 /// Whether a scalar is true, or all lanes of a vector are.
 Expr allOf(Expr mask);
-/// `usual` where `isUsual` holds. Other lanes take what `rare` builds, in a branch.
+/// Gives `usual` where `isUsual` holds. Other lanes take what `rare` builds, in a branch.
 Expr unlessRare(Expr isUsual, Expr usual, function_ref<Expr()> rare);
 /// The xor of the bases whose bits are set in `bits`.
 Expr combineBases(ArrayRef<unsigned> bases, Expr bits);

@@ -153,10 +153,10 @@ def Kiln_ReleaseOp : Kiln_Op<"release"> {
   let assemblyFormat = "$queue `,` $condition attr-dict";
 }
 
-//===--- Two teams that take turns at one queue -----------------------------------------------===//
+//===--- Ping-pong: two consumer warp groups take turns at one queue --------------------------===//
 
-def Kiln_TeamOp : Kiln_Op<"team", [Pure]> {
-  let summary = "0 or 1";
+def Kiln_ConsumerGroupOp : Kiln_Op<"team", [Pure]> {
+  let summary = "The thread's consumer warp group, 0 or 1";
   let results = (outs I64:$result);
   let assemblyFormat = "attr-dict";
 }
@@ -167,9 +167,9 @@ class Kiln_TurnOp<string mnemonic> : Kiln_Op<mnemonic> {
 }
 
 def Kiln_AwaitTurnOp : Kiln_TurnOp<"await_turn"> {
-  let summary = "Waits for the other team's `pass_turn`, and goes on from its place in the queue";
+  let summary = "Waits for the other group's `pass_turn`, and goes on from its place in the queue";
 }
 
 def Kiln_PassTurnOp : Kiln_TurnOp<"pass_turn"> {
-  let summary = "Lets the other team take the next slots";
+  let summary = "Lets the other consumer warp group take the next slots";
 }

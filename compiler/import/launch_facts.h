@@ -17,9 +17,10 @@ class LaunchFacts {
   /// The node's result, of that type, if the kernel need not compute it.
   std::optional<Expr> given(const dsl::Node& node, Type type, ArrayRef<Expr> operands,
                             ArrayRef<Expr> hoisted) const;
-  /// For an integer division, its divisor's factor and shift in the dividend's shape; or nothing.
+  /// For an integer division, returns its divisor's factor and shift in the dividend's shape. The
+  /// result is empty if the launch has not computed them.
   SmallVector<Expr> multiplier(const dsl::Node& node, Type type, ArrayRef<Expr> hoisted) const;
-  /// The same value with what is known of it.
+  /// Returns the value, annotated with what is known of it.
   Expr annotate(dsl::ValueId id, Expr value) const;
 
  private:

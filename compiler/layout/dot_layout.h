@@ -45,7 +45,7 @@ struct DotShape {
   FlatLayout factorsOfA(const FlatLayout& result, unsigned depth) const;
   FlatLayout factorsOfB(const FlatLayout& result, unsigned depth) const;
 
-  /// From an index into the result to that of its row in A, or of its column in B.
+  /// These map an index into the result to the index of its row in A, or of its column in B.
   unsigned inA(unsigned index) const { return index / n * k; }
   unsigned inB(unsigned index) const { return index % n; }
 };

@@ -16,11 +16,11 @@ using BitMap = std::vector<unsigned>;
 
 /// The bits of the index that are the coordinate along `dim`.
 unsigned bitsOfDimension(Extents shape, unsigned dim);
-/// From a tile to one that lacks the bits in `dropped`.
+/// Maps a tile's index to that of a tile that lacks the bits in `dropped`.
 BitMap dropping(Extents shape, unsigned dropped);
-/// From a permuted tile, whose dimension `i` is `dims[i]`, to its source.
+/// Maps the index of a permuted tile, whose dimension `i` is `dims[i]`, to that of its source.
 BitMap unpermuting(Extents source, Extents dims);
-/// Of a map that drops nothing.
+/// The map must drop no bits.
 BitMap inverse(const BitMap& map);
 
 /// The xor of the bases whose bits are set in `bits`.
@@ -42,7 +42,7 @@ struct FlatLayout {
   unsigned registerOf(unsigned index) const;
   /// The bits of a thread's id whose bases are among `indexBits`.
   unsigned threadBitsIn(unsigned indexBits) const;
-  /// Those whose bases are 0.
+  /// Returns the bits of a thread's id whose bases are 0.
   unsigned redundantThreadBits() const;
 
   /// The layout in which each thread holds just what its elements map to.

@@ -9,7 +9,7 @@ namespace {
 using Bases = LinearLayout::Bases;
 using Coordinates = LinearLayout::Coordinates;
 
-Coordinates along(std::size_t rank, std::size_t dim, std::int64_t step) {
+Coordinates axisVector(std::size_t rank, std::size_t dim, std::int64_t step) {
   Coordinates basis(rank);
   basis[dim] = step;
   return basis;
@@ -24,7 +24,7 @@ Bases coordinateBits(std::span<const std::int64_t> shape, std::size_t fastDim) {
   Bases bits;
   const auto append = [&](std::size_t dim) {
     for (std::int64_t step = 1; step < shape[dim]; step *= 2) {
-      bits.push_back(along(shape.size(), dim, step));
+      bits.push_back(axisVector(shape.size(), dim, step));
     }
   };
   append(fastDim);
@@ -81,7 +81,7 @@ Coordinates LinearLayout::apply(unsigned reg, unsigned thread) const {
 unsigned LinearLayout::run(unsigned dim) const {
   unsigned length = 1;
   for (const Coordinates& basis : registers) {
-    if (basis != along(rank(), dim, length)) break;
+    if (basis != axisVector(rank(), dim, length)) break;
     length *= 2;
   }
   return length;

@@ -28,11 +28,11 @@ struct SharedLayout {
   unsigned lineLength() const { return transposed ? rows : columns; }
   unsigned panelWidthBytes() const;
   unsigned panelBytes() const { return panelWidthBytes() * numLines(); }
-  /// From one such matrix to the next.
+  /// Returns the distance from one such matrix to the next in a ring.
   unsigned slotBytes() const;
 
-  /// From the bits of the row-major index to those of the address in bytes, before and after the
-  /// swizzle.
+  /// These map the bits of the row-major index to those of the address in bytes, before and after
+  /// the swizzle.
   BitMap linear() const;
   BitMap address() const;
 };

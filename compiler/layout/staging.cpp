@@ -48,14 +48,14 @@ Staging Staging::plan(const FlatLayout& from, const FlatLayout& to, unsigned ele
   staging.numElements = 1U << staging.address.size();
   for (; numCommon != 0 && staging.numElements * elementBytes > wantedBytes;
        staging.numElements /= 2) {
-    staging.rounds.push_back(registers[--numCommon]);
-    std::erase(registers, staging.rounds.back());
+    staging.pieceBases.push_back(registers[--numCommon]);
+    std::erase(registers, staging.pieceBases.back());
   }
-  // In such a round only half of the threads write, so it is only for a tile that must be cut.
+  // Only half of the threads write each such piece, so this is only for a tile that must be cut.
   for (std::size_t i = to.registers.size();
        i-- > 0 && staging.numElements * elementBytes > 2 * wantedBytes;) {
     if (std::erase(threads, to.registers[i]) == 0) continue;
-    staging.rounds.push_back(to.registers[i]);
+    staging.pieceBases.push_back(to.registers[i]);
     staging.numElements /= 2;
   }
   const auto vectorEnd =

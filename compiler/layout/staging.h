@@ -19,12 +19,12 @@ struct Staging {
   static Staging plan(const FlatLayout& from, const FlatLayout& to, unsigned elementBytes,
                       unsigned wantedBytes);
 
-  /// From an element's index to its place, in elements.
+  /// Maps an element's index to its offset, in elements.
   BitMap address;
   unsigned numElements = 1;
-  /// Bits of the index that are among the reader's registers, and are moved one value after
-  /// another.
-  std::vector<unsigned> rounds;
+  /// A large tile moves in pieces, one for each value of these bits of the index. They are among
+  /// the reader's registers.
+  std::vector<unsigned> pieceBases;
   /// The bits of the index within one store, lowest address first. A load has the first few.
   std::vector<unsigned> vector;
   unsigned numLoadBits = 0;

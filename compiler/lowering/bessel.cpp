@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "compiler/lowering/short_forms.h"
+#include "compiler/lowering/fast_approximations.h"
 
 namespace mlir::kiln {
 namespace {

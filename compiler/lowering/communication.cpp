@@ -33,14 +33,14 @@ Communication::Communication(Emitter& emit, Thread& thread, ThreadValues& values
     : emit(emit), thread(thread), values(values), reserved_(reservedBytes), limit_(limit) {
   checkRoom(0);
   if (reserved_ != 0) thread.sharedMemory(reserved_, SharedLayout::kAlignment);
-  if (!emit.module()->hasAttr(kTeamsAttr) || failed_) return;
-  teamBytes_ = llvm::alignDown((limit_ - reserved_) / 2, kVectorBytes);
-  limit_ = reserved_ + teamBytes_;
+  if (!emit.module()->hasAttr(kPingPongAttr) || failed_) return;
+  groupBytes_ = llvm::alignDown((limit_ - reserved_) / 2, kVectorBytes);
+  limit_ = reserved_ + groupBytes_;
 }
 
 void Communication::checkRoom(unsigned bytes) {
   if (reserved_ + bytes <= limit_ || std::exchange(failed_, true)) return;
-  refuseKernel(emit.getLoc()) << (bytes != 0 ? "moving this tile between threads" : "it")
+  refuseKernel(emit.getLoc()) << (bytes != 0 ? "moving this tile between threads" : "the kernel")
                               << " needs " << reserved_ + bytes << " bytes of shared memory"
                               << (reserved_ != 0 && bytes != 0 ? " with the kernel's matrices" : "")
                               << ", but the limit is " << limit_ << "; use a smaller tile"
@@ -72,9 +72,9 @@ Expr Communication::acquire(unsigned bytes) {
   }
   const unsigned offset = reserved_ + std::exchange(used_, used_ + bytes);
   checkRoom(used_);
-  const Expr own =
-      teamBytes_ != 0 ? thread.team() * teamBytes_ + offset : values.threadId().constant(offset);
-  return values.advance(thread.sharedMemory(reserved_ + teamBytes_ + used_), own, 1);
+  const Expr byteOffset = groupBytes_ != 0 ? thread.consumerGroup() * groupBytes_ + offset
+                                           : values.threadId().constant(offset);
+  return values.advance(thread.sharedMemory(reserved_ + groupBytes_ + used_), byteOffset, 1);
 }
 
 void Communication::write(Expr memory, Expr index, ArrayRef<Expr> elements) const {

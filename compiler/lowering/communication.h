@@ -14,7 +14,7 @@ class Communication {
   Communication(Emitter& emit, Thread& thread, ThreadValues& values, unsigned reservedBytes,
                 unsigned limit);
 
-  /// More than this would leave room for fewer programs, so it is used only where it must be.
+  /// Using more shared memory than this lowers occupancy, so it is exceeded only where it must be.
   static constexpr unsigned kWantedBytes = 16 << 10;
 
   Registers registersOf(Value tile) const;
@@ -48,8 +48,9 @@ class Communication {
 
   unsigned reserved_;
   unsigned limit_;
-  /// How far the second team's memory is from the first's; 0 without teams.
-  unsigned teamBytes_ = 0;
+  /// In ping-pong, the second consumer warp group's memory is this far from the first's. Otherwise
+  /// it is 0.
+  unsigned groupBytes_ = 0;
   /// The bytes that may have been used since the last barrier that freed them.
   unsigned used_ = 0;
   bool failed_ = false;

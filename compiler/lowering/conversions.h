@@ -1,4 +1,4 @@
-// Between f32 and the bits of the narrower floats, two at a time as GPUs do it.
+// Converts between f32 and the bits of the narrower floats, two at a time as GPUs do.
 #pragma once
 
 #include "compiler/targets/machine.h"

@@ -21,7 +21,7 @@ class Product {
         element_(cast<SharedType>(op.getB().getType()).getElementType()),
         layout_(flatLayoutOf(op.getType(), op)),
         b_(program, op.getB()),
-        sums_(program.registersOf(op.getAccumulator())) {
+        accumulator_(program.registersOf(op.getAccumulator())) {
     if (isa<SharedType>(op.getA().getType())) a_.emplace(program, op.getA());
   }
 
@@ -31,12 +31,12 @@ class Product {
     const FlatLayout left = shape_.factorsOfA(layout_, depth);
     const FlatLayout right = shape_.factorsOfB(layout_, depth);
     const unsigned unrolled = std::clamp<unsigned>(
-        target_.abilities().unrolledMultiplyAdds / sums_.size(), depth, shape_.k);
-    const auto addProducts = [&](MutableArrayRef<Value> sums, Expr first) {
+        target_.abilities().unrolledMultiplyAdds / accumulator_.size(), depth, shape_.k);
+    const auto addProducts = [&](MutableArrayRef<Value> totals, Expr first) {
       const Registers a = widened(a_->read(left, first));
       const Registers b = widened(b_.read(right, first * shape_.n));
       for (unsigned k = 0; k < depth; ++k) {
-        for (const auto [reg, sum] : llvm::enumerate(sums)) {
+        for (const auto [reg, sum] : llvm::enumerate(totals)) {
           const unsigned index = layout_.indexOf(reg);
           const Expr x = a[left.registerOf(shape_.inA(index) + k)];
           const Expr y = b[right.registerOf(shape_.inB(index) + k * shape_.n)];
@@ -44,15 +44,16 @@ class Product {
         }
       }
     };
-    const auto round = [&](ValueRange arguments) {
-      SmallVector<Value> sums(arguments.drop_front());
+    const auto buildIteration = [&](ValueRange arguments) {
+      SmallVector<Value> totals(arguments.drop_front());
       for (unsigned k = 0; k < unrolled; k += depth)
-        addProducts(sums, emit(arguments[0]) * unrolled | k);
-      scf::YieldOp::create(emit, sums);
+        addProducts(totals, emit(arguments[0]) * unrolled | k);
+      scf::YieldOp::create(emit, totals);
     };
     const Expr count = emit.constant(emit.getI32Type(), shape_.k / unrolled);
-    return llvm::map_to_vector(emit.repeat(count, llvm::to_vector_of<Value>(sums_), round),
-                               [&](Value sum) { return emit(sum); });
+    return llvm::map_to_vector(
+        emit.repeat(count, llvm::to_vector_of<Value>(accumulator_), buildIteration),
+        [&](Value sum) { return emit(sum); });
   }
 
   Registers byMma() && {
@@ -65,15 +66,16 @@ class Product {
           a_ ? a_->readFragments(left, k)
              : Registers(ArrayRef(held).slice(k / step() * wordsInStep, wordsInStep));
       const Registers b = b_.readFragments(right, k * shape_.n);
-      Expr* sums = sums_.begin();
+      Expr* fragment = accumulator_.begin();
       for (size_t row = 0; row < a.size(); row += kFragmentWords) {
-        for (size_t column = 0; column < b.size(); column += 2, sums += kFragmentWords) {
+        for (size_t column = 0; column < b.size(); column += 2, fragment += kFragmentWords) {
           program_.thread.multiplyFragments(element_, ArrayRef(a).slice(row, kFragmentWords),
-                                            ArrayRef(b).slice(column, 2), {sums, kFragmentWords});
+                                            ArrayRef(b).slice(column, 2),
+                                            {fragment, kFragmentWords});
         }
       }
     }
-    return std::move(sums_);
+    return std::move(accumulator_);
   }
 
  private:
@@ -84,7 +86,7 @@ class Product {
       if (isNarrowFloat(element_)) {
         element = widen(target_, {element, element}, cast<FloatType>(element_))[0];
       } else if (!element.isFloat()) {
-        element = element.resize(sums_[0].width(), /*isSigned=*/true);
+        element = element.resize(accumulator_[0].width(), /*isSigned=*/true);
       }
     }
     return elements;
@@ -99,7 +101,7 @@ class Product {
   /// Nothing if it is in registers.
   std::optional<SharedMatrix> a_;
   SharedMatrix b_;
-  Registers sums_;
+  Registers accumulator_;
 };
 
 }  // namespace

@@ -128,8 +128,9 @@ std::optional<SmallVector<Value>> divideByReciprocals(arith::DivFOp op, ArrayRef
     const Divisor divisor(emit(value), takesInfinities, ignoresTiny);
     for (size_t first = 0; first < indices.size(); first += kGroupSize) {
       const ArrayRef<size_t> group = ArrayRef(indices).drop_front(first).take_front(kGroupSize);
-      const auto own = llvm::map_to_vector(group, [&](size_t index) { return dividends[index]; });
-      for (const auto [index, result] : llvm::zip(group, divisor.divide(own)))
+      const auto groupDividends =
+          llvm::map_to_vector(group, [&](size_t index) { return dividends[index]; });
+      for (const auto [index, result] : llvm::zip(group, divisor.divide(groupDividends)))
         quotients[index] = result;
     }
   }

@@ -12,8 +12,8 @@
 
 namespace mlir::kiln {
 
-/// Each of a thread's dividends of `op` divided by its divisor; or nothing if too few of them share
-/// one.
+/// Divides each of a thread's dividends of `op` by its divisor. It returns nothing if too few of
+/// them share a divisor.
 std::optional<SmallVector<Value>> divideByReciprocals(arith::DivFOp op, ArrayRef<Expr> dividends,
                                                       ArrayRef<Expr> divisors);
 

@@ -1,7 +1,7 @@
 #include "compiler/lowering/lower_maths.h"
 
 #include "compiler/lowering/bessel.h"
-#include "compiler/lowering/short_forms.h"
+#include "compiler/lowering/fast_approximations.h"
 #include "compiler/passes/passes.h"
 
 namespace mlir::kiln {
@@ -59,12 +59,12 @@ Expr buildMaths(Operation* op, ArrayRef<Expr> operands, const Machine& machine) 
     return callIntrinsic(x.emitter(), isa<arith::MaxNumFOp>(op) ? "maximumnum" : "minimumnum",
                          x.getType(), {x, operands[1]});
   }
-  const ShortForms shortForms(machine);
+  const FastApproximations approximations(machine);
   if (isFast(op)) {
-    if (const std::optional<Expr> result = shortForms.build(functionOf(op), operands))
+    if (const std::optional<Expr> result = approximations.build(functionOf(op), operands))
       return *result;
   }
-  return isa<SigmoidOp>(op) ? shortForms.accurateSigmoid(x)
+  return isa<SigmoidOp>(op) ? approximations.accurateSigmoid(x)
                             : machine.call(functionOf(op), operands);
 }
 

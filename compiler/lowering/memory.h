@@ -28,7 +28,7 @@ class MemoryLowering {
   void finishLoads();
 
   void lowerStore(StoreOp op);
-  /// The same in groups of registers, each in a branch that a thread skips if none of the group's
+  /// Stores in groups of registers, each in a branch that a thread skips if none of the group's
   /// lanes is live. `compute` makes the values from one register up to another.
   void lowerStore(StoreOp op, function_ref<void(unsigned, unsigned)> compute);
   /// Lowers a float `atomic_add` whose result is not used, if the target has vectors for that.
@@ -41,7 +41,7 @@ class MemoryLowering {
     LoadOp op;
     VectorAccess access;
     SmallVector<Value> words;
-    /// For a shifted access, what its words are still to be made from.
+    /// The words of a shifted access are still to be made from these blocks.
     SmallVector<Blocks, 1> blocks = {};
   };
 

@@ -86,37 +86,39 @@ Registers throughSharedMemory(Communication& program, const Registers& source,
   const unsigned bytes = Communication::bytesOf(scalar);
   const Staging staging = Staging::plan(from, to, bytes, Communication::kWantedBytes);
   const auto addressOf = [&](unsigned index) { return combineBases(staging.address, index); };
-  const unsigned roundBits = combineBases(staging.rounds, ~0U);
+  const unsigned pieceBits = combineBases(staging.pieceBases, ~0U);
 
   // Calls `access` with each vector's address and registers.
-  const auto forEachVector = [&](const FlatLayout& layout, unsigned numBits, unsigned round,
+  const auto forEachVector = [&](const FlatLayout& layout, unsigned numBits, unsigned piece,
                                  unsigned mask, auto access) {
     const SmallVector<unsigned> bases = llvm::map_to_vector(layout.threads, addressOf);
-    const Expr own = program.values.ofThread(bases) ^ addressOf(mask);
-    const unsigned ownBits =
+    const Expr threadAddress = program.values.ofThread(bases) ^ addressOf(mask);
+    const unsigned threadAddressBits =
         std::accumulate(bases.begin(), bases.end(), addressOf(mask), std::bit_or());
     const unsigned vectorBits = combineBases(staging.vector, (1U << numBits) - 1);
     for (unsigned reg = 0; reg < layout.numRegisters(); ++reg) {
       const unsigned index = layout.indexOf(reg);
-      if ((index & (roundBits | vectorBits)) != layout.indexOf(layout.registerOf(round))) continue;
+      if ((index & (pieceBits | vectorBits)) != layout.indexOf(layout.registerOf(piece))) continue;
       SmallVector<unsigned> registers;
       for (unsigned i = 0; i < 1U << numBits; ++i)
         registers.push_back(layout.registerOf(index | combineBases(staging.vector, i)));
       // What can be added rather than xored becomes the instruction's own offset.
-      access((own ^ (addressOf(index) & ownBits)) + (addressOf(index) & ~ownBits), registers);
+      access((threadAddress ^ (addressOf(index) & threadAddressBits)) +
+                 (addressOf(index) & ~threadAddressBits),
+             registers);
     }
   };
 
   Registers result(to.numRegisters(), source[0]);
-  for (unsigned number = 0; number < 1U << staging.rounds.size(); ++number) {
-    const unsigned round = combineBases(staging.rounds, number);
+  for (unsigned number = 0; number < 1U << staging.pieceBases.size(); ++number) {
+    const unsigned piece = combineBases(staging.pieceBases, number);
     const Expr memory = program.acquire(staging.numElements * bytes);
     if (program.failed()) break;
     const Expr idleBits =
-        program.values.threadId() & (from.redundantThreadBits() | from.threadBitsIn(roundBits));
-    program.emit.when(equal(idleBits, from.threadBitsIn(round)), [&] {
+        program.values.threadId() & (from.redundantThreadBits() | from.threadBitsIn(pieceBits));
+    program.emit.when(equal(idleBits, from.threadBitsIn(piece)), [&] {
       forEachVector(
-          from, staging.vector.size(), round, 0, [&](Expr address, ArrayRef<unsigned> registers) {
+          from, staging.vector.size(), piece, 0, [&](Expr address, ArrayRef<unsigned> registers) {
             program.write(memory, address, llvm::map_to_vector(registers, [&](unsigned reg) {
                             return source[reg];
                           }));
@@ -124,7 +126,7 @@ Registers throughSharedMemory(Communication& program, const Registers& source,
     });
     program.thread.barrier();
     forEachVector(
-        to, staging.numLoadBits, round, indexMask, [&](Expr address, ArrayRef<unsigned> registers) {
+        to, staging.numLoadBits, piece, indexMask, [&](Expr address, ArrayRef<unsigned> registers) {
           for (const auto [reg, element] :
                llvm::zip(registers, program.read(memory, address, scalar, registers.size())))
             result[reg] = element;
@@ -162,9 +164,9 @@ Registers lowerGather(Communication& program, GatherOp op) {
   const Type scalar = source[0].getType();
   const Expr memory = program.acquire(type.getNumElements() * Communication::bytesOf(scalar));
   program.inThreadsWithout(from.redundantThreadBits(), [&] {
-    const Expr own = program.values.ofThread(from.threads);
+    const Expr writeBase = program.values.ofThread(from.threads);
     for (const auto [reg, element] : llvm::enumerate(source))
-      program.write(memory, own + from.indexOf(reg), element);
+      program.write(memory, writeBase + from.indexOf(reg), element);
   });
   program.thread.barrier();
 
@@ -176,11 +178,11 @@ Registers lowerGather(Communication& program, GatherOp op) {
   for (unsigned& bit : map) bit *= bit >= step ? length : 1;
 
   const FlatLayout to = flatLayoutOf(op.getType(), op);
-  const Expr own = program.values.ofThread(to.project(map).threads);
+  const Expr readBase = program.values.ofThread(to.project(map).threads);
   Registers result;
   for (const auto [reg, index] : llvm::enumerate(indices))
     result.push_back(program.read(
-        memory, own + (index & (length - 1)) * step + combineBases(map, to.indexOf(reg)),
+        memory, readBase + (index & (length - 1)) * step + combineBases(map, to.indexOf(reg)),
         scalar)[0]);
   return result;
 }

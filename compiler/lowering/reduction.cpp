@@ -11,10 +11,11 @@ bool isSymmetric(Block& combiner) {
   const unsigned count = combiner.getNumArguments() / 2;
   return llvm::all_of(combiner.getTerminator()->getOpOperands(), [&](OpOperand& result) {
     Operation* op = result.get().getDefiningOp();
-    const std::array<Value, 2> own{combiner.getArgument(result.getOperandNumber()),
-                                   combiner.getArgument(result.getOperandNumber() + count)};
+    const std::array<Value, 2> arguments{combiner.getArgument(result.getOperandNumber()),
+                                         combiner.getArgument(result.getOperandNumber() + count)};
     return op != nullptr && op->hasTrait<OpTrait::IsCommutative>() &&
-           std::is_permutation(own.begin(), own.end(), op->operand_begin(), op->operand_end());
+           std::is_permutation(arguments.begin(), arguments.end(), op->operand_begin(),
+                               op->operand_end());
   });
 }
 
@@ -77,23 +78,23 @@ class Reduction {
   }
 
   /// Both lanes of a pair combine in the same order, so that a scalar is the same in every thread.
-  Element acrossLanes(Element own, unsigned laneBits) const {
+  Element acrossLanes(Element partial, unsigned laneBits) const {
     for (unsigned bit = 1; bit < kWarpSize; bit *= 2) {
       if ((laneBits & bit) == 0) continue;
       Element other;
-      for (const auto [i, scalar] : llvm::enumerate(own))
-        other.push_back(i != 0 && Value(scalar) == Value(own[i - 1])
+      for (const auto [i, scalar] : llvm::enumerate(partial))
+        other.push_back(i != 0 && Value(scalar) == Value(partial[i - 1])
                             ? other.back()
                             : program_.shuffleXor(scalar, bit));
-      for (size_t i = 0; !symmetric_ && i < own.size(); ++i) {
+      for (size_t i = 0; !symmetric_ && i < partial.size(); ++i) {
         const Expr isEarlier = program_.values.hasNoneOf(bit);
-        const Expr earlier = select(isEarlier, own[i], other[i]);
-        other[i] = select(isEarlier, other[i], own[i]);
-        own[i] = earlier;
+        const Expr earlier = select(isEarlier, partial[i], other[i]);
+        other[i] = select(isEarlier, other[i], partial[i]);
+        partial[i] = earlier;
       }
-      own = combine_(own, other);
+      partial = combine_(partial, other);
     }
-    return own;
+    return partial;
   }
 
   unsigned numPartials() const { return 1U << llvm::popcount(warps_); }
@@ -112,9 +113,9 @@ class Reduction {
     SmallVector<Element> slots;
     unsigned offset = 0;
     for (const Element& element : elements) {
-      Element& own = slots.emplace_back();
+      Element& elementSlots = slots.emplace_back();
       for (const Expr scalar : element)
-        own.push_back(values.advance(
+        elementSlots.push_back(values.advance(
             memory, values.threadId().constant(std::exchange(offset, offset + slotBytes(scalar))),
             1));
     }
@@ -122,8 +123,8 @@ class Reduction {
     const unsigned alike = lanes_ | layout_.redundantThreadBits();
     program_.inThreadsWithout(alike, [&] {
       const Expr index = row + values.ofThread(numbering(warps_));
-      for (const auto [element, own] : llvm::zip(elements, slots)) {
-        for (const auto [scalar, slot] : llvm::zip(element, own))
+      for (const auto [element, elementSlots] : llvm::zip(elements, slots)) {
+        for (const auto [scalar, slot] : llvm::zip(element, elementSlots))
           program_.write(slot, index, scalar);
       }
     });
@@ -134,9 +135,9 @@ class Reduction {
     while (llvm::popcount(sharing) > llvm::popcount(warps_)) sharing &= sharing - 1;
     const unsigned count = numPartials() >> llvm::popcount(sharing);
     const Expr first = row + values.ofThread(numbering(sharing, count));
-    for (const auto [element, own] : llvm::zip(elements, slots)) {
+    for (const auto [element, elementSlots] : llvm::zip(elements, slots)) {
       SmallVector<Element> terms(count);
-      for (const auto [scalar, slot] : llvm::zip(element, own)) {
+      for (const auto [scalar, slot] : llvm::zip(element, elementSlots)) {
         const unsigned width =
             std::min(count, kVectorBytes / Communication::bytesOf(scalar.getType()));
         for (unsigned i = 0; i < count;) {
@@ -182,11 +183,11 @@ Registers lowerHistogram(Communication& program, HistogramOp op) {
   const FlatLayout to = flatLayoutOf(op.getType(), op);
   const Registers bins = program.registersOf(op.getBins());
   const Registers masks = program.registersOf(op.getMask());
-  const Expr own = program.values.ofThread(to.threads);
+  const Expr firstBin = program.values.ofThread(to.threads);
   const Expr memory = program.acquire(op.getType().getNumElements() * sizeof(int32_t));
   program.inThreadsWithout(to.redundantThreadBits(), [&] {
     for (unsigned reg = 0; reg < to.numRegisters(); ++reg)
-      program.write(memory, own + to.indexOf(reg), own.constant(0));
+      program.write(memory, firstBin + to.indexOf(reg), firstBin.constant(0));
   });
   program.thread.barrier();
   const Expr isOwner =
@@ -195,13 +196,13 @@ Registers lowerHistogram(Communication& program, HistogramOp op) {
     program.emit.when(isOwner & mask, [&] {
       LLVM::AtomicRMWOp::create(program.emit, LLVM::AtomicBinOp::add,
                                 program.values.advance(memory, bin, sizeof(int32_t)),
-                                own.constant(1), LLVM::AtomicOrdering::monotonic);
+                                firstBin.constant(1), LLVM::AtomicOrdering::monotonic);
     });
   }
   program.thread.barrier();
   Registers counts;
   for (unsigned reg = 0; reg < to.numRegisters(); ++reg)
-    counts.push_back(program.read(memory, own + to.indexOf(reg), own.getType())[0]);
+    counts.push_back(program.read(memory, firstBin + to.indexOf(reg), firstBin.getType())[0]);
   return counts;
 }
 

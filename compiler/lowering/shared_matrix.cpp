@@ -15,15 +15,15 @@ Expr SharedMatrix::offsetOf(ArrayRef<unsigned> threads, unsigned index,
                             std::optional<Expr> shift) const {
   const auto bases =
       llvm::map_to_vector(threads, [&](unsigned basis) { return combineBases(address_, basis); });
-  Expr own = program_.values.ofThread(bases);
-  unsigned ownBits = std::accumulate(bases.begin(), bases.end(), 0U, std::bit_or());
+  Expr threadOffset = program_.values.ofThread(bases);
+  unsigned threadOffsetBits = std::accumulate(bases.begin(), bases.end(), 0U, std::bit_or());
   if (shift) {
-    own = own ^ combineBases(address_, *shift);
-    ownBits |= 7 * kVectorBytes;
+    threadOffset = threadOffset ^ combineBases(address_, *shift);
+    threadOffsetBits |= 7 * kVectorBytes;
   }
   // What can be added rather than xored becomes the instruction's own offset.
   const unsigned offset = combineBases(address_, index);
-  return start_ + (own ^ (offset & ownBits)) + (offset & ~ownBits);
+  return start_ + (threadOffset ^ (offset & threadOffsetBits)) + (offset & ~threadOffsetBits);
 }
 
 Expr SharedMatrix::offsetOf(const FlatLayout& layout, unsigned reg) const {

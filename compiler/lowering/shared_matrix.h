@@ -15,14 +15,14 @@ class SharedMatrix {
   const SharedLayout& layout() const { return layout_; }
   /// Where the element in register `reg` of that layout lies.
   Expr offsetOf(const FlatLayout& layout, unsigned reg) const;
-  /// Where the part that a group of warps starts at lies, before the swizzle. `warps` are the
+  /// Returns the offset, before the swizzle, at which a warp group's part starts. `warps` are the
   /// bases of the bits of its first warp's id.
   Expr linearOffsetOf(ArrayRef<unsigned> warps, unsigned index) const;
 
   void write(const FlatLayout& layout, const Registers& elements) const;
   /// With `shift`, an i32, each element comes from the index that is so much further on.
   Registers read(const FlatLayout& layout, std::optional<Expr> shift = std::nullopt) const;
-  /// The 32-bit words of tensor-core fragments, from `shift` further on.
+  /// Reads the 32-bit words of tensor-core fragments, with `shift` added to each index.
   Registers readFragments(const FlatLayout& layout, unsigned shift) const;
 
  private:

@@ -15,7 +15,8 @@ ThreadValues::ThreadValues(Operation* kernel, const AxisAnalysis& axes, Emitter&
       thread_(thread),
       indexArithmetic_(kernel),
       threadId_(thread.threadId()) {
-  if (emit.module()->hasAttr(kTeamsAttr)) threadId_ = threadId_ & (kWarpsPerGroup * kWarpSize - 1);
+  if (emit.module()->hasAttr(kPingPongAttr))
+    threadId_ = threadId_ & (kWarpsPerGroup * kWarpSize - 1);
   kernel->walk([&](DotOp) { hasDot_ = true; });
 }
 
@@ -80,7 +81,7 @@ Expr ThreadValues::build(Operation* op, unsigned reg) {
       .Case([&](arith::ConstantOp op) { return constant(op); })
       .Case([&](ProgramIdOp op) { return thread_.programId(op.getAxis()).resize(64); })
       .Case([&](NumProgramsOp op) { return thread_.numPrograms(op.getAxis()).resize(64); })
-      .Case([&](TeamOp) { return thread_.team().resize(64); })
+      .Case([&](ConsumerGroupOp) { return thread_.consumerGroup().resize(64); })
       .Case([&](ArangeOp op) { return arange(op, reg); })
       .Case<BroadcastOp, ReshapeOp, PermuteOp>(
           [&](auto) { return get(op->getOperand(0), sourceRegister(op, reg)); })

@@ -26,7 +26,7 @@ class ThreadValues {
   void set(Value value, unsigned reg, Value scalar);
   /// How many neighbouring registers are known to be equal. `get` reads only the first of them.
   unsigned repeats(Value value);
-  /// Every register of one value after another.
+  /// Returns all registers of the first value, then all of the second, and so on.
   SmallVector<Value> getAll(ValueRange values);
   void setAll(ValueRange values, ValueRange scalars);
 
@@ -40,7 +40,7 @@ class ThreadValues {
 
   /// `pointer` moved by `offset` elements of `bytes` each.
   Expr advance(Expr pointer, Expr offset, unsigned bytes);
-  /// Within its team, if there are two.
+  /// In ping-pong, the id is relative to the thread's consumer warp group.
   Expr threadId() const { return threadId_; }
   /// Whether those bits of the thread's id are clear.
   Expr hasNoneOf(unsigned threadBits) const { return equal(threadId_ & threadBits, 0); }

@@ -60,12 +60,13 @@ bool VectorPlan::planShift(Operation* access, const AxisAnalysis& axes, unsigned
 
 void VectorPlan::planBroadcast(LoadOp load, const AxisAnalysis& axes) {
   const LinearLayout& layout = layoutOf(load.getType());
-  for (unsigned along = 0; along < layout.rank(); ++along) {
-    int64_t sharers =
-        std::min<int64_t>(layout.run(along), axes.axisOf(load.getPointers(), along).constancy);
-    if (load.getOther()) sharers = std::min(sharers, axes.axisOf(load.getOther(), along).constancy);
+  for (unsigned candidate = 0; candidate < layout.rank(); ++candidate) {
+    int64_t sharers = std::min<int64_t>(layout.run(candidate),
+                                        axes.axisOf(load.getPointers(), candidate).constancy);
+    if (load.getOther())
+      sharers = std::min(sharers, axes.axisOf(load.getOther(), candidate).constancy);
     if (sharers == 1) continue;
-    dim = along;
+    dim = candidate;
     width = sharers;
     isBroadcast = true;
   }

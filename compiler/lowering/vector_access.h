@@ -14,12 +14,12 @@ struct VectorPlan {
 
   unsigned numElements;
   unsigned elementBytes;
-  unsigned dim = 0;    ///< Along which vectors lie.
+  unsigned dim = 0;    ///< Vectors lie along this dimension.
   unsigned width = 1;  ///< Elements in a vector.
   bool checksAlignment = false;
   /// Whether its vectors are made from aligned ones; see shifting.h.
   bool isShifted = false;
-  /// If so, how many neighbouring lanes of a warp hold neighbouring vectors.
+  /// In a shifted access, this many neighbouring lanes of a warp hold neighbouring vectors.
   unsigned adjacentLanes = 1;
   /// Whether it is a load in which all lanes of a vector have one address.
   bool isBroadcast = false;
@@ -51,7 +51,8 @@ class VectorAccess : public VectorPlan {
   /// Whether it can be one access. This updates `partial`.
   Value isWhole(unsigned first, Value vectorAddress);
 
-  /// Whether this thread has a vector that it must access lane by lane. Null if none can be.
+  /// Whether this thread has a vector that it must access lane by lane. It is null if that cannot
+  /// happen.
   Value partial = nullptr;
 
  private:

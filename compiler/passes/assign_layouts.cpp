@@ -65,12 +65,12 @@ class LayoutAssignment {
         produced.emplace_back(op, dot.getLayoutAttr());
         continue;
       }
-      const LayoutAttr own = ownLayout(op, groups);
+      const LayoutAttr required = requiredLayout(op, groups);
       for (OpOperand& use : op->getOpOperands()) {
         if (isa<RankedTensorType>(use.get().getType()))
-          provide(use, own ? own : groups.layoutFor(ownerOf(use)));
+          provide(use, required ? required : groups.layoutFor(ownerOf(use)));
       }
-      if (own && accessedPointers(op)) produced.emplace_back(op, own);
+      if (required && accessedPointers(op)) produced.emplace_back(op, required);
       if (auto reduce = dyn_cast<ReduceOp>(op);
           reduce && isa<RankedTensorType>(op->getResultTypes()[0])) {
         produced.emplace_back(op,
@@ -86,7 +86,7 @@ class LayoutAssignment {
 
  private:
   /// The layout that an operation needs of its operands, if that may not be their group's.
-  LayoutAttr ownLayout(Operation* op, const LayoutGroups& groups) const {
+  LayoutAttr requiredLayout(Operation* op, const LayoutGroups& groups) const {
     if (const std::optional<BitMap> map = sourceBitsOf(op))
       return sourceLayout(op, *map, groups.layoutFor(Value(op->getResult(0))));
     // An access that its group's layout would scatter goes its own way, if only the data must move.

@@ -46,9 +46,9 @@ class Accesses {
     return !empty_ && (!common_ || common_ != access);
   }
 
-  /// Adds a loop's accesses. To another round, equal offsets are other numbers.
-  void addRound(const Accesses& round) {
-    if (!round.empty_) add(std::nullopt);
+  /// Adds a loop's accesses. In another iteration, the same offsets have other values.
+  void addIteration(const Accesses& iteration) {
+    if (!iteration.empty_) add(std::nullopt);
   }
 
  private:
@@ -82,12 +82,12 @@ class Pending {
     if (!isDisjointAccess(op)) plainWrites_.add(access);
   }
 
-  void addRound(const Pending& round) {
+  void addIteration(const Pending& iteration) {
     for (const auto member :
          {&Pending::reads_, &Pending::writes_, &Pending::exemptReads_, &Pending::plainWrites_})
-      (this->*member).addRound(round.*member);
-    hasOrdered_ = hasOrdered_ || round.hasOrdered_;
-    hasExemptWrites_ = hasExemptWrites_ || round.hasExemptWrites_;
+      (this->*member).addIteration(iteration.*member);
+    hasOrdered_ = hasOrdered_ || iteration.hasOrdered_;
+    hasExemptWrites_ = hasExemptWrites_ || iteration.hasExemptWrites_;
   }
 
  private:
@@ -116,7 +116,7 @@ Pending insertBarriers(Block& block, Pending pending, const AxisAnalysis& axes) 
       for (int pass = isa<scf::IfOp>(op) ? 1 : 0; pass < 2; ++pass) {
         for (Region& region : op.getRegions()) {
           if (region.empty() || llvm::hasSingleElement(region.front())) continue;
-          pending.addRound(insertBarriers(region.front(), pending, axes));
+          pending.addIteration(insertBarriers(region.front(), pending, axes));
         }
       }
       builder.setInsertionPointAfter(&op);

@@ -13,16 +13,17 @@
 
 namespace mlir::kiln {
 
-/// What has one layout: a tile, or an operation for those operands that its result says nothing of.
+/// An owner has one layout. It is a tile, or an operation that stands for those of its operands
+/// whose layout does not follow from its result's.
 using Owner = llvm::PointerUnion<Value, Operation*>;
 
-/// Whose layout a tile must have where it is used.
+/// Returns the owner whose layout a tile must have at this use.
 Owner ownerOf(OpOperand& use);
 
 /// The layout of `shape` in which each thread holds what its elements of `from` map to.
 LayoutAttr project(LayoutAttr from, ArrayRef<int64_t> fromShape, const BitMap& map,
                    ArrayRef<int64_t> shape);
-/// From the index into a reduction's sources to that into its results.
+/// Maps the index into a reduction's sources to the index into its results.
 BitMap resultBitsOf(ReduceOp reduce);
 
 class LayoutGroups {
@@ -32,13 +33,13 @@ class LayoutGroups {
                const IndexArithmetic& indexArithmetic);
 
   LayoutAttr layoutFor(Owner owner) const { return layouts_.lookup(groups_.getLeaderValue(owner)); }
-  /// Each tile among the owners.
+  /// Returns the owners that are tiles.
   SmallVector<Value> tiles() const;
 
   /// Whether, in that layout, a warp uses all of each sector that the access touches.
   bool coalesces(Operation* access, LayoutAttr encoding) const;
-  /// A layout for an access that its owner's would scatter. From a product's, a few shuffles reach
-  /// one.
+  /// Returns a layout for an access that would not coalesce in its owner's layout. If that is the
+  /// layout of a `dot`, the result is a few shuffles away from it.
   LayoutAttr nearest(Operation* access, Owner owner) const;
 
  private:
@@ -62,7 +63,7 @@ class LayoutGroups {
   DenseMap<ArrayRef<int64_t>, Owner> disjoint_;
   /// The leaders of the groups that have a `dot`.
   SmallVector<Owner> products_;
-  /// These three are by a group's leader.
+  /// The key of these three maps is a group's leader.
   DenseMap<Owner, SmallVector<Link, 1>> links_;
   DenseMap<Owner, SmallVector<Operation*>> accesses_;
   DenseMap<Owner, LayoutAttr> layouts_;

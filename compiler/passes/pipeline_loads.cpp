@@ -1,4 +1,4 @@
-// Decides which loads of which loops run ahead, in which way, and by how many rounds.
+// Decides which loads of which loops run ahead, in which way, and by how many iterations.
 #include "compiler/launch_needs.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipelining.h"
@@ -44,10 +44,10 @@ ShareOp shareOf(LoadOp load, bool create, const AxisAnalysis& axes) {
 }
 
 /// Whether anything but `own` needs the tile's elements, rather than just another shape of them.
-bool isUsedInRegisters(Value tile, ShareOp own) {
+bool isUsedInRegisters(Value tile, ShareOp ignored) {
   return llvm::any_of(tile.getUsers(), [&](Operation* user) {
-    return isa<ReshapeOp, PermuteOp>(user) ? isUsedInRegisters(user->getResult(0), own)
-                                           : user != own;
+    return isa<ReshapeOp, PermuteOp>(user) ? isUsedInRegisters(user->getResult(0), ignored)
+                                           : user != ignored;
   });
 }
 
@@ -77,7 +77,7 @@ struct Plan {
   auto all() { return llvm::concat<ShareOp>(byEngine, byThreads); }
 };
 
-/// The loop's one `dot`, if that only accumulates and reads nothing that a round writes itself.
+/// The loop's one `dot`, if that only accumulates and reads nothing that an iteration writes.
 DotOp dotToLeaveInFlight(Plan& plan) {
   SmallVector<DotOp> dots;
   plan.loop.walk([&](DotOp dot) { dots.push_back(dot); });
@@ -183,7 +183,7 @@ struct PipelineLoads : impl::KilnPipelineLoadsBase<PipelineLoads> {
          llvm::map_to_vector(loops, [&](scf::ForOp loop) { return pipeliner.plan(loop, axes); }))
       pipeliner.apply(plan);
     pipeliner.finish();
-    formTeams(getOperation());
+    schedulePingPong(getOperation());
   }
 };
 

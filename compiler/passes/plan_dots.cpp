@@ -51,7 +51,7 @@ bool suitsWgmma(const DotShape& shape, unsigned numWarps, unsigned registers, Ty
            (layout.transposed != alongK || shape.elementBytes == 2);
   };
   const unsigned groupsAlongN = std::max(16 * numWarps / shape.m, 1U);
-  // The sums of one instruction cannot be spilled.
+  // The accumulator of one instruction cannot be spilled.
   const unsigned needed =
       std::min(shape.n / groupsAlongN, kMaxWgmmaColumns) / 2 + kRegistersBesideWgmma;
   return needed <= registers && numWarps >= kWarpsPerGroup && shape.m >= 16 * kWarpsPerGroup &&

@@ -16,28 +16,29 @@ Value constant(ImplicitLocOpBuilder& builder, int64_t value) {
   return arith::ConstantIntOp::create(builder, value, 64);
 }
 
-Value slotOf(ImplicitLocOpBuilder& builder, Value ring, Value round) {
+Value slotOf(ImplicitLocOpBuilder& builder, Value ring, Value iteration) {
   const Value count = constant(builder, ring.getDefiningOp<RingOp>().getCount());
   return SlotOp::create(builder, ring,
                         arith::TruncIOp::create(builder, builder.getI32Type(),
-                                                arith::RemUIOp::create(builder, round, count)));
+                                                arith::RemUIOp::create(builder, iteration, count)));
 }
 
-/// Starts the copies of one round, if the loop has it. Takes and gives what their addresses carry.
-SmallVector<Value> startRound(OpBuilder& builder, scf::ForOp loop, const Slice& slice, Value round,
-                              ValueRange carried) {
+/// Starts the copies of one iteration, if the loop has it. It takes and returns the loop-carried
+/// values that their addresses depend on.
+SmallVector<Value> startCopies(OpBuilder& builder, scf::ForOp loop, const Slice& slice,
+                               Value iteration, ValueRange carried) {
   const Location at = loop.getLoc();
   const auto start = [&](OpBuilder& inner, Location) {
     IRMapping mapping;
-    mapping.map(loop.getInductionVar(), round);
+    mapping.map(loop.getInductionVar(), iteration);
     slice.mapSelected(loop.getRegionIterArgs(), carried, mapping);
     slice.copy(*loop.getBody(), inner, mapping);
     scf::YieldOp::create(inner, at,
                          slice.select(loop.getRegionIterArgs(), loop.getYieldedValues(), mapping));
   };
   const auto skip = [&](OpBuilder& inner, Location) { scf::YieldOp::create(inner, at, carried); };
-  const Value exists =
-      arith::CmpIOp::create(builder, at, arith::CmpIPredicate::ult, round, loop.getUpperBound());
+  const Value exists = arith::CmpIOp::create(builder, at, arith::CmpIPredicate::ult, iteration,
+                                             loop.getUpperBound());
   const SmallVector<Value> next = scf::IfOp::create(builder, at, exists, start, skip).getResults();
   CommitCopiesOp::create(builder, at);
   return next;
@@ -82,16 +83,16 @@ scf::ForOp copyByThreads(const Stream& stream) {
   auto prologue = scf::ForOp::create(
       builder, loop.getLowerBound(), distance, loop.getStep(),
       slice.select(loop.getRegionIterArgs(), loop.getInitArgs(), {}),
-      [&](OpBuilder& inner, Location at, Value round, ValueRange carried) {
-        scf::YieldOp::create(inner, at, startRound(inner, loop, slice, round, carried));
+      [&](OpBuilder& inner, Location at, Value iteration, ValueRange carried) {
+        scf::YieldOp::create(inner, at, startCopies(inner, loop, slice, iteration, carried));
       });
 
   IRRewriter rewriter(loop);
   const auto startLater = [&](OpBuilder&, Location, ArrayRef<BlockArgument> carried) {
     builder.setInsertionPointToStart(loop.getBody());
     AwaitCopiesOp::create(builder, ahead - 1);
-    return startRound(builder, loop, slice,
-                      arith::AddIOp::create(builder, loop.getInductionVar(), distance), carried);
+    return startCopies(builder, loop, slice,
+                       arith::AddIOp::create(builder, loop.getInductionVar(), distance), carried);
   };
   const auto longer =
       *loop.replaceWithAdditionalYields(rewriter, prologue.getResults(),

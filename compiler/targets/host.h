@@ -18,15 +18,15 @@ struct Processor {
   unsigned vectorRegisters;
   /// Whether it has `fma`, and conversions to and from f16.
   bool hasFmaAndHalves;
-  /// How SLEEF's functions for it end.
+  /// The names of SLEEF's functions for this processor end with this suffix.
   StringRef sleefSuffix;
 };
 
-/// A `HostKernel`.
+/// Declares a function that has the signature of `HostKernel`.
 LLVM::LLVMFuncOp declareHostKernel(ImplicitLocOpBuilder& builder, StringRef name);
 
 Expr byteAfter(Expr pointer, size_t bytes);
-/// A C string.
+/// Returns a pointer to the text as a C string.
 Expr constantText(Emitter& emit, StringRef text);
 void callPrintf(Emitter& emit, StringRef format, ArrayRef<Expr> values);
 

@@ -55,7 +55,7 @@ class Machine {
   /// Adds what MLIR cannot say, and the definitions of what `call` declared unless the loader finds
   /// them.
   virtual llvm::Error complete(llvm::Module&) const { return llvm::Error::success(); }
-  /// The last word on what LLVM's back end has made.
+  /// Makes any last changes to the code that LLVM's back end has generated.
   virtual std::string finishCode(std::string code) const { return code; }
 };
 

@@ -22,14 +22,14 @@ std::pair<IntegerType, unsigned> wordsOf(Builder& builder, unsigned bytes);
 inline constexpr unsigned kStaticSharedBytes = 48 << 10;
 
 struct Abilities {
-  /// The most that a program can ask for.
+  /// A program can ask for at most this much shared memory.
   unsigned sharedBytes;
-  /// `mma` as sm_80 has it, `ldmatrix` and `cp.async`.
+  /// Whether the target has sm_80's `mma`, `ldmatrix` and `cp.async`.
   bool tensorCores;
   /// See cuda/hopper/instructions.h.
   bool hopper;
-  /// How many of a `dot` to unroll. More let reads run ahead, but crowd the instruction cache and
-  /// take longer to compile. It is a power of two.
+  /// This many multiply-adds of a `dot` are unrolled. More let reads run ahead, but crowd the
+  /// instruction cache and take longer to compile. It is a power of two.
   unsigned unrolledMultiplyAdds;
 };
 
@@ -54,15 +54,15 @@ class Thread {
   virtual Expr threadId() = 0;
   virtual Expr programId(unsigned axis) = 0;
   virtual Expr numPrograms(unsigned axis) = 0;
-  /// In a form that the target knows to be the same throughout the warp.
+  /// Returns the warp's id in a form that the target knows to be uniform within the warp.
   virtual Expr warpId() { return threadId() >> kLaneBits; }
-  /// 0 or 1, in a kernel that has teams.
-  Expr team() { return warpId() >> llvm::Log2_32(kWarpsPerGroup); }
+  /// Returns the thread's consumer warp group, 0 or 1, in a ping-pong kernel.
+  Expr consumerGroup() { return warpId() >> llvm::Log2_32(kWarpsPerGroup); }
 
   virtual void barrier() = 0;
   /// The i32 that the lane whose id differs in `laneMask` passes. All threads call it together.
   virtual Expr shuffleXor(Expr word, unsigned laneMask) = 0;
-  /// The same from the lane with that id.
+  /// Returns the i32 that the lane with that id passes.
   virtual Expr shuffle(Expr word, Expr lane) = 0;
   /// Memory that the program's threads share, of at least that size. Every call gives the same.
   virtual Expr sharedMemory(unsigned bytes, unsigned alignment = kVectorBytes) = 0;
@@ -85,12 +85,12 @@ class Thread {
   virtual SmallVector<Expr> loadMatrices(Expr offset, unsigned count, bool transposed) = 0;
   /// `mma`, on four words of A and two of B.
   virtual void multiplyFragments(Type element, ArrayRef<Expr> a, ArrayRef<Expr> b,
-                                 MutableArrayRef<Expr> sums) = 0;
+                                 MutableArrayRef<Expr> accumulator) = 0;
   /// Starts to copy 4, 8 or 16 bytes; or zeros where `predicate` is false.
   virtual void copyAsync(Expr offset, Value address, unsigned bytes, Value predicate) = 0;
   virtual void commitCopies() = 0;
   virtual void awaitCopies(unsigned pending) = 0;
-  /// What a GPU's own instructions take for an offset.
+  /// Turns an offset in shared memory into the address that the GPU's instructions take.
   virtual Expr sharedAddress(Expr offset) { return offset; }
 
   /// C's printf, on i64 and f64.

@@ -1,7 +1,7 @@
 #include "compiler/targets/cpu/accurate_forms.h"
 
 #include <numbers>
-#include "compiler/lowering/short_forms.h"
+#include "compiler/lowering/fast_approximations.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 namespace mlir::kiln::cpu {

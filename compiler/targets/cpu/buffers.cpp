@@ -78,23 +78,24 @@ void writeMemory(Expr addresses, Expr value, Value mask) {
 }
 
 Expr Buffer::read(const Place& place, const Counters& counters) const {
-  const Place own = place.mapped(layout);
-  const Expr first = advance(start, own.index(start.emitter(), counters), element);
-  const unsigned run = runOf(own);
+  const Place inBuffer = place.mapped(layout);
+  const Expr first = advance(start, inBuffer.index(start.emitter(), counters), element);
+  const unsigned run = runOf(inBuffer);
   SmallVector<Expr> pieces;
-  for (unsigned lane = 0; lane < own.numLanes(); lane += run) {
-    pieces.push_back(readMemory(byteAfter(first, size_t{own.offsetOf(lane)} * bytesOf(element)),
-                                withLanes(element, run)));
+  for (unsigned lane = 0; lane < inBuffer.numLanes(); lane += run) {
+    pieces.push_back(
+        readMemory(byteAfter(first, size_t{inBuffer.offsetOf(lane)} * bytesOf(element)),
+                   withLanes(element, run)));
   }
   return concatenate(pieces);
 }
 
 void Buffer::write(const Place& place, const Counters& counters, Expr value) const {
-  const Place own = place.mapped(layout);
-  const Expr first = advance(start, own.index(start.emitter(), counters), element);
-  const unsigned run = runOf(own);
-  for (unsigned lane = 0; lane < own.numLanes(); lane += run) {
-    writeMemory(byteAfter(first, size_t{own.offsetOf(lane)} * bytesOf(element)),
+  const Place inBuffer = place.mapped(layout);
+  const Expr first = advance(start, inBuffer.index(start.emitter(), counters), element);
+  const unsigned run = runOf(inBuffer);
+  for (unsigned lane = 0; lane < inBuffer.numLanes(); lane += run) {
+    writeMemory(byteAfter(first, size_t{inBuffer.offsetOf(lane)} * bytesOf(element)),
                 pickLanes(value, run, [&](unsigned i) { return lane + i; }));
   }
 }

@@ -11,8 +11,9 @@ Type laneTypeOf(Type tile);
 /// Moves a pointer, or each of a vector, by a number of such elements.
 Expr advance(Expr pointers, Expr offsets, Type element);
 
-/// Consecutive elements at one address, or with a vector of addresses one at each. A null mask is
-/// true; where a mask is false, no memory is touched and a load gives `other`.
+/// These access consecutive elements at one address, or one element at each of a vector of
+/// addresses. A null mask is true. Where a mask is false, no memory is touched and a load gives
+/// `other`.
 Expr readMemory(Expr addresses, Type type, Value mask = {}, Value other = {});
 void writeMemory(Expr addresses, Expr value, Value mask = {});
 
@@ -26,7 +27,7 @@ struct Buffer {
 
   Expr start;
   Type element;
-  /// From an element's row-major index to its position.
+  /// Maps an element's row-major index to its position.
   BitMap layout;
   /// Where it lies in the program's memory; nothing if it is on the stack.
   std::optional<int64_t> offset;
@@ -45,7 +46,7 @@ class Buffers {
  private:
   Expr memory_;
   int64_t end_ = 0;
-  /// Offsets, by their buffers' sizes.
+  /// Holds the offsets of the released buffers, keyed by size.
   DenseMap<int64_t, SmallVector<int64_t>> released_;
 };
 

@@ -18,10 +18,11 @@ Place packedOrder(OpOperand& operand, const Processor& processor) {
   auto dot = cast<DotOp>(operand.getOwner());
   const unsigned panel =
       (panelWidth(dot, processor) - 1) | bitsOfDimension(shapeOf(dot.getB().getType()), 0);
-  return Place::along(&operand == &dot.getBMutable() ? panel : 0, numElementsOf(operand.get()), 0);
+  return Place::traversing(&operand == &dot.getBMutable() ? panel : 0, numElementsOf(operand.get()),
+                           0);
 }
 
-void buildDot(DotOp dot, const Buffer& a, const Buffer& b, const Buffer& sums,
+void buildDot(DotOp dot, const Buffer& a, const Buffer& b, const Buffer& accumulator,
               const Processor& processor) {
   Emitter& emit = a.start.emitter();
   const int64_t m = shapeOf(dot.getType())[0];
@@ -31,7 +32,7 @@ void buildDot(DotOp dot, const Buffer& a, const Buffer& b, const Buffer& sums,
   // The accumulators take half of the registers.
   const int64_t height = std::min<int64_t>(m, processor.vectorRegisters / 4);
   const int64_t steps = std::min(k, kUnrolledSteps);
-  const Type row = withLanes(sums.element, width);
+  const Type row = withLanes(accumulator.element, width);
   const auto number = [&](int64_t value) { return emit.constant(emit.getI64Type(), value); };
   const auto at = [](const Buffer& buffer, Expr position) {
     return advance(buffer.start, position, buffer.element);
@@ -52,8 +53,9 @@ void buildDot(DotOp dot, const Buffer& a, const Buffer& b, const Buffer& sums,
   };
   buildLoop(number(0), number(n), width, {}, [&](Expr column, ValueRange) {
     return buildLoop(number(0), number(m), height, {}, [&](Expr firstRow, ValueRange) {
-      const auto addresses = llvm::map_to_vector(
-          llvm::seq(height), [&](int64_t i) { return at(sums, firstRow * n + column + i * n); });
+      const auto addresses = llvm::map_to_vector(llvm::seq(height), [&](int64_t i) {
+        return at(accumulator, firstRow * n + column + i * n);
+      });
       const auto first = llvm::map_to_vector(
           addresses, [&](Expr address) -> Value { return readMemory(address, row); });
       const SmallVector<Value> totals = buildLoop(number(0), number(k), steps, first,

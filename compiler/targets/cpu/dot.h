@@ -10,8 +10,8 @@ namespace mlir::kiln::cpu {
 /// The order in which the buffer of an operand of a dot has its elements.
 Place packedOrder(OpOperand& operand, const Processor& processor);
 
-/// Adds the product to `sums`, which is row-major. All three have one element type.
-void buildDot(DotOp dot, const Buffer& a, const Buffer& b, const Buffer& sums,
+/// Adds the product to `accumulator`, which is row-major. All three have one element type.
+void buildDot(DotOp dot, const Buffer& a, const Buffer& b, const Buffer& accumulator,
               const Processor& processor);
 
 }  // namespace mlir::kiln::cpu

@@ -56,13 +56,13 @@ RowMasks::Span RowMasks::spanOf(Value mask, const Place& place, bool takesUnifor
   if (termsLeft_ == 0) return {};
   --termsLeft_;
   Operation* op = values_.bufferOf(mask) == nullptr ? mask.getDefiningOp() : nullptr;
-  const Place own = place.without(values_.constantBits(mask));
+  const Place compact = place.without(values_.constantBits(mask));
   Span span;
-  if (own.innerBits() == 0 && (own.laneBits() == 0 || !place.inner.empty())) {
+  if (compact.innerBits() == 0 && (compact.laneBits() == 0 || !place.inner.empty())) {
     if (!takesUniform) return {};
-    const Expr end = select(allOf(values_.get(mask, own)),
+    const Expr end = select(allOf(values_.get(mask, compact)),
                             values_.emit.constant(values_.emit.getI64Type(), length_), 0);
-    span = {end, own.laneBits() == 0 ? Value(end) : Value(), true};
+    span = {end, compact.laneBits() == 0 ? Value(end) : Value(), true};
   } else if (isa_and_present<arith::AndIOp>(op)) {
     const Span a = spanOf(op->getOperand(0), place, takesUniform);
     const Span b = spanOf(op->getOperand(1), place, takesUniform);

@@ -16,7 +16,8 @@ class RowMasks {
   void assumeTrue(TileValues::Iteration& iteration, unsigned extraBits) const;
   void assumeFalse(TileValues::Iteration& iteration) const;
 
-  /// Both count elements, in whole vectors. They are null if no part of a row is known to be so.
+  /// Both count elements, in whole vectors. Each is null if no part of a row is known to be all
+  /// true, or all false.
   Value trueUntil;
   Value falseFrom;
 

@@ -37,7 +37,7 @@ Place transformed(Place place, function_ref<unsigned(unsigned)> change) {
 
 }  // namespace
 
-Place Place::along(unsigned fast, int64_t numElements, unsigned maxLaneBits) {
+Place Place::traversing(unsigned fast, int64_t numElements, unsigned maxLaneBits) {
   Place place;
   for (const bool isFast : {true, false}) {
     for (unsigned bit = 1; bit < numElements; bit *= 2) {
@@ -74,7 +74,7 @@ Place Place::mapped(const BitMap& map) const {
 }
 
 Place Place::without(unsigned bits) const {
-  return transformed(*this, [&](unsigned own) { return own & ~bits; });
+  return transformed(*this, [&](unsigned basis) { return basis & ~bits; });
 }
 
 Place Place::atLane(unsigned lane) const {

@@ -20,9 +20,9 @@ struct Counters {
 };
 
 struct Place {
-  /// The lanes and then the inner loop walk the index bits in `fast`. The outer loop has the rest,
-  /// or if the inner one would have no bits, that has.
-  static Place along(unsigned fast, int64_t numElements, unsigned maxLaneBits);
+  /// The lanes and then the inner loop walk the index bits in `fast`. The outer loop walks the
+  /// other bits. If the inner loop would have no bits, it takes those instead.
+  static Place traversing(unsigned fast, int64_t numElements, unsigned maxLaneBits);
 
   unsigned numLanes() const { return 1U << llvm::popcount(laneBits()); }
   /// The bits of the index that vary from lane to lane, and in the inner loop.
@@ -34,10 +34,10 @@ struct Place {
   Expr index(Emitter& emit, const Counters& counters) const;
 
   Place mapped(const BitMap& map) const;
-  /// With those bits of the index cleared.
+  /// Returns this place with those bits of the index cleared.
   Place without(unsigned bits) const;
   Place atLane(unsigned lane) const;
-  /// With that many of the inner loop's first bits as further lanes.
+  /// Returns this place with that many of the inner loop's first bits turned into lanes.
   Place widened(unsigned bits) const;
 
   friend auto operator<=>(const Place&, const Place&) = default;
@@ -63,9 +63,9 @@ Expr splat(Expr scalar, unsigned lanes);
 Expr concatenate(ArrayRef<Expr> pieces);
 /// Repeats the lanes of a value at `from` to fill `to`, of which `from` has dropped some bits.
 Expr spread(Expr x, const Place& from, const Place& to);
-/// The `offsetOf` each lane.
+/// Builds a constant that has `place.offsetOf(lane)` in each lane.
 Expr laneOffsets(Emitter& emit, const Place& place, Type integer);
-/// What all lanes of a constant mask are; nothing for any other mask.
+/// Returns the value that all lanes of a constant mask have, and nothing for any other mask.
 std::optional<bool> constantMask(Value mask);
 
 }  // namespace mlir::kiln::cpu

@@ -329,17 +329,17 @@ void Planner::vote(Operation* access, Votes& votes) const {
 
 Place Planner::orderOf(Value tile) const {
   const ArrayRef<int64_t> shape = shapeOf(tile.getType());
-  return Place::along(winnerOf(votes_.lookup(shape), shape), numElementsOf(tile), kVectorBits);
+  return Place::traversing(winnerOf(votes_.lookup(shape), shape), numElementsOf(tile), kVectorBits);
 }
 
 Place Planner::orderOf(const Sweep& sweep) const {
   if (!sweep.like) return {};
   if (!sweep.roots.empty() && isa<AtomicOp, PrintOp, HistogramOp>(sweep.roots[0]))
-    return Place::along(0, numElementsOf(sweep.like), 0);
+    return Place::traversing(0, numElementsOf(sweep.like), 0);
   Votes votes;
   for (Operation* op : llvm::concat<Operation* const>(sweep.roots, sweep.members)) vote(op, votes);
   if (votes.empty()) return orderOf(sweep.like);
-  return Place::along(winnerOf(votes, {}), numElementsOf(sweep.like), kVectorBits);
+  return Place::traversing(winnerOf(votes, {}), numElementsOf(sweep.like), kVectorBits);
 }
 
 bool Planner::needsStaging(OpOperand& yielded) const {

@@ -17,7 +17,7 @@
 namespace mlir::kiln::cpu {
 
 struct Sweep {
-  /// Has the shape that the sweep counts through. It is null for a `print` of no values.
+  /// This tile has the shape that the sweep counts through. It is null for a `print` of no values.
   Value like;
   SmallVector<Operation*> roots;
   /// Tiles that it copies to where their users, such as a loop or a dot, want them.
@@ -28,7 +28,8 @@ struct Sweep {
   SmallVector<Operation*> members;
 };
 
-/// A sweep; or else an operation on scalars, one with regions, a dot or a terminator.
+/// A step is a sweep or one operation. The operation works on scalars, has regions, or is a dot or
+/// a terminator.
 struct Step {
   Operation* op = nullptr;
   Sweep sweep;
@@ -44,7 +45,7 @@ class Planner {
 
   /// The order of a sweep follows the memory that it accesses.
   Place orderOf(const Sweep& sweep) const;
-  /// That of a buffer follows the accesses of the whole kernel that have its shape.
+  /// The order of a buffer follows all of the kernel's accesses that have its shape.
   Place orderOf(Value tile) const;
 
   /// Whether a loop's new tile must wait in a buffer of its own until the iteration ends, as the

@@ -72,12 +72,12 @@ void narrowSum(Emitter& emit, ReduceOp reduce) {
 
 void split(Emitter& emit, ReduceOp reduce) {
   const auto extent = [&] { return shapeOf(reduce.getSources()[0].getType())[reduce.getAxis()]; };
-  const bool rounds = llvm::any_of(reduce.getResultTypes(), [](Type type) {
+  const bool hasRoundingError = llvm::any_of(reduce.getResultTypes(), [](Type type) {
     return isa<FloatType>(getElementTypeOrSelf(type));
   });
-  while (rounds && emit.module()->hasAttr(kOrdersReductionsAttr) && extent() > 2)
+  while (hasRoundingError && emit.module()->hasAttr(kOrdersReductionsAttr) && extent() > 2)
     reduceInPieces(emit, reduce, 2);
-  if (rounds && extent() > kLongestAxis) reduceInPieces(emit, reduce, kPiece);
+  if (hasRoundingError && extent() > kLongestAxis) reduceInPieces(emit, reduce, kPiece);
   if (extent() != 1) return;
   for (auto [result, source] : llvm::zip(reduce.getResults(), reduce.getSources()))
     result.replaceAllUsesWith(reshape(emit(source), shapeOf(result.getType())));

@@ -28,9 +28,9 @@ Reduction::Reduction(TileValues& values, ReduceOp op, const Place& place, ArrayR
 Operation* Reduction::plainCombiner(unsigned result) const {
   Block& body = op_.getCombiner().front();
   Operation* op = body.getTerminator()->getOperand(result).getDefiningOp();
-  const std::array<Value, 2> own{body.getArgument(result),
-                                 body.getArgument(result + results_.size())};
-  return op != nullptr && llvm::equal(op->getOperands(), own) ? op : nullptr;
+  const std::array<Value, 2> arguments{body.getArgument(result),
+                                       body.getArgument(result + results_.size())};
+  return op != nullptr && llvm::equal(op->getOperands(), arguments) ? op : nullptr;
 }
 
 SmallVector<Value> Reduction::start() const {
@@ -54,14 +54,14 @@ SmallVector<Value> Reduction::step(ValueRange carried, const Place& place) const
   Element totals = llvm::map_to_vector<2>(carried, [&](Value x) { return emit(x); });
   const unsigned count = place.numLanes() / place_.numLanes();
   for (unsigned piece = 0; piece < count; ++piece) {
-    const auto own = [&](Value x) {
+    const auto currentPiece = [&](Value x) {
       return emit(pieceOf(emit, values_.get(x, place), piece, count));
     };
     if (piece != 0 || !identities_.empty()) {
-      totals = addPiece(totals, own);
+      totals = addPiece(totals, currentPiece);
       continue;
     }
-    const Element next = llvm::map_to_vector<2>(op_.getSources(), own);
+    const Element next = llvm::map_to_vector<2>(op_.getSources(), currentPiece);
     const SmallVector<Value> chosen = emit.choose(
         equal(emit(values_.counters.inner), 0), [&] { return llvm::to_vector_of<Value>(next); },
         [&] { return llvm::to_vector_of<Value>(combine(totals, next)); });
@@ -121,14 +121,14 @@ void Reduction::addToResults(Element element, Place place) const {
   Emitter& emit = values_.emit;
   const Place target = place.mapped(dropping(shapeOf(op_.getSources()[0].getType()), axisBits_));
   SmallVector<Value> totals(element.begin(), element.end());
-  if (const Place along = place.without(~axisBits_); along != place.without(~0U)) {
+  if (const Place onAxis = place.without(~axisBits_); onAxis != place.without(~0U)) {
     const auto addToEarlier = [&] {
       const Element earlier = llvm::map_to_vector<2>(
           results_, [&](const Buffer& result) { return result.read(target, values_.counters); });
       return llvm::to_vector_of<Value>(combine(earlier, element));
     };
     totals = emit.choose(
-        equal(along.index(emit, values_.counters), 0), [&] { return totals; }, addToEarlier);
+        equal(onAxis.index(emit, values_.counters), 0), [&] { return totals; }, addToEarlier);
   }
   for (const auto [result, total] : llvm::zip(results_, totals))
     result.write(target, values_.counters, emit(total));

@@ -14,7 +14,8 @@ class Reduction {
 
   /// What the inner loop carries for it, which may be nothing.
   SmallVector<Value> start() const;
-  /// `place` is the sweep's, or if it is along the row or within the lanes, that one widened.
+  /// `place` is the sweep's. It may be widened if the reduction is along the row or within the
+  /// lanes.
   SmallVector<Value> step(ValueRange carried, const Place& place) const;
   bool isAlongRow() const { return isAlongRow_; }
   bool isWithinLanes() const { return (axisBits_ & ~place_.laneBits()) == 0; }
@@ -37,7 +38,7 @@ class Reduction {
   bool fuses_;
   unsigned axisBits_;
   bool isAlongRow_;
-  /// One for each result, if all have one.
+  /// There is one identity for each result, or none at all if any result lacks one.
   SmallVector<TypedAttr> identities_;
 };
 

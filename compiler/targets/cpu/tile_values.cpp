@@ -31,9 +31,9 @@ TileValues::Iteration::Iteration(TileValues& values, Value counter, Operation* h
 }
 
 void TileValues::Iteration::assume(Value mask, const Place& place, bool isTrue) {
-  const Place own = place.without(values_.constantBits(mask));
-  known_[{mask.getAsOpaquePointer(), own}] =
-      values_.emit.constant(withLanes(values_.emit.getI1Type(), own.numLanes()), isTrue);
+  const Place compact = place.without(values_.constantBits(mask));
+  known_[{mask.getAsOpaquePointer(), compact}] =
+      values_.emit.constant(withLanes(values_.emit.getI1Type(), compact.numLanes()), isTrue);
 }
 
 const Buffer* TileValues::bufferOf(Value tile) const {
@@ -64,8 +64,8 @@ size_t TileValues::countingBases(Value tile, ArrayRef<unsigned> bases) const {
 }
 
 Expr TileValues::get(Value tile, const Place& place) {
-  const Place own = place.without(constantBits(tile));
-  return spread(getCompact(tile, own), own, place);
+  const Place compact = place.without(constantBits(tile));
+  return spread(getCompact(tile, compact), compact, place);
 }
 
 Expr TileValues::getCompact(Value tile, const Place& place) {
@@ -88,7 +88,7 @@ Expr TileValues::build(Value tile, const Place& place) {
   const SmallVector<unsigned> lanes = usedLanes(place);
   const Type type = laneTypeOf(tile.getType());
   if (type.isInteger() && !lanes.empty() && countingBases(tile, lanes) == lanes.size()) {
-    const Place consecutive = Place::along(0, place.numLanes(), lanes.size());
+    const Place consecutive = Place::traversing(0, place.numLanes(), lanes.size());
     return splat(get(tile, place.atLane(0)), place.numLanes()) +
            laneOffsets(emit, consecutive, type);
   }
@@ -99,7 +99,7 @@ Expr TileValues::build(Value tile, const Place& place) {
 Expr TileValues::compute(Operation* op, const Place& place) {
   const Location user = emit.getLoc();
   emit.setLoc(op->getLoc());
-  const auto source = [&](const Place& own) { return get(op->getOperand(0), own); };
+  const auto source = [&](const Place& at) { return get(op->getOperand(0), at); };
   const Expr result =
       llvm::TypeSwitch<Operation*, Expr>(op)
           .Case([&](arith::ConstantOp number) { return constant(number); })
@@ -111,8 +111,8 @@ Expr TileValues::compute(Operation* op, const Place& place) {
           .Case([&](ArangeOp range) { return indices(place) + range.getStart(); })
           .Case<BroadcastOp, PermuteOp>([&](auto) {
             const std::optional<BitMap> map = sourceBitsOf(op);
-            const Place own = map ? place.mapped(*map) : place.without(~0U);
-            return spread(source(own), own, place);
+            const Place sourcePlace = map ? place.mapped(*map) : place.without(~0U);
+            return spread(source(sourcePlace), sourcePlace, place);
           })
           .Case<ReshapeOp, BlockOp>([&](auto) { return source(place); })
           .Case([&](ExchangeOp move) { return exchange(move, place); })
@@ -168,9 +168,9 @@ Expr TileValues::load(LoadOp op, const Place& place) {
   const Value mask = getIfAny(op.getMask(), place);
   const Value other = getIfAny(op.getOther(), place);
   if (mask && constantMask(mask) == false) return emit(other);
-  if (const Place own = place.without(constantBits(op.getPointers()));
-      own != place && (!mask || constantMask(mask)))
-    return spread(load(op.getPointers(), {}, {}, own), own, place);
+  if (const Place compact = place.without(constantBits(op.getPointers()));
+      compact != place && (!mask || constantMask(mask)))
+    return spread(load(op.getPointers(), {}, {}, compact), compact, place);
   return load(op.getPointers(), mask, other, place);
 }
 
@@ -199,14 +199,14 @@ Expr TileValues::exchange(ExchangeOp op, const Place& place) {
 Expr TileValues::gather(GatherOp op, const Place& place) {
   if (isSingle(op.getSource())) return get(op.getSource(), place);
   const ArrayRef<int64_t> shape = shapeOf(op.getSource().getType());
-  const unsigned along = bitsOfDimension(shape, op.getAxis());
+  const unsigned axisBits = bitsOfDimension(shape, op.getAxis());
   // The result's other coordinates, as the source numbers them.
   BitMap others =
       dropping(shapeOf(op.getType()), bitsOfDimension(shapeOf(op.getType()), op.getAxis()));
   const int64_t step = ShapedType::getNumElements(shape.drop_front(op.getAxis() + 1));
   for (unsigned& bit : others) bit *= bit >= step ? shape[op.getAxis()] : 1;
   const Place row = place.mapped(others);
-  const Expr picked = (get(op.getIndices(), place) * step & along).resize(64);
+  const Expr picked = (get(op.getIndices(), place) * step & axisBits).resize(64);
   const Buffer& source = *bufferOf(op.getSource());
   return readMemory(source.addressOf(spread(indices(row), row, place) + picked),
                     withLanes(source.element, place.numLanes()));

@@ -15,13 +15,14 @@ class TileValues {
   TileValues(Expr program, const CpuMachine& machine, const AxisAnalysis& axes)
       : emit(program.emitter()), machine(machine), axes(axes), program_(program) {}
 
-  /// It has the lanes of `place`.
+  /// The result has the lanes of `place`.
   Expr get(Value tile, const Place& place = {});
-  /// The same for a mask or a value that may be null.
+  /// This is `get` for a mask or a value that may be null.
   Value getIfAny(Value tile, const Place& place) { return tile ? get(tile, place) : Value(); }
   /// The result of an operation, even if that has a buffer.
   Expr compute(Operation* op, const Place& place = {});
-  /// A pointer to the first lane of each contiguous run, or if those are short, to each lane.
+  /// Returns a pointer to the first lane of each contiguous run. If the runs are short, it returns
+  /// one to each lane.
   SmallVector<Expr> addressesOf(Value pointers, const Place& place);
   Expr programId(unsigned axis) const;
 
@@ -64,7 +65,7 @@ class TileValues {
   const CpuMachine& machine;
   const AxisAnalysis& axes;
   Counters counters;
-  /// Each tile with one element, and each that is whole in memory.
+  /// These hold the tiles that have one element, and the tiles that are whole in memory.
   DenseMap<Value, Value> singles;
   std::map<const void*, Buffer> buffers;
 

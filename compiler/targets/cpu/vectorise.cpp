@@ -132,11 +132,11 @@ class Vectorisation {
     const Buffer a = take(&dot.getAMutable());
     const Buffer b = take(&dot.getBMutable());
     OpOperand& accumulator = dot.getAccumulatorMutable();
-    const Buffer sums = values_.buffers.contains(&accumulator)
-                            ? take(&accumulator)
-                            : *values_.bufferOf(accumulator.get());
-    buildDot(dot, a, b, sums, values_.machine.processor);
-    define(dot, sums);
+    const Buffer result = values_.buffers.contains(&accumulator)
+                              ? take(&accumulator)
+                              : *values_.bufferOf(accumulator.get());
+    buildDot(dot, a, b, result, values_.machine.processor);
+    define(dot, result);
     buffers_.release(a);
     buffers_.release(b);
   }
@@ -209,9 +209,9 @@ struct Vectorise : impl::KilnVectoriseBase<Vectorise> {
       Block* entry = declareHostKernel(builder, program.getName()).addEntryBlock(builder);
       const int64_t bytes = Vectorisation(program, entry, *machine, fuses).run();
       if (bytes > kMaxBufferBytes) {
-        refuseKernel(program.getLoc())
-            << "its tiles take " << (bytes >> 20) << " MiB at once, and a program on cpu may have "
-            << (kMaxBufferBytes >> 20);
+        refuseKernel(program.getLoc()) << "the kernel's tiles take " << (bytes >> 20)
+                                       << " MiB at once, but the limit on cpu is "
+                                       << (kMaxBufferBytes >> 20) << " MiB; use smaller tiles";
         return signalPassFailure();
       }
       getOperation()->setAttr(kDynamicSharedAttr,

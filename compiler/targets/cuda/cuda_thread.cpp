@@ -81,8 +81,8 @@ class CudaThread : public Thread {
           emit_, emit_.getStringAttr("llvm.nvvm.barrier.cta.sync.aligned." + form), operands);
     };
     if (numberOf(emit_.module(), kExtraWarpsAttr) == 0) return call("all", number(0));
-    // The producer takes no part, and each team has a barrier of its own.
-    call("count", {emit_.module()->hasAttr(kTeamsAttr) ? team() + 1 : number(1),
+    // The producer takes no part, and each consumer warp group has a barrier of its own.
+    call("count", {emit_.module()->hasAttr(kPingPongAttr) ? consumerGroup() + 1 : number(1),
                    number(numWarpsOf(entry_->getParentOp()) * kWarpSize)});
   }
 
@@ -205,18 +205,18 @@ class CudaThread : public Thread {
   }
 
   void multiplyFragments(Type element, ArrayRef<Expr> a, ArrayRef<Expr> b,
-                         MutableArrayRef<Expr> sums) override {
+                         MutableArrayRef<Expr> accumulator) override {
     InlinePtx ptx(emit_);
     const auto results =
-        llvm::map_to_vector(sums, [&](Expr sum) { return ptx.result(sum.getType()); });
-    const std::string sum = sums[0].isFloat() ? ".f32" : ".s32";
+        llvm::map_to_vector(accumulator, [&](Expr sum) { return ptx.result(sum.getType()); });
+    const std::string sum = accumulator[0].isFloat() ? ".f32" : ".s32";
     const std::string factor = "." + tensorCoreName(element);
     std::string text = "mma.sync.aligned.m16n8k" +
                        std::to_string(8 * kStepBytes / element.getIntOrFloatBitWidth()) +
                        ".row.col" + sum + factor + factor + sum + " " + list(results);
-    for (const ArrayRef<Expr> fragment : {a, b, ArrayRef<Expr>(sums)})
+    for (const ArrayRef<Expr> fragment : {a, b, ArrayRef<Expr>(accumulator)})
       text += ", " + ptx.operands(fragment);
-    for (const auto [old, result] : llvm::zip(sums, ptx.emitOrdered(text + ";")))
+    for (const auto [old, result] : llvm::zip(accumulator, ptx.emitOrdered(text + ";")))
       old = emit_(result);
   }
 

@@ -33,7 +33,7 @@ struct Traffic {
   unsigned bytes() const { return std::max(wideBytes, narrowBytes); }
 };
 
-/// What stands up to `endOfSetUp`, if there is one, need not wait. Without `triggers`, the next
+/// The operations up to `endOfSetUp`, if there is one, need not wait. Without `triggers`, the next
 /// kernel never starts early.
 void insertDependentLaunch(Emitter& emit, Block& entry, Operation* endOfSetUp,
                            const Traffic& traffic, bool triggers);

@@ -103,17 +103,17 @@ class EmulatedThread : public Thread {
   }
 
   void multiplyFragments(Type element, ArrayRef<Expr> a, ArrayRef<Expr> b,
-                         MutableArrayRef<Expr> sums) override {
+                         MutableArrayRef<Expr> accumulator) override {
     const dsl::DType dtype = element.isF16()    ? dsl::f16
                              : element.isBF16() ? dsl::bf16
                              : element.isF32()  ? dsl::f32
                                                 : dsl::i8;
     SmallVector<Expr> operands(a);
     operands.append(b.begin(), b.end());
-    operands.append(sums.begin(), sums.end());
+    operands.append(accumulator.begin(), accumulator.end());
     operands.push_back(number(dsl::Binding(dtype).value()));
     for (const auto [sum, bits] :
-         llvm::zip(sums, emulate(HostInstruction::multiply, operands, sums.size())))
+         llvm::zip(accumulator, emulate(HostInstruction::multiply, operands, accumulator.size())))
       sum = bits.bitcast(sum.getType());
   }
 

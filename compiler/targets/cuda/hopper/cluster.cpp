@@ -95,13 +95,13 @@ void Cluster::send(ClusterGatherOp gather, Expr inbox, Expr barrier) const {
     numbering.push_back(basis == 0 ? std::exchange(copies, 2 * copies) : 0);
   const auto capacity = static_cast<unsigned>(gather.getType().getDimSize(1));
   const unsigned bytes = slotBytes(gather);
-  const Expr ownRow = program_.values.ofThread(layout.threads);
+  const Expr threadRow = program_.values.ofThread(layout.threads);
   const Registers elements = program_.registersOf(gather.getSource());
   for (unsigned first = 0; first < capacity; first += copies) {
     const Expr receiver = program_.values.ofThread(numbering) + first;
     program_.emit.when(receiver < thread.numPrograms(1), [&] {
       for (const auto [reg, element] : llvm::enumerate(elements)) {
-        const Expr slot = (ownRow + layout.indexOf(reg)) * capacity + thread.programId(1);
+        const Expr slot = (threadRow + layout.indexOf(reg)) * capacity + thread.programId(1);
         storeInCluster(receiver, thread.sharedAddress(inbox + slot * bytes),
                        element.bits().resize(8 * bytes), barrier);
       }
@@ -113,9 +113,9 @@ void Cluster::receive(ClusterGatherOp gather, Expr inbox) const {
   const FlatLayout layout = flatLayoutOf(gather.getType(), gather);
   const Type type = program_.values.scalarType(gather.getType());
   const Type slot = program_.emit.getIntegerType(8 * slotBytes(gather));
-  const Expr own = program_.values.ofThread(layout.threads);
+  const Expr threadIndex = program_.values.ofThread(layout.threads);
   for (unsigned reg = 0; reg < layout.numRegisters(); ++reg) {
-    const Expr bits = program_.read(program_.at(inbox), own + layout.indexOf(reg), slot)[0];
+    const Expr bits = program_.read(program_.at(inbox), threadIndex + layout.indexOf(reg), slot)[0];
     program_.values.set(gather, reg, bits.resize(type.getIntOrFloatBitWidth()).bitcast(type));
   }
 }

@@ -46,11 +46,11 @@ void fenceRegisters(MutableArrayRef<Expr> registers) {
 }
 
 void multiply(Type element, const std::optional<Matrix>& a, ArrayRef<Expr> words, const Matrix& b,
-              MutableArrayRef<Expr> sums) {
+              MutableArrayRef<Expr> accumulator) {
   const unsigned bytes = b.layout.elementBytes;
   const std::string operands = tensorCoreName(element);
-  update(sums[0].emitter(), sums, [&](InlinePtx& ptx, const std::string& list) {
-    std::string text = ("wgmma.mma_async.sync.aligned.m64n" + Twine(2 * sums.size()) + "k" +
+  update(accumulator[0].emitter(), accumulator, [&](InlinePtx& ptx, const std::string& list) {
+    std::string text = ("wgmma.mma_async.sync.aligned.m64n" + Twine(2 * accumulator.size()) + "k" +
                         Twine(kStepBytes / bytes) + (bytes == 1 ? ".s32." : ".f32.") + operands +
                         "." + operands + " " + list + ", ")
                            .str();
@@ -67,8 +67,8 @@ void commitProducts(Emitter& emit) {
   instruction(emit).emitOrdered("wgmma.commit_group.sync.aligned;");
 }
 
-void awaitProducts(Emitter& emit, unsigned pending, MutableArrayRef<Expr> sums) {
-  update(emit, sums, [&](InlinePtx&, const std::string&) {
+void awaitProducts(Emitter& emit, unsigned pending, MutableArrayRef<Expr> accumulator) {
+  update(emit, accumulator, [&](InlinePtx&, const std::string&) {
     return "wgmma.wait_group.sync.aligned " + std::to_string(pending) + ";";
   });
 }
@@ -115,10 +115,10 @@ void awaitCluster(Emitter& emit) { InlinePtx(emit).emitOrdered("barrier.cluster.
 
 void storeInCluster(Expr program, Expr address, Expr bits, Expr barrier) {
   Emitter& emit = address.emitter();
-  const auto inProgram = [&](Expr own) {
+  const auto inProgram = [&](Expr localAddress) {
     InlinePtx ptx(emit);
-    std::string text = "mapa.shared::cluster.u32 " + ptx.result(own.getType());
-    text += ", " + ptx.operand(own);
+    std::string text = "mapa.shared::cluster.u32 " + ptx.result(localAddress.getType());
+    text += ", " + ptx.operand(localAddress);
     return ptx.emitPure(text + ", " + ptx.operand(program) + ";")[0];
   };
   InlinePtx ptx(emit);

@@ -16,7 +16,7 @@ namespace mlir::kiln::hopper {
 
 /// Orders this thread's earlier reads and writes of shared memory before the async proxy's.
 void fenceShared(Emitter& emit);
-/// The same for the writes to global memory that this thread has seen.
+/// Orders the writes to global memory that this thread has seen before the async proxy's accesses.
 void fenceGlobal(Emitter& emit);
 
 /// One operand of `wgmma` in shared memory.
@@ -29,19 +29,19 @@ struct Matrix {
 
 /// Orders earlier writes to those registers before the next `multiply`, which reads them later.
 void fenceRegisters(MutableArrayRef<Expr> registers);
-/// Starts to add a product with 64 rows, and two columns for each register, to `sums`. `words` are
-/// the fragment of A, if that is not in shared memory.
+/// Starts to add a product with 64 rows, and two columns for each register, to `accumulator`.
+/// `words` are the fragment of A, if that is not in shared memory.
 void multiply(Type element, const std::optional<Matrix>& a, ArrayRef<Expr> words, const Matrix& b,
-              MutableArrayRef<Expr> sums);
+              MutableArrayRef<Expr> accumulator);
 void commitProducts(Emitter& emit);
-/// Waits for all but the last `pending` groups of products, after which `sums` may be read.
-void awaitProducts(Emitter& emit, unsigned pending, MutableArrayRef<Expr> sums = {});
+/// Waits for all but the last `pending` groups of products, after which `accumulator` may be read.
+void awaitProducts(Emitter& emit, unsigned pending, MutableArrayRef<Expr> accumulator = {});
 
 void initialiseBarrier(Expr address, unsigned arrivals, Value predicate);
-/// For all threads of the program, its producer included, once the barriers are initialised. That
-/// is a generic write, which TMA will go on from.
+/// All threads of the program, its producer included, call this once the barriers are initialised.
+/// Initialising them is a generic write, which TMA must see.
 void publishBarriers(Emitter& emit);
-/// One arrival for the warp. The lanes meet first, so that its release covers all of them.
+/// Arrives once for the whole warp. The lanes meet first, so that the release covers all of them.
 void arriveAsWarp(Expr address, Expr predicate, Expr threadId);
 void arriveExpecting(Expr address, Expr bytes);
 /// Waits for the end of the phase with that parity, and acquires what its arrivals have released.

@@ -40,7 +40,7 @@ bool mayWaitForFlag(func::FuncOp kernel) {
   return kernel.walk(visit).wasInterrupted();
 }
 
-/// A round takes its slot before it starts. If the copy came after those of an inner loop, the
+/// An iteration takes its slot before it starts. If the copy came after those of an inner loop, the
 /// producer would wait for the slots of that loop, which nobody is yet there to release.
 bool followsInnerBlocks(LoadOp load) {
   const auto visit = [](LoadOp inner) -> WalkResult {
@@ -146,8 +146,9 @@ void Producer::add(Stream stream) {
   }
 
   builder.setInsertionPoint(loop.getBody()->getTerminator());
-  const auto isPastFirst = [&](Value round) -> Value {
-    return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, round, loop.getLowerBound());
+  const auto isPastFirst = [&](Value iteration) -> Value {
+    return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, iteration,
+                                 loop.getLowerBound());
   };
   if (!stream.lags) {
     ReleaseOp::create(builder, queue, arith::ConstantIntOp::create(builder, 1, 1));

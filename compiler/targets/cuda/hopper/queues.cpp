@@ -33,18 +33,18 @@ bool isReadByThreads(Value value) {
 // Warps take registers in fours. So beside large accumulators, even one more warp leaves too few;
 // the producer is then four warps, which hand theirs over.
 Roles::Roles(func::FuncOp kernel, unsigned sharedBytes)
-    : consumerWarps(numWarpsOf(kernel) * (kernel->getParentOp()->hasAttr(kTeamsAttr) ? 2 : 1)) {
+    : consumerWarps(numWarpsOf(kernel) * (kernel->getParentOp()->hasAttr(kPingPongAttr) ? 2 : 1)) {
   if (kernel.getOps<ProducerOp>().empty()) return;
-  unsigned sums = 0;
+  unsigned accumulatorRegisters = 0;
   bool isWide = false;  // The widest wgmma needs more registers than two programs leave.
   kernel.walk([&](DotOp dot) {
-    sums += numRegistersOf(dot.getType());
+    accumulatorRegisters += numRegistersOf(dot.getType());
     isWide |= shapeOf(dot.getType())[1] >= kMaxWgmmaColumns;
   });
   const unsigned programs =
       consumerWarps == kWarpsPerGroup && sharedBytes <= kHalfOfSharedBytes && !isWide ? 2 : 1;
   producerWarps = 1;
-  if (sums <= 64 || consumerWarps * programs < 2 * kWarpsPerGroup ||
+  if (accumulatorRegisters <= 64 || consumerWarps * programs < 2 * kWarpsPerGroup ||
       kernel->getParentOp()->hasAttr(kMaxRegistersAttr))
     return;
   producerWarps = kWarpsPerGroup;
@@ -86,7 +86,7 @@ void Queues::declare(func::FuncOp kernel, const SharedAllocation& allocation) {
     const Expr hasSlot = threadId < queue.count;
     hopper::initialiseBarrier(fullBarrier(queue, threadId), 1, hasSlot);
     hopper::initialiseBarrier(emptyBarrier(queue, threadId), numWarpsOf(kernel), hasSlot);
-    if (kernel->getParentOp()->hasAttr(kTeamsAttr))
+    if (kernel->getParentOp()->hasAttr(kPingPongAttr))
       hopper::initialiseBarrier(turnBarrier(queue, threadId), kWarpsPerGroup, threadId < 2);
   }
   hopper::publishBarriers(emit);
@@ -137,10 +137,10 @@ void Queues::copy(CopyBlockOp op) {
   const SharedLayout layout = sharedLayoutOf(op.getSlot().getType());
   const Expr barrier = fullBarrier(queues_.at(op.getQueue()), values.get(op.getIndex(), 0));
   Expr to = program_.thread.sharedAddress(values.get(op.getSlot(), 0));
-  for (unsigned along = 0; along < layout.lineLength(); along += map.getBox()[0]) {
+  for (unsigned inLine = 0; inLine < layout.lineLength(); inLine += map.getBox()[0]) {
     for (unsigned line = 0; line < layout.numLines(); line += map.getBox()[1]) {
       Registers corner = coordinates;
-      corner[0] = corner[0] + along;
+      corner[0] = corner[0] + inLine;
       corner[1] = corner[1] + line;
       hopper::copyBox(to, values.get(map, 0), corner, barrier);
       to = to + emit.constant(to.getType(), map.getBox()[1] * layout.panelWidthBytes());
@@ -167,14 +167,14 @@ void Queues::release(ReleaseOp op) {
 
 void Queues::awaitTurn(AwaitTurnOp op) {
   const Queue& queue = queues_.at(op.getQueue());
-  const Expr team = program_.thread.team();
+  const Expr group = program_.thread.consumerGroup();
   const Expr waits = program_.values.get(op.getCondition(), 0);
   program_.emit.when(waits, [&] {
-    const Expr parity = program_.emit.make<LLVM::LoadOp>(team.getType(), queue.turnParity);
-    hopper::awaitPhase(turnBarrier(queue, team), parity);
+    const Expr parity = program_.emit.make<LLVM::LoadOp>(group.getType(), queue.turnParity);
+    hopper::awaitPhase(turnBarrier(queue, group), parity);
     LLVM::StoreOp::create(program_.emit, parity ^ 1, queue.turnParity);
     const Registers place =
-        program_.read(mailbox(queue, team), team.constant(0), team.getType(), 2);
+        program_.read(mailbox(queue, group), group.constant(0), group.getType(), 2);
     for (const Position& position : {queue.next, queue.released}) {
       LLVM::StoreOp::create(program_.emit, place[0], position.slot);
       LLVM::StoreOp::create(program_.emit, place[1], position.parity);
@@ -184,7 +184,7 @@ void Queues::awaitTurn(AwaitTurnOp op) {
 
 void Queues::passTurn(PassTurnOp op) {
   const Queue& queue = queues_.at(op.getQueue());
-  const Expr other = program_.thread.team() ^ 1;
+  const Expr other = program_.thread.consumerGroup() ^ 1;
   const Expr passes = program_.values.get(op.getCondition(), 0);
   // The arrival releases the mailbox, which is written again only once the turn has come back.
   program_.emit.when(passes & program_.values.hasNoneOf(~0U), [&] {
@@ -193,8 +193,8 @@ void Queues::passTurn(PassTurnOp op) {
   hopper::arriveAsWarp(turnBarrier(queue, other), passes, program_.values.threadId());
 }
 
-Expr Queues::mailbox(const Queue& queue, Expr team) const {
-  return program_.at((team + 2 * queue.count + 2) * sizeof(uint64_t) + queue.offset);
+Expr Queues::mailbox(const Queue& queue, Expr group) const {
+  return program_.at((group + 2 * queue.count + 2) * sizeof(uint64_t) + queue.offset);
 }
 
 Pair Queues::read(const Position& position) const {
@@ -230,8 +230,8 @@ Expr Queues::emptyBarrier(const Queue& queue, Expr slot) const {
   return fullBarrier(queue, slot + queue.count);
 }
 
-Expr Queues::turnBarrier(const Queue& queue, Expr team) const {
-  return fullBarrier(queue, team + 2 * queue.count);
+Expr Queues::turnBarrier(const Queue& queue, Expr group) const {
+  return fullBarrier(queue, group + 2 * queue.count);
 }
 
 }  // namespace mlir::kiln

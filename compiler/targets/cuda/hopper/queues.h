@@ -1,4 +1,4 @@
-// The producer's warp, and the queues between it and the rest of a program.
+// The producer warp, and the queues between it and the consumer warps.
 //
 // Each slot of a queue has two barriers: one that ends a phase when the slot's bytes have arrived,
 // and one that does when every warp has released it. Each side counts slots and phases by itself.
@@ -11,14 +11,14 @@
 
 namespace mlir::kiln {
 
-/// How the producer and the rest share a multiprocessor's registers.
+/// Says how the producer and the consumers share a multiprocessor's registers.
 struct Roles {
   Roles(func::FuncOp kernel, unsigned sharedBytes);
 
-  /// Of all teams together.
+  /// This counts the warps of all consumer warp groups.
   unsigned consumerWarps;
   unsigned producerWarps = 0;
-  /// Of each thread; 0 if they stay as ptxas chooses.
+  /// These count the registers of each thread. They are 0 if ptxas is left to choose.
   unsigned registersAtEntry = 0;
   unsigned registersOfConsumers = 0;
 };
@@ -50,7 +50,8 @@ class Queues {
   struct Queue {
     unsigned offset;
     unsigned count;
-    /// Of `reserve` in the producer, and of `take` in the rest.
+    /// This is the position of the next `reserve` in the producer, and of the next `take` in a
+    /// consumer.
     Position next;
     Position released;
     Value turnParity;
@@ -64,10 +65,10 @@ class Queues {
   Pair advance(const Queue& queue, const Position& position, Value condition = nullptr) const;
   Expr fullBarrier(const Queue& queue, Expr slot) const;
   Expr emptyBarrier(const Queue& queue, Expr slot) const;
-  /// A phase ends when the other team has passed the turn to this one.
-  Expr turnBarrier(const Queue& queue, Expr team) const;
-  /// Where a team finds the slot and the parity that it is to go on from.
-  Expr mailbox(const Queue& queue, Expr team) const;
+  /// A phase ends when the other consumer warp group has passed the turn to this one.
+  Expr turnBarrier(const Queue& queue, Expr group) const;
+  /// A consumer warp group finds here the slot and the parity that it is to go on from.
+  Expr mailbox(const Queue& queue, Expr group) const;
 
   Communication& program_;
   DenseMap<Value, Queue> queues_;

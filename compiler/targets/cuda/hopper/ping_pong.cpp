@@ -1,8 +1,8 @@
 // While a program is in a tile's epilogue, its tensor cores idle. If the tiles are independent, two
-// teams of warps take every other one, and take turns at the producer's queue:
+// consumer warp groups take every other one, and take turns at the producer's queue (ping-pong):
 //
-//   team 0:  products 0 | epilogue 0 | products 2 | epilogue 2
-//   team 1:             | products 1 | epilogue 1 | products 3
+//   group 0:  products 0 | epilogue 0 | products 2 | epilogue 2
+//   group 1:             | products 1 | epilogue 1 | products 3
 //
 // Two programs on one multiprocessor would overlap too, but each would have only half of the ring.
 #include "compiler/passes/pipelining.h"
@@ -12,10 +12,10 @@
 namespace mlir::kiln {
 namespace {
 
-/// The kernel's one `take`, if its loop is directly in one that the teams can share out.
+/// The kernel's one `take`, if its loop is directly in one that two warp groups can share out.
 TakeOp takeToShare(func::FuncOp kernel) {
   SmallVector<TakeOp> takes;
-  // An atomic's order covers the whole program, but a team's barriers cover only that team.
+  // An atomic's order covers the whole program, but a warp group's barriers cover only that group.
   bool needsWholeProgram = false;
   kernel.walk([&](Operation* op) {
     if (auto take = dyn_cast<TakeOp>(op)) takes.push_back(take);
@@ -28,7 +28,7 @@ TakeOp takeToShare(func::FuncOp kernel) {
       tiles.getNumResults() != 0 || !matchPattern(tiles.getLowerBound(), m_Zero()) ||
       !matchPattern(tiles.getStep(), m_One()))
     return nullptr;
-  // Both teams run all that is outside the loop.
+  // Both warp groups run all that is outside the loop.
   const bool mayRepeat = llvm::all_of(kernel.front(), [&](Operation& op) {
     return &op == tiles || isMemoryEffectFree(&op) ||
            isa<TensorMapOp, RingOp, QueueOp, ProducerOp>(op);
@@ -38,16 +38,16 @@ TakeOp takeToShare(func::FuncOp kernel) {
 
 }  // namespace
 
-void formTeams(func::FuncOp kernel) {
+void schedulePingPong(func::FuncOp kernel) {
   TakeOp take = takeToShare(kernel);
   if (!take) return;
   Operation* products = take->getParentOp();
   auto tiles = cast<scf::ForOp>(products->getParentOp());
   ImplicitLocOpBuilder builder(tiles.getLoc(), tiles);
-  kernel->getParentOp()->setAttr(kTeamsAttr, builder.getUnitAttr());
+  kernel->getParentOp()->setAttr(kPingPongAttr, builder.getUnitAttr());
   const Value zero = tiles.getLowerBound();
   const Value one = tiles.getStep();
-  tiles.setLowerBound(TeamOp::create(builder));
+  tiles.setLowerBound(ConsumerGroupOp::create(builder));
   tiles.setStep(arith::ConstantIntOp::create(builder, 2, 64));
 
   const auto less = [&](Value a, Value b) -> Value {

@@ -1,6 +1,6 @@
 // Coefficients that are not Taylor's are fits on the stated range, for relative error or at
 // Chebyshev's nodes.
-#include "compiler/lowering/short_forms.h"
+#include "compiler/lowering/fast_approximations.h"
 
 #include <numbers>
 
@@ -42,7 +42,7 @@ Expr polynomial(Expr x, ArrayRef<double> coefficients) {
   return sum;
 }
 
-std::optional<Expr> ShortForms::build(StringRef function, ArrayRef<Expr> operands) const {
+std::optional<Expr> FastApproximations::build(StringRef function, ArrayRef<Expr> operands) const {
   const Expr x = operands[0];
   if (function == "divide") return target_.approximate(Approximation::Divide, operands);
   if (function == "sqrt") return target_.approximate(Approximation::Sqrt, x);
@@ -70,41 +70,41 @@ std::optional<Expr> ShortForms::build(StringRef function, ArrayRef<Expr> operand
   return std::nullopt;
 }
 
-Expr ShortForms::unlessRare(Expr usual, Expr shortForm, StringRef function,
-                            ArrayRef<Expr> operands) const {
-  return kiln::unlessRare(usual, shortForm, [&] { return target_.call(function, operands); });
+Expr FastApproximations::unlessRare(Expr usual, Expr approximation, StringRef function,
+                                    ArrayRef<Expr> operands) const {
+  return kiln::unlessRare(usual, approximation, [&] { return target_.call(function, operands); });
 }
 
 /// The square of a root that is never subnormal itself: one instruction for the subnormal results.
-Expr ShortForms::exp(Expr x) const {
+Expr FastApproximations::exp(Expr x) const {
   const Expr root = exp2Normal(x * (log2e / 2));
   return root * root;
 }
 
-Expr ShortForms::expm1(Expr x) const {
+Expr FastApproximations::expm1(Expr x) const {
   return select(abs(x) < 0.125, x * polynomial(x, {1, 1. / 2, 1. / 6, 1. / 24}),
                 exp2Normal(x * log2e) - 1);
 }
 
-Expr ShortForms::log2(Expr x) const {
+Expr FastApproximations::log2(Expr x) const {
   const Expr offset = x - 1;
   return select(abs(offset) < kNearOne, log1pNearZero(offset) * log2e,
                 target_.approximate(Approximation::Log2, x));
 }
 
-Expr ShortForms::log1p(Expr x) const {
+Expr FastApproximations::log1p(Expr x) const {
   return select(abs(x) < kNearOne, log1pNearZero(x),
                 target_.approximate(Approximation::Log2Normal, x + 1) * ln2);
 }
 
-Expr ShortForms::pow(Expr base, Expr exponent) const {
+Expr FastApproximations::pow(Expr base, Expr exponent) const {
   // The logarithm's error grows with the power of two. A base that is not positive and finite makes
   // that NaN or infinite, and so takes the branch too.
   const Expr power = exponent * log2(base);
   return unlessRare(abs(power) < 16, exp2Normal(power), "pow", {base, exponent});
 }
 
-Expr ShortForms::sinOrCos(Expr x, bool isCos) const {
+Expr FastApproximations::sinOrCos(Expr x, bool isCos) const {
   // Take away the nearest zero of the function, a multiple of pi.
   const Expr magnitude = abs(x);
   const Expr shifted = isCos ? fma(magnitude, std::numbers::inv_pi, 0.5) + kRounder
@@ -121,7 +121,7 @@ Expr ShortForms::sinOrCos(Expr x, bool isCos) const {
                     isCos ? "cos" : "sin", x);
 }
 
-Expr ShortForms::tan(Expr x) const {
+Expr FastApproximations::tan(Expr x) const {
   const Expr shifted = fma(abs(x), 2 * std::numbers::inv_pi, kRounder);
   const Expr rest = reduceAngle(abs(x), shifted - kRounder, 0.5);
   // A Padé approximant on [-0.8, 0.8]. After an odd number of right angles it is turned over.
@@ -134,7 +134,7 @@ Expr ShortForms::tan(Expr x) const {
 }
 
 /// Beyond 1/2, acos(x) is twice the arcsine of the root of (1 - x) / 2.
-Expr ShortForms::asinOrAcos(Expr x, bool isAcos) const {
+Expr FastApproximations::asinOrAcos(Expr x, bool isAcos) const {
   const Expr isFar = abs(x) > 0.5;
   const Expr square = select(isFar, fma(abs(x), -0.5, 0.5), x * x);
   const Expr sine =
@@ -146,7 +146,7 @@ Expr ShortForms::asinOrAcos(Expr x, bool isAcos) const {
   return select(isFar, fma(angle, 2, select(x < 0, x.constant(pi), 0)), pi / 2 - angle);
 }
 
-Expr ShortForms::atan2(Expr y, Expr x) const {
+Expr FastApproximations::atan2(Expr y, Expr x) const {
   const Expr isSteep = abs(y) > abs(x);
   const Expr quotient = target_.approximate(
       Approximation::Divide, {select(isSteep, abs(x), abs(y)), select(isSteep, abs(y), abs(x))});
@@ -160,7 +160,7 @@ Expr ShortForms::atan2(Expr y, Expr x) const {
   return withSignOf(select(x.bits() > 0x7fffffff, pi - quadrant, quadrant), y);
 }
 
-Expr ShortForms::sinhOrCosh(Expr x, bool isCosh) const {
+Expr FastApproximations::sinhOrCosh(Expr x, bool isCosh) const {
   // Half of exp(|x|), which is finite wherever the result is.
   const Expr half = exp2Normal(fma(abs(x), log2e, -1));
   const Expr large = fma(reciprocal(half), isCosh ? 0.25 : -0.25, half);
@@ -169,7 +169,7 @@ Expr ShortForms::sinhOrCosh(Expr x, bool isCosh) const {
 }
 
 /// From 2^12 on, the root is as large as `x`, whose square may overflow.
-Expr ShortForms::asinh(Expr x) const {
+Expr FastApproximations::asinh(Expr x) const {
   const Expr root =
       select(abs(x) < 0x1p12, target_.approximate(Approximation::Sqrt, fma(x, x, 1)), abs(x));
   const Expr mean = fma(abs(x), 0.5, root * 0.5);
@@ -177,7 +177,7 @@ Expr ShortForms::asinh(Expr x) const {
   return select(abs(x) < 0.125, x * polynomial(x * x, {1, -1. / 6, 3. / 40}), withSignOf(large, x));
 }
 
-Expr ShortForms::acosh(Expr x) const {
+Expr FastApproximations::acosh(Expr x) const {
   // A negative argument must not have a root.
   const Expr excess = x - 1;
   const Expr root = target_.approximate(Approximation::Sqrt, excess * (abs(x) + 1));
@@ -185,20 +185,20 @@ Expr ShortForms::acosh(Expr x) const {
   return log1p(select(isHuge, excess, excess + root)) + select(isHuge, x.constant(ln2), 0);
 }
 
-Expr ShortForms::atanh(Expr x) const {
+Expr FastApproximations::atanh(Expr x) const {
   const auto log2 = [&](Expr y) { return target_.approximate(Approximation::Log2Normal, y); };
   const Expr large = (log2(abs(x) + 1) - log2(1 - abs(x))) * (ln2 / 2);
   return select(abs(x) < 0.125, x * polynomial(x * x, {1, 1. / 3, 1. / 5}), withSignOf(large, x));
 }
 
-Expr ShortForms::tanh(Expr x) const {
+Expr FastApproximations::tanh(Expr x) const {
   const Expr large = fma(reciprocal(exp2Normal(x * (2 * log2e)) + 1), -2, 1);
   return select(abs(x) < 0.125, x * polynomial(x * x, {1, -1. / 3, 2. / 15}), large);
 }
 
 /// exp(-x^2) times a fit of what remains on [0, 10.1], beyond which the result is 0. The fit is
 /// exact at 0.5316, where the terms of GELU's derivative cancel.
-Expr ShortForms::erfcOfMagnitude(Expr x) const {
+Expr FastApproximations::erfcOfMagnitude(Expr x) const {
   const Expr t = reciprocal(fma(abs(x), 0.53125, 1));
   const Expr scaled =
       t * polynomial(t, {0.298661746, 0.31585624, 0.167628555, 0.400523866, -0.182706674});
@@ -206,24 +206,24 @@ Expr ShortForms::erfcOfMagnitude(Expr x) const {
   return scaled * root * root;
 }
 
-Expr ShortForms::erf(Expr x) const {
+Expr FastApproximations::erf(Expr x) const {
   // erf on [0, 0.5].
   const Expr small = x * polynomial(x * x, {1.12836676, -0.375239089, 0.103267304});
   return select(abs(x) < 0.5, small, withSignOf(1 - erfcOfMagnitude(x), x));
 }
 
-Expr ShortForms::erfc(Expr x) const {
+Expr FastApproximations::erfc(Expr x) const {
   const Expr tail = erfcOfMagnitude(x);
   return select(x < 0, 2 - tail, tail);
 }
 
-Expr ShortForms::sigmoid(Expr x) const {
+Expr FastApproximations::sigmoid(Expr x) const {
   // s / (s + s exp(-x)) with s = 2^-32, so that the sum stays finite while the result is above 0.
   return reciprocal(exp2Normal(fma(x, -log2e, -32)) + 0x1p-32) * 0x1p-32;
 }
 
 /// 2^32 exp(-|x|), which is never subnormal: 2^fraction, times a power of two made from its bits.
-Expr ShortForms::scaledDecay(Expr x) const {
+Expr FastApproximations::scaledDecay(Expr x) const {
   constexpr double kBiasedRounder = kRounder + 127 + 32;
   constexpr auto kLog2eHigh = static_cast<float>(log2e);
   const Expr magnitude = select(abs(x) > 105, 105, abs(x));
@@ -233,7 +233,7 @@ Expr ShortForms::scaledDecay(Expr x) const {
   return exp2Normal(fraction) * (shifted.bits() << 23).bitcast(x.getType());
 }
 
-Expr ShortForms::accurateSigmoid(Expr x) const {
+Expr FastApproximations::accurateSigmoid(Expr x) const {
   if (x.width() != 32) {
     const Expr small = target_.call("exp", -abs(x));
     return select(x < 0, small, 1) / (small + 1);

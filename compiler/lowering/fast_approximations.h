@@ -10,9 +10,9 @@ Expr polynomial(Expr x, ArrayRef<double> coefficients);
 /// f32 functions built from a target's approximate instructions. All but `accurateSigmoid` are good
 /// to 2^-14 or better, which is enough for a 16-bit result. They keep NaN, infinities, signed zeros
 /// and subnormals, as bf16 has f32's range.
-class ShortForms {
+class FastApproximations {
  public:
-  explicit ShortForms(const Machine& target) : target_(target) {}
+  explicit FastApproximations(const Machine& target) : target_(target) {}
 
   /// The fast approximation of a function by its name in C, if it has one.
   std::optional<Expr> build(StringRef function, ArrayRef<Expr> operands) const;
@@ -44,7 +44,8 @@ class ShortForms {
   Expr reciprocal(Expr x) const { return target_.approximate(Approximation::ReciprocalNormal, x); }
   Expr exp2Normal(Expr x) const { return target_.approximate(Approximation::Exp2Normal, x); }
   /// The fast approximation where `usual` holds, and the accurate function, in a branch, elsewhere.
-  Expr unlessRare(Expr usual, Expr shortForm, StringRef function, ArrayRef<Expr> operands) const;
+  Expr unlessRare(Expr usual, Expr approximation, StringRef function,
+                  ArrayRef<Expr> operands) const;
 
   const Machine& target_;
 };
