@@ -40,7 +40,7 @@ kiln_status guarded(const Action& action) noexcept {
                                                              : KILN_FAILED,
                   error.what());
   } catch (...) {
-    return failed(KILN_FAILED, "something that is no std::exception was thrown");
+    return failed(KILN_FAILED, "an exception that is not a std::exception was thrown");
   }
 }
 
@@ -67,7 +67,8 @@ class Arguments {
  public:
   Arguments(const kiln_argument* given, std::size_t count, const kiln_place* place)
       : device(device_named(place != nullptr ? place->device : nullptr)) {
-    if (count > max_parameters) refuse("arguments", "{} arguments are too many", count);
+    if (count > max_parameters)
+      refuse("arguments", "a call takes at most {} arguments, not {}", max_parameters, count);
     for (std::size_t i = 0; i < count; ++i) all.push_back(convert(not_null(given, "arguments")[i]));
   }
 
@@ -94,7 +95,7 @@ class Arguments {
       case KILN_INTEGER: return given.integer;
       case KILN_REAL: return given.real;
       case KILN_DTYPE: return DType::parse(not_null(given.dtype, "dtype"));
-      default: refuse("kind", "{} is no kiln_kind", given.kind);
+      default: refuse("kind", "{} is not a kiln_kind", given.kind);
     }
   }
 };
@@ -222,7 +223,7 @@ kiln_status kiln_load_bundle(const char* path, const char* device) {
 kiln_status kiln_load_library(const char* path) {
   return guarded([&] {
     if (is_source_file(not_null(path, "path")))
-      refuse("path", "{} is no shared library; make one with `kiln build`", path);
+      refuse("path", "{} is not a shared library; make one with `kiln build`", path);
     open_user_library(path, path);
   });
 }
@@ -240,10 +241,10 @@ kiln_status kiln_launch(const kiln_kernel* kernel, const int64_t grid[3], int32_
                         const kiln_argument* arguments, size_t num_arguments,
                         const kiln_place* place) {
   return guarded([&] {
-    const Kernel& own = *reinterpret_cast<const Kernel*>(not_null(kernel, "kernel"));
+    const Kernel& launched = *reinterpret_cast<const Kernel*>(not_null(kernel, "kernel"));
     not_null(grid, "grid");
-    own.launch(
-        {grid[0], grid[1], grid[2], own.definition().location},
+    launched.launch(
+        {grid[0], grid[1], grid[2], launched.definition().location},
         Arguments(arguments, num_arguments, place).all,
         {stream_of(place), num_warps != 0 ? std::optional(num_warps) : std::nullopt, {}, {}});
   });

@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-/// Parameters of these C++ types. `names` is their declaration.
+/// Makes parameters of these C++ types. `names` is their declaration, such as "Ptr x, int dim".
 template <class... Types>
 std::vector<Parameter> parameters_of(std::string_view names) {
   std::vector<Parameter> parameters{detail::parameter_of<Types>()...};

@@ -29,10 +29,10 @@ std::string reducing_subscripts(const Formula& formula, const FormulaArguments& 
   const auto [call, output_spans] = shape_of_call(formula, given.arguments, given.options);
   const std::vector<std::int64_t>& groups = summary_of(formula, given.arguments).groups;
   const Shape units = call.shape_of(groups.empty() ? 1 : groups.back());
-  const auto spell = [&](const Shape& own, int first_dim, std::int64_t span) {
+  const auto spell = [&](const Shape& tensor_shape, int first_dim, std::int64_t span) {
     std::string letters;
-    for (int dim = first_dim; dim < first_dim + own.rank(); ++dim) {
-      const std::int64_t extent = own[dim - first_dim];
+    for (int dim = first_dim; dim < first_dim + tensor_shape.rank(); ++dim) {
+      const std::int64_t extent = tensor_shape[dim - first_dim];
       const bool is_reduced = call.is_reduced(dim);
       const bool is_one_group =
           is_reduced && span != row_span && call.shape[dim] != 1 && call.shape_of(span)[dim] == 1;
@@ -115,13 +115,14 @@ std::vector<Tensor> run_with_tensor_scalars(const Formula& formula, const Operat
 /// Hands `use` the formula that serves a call, and its arguments.
 decltype(auto) with_formula_of(const Formula& primal, const OperatorCall& call, const auto& use) {
   const std::span<const Argument> arguments = FormulaArguments(primal, call.arguments).arguments;
-  const std::vector<Parameter>& own = primal.definition().parameters;
+  const std::vector<Parameter>& declared = primal.definition().parameters;
   const auto takes_as_declared = [](const Parameter& parameter, const Argument& argument) {
     return parameter.kind != Kind::scalar || argument.kind != Kind::pointer;
   };
-  const Formula& formula = std::ranges::equal(own, arguments.last(own.size()), takes_as_declared)
-                               ? primal
-                               : primal.state().with_tensor_scalars();
+  const Formula& formula =
+      std::ranges::equal(declared, arguments.last(declared.size()), takes_as_declared)
+          ? primal
+          : primal.state().with_tensor_scalars();
   return use(derivative_of_order(formula, call.order), arguments);
 }
 
@@ -195,10 +196,10 @@ Operator as_operator_with_dtype(const Formula& formula) {
     call.arguments = call.arguments.first(call.arguments.size() - 1);
     return call;
   };
-  const auto run_to_dtype = [=](const Formula& own, const OperatorCall& call) {
-    const std::vector dtypes(call.order == 0 ? own.definition().num_outputs : 0,
+  const auto run_to_dtype = [=](const Formula& target, const OperatorCall& call) {
+    const std::vector dtypes(call.order == 0 ? target.definition().num_outputs : 0,
                              Binding(integer_of(call.arguments.back())).dtype());
-    return run(own, without_dtype(call), dtypes);
+    return run(target, without_dtype(call), dtypes);
   };
   described.run = std::bind_front(run_to_dtype, std::cref(formula));
   if (described.run_with_tensor_scalars) {

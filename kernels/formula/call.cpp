@@ -62,7 +62,7 @@ Device check_arguments(const Formula::State& formula, std::span<const Argument> 
               formula.input_name(*first), " is on " + tensor(*first)->device().to_string()});
     }
   }
-  if (!first) formula.refuse_input(0, {" takes a tensor, as a call needs at least one"});
+  if (!first) formula.refuse_input(0, {" takes a tensor, because a call needs at least one"});
   return tensor(*first)->device();
 }
 
@@ -145,7 +145,7 @@ class TensorCall {
                       "it reduces rows, so it cannot be the epilogue of another kernel");
     if (summary_.uses_index)
       formula_.refuse("epilogue",
-                      "it numbers its elements, as random numbers need, so it cannot be the "
+                      "it uses element indices, as random numbers do, so it cannot be the "
                       "epilogue of another kernel");
     FormulaPlan plan{{arguments_.begin(), arguments_.end()}, {}, {}};
     for (std::size_t i = 0; i < num_inputs(); ++i) {
@@ -211,7 +211,8 @@ class TensorCall {
     if (!is_derivative()) saved = Tensor::empty(shape, slots.dtype, device_);
     if (saved->shape() != shape || saved->dtype() != slots.dtype || saved->device() != device_)
       formula_.refuse("saved",
-                      "saving: the tensor is not what a forward with these arguments saves");
+                      "saving: the tensor's shape, dtype or device is not what a forward with "
+                      "these arguments saves");
     std::array<std::optional<Tensor>, num_saved_slots> values;
     for (std::size_t slot = 0, next = 0; slot < values.size(); ++slot) {
       if ((slots.used >> slot & 1) != 0) values[slot] = saved->select(0, next++).reshape(rows);
@@ -313,7 +314,8 @@ class TensorCall {
 
   void choose_outputs(std::uint64_t wanted) {
     if (options_.only && !is_derivative())
-      formula_.refuse("only", "only() chooses the gradients of a backward");
+      formula_.refuse("only",
+                      "only() chooses the gradients of a backward, but this call is a forward");
     for (std::size_t i = 0; !options_.only && i < num_outputs(); ++i) {
       if ((wanted >> i & 1) != 0 && (!is_derivative() || source_of(i).tensor != nullptr))
         wanted_.push_back(i);
@@ -342,9 +344,10 @@ class TensorCall {
   }
 
   void check_destination(std::size_t output, const Tensor& given) const {
-    const auto refuse = [&](std::string_view verb, std::string_view own, std::string_view other) {
+    const auto refuse = [&](std::string_view verb, std::string_view expected,
+                            std::string_view other) {
       formula_.refuse("into", "{0} {1} {2}, but the tensor to write it into {1} {3}",
-                      name_of(output), verb, own, other);
+                      name_of(output), verb, expected, other);
     };
     const DType dtype = dtype_of(output);
     if (given.shape() != shape_of(output))
@@ -420,8 +423,9 @@ class TensorCall {
         throw ArgumentError::naming(
             {fmt::format("{}: {} overlaps ", formula_.shown_name, name_of(output)),
              formula_.input_name(i),
-             span_of_output(output) == 1 ? " in part; it may be that very tensor, or apart from it"
-                                         : ", but a reduced output must be apart from the inputs"});
+             span_of_output(output) == 1
+                 ? " in part; it must be the same tensor, or share no memory with it"
+                 : ", but a reduced output must share no memory with the inputs"});
       }
     }
     return in_place;

@@ -13,13 +13,14 @@ std::vector<Tensor> call_for(const Formula& formula, std::span<const Argument> a
                              const FormulaOptions& options, std::uint64_t wanted,
                              std::int64_t first_index = 0, std::span<const DType> dtypes = {});
 
-/// What a call would do.
+/// Describes what a call would do.
 struct CallOutline {
-  /// If numbers stand for tensors, it is the formula that takes them.
+  /// This is the formula that would run. If numbers stand for tensors, it is the form that takes
+  /// them.
   Formula::State& formula;
   const Formula::State::Summary& summary;
   ArgumentList arguments;
-  /// For each result, the output that it is, and its dtype.
+  /// These give each result's index among the formula's outputs, and its dtype.
   Few<std::size_t> outputs;
   Few<DType> dtypes;
 };
@@ -32,7 +33,8 @@ CallOutline outline_of(const Formula& formula, std::span<const Argument> argumen
 const Formula::State::Summary& summary_of(const Formula& formula,
                                           std::span<const Argument> arguments);
 
-/// The same, and gives a bit for each tensor whose elements the wanted outputs need.
+/// Takes the arguments of `summary_of`, and returns a bit for each tensor whose elements the wanted
+/// outputs need.
 std::uint64_t inputs_read(const Formula& formula, std::span<const Argument> arguments,
                           std::uint64_t wanted);
 

@@ -53,9 +53,10 @@ void CallShape::choose_reduced(const std::optional<Shape>& over) {
       formula_.refuse(
           "dim", "there is no dimension {}, as the tensors have {}; 'dim' must be from {} to {}",
           dim, shape.rank(), -rank, rank - 1);
-    const int own = static_cast<int>(dim + rank) % rank;
-    if (is_reduced(own)) formula_.refuse("dim", "'dim' names dimension {} twice", own);
-    reduced_ |= 1U << own;
+    const int wrapped_dim = static_cast<int>(dim + rank) % rank;
+    if (is_reduced(wrapped_dim))
+      formula_.refuse("dim", "'dim' names dimension {} twice", wrapped_dim);
+    reduced_ |= 1U << wrapped_dim;
   }
 }
 
@@ -70,19 +71,20 @@ void CallShape::refuse_shape(std::size_t index, std::string_view relation) const
 
 void CallShape::place(std::size_t index) {
   if (inputs[index].tensor == nullptr) return;
-  const Shape& own = inputs[index].tensor->shape();
-  if (formula_.is_one_channel(index, own)) return;
-  const bool per_channel = formula_.per_channel[index] && own.rank() == 1 && shape.rank() > 1;
+  const Shape& input_shape = inputs[index].tensor->shape();
+  if (formula_.is_one_channel(index, input_shape)) return;
+  const bool per_channel =
+      formula_.per_channel[index] && input_shape.rank() == 1 && shape.rank() > 1;
   const bool widens = index >= formula_.num_gradients && !per_channel;
-  const int first = inputs[index].first_dim = per_channel ? 1 : shape.rank() - own.rank();
+  const int first = inputs[index].first_dim = per_channel ? 1 : shape.rank() - input_shape.rank();
   bool fits = first >= 0;
   // A formula that unpacks has two elements for each entry of a packed tensor.
   const int doubled =
       is_packed(index) && widens ? static_cast<int>(std::bit_width(reduced_)) - 1 : -1;
   Shape merged = shape;
-  for (int dim = 0; fits && dim < own.rank(); ++dim) {
+  for (int dim = 0; fits && dim < input_shape.rank(); ++dim) {
     int64_t& extent = merged[first + dim];
-    const int64_t size = first + dim == doubled ? 2 * own[dim] : own[dim];
+    const int64_t size = first + dim == doubled ? 2 * input_shape[dim] : input_shape[dim];
     // Which tensors have an entry for each group is known only once all have been seen.
     // They have all dimensions, so that a weight of the wrong length is not taken for one.
     const bool may_count_groups =

@@ -36,7 +36,7 @@ class CallShape {
   std::span<const std::int64_t> groups_;
   /// See `TracedFormula`.
   std::uint64_t packed_inputs_;
-  /// A bit for each dimension.
+  /// It has a bit set for each dimension that is reduced.
   unsigned reduced_ = 0;
 };
 

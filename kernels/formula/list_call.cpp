@@ -80,12 +80,12 @@ class ListCall {
   }
 
   void check_shapes(const Named& named) const {
-    const std::vector<Tensor>& own = named.list->tensors();
+    const std::vector<Tensor>& entries = named.list->tensors();
     const std::vector<Tensor>& first = inputs_[0].list->tensors();
-    for (std::size_t i = 0; &own != &first && i < own.size(); ++i) {
-      if (own[i].shape() == first[i].shape()) continue;
+    for (std::size_t i = 0; &entries != &first && i < entries.size(); ++i) {
+      if (entries[i].shape() == first[i].shape()) continue;
       state_.refuse(named.parameter, "tensor {} of {} has the shape {}, but that of {} has {}", i,
-                    named.name, own[i].shape().to_string(), inputs_[0].name,
+                    named.name, entries[i].shape().to_string(), inputs_[0].name,
                     first[i].shape().to_string());
     }
   }

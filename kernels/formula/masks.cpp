@@ -50,7 +50,7 @@ struct CutBackward {
         std::ranges::any_of(std::span(region.nodes).subspan(first), has_regions) ||
         sources_of(region, Tracer::id_of(gradient), conditions).contains(x))
       backward.fail(
-          "it needs more of its input than a few conditions, so no mask can replace that");
+          "it needs more than a few conditions on its input, so no mask can replace the input");
   }
 
   Value gradient;

@@ -8,10 +8,10 @@
 
 namespace kiln {
 
-/// For an elementwise formula with one tensor and one output, the same with the mask as a second
-/// output. For its derivative, the same with the mask in place of the tensor, and with that
-/// tensor's dtype before `group`. Their traces throw unless the backward needs only a few
-/// conditions.
+/// Defines the masked form of an elementwise formula with one tensor and one output, or of its
+/// derivative. The formula gains the mask as a second output. The derivative takes the mask in
+/// place of the tensor, and that tensor's dtype before `group`. Their traces throw unless the
+/// backward needs only a few conditions.
 std::unique_ptr<AnyFormula> define_masked(Formula::State& formula);
 
 }  // namespace kiln

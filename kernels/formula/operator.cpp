@@ -21,10 +21,10 @@ std::vector<std::string> broadcast_subscripts(std::span<const Shape> shapes) {
   std::string whole(rank, '.');
   std::vector<std::string> all;
   for (const Shape& shape : shapes) {
-    std::string& own = all.emplace_back(shape.rank(), '.');
+    std::string& letters = all.emplace_back(shape.rank(), '.');
     for (int dim = 0; dim < shape.rank(); ++dim) {
       const int place = rank - shape.rank() + dim;
-      if (shape[dim] != 1) own[dim] = whole[place] = static_cast<char>('a' + place);
+      if (shape[dim] != 1) letters[dim] = whole[place] = static_cast<char>('a' + place);
     }
   }
   all.push_back(whole);

@@ -86,7 +86,7 @@ std::vector<DType> input_dtypes(const Formula& formula, const Config& named, DTy
     std::size_t input = 0;
     while (input < dtypes.size() && state.input_name(input) != item.name) ++input;
     if (input == dtypes.size() || item.value.kind != Kind::dtype)
-      refuse(item.name, "'{}' is no tensor of {}, or is not given a dtype", item.name,
+      refuse(item.name, "'{}' must name a tensor of {}, and its value must be a dtype", item.name,
              formula.definition().signature());
     dtypes[input] = Binding(named[item.name]).dtype();
   }

@@ -13,7 +13,8 @@ class SampleArguments {
   /// type. Throws if `given` names none of them, or if an integer constant is left without.
   SampleArguments(const Formula& formula, const Config& given, DType dtype);
 
-  /// All arguments of the formula; or, with a gradient for each output first, of its derivative.
+  /// Returns all arguments of the formula. If `tensors` starts with a gradient for each output,
+  /// they are the arguments of its derivative.
   std::vector<Argument> with(const std::vector<Tensor>& tensors) const;
   std::vector<Argument> with(const std::vector<std::optional<Tensor>>& tensors) const;
   /// Whether a call on tensors of these dtypes has rows.
@@ -31,8 +32,8 @@ class SampleArguments {
   std::vector<Argument> arguments_;
 };
 
-/// The dtype of each of a formula's tensors: the one that `named` gives it, or else `common`, but
-/// i64 for positions.
+/// Returns the dtype of each of a formula's tensors. A tensor that `named` leaves out has the dtype
+/// `common`, or i64 if it holds positions.
 std::vector<DType> input_dtypes(const Formula& formula, const Config& named, DType common);
 
 /// Whether an input holds a position for each row; see `Formula::Annotations`.

@@ -34,16 +34,18 @@ std::unique_ptr<AnyFormula> define_reusing(Formula::State& backward) {
          .kind = Parameter::Kind::pointer,
          .is_optional = true});
   }
-  const auto own = [](auto all) { return all.first(all.size() - num_saved_slots); };
-  changed.body = [&backward, own](std::span<const Binding> bindings,
-                                  std::span<const Value> values) -> Results {
-    return backward.apply(own(bindings), own(values));
+  const auto without_slots = [](auto all) { return all.first(all.size() - num_saved_slots); };
+  changed.body = [&backward, without_slots](std::span<const Binding> bindings,
+                                            std::span<const Value> values) -> Results {
+    return backward.apply(without_slots(bindings), without_slots(values));
   };
   auto formula = std::make_unique<AnyFormula>(std::move(changed), backward.num_gradients);
-  formula->state().rewrite = [&backward, own](TracedFormula& traced, auto bindings, auto spans) {
+  formula->state().rewrite = [&backward, without_slots](TracedFormula& traced, auto bindings,
+                                                        auto spans) {
     const std::size_t skipped = backward.num_gradients;
-    reuse_values(traced, backward.forward->graph(own(bindings).subspan(skipped),
-                                                 own(spans).subspan(skipped), all_outputs));
+    reuse_values(traced,
+                 backward.forward->graph(without_slots(bindings).subspan(skipped),
+                                         without_slots(spans).subspan(skipped), all_outputs));
   };
   return formula;
 }
@@ -52,7 +54,7 @@ std::unique_ptr<AnyFormula> define_reusing(Formula::State& backward) {
 
 std::unique_ptr<AnyFormula> define_with_saved(Formula::State& formula) {
   if (formula.num_gradients != 0 && formula.forward == nullptr)
-    formula.fail("it is no first derivative, and so reuses nothing");
+    formula.fail("only a first derivative that takes the forward's inputs can reuse saved values");
   auto made = formula.num_gradients == 0 ? define_saving(formula) : define_reusing(formula);
   Formula::State& state = made->state();
   state.per_channel = formula.per_channel;

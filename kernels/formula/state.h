@@ -28,7 +28,7 @@ auto span_of(const List& list) {
 
 /// What a forward saves for its backward; see dsl/formula/saved_values.h.
 struct SavedSlots {
-  /// A bit for each slot.
+  /// It has a bit set for each slot that is in use.
   std::uint64_t used = 0;
   DType dtype = f32;
 };
@@ -37,7 +37,8 @@ class Formula::State {
  public:
   explicit State(FormulaDefinition given);
 
-  /// Traces the body on one binding and value a parameter, in the dtype that it computes in.
+  /// Traces the body in the dtype that it computes in. It takes one binding and one value for each
+  /// parameter.
   std::vector<Value> apply(std::span<const Binding> bindings, std::span<const Value> given) const;
 
   /// What holds for all calls with the same dtypes and constants.
@@ -54,9 +55,9 @@ class Formula::State {
     /// For a backward that reduces; see `Operator::copies`.
     std::vector<std::pair<int, int>> copies;
   };
-  /// Both take `Binding::value()` of each parameter.
+  /// `summary` and `graph` both take the `Binding::value()` of each parameter.
   const Summary& summary(std::span<const std::int64_t> bindings);
-  /// `spans` has one for each input, and `wanted` a bit for each output.
+  /// `spans` has an entry for each input, and `wanted` has a bit for each output.
   const FormulaGraph& graph(std::span<const std::int64_t> bindings,
                             std::span<const std::int64_t> spans, std::uint64_t wanted);
 
@@ -75,8 +76,8 @@ class Formula::State {
   bool is_index(std::size_t tensor) const {
     return definition.is_indexed && tensor + 1 == inputs.size();
   }
-  /// The same formula with a further output for each saved value; or for a first derivative, with
-  /// a further input for each.
+  /// Returns this formula with a further output for each saved value. A first derivative gets a
+  /// further input for each instead.
   const AnyFormula& with_saved();
   /// Whether a tensor is one of those further outputs.
   bool is_saved_output(std::size_t tensor) const {
@@ -117,7 +118,7 @@ class Formula::State {
                  fmt::format(message, std::forward<Arguments>(arguments)...));
   }
 
-  /// The same with a message that starts at an input's name. `rest` is as in
+  /// Throws as `refuse` does, with a message that starts with an input's name. `rest` is as in
   /// `ArgumentError::naming`.
   [[noreturn]] void refuse_input(std::size_t input, std::vector<std::string> rest) const {
     rest.insert(rest.begin(), {shown_name + ": ", input_name(input)});
@@ -127,24 +128,24 @@ class Formula::State {
   const FormulaDefinition definition;
   /// The name that the caller knows it by.
   std::string shown_name;
-  /// The same parameters, for what reads a kernel's.
+  /// This holds the formula's parameters for code that expects a kernel's definition.
   const KernelDefinition as_kernel;
-  /// Positions in the parameter list: of the tensors, and of the rest.
+  /// These are the positions in the parameter list of the tensors, and of the other parameters.
   std::vector<int> inputs;
   std::vector<int> others;
   Annotations annotations;
   /// A derivative's first inputs are gradients, and each further input has an output of its shape.
-  /// 0 if this is no derivative.
+  /// The count is 0 if the formula is not a derivative.
   std::size_t num_gradients = 0;
   /// For a first derivative that takes the inputs, the formula that it is the derivative of.
   State* forward = nullptr;
-  /// If it is set, `graph` has it change the trace, and gives it the bindings and the spans.
+  /// If this is set, `graph` calls it with the bindings and the spans to change the trace.
   std::function<void(TracedFormula&, std::span<const std::int64_t>, std::span<const std::int64_t>)>
       rewrite;
   /// The inputs that line up with dimension 1 if they have one dimension.
   std::vector<bool> per_channel;
   std::optional<Kernel> dense_kernel;
-  /// By `Fusion::suffix`.
+  /// The key is `Fusion::suffix`.
   OnceMap<std::string, std::unique_ptr<Fusion::Fused>, 1> fused;
   /// The variants and devices for which `preload_twins` has done its work.
   OnceMap<std::vector<std::int64_t>, bool, 1> preloaded;
@@ -168,7 +169,7 @@ class Formula::State {
 /// The formula whose `kernel()` this is; null if there is none.
 const Formula* formula_of(const Kernel* kernel);
 
-/// Null if there is none.
+/// Returns the fusion with that suffix, or null if there is none.
 const Fusion* find_fusion(std::string_view suffix);
 
 /// `name`, with underscores added until no parameter has it.

@@ -24,9 +24,9 @@ struct Working {
   DType stored = f32;
 
   Value adapt(const Checker& check, const Value& value, bool widens) const {
-    const DType own = check.number(value).dtype;
-    const bool converts = own.is_float() && (widens || check.is_weak(value));
-    return check.copy(check.convert(value, converts ? dtype : own, shape));
+    const DType value_dtype = check.number(value).dtype;
+    const bool converts = value_dtype.is_float() && (widens || check.is_weak(value));
+    return check.copy(check.convert(value, converts ? dtype : value_dtype, shape));
   }
 };
 
@@ -191,12 +191,12 @@ void check_supplied(const Formula::State& primal, const FormulaDefinition& backw
   std::vector<Parameter> wanted(primal.definition.num_outputs, {"grad", Kind::pointer});
   wanted.insert(wanted.end(), primal.definition.parameters.begin(),
                 primal.definition.parameters.end());
-  const auto suits = [](const Parameter& want, const Parameter& own) {
-    return want.kind == own.kind && (own.is_optional || !want.is_optional);
+  const auto suits = [](const Parameter& want, const Parameter& declared) {
+    return want.kind == declared.kind && (declared.is_optional || !want.is_optional);
   };
   if (std::ranges::equal(wanted, backward.parameters, suits)) return;
   fail_in_kernel(primal.definition.name, backward.location,
-                 fmt::format("its backward must be as {}, but is {}",
+                 fmt::format("its backward must have the signature {}, but has {}",
                              FormulaDefinition{backward.name, wanted, 0, nullptr}.signature(),
                              backward.signature()));
 }
@@ -235,8 +235,9 @@ std::vector<Value> Formula::State::apply(std::span<const Binding> bindings,
 }
 
 void detail::fail_over_in_trace(const Formula& formula) {
-  formula.state().refuse(
-      "over", "over() is for a call on tensors; in another formula it reduces that call's rows");
+  formula.state().refuse("over",
+                         "over() is for a call on tensors; inside another formula, a formula "
+                         "reduces the rows of the outer call");
 }
 
 std::vector<Value> Formula::trace(std::span<const Operand> arguments) const {
@@ -258,7 +259,7 @@ std::vector<Value> Formula::trace(std::span<const Operand> arguments) const {
       if (!argument.is_literal || argument.literal.dtype() == f64 || value < parameter.min ||
           value > parameter.max ||
           (parameter.kind == Kind::dtype && (value < 0 || value >= dtype_count)))
-        check.fail("'{}' takes a constant of its own C++ type", parameter.name);
+        check.fail("'{}' takes a constant that fits the parameter's C++ type", parameter.name);
       bindings[i] = value;
     } else if (argument.is_literal) {
       values[i] = check.convert(argument, parameter.kind == Kind::index ? i64 : f64);

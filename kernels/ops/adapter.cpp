@@ -79,10 +79,10 @@ class AdaptedCall {
 
  private:
   /// The operator's outputs that hold any of these outputs of the formula.
-  std::uint64_t outputs_holding(std::uint64_t own) const {
+  std::uint64_t outputs_holding(std::uint64_t formula_outputs) const {
     std::uint64_t all = 0;
     for_each_output([&](std::size_t output, const View&, std::uint64_t bits) {
-      if ((own & bits) != 0) all |= std::uint64_t{1} << output;
+      if ((formula_outputs & bits) != 0) all |= std::uint64_t{1} << output;
     });
     return all;
   }

@@ -8,9 +8,10 @@ namespace kiln::ops {
 
 /// How the formula sees one of the operator's tensors.
 struct View {
-  /// The same elements in this shape, which may split dimensions and add some of extent 1.
+  /// If this is set, the formula sees the same elements in this shape, which may split dimensions
+  /// and add some of extent 1.
   std::optional<Shape> shape = std::nullopt;
-  /// Two tensors, from the last dimension.
+  /// If this is set, the last dimension is split to give the formula two tensors.
   std::optional<Split> pair = std::nullopt;
   bool is_unused = false;
 };
@@ -25,7 +26,7 @@ struct Adapter {
 
   Expect expect;
   const Formula& formula;
-  /// For each of the operator's tensors, and each of its outputs.
+  /// There is a view for each of the operator's tensors, and for each of its outputs.
   Few<View> inputs = {View{}};
   Few<View> outputs = {View{}};
   /// The formula's remaining arguments. Tensors among them get no gradient.
@@ -35,8 +36,8 @@ struct Adapter {
   /// The shape and the dtype of each output; or nothing, to leave them to the formula.
   std::optional<Shape> result_shape = std::nullopt;
   std::optional<DType> result_dtype = std::nullopt;
-  /// Whether a result has the layout of the first tensor, and a gradient that of its own. Otherwise
-  /// they are contiguous.
+  /// If this is true, a result has the layout of the first tensor, and a gradient has the layout of
+  /// the tensor that it belongs to. Otherwise they are contiguous.
   bool keeps_layout = false;
 };
 
@@ -47,7 +48,7 @@ Operator adapted(Operator described,
 /// The view of the pairs in `x`. Throws unless it has some, and `split` is a `Split`.
 View pairs_in(const Expect& expect, const Tensor& x, const Argument& split);
 
-/// A view as in `View::shape`.
+/// Returns a view of the tensor in a shape that is as `View::shape` describes.
 Tensor refined(const Tensor& tensor, const Shape& shape);
 
 }  // namespace kiln::ops

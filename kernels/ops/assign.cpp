@@ -62,7 +62,8 @@ void refuse_overlap(const Tensor& tensor, std::string_view function) {
 
 Tensor Tensor::assign(const Tensor& source) const {
   if (source.device_ != device_) {
-    refuse("source", "assign: the source is on {}, but the destination on {}; use copy_from or to",
+    refuse("source",
+           "assign: the source is on {}, but the destination is on {}; use copy_from or to",
            source.device_.to_string(), device_.to_string());
   }
   return copy.dtype(dtype_).into(*this)(source.broadcast_to(shape_));
@@ -92,7 +93,7 @@ Tensor Tensor::full(const Shape& shape, Number value, DType dtype, Device device
 
 void Tensor::copy_from(const Tensor& source) const {
   if (source.shape_ != shape_ || source.dtype_ != dtype_) {
-    refuse("source", "copy_from: the source is {} {}, but the destination {} {}", source.dtype_,
+    refuse("source", "copy_from: the source is {} {}, but the destination is {} {}", source.dtype_,
            source.shape_.to_string(), dtype_, shape_.to_string());
   }
   if (numel() == 0) return;

@@ -42,7 +42,8 @@ class LossCall {
     expect_.floats("x", x);
     expect_.on_device_of(x, "target", target);
     if (x.rank() == 0 || x.size(axis_) == 0)
-      expect_.fail("x", "has the shape " + x.shape().to_string() + ", and so no classes");
+      expect_.fail("x", "has the shape " + x.shape().to_string() +
+                            ", so it has no dimension for the classes");
     check_target();
     check_options();
   }
@@ -207,13 +208,15 @@ Few<Argument> completed(std::span<const Argument> given) {
 auto with_loss(OperatorCall call, const auto& use) {
   const Few<Argument> all = completed(call.arguments);
   call.arguments = span_of(all);
-  const std::span<const Argument> own = call.arguments.last(2 + defaults.size());
-  CrossEntropyOptions options{integer_of(own[2]), static_cast<Reduction>(integer_of(own[3])),
-                              optional_of(own[4]), own[5].number.to_double(),
-                              own[6].number.to_double()};
-  if (!std::isnan(own[7].number.to_double())) options.softcap = own[7].number.to_double();
-  if (own[8].kind == Parameter::Kind::dtype) options.dtype = Binding(integer_of(own[8])).dtype();
-  return use(LossCall(tensor_of(own[0]), tensor_of(own[1]), std::move(options)), call);
+  const std::span<const Argument> arguments = call.arguments.last(2 + defaults.size());
+  CrossEntropyOptions options{
+      integer_of(arguments[2]), static_cast<Reduction>(integer_of(arguments[3])),
+      optional_of(arguments[4]), arguments[5].number.to_double(), arguments[6].number.to_double()};
+  if (!std::isnan(arguments[7].number.to_double()))
+    options.softcap = arguments[7].number.to_double();
+  if (arguments[8].kind == Parameter::Kind::dtype)
+    options.dtype = Binding(integer_of(arguments[8])).dtype();
+  return use(LossCall(tensor_of(arguments[0]), tensor_of(arguments[1]), std::move(options)), call);
 }
 
 std::vector<Tensor> run(const OperatorCall& given) {
@@ -226,8 +229,9 @@ std::uint64_t reached(const OperatorCall& given) {
   });
 }
 
-std::string subscripts(std::span<const Argument> own) {
-  return with_loss({own}, [](const LossCall& loss, const auto&) { return loss.subscripts(); });
+std::string subscripts(std::span<const Argument> arguments) {
+  return with_loss({arguments},
+                   [](const LossCall& loss, const auto&) { return loss.subscripts(); });
 }
 
 const RegisteredOperator cross_entropy_operator([] {

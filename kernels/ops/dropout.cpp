@@ -27,7 +27,7 @@ struct DropoutCall {
     expect.floats("x", x);
     if (seed_tensor) expect.on_device_of(x, "seed", *seed_tensor);
     if (seed_tensor && (seed_tensor->numel() != 1 || seed_tensor->dtype() != i64))
-      expect.fail("seed", "must be one i64");
+      expect.fail("seed", "must be a tensor with one i64 element");
     if (seed_tensor) this->seed_tensor = seed_tensor->squeeze();
   }
 
@@ -51,11 +51,13 @@ struct DropoutCall {
 
 /// Its arguments are (x, p, training, seed). The first backward is the same call on the gradient.
 DropoutCall read(const OperatorCall& call) {
-  const auto own = call.arguments.last(4);
-  const double p = integer_of(own[2]) != 0 ? own[1].number.to_double() : 0;
-  if (own[3].tensor == nullptr && p != 0) Expect{"dropout"}.fail("seed", "is needed");
+  const auto arguments = call.arguments.last(4);
+  const double p = integer_of(arguments[2]) != 0 ? arguments[1].number.to_double() : 0;
+  if (arguments[3].tensor == nullptr && p != 0)
+    Expect{"dropout"}.fail("seed", "is needed in training, unless p is 0");
   const bool has_gradient = call.order == 1 && call.arguments[0].tensor != nullptr;
-  return {tensor_of(has_gradient ? call.arguments[0] : own[0]), p, optional_of(own[3]), 0};
+  return {tensor_of(has_gradient ? call.arguments[0] : arguments[0]), p, optional_of(arguments[3]),
+          0};
 }
 
 std::vector<Tensor> run(const OperatorCall& call) {

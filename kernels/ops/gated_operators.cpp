@@ -17,11 +17,11 @@ Operator describe(const char* name, const Gated& gated) {
   described.parameters[1] = detail::parameter_of<Split>();
   described.parameters[1].name = "split";
   described.defaults.insert(described.defaults.begin(), Split::halves);
-  const auto adapt = [name, &gated](std::span<const Argument> own) {
+  const auto adapt = [name, &gated](std::span<const Argument> arguments) {
     return Adapter{.expect = {name},
                    .formula = gated.formula,
-                   .inputs = {pairs_in({name}, tensor_of(own[0]), own[1])},
-                   .further = {own.begin() + 2, own.end()}};
+                   .inputs = {pairs_in({name}, tensor_of(arguments[0]), arguments[1])},
+                   .further = {arguments.begin() + 2, arguments.end()}};
   };
   return adapted({.name = name,
                   .parameters = described.parameters,

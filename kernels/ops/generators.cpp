@@ -73,7 +73,8 @@ Tensor Tensor::arange(Number start, Number stop, Number step, DType dtype, Devic
   const long double length =
       std::ceil(is_whole ? (exactly(stop) - exactly(start)) / exactly(step)
                          : (stop.to_double() - start.to_double()) / step.to_double());
-  if (!(std::abs(length) < 0x1p56)) refuse_range("has no length that a tensor can have");
+  if (!(std::abs(length) < 0x1p56))
+    refuse_range("has an undefined length, or is too long for a tensor");
   const Tensor result = empty({static_cast<std::int64_t>(std::max(length, 0.0L))}, dtype, device);
   if (dtype.is_float()) return measure.into(result)(result, start.to_double(), step.to_double());
 

@@ -51,7 +51,8 @@ Adapter adapt_groups(std::span<const Argument> tensors, std::int64_t num_groups,
   const Tensor& x = tensor_of(tensors[0]);
   expect.floats("x", x);
   if (x.rank() < 2)
-    expect.fail("x", "has the shape " + x.shape().to_string() + ", and so no channels");
+    expect.fail("x", "has the shape " + x.shape().to_string() +
+                         ", so it has no dimension for the channels");
   if (num_groups < 1 || x.size(1) % num_groups != 0)
     expect.fail(
         "num_groups",
@@ -92,9 +93,9 @@ NormGradients named(const std::vector<Tensor>& gradients, const Norm& norm) {
 Operator describe(const Formula& formula, std::vector<Parameter> parameters) {
   const auto shape_at = static_cast<std::size_t>(formula.definition().num_outputs);
   const bool is_centred = &formula == &formulas::layer_norm;
-  const auto subscripts = [=](std::span<const Argument> own) {
-    const Shape shape = tensor_of(own[0]).shape();
-    const int first = shape.rank() - static_cast<int>(integer_of(own[shape_at]));
+  const auto subscripts = [=](std::span<const Argument> arguments) {
+    const Shape shape = tensor_of(arguments[0]).shape();
+    const int first = shape.rank() - static_cast<int>(integer_of(arguments[shape_at]));
     const std::string x = subscripts_with_whole(shape, first, shape.rank());
     const std::string matrices = shape_at == 2 ? x + "," + x : x;
     return matrices + "," + x.substr(first) + (is_centred ? "," + x.substr(first) : "") + "->" +
@@ -112,11 +113,11 @@ Operator describe(const Formula& formula, std::vector<Parameter> parameters) {
   } else {
     described.roles.emplace_back("eps", Operator::Role::optional);
   }
-  return adapted(described, [&formula, shape_at](std::span<const Argument> own) {
-    Few<Argument> tensors(own.begin(), own.end() - 1);
+  return adapted(described, [&formula, shape_at](std::span<const Argument> arguments) {
+    Few<Argument> tensors(arguments.begin(), arguments.end() - 1);
     tensors.erase(tensors.begin() + static_cast<std::ptrdiff_t>(shape_at));
-    const double eps = own.back().number.to_double();
-    return adapt(formula, span_of(tensors), integer_of(own[shape_at]),
+    const double eps = arguments.back().number.to_double();
+    return adapt(formula, span_of(tensors), integer_of(arguments[shape_at]),
                  std::isnan(eps) ? std::nullopt : std::optional(eps));
   });
 }
@@ -137,8 +138,8 @@ const RegisteredOperator add_rms_norm_operator([] {
 });
 
 const RegisteredOperator group_norm_operator([] {
-  const auto subscripts = [](std::span<const Argument> own) {
-    const Shape shape = tensor_of(own[0]).shape();
+  const auto subscripts = [](std::span<const Argument> arguments) {
+    const Shape shape = tensor_of(arguments[0]).shape();
     const std::string x = subscripts_with_whole(shape, 1, shape.rank());
     return fmt::format("{0},{1},{1}->{0}", x, x[1]);
   };
@@ -148,9 +149,9 @@ const RegisteredOperator group_norm_operator([] {
                   .defaults = {nullptr, nullptr, 1e-5},
                   .subscripts = subscripts,
                   .autocast = Autocast::widen_on_gpu},
-                 [](std::span<const Argument> own) {
-                   return adapt_groups(std::array{own[0], own[2], own[3]}, integer_of(own[1]),
-                                       own[4].number.to_double());
+                 [](std::span<const Argument> arguments) {
+                   return adapt_groups(std::array{arguments[0], arguments[2], arguments[3]},
+                                       integer_of(arguments[1]), arguments[4].number.to_double());
                  });
 });
 

@@ -23,9 +23,11 @@ KILN_DEFAULTS(leaky_relu, 0.01);
 KILN_BACKWARD_FROM_OUTPUT(leaky_relu, Value grad, Value y, Scalar negative_slope) {
   return where(y > 0, grad, grad * negative_slope);
 }
-KILN_ANNOTATE(leaky_relu, check_from_output,
-              expect(1, is_not_negative,
-                     "the output tells the input's sign only if negative_slope is at least 0"));
+KILN_ANNOTATE(
+    leaky_relu, check_from_output,
+    expect(
+        1, is_not_negative,
+        "the input's sign can be recovered from the output only if negative_slope is at least 0"));
 
 KILN_ELEMENTWISE(prelu, Value x, Value weight) { return where(x > 0, x, x * weight); }
 KILN_ANNOTATE(prelu, per_channel, "weight");
@@ -41,7 +43,7 @@ KILN_BACKWARD_FROM_OUTPUT(threshold, Value grad, Value y, Scalar threshold, Scal
 }
 KILN_ANNOTATE(threshold, check_from_output, [](std::span<const Argument> arguments) {
   return arguments[2].number.to_double() > arguments[1].number.to_double()
-             ? "the output tells which elements were replaced only if value is at most threshold"
+             ? "the output shows which elements were replaced only if value is at most threshold"
              : "";
 });
 

@@ -39,19 +39,19 @@ KILN_DEFAULTS(silu_mul_quantise, 0, f8e4m3);
 namespace {
 
 /// Its arguments are (x, split, group, dtype).
-Adapter adapt(std::span<const Argument> own) {
+Adapter adapt(std::span<const Argument> arguments) {
   const Expect expect{"silu_and_mul_quantise"};
   return {.expect = expect,
           .formula = silu_mul_quantise,
-          .inputs = {pairs_in(expect, tensor_of(own[0]), own[1])},
+          .inputs = {pairs_in(expect, tensor_of(arguments[0]), arguments[1])},
           .outputs = Few<View>(2),
-          .further = {own[2], own[3]}};
+          .further = {arguments[2], arguments[3]}};
 }
 
-std::string subscripts(std::span<const Argument> own) {
-  const Shape shape = tensor_of(own[0]).shape();
+std::string subscripts(std::span<const Argument> arguments) {
+  const Shape shape = tensor_of(arguments[0]).shape();
   const std::string rows = broadcast_subscripts({&shape, 1})[0].substr(0, shape.rank() - 1);
-  const std::int64_t group = integer_of(own[2]);
+  const std::int64_t group = integer_of(arguments[2]);
   const std::int64_t unit = std::max<std::int64_t>(group, 1);
   return fmt::format("{0}{1}Z->{0}{2}Z,{0}{3}", rows, 2 * unit, unit, group == 0 ? '.' : 'Z');
 }

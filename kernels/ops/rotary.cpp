@@ -11,11 +11,12 @@ const FormulaOf<2> rotate(define_formula("kiln.rotary_embedding",
                                          "Value x, Value x_pair, Value cos, Value sin", 2,
                                          &trace_rotate));
 
-Adapter adapt(std::span<const Argument> own) {
+Adapter adapt(std::span<const Argument> arguments) {
   const Expect expect{"rotary_embedding"};
-  const Tensor& x = tensor_of(own[0]);
+  const Tensor& x = tensor_of(arguments[0]);
   expect.floats("x", x);
-  for (const auto& [role, table] : {std::pair{"cos", own[1].tensor}, {"sin", own[2].tensor}}) {
+  for (const auto& [role, table] :
+       {std::pair{"cos", arguments[1].tensor}, {"sin", arguments[2].tensor}}) {
     bool fits = table->rank() <= x.rank();
     for (int dim = -table->rank(); fits && dim < 0; ++dim)
       fits = table->size(dim) == 1 || table->size(dim) == x.size(dim) / (dim == -1 ? 2 : 1);
@@ -24,7 +25,7 @@ Adapter adapt(std::span<const Argument> own) {
                             ", which does not broadcast to a value for each pair in " +
                             x.shape().to_string());
   }
-  const View pairs = pairs_in(expect, x, own[3]);
+  const View pairs = pairs_in(expect, x, arguments[3]);
   return {.expect = expect,
           .formula = rotate,
           .inputs = {pairs, View{}, View{}},
@@ -41,8 +42,8 @@ std::string subscripts(std::span<const Argument> arguments) {
   const std::array shapes{tensor_of(arguments[0]).shape(), tensor_of(arguments[1]).shape(),
                           tensor_of(arguments[2]).shape()};
   std::vector<std::string> letters = broadcast_subscripts(shapes);
-  for (std::string& own : letters) {
-    if (!own.empty() && own.back() != '.') own.back() = 'Z';
+  for (std::string& term : letters) {
+    if (!term.empty() && term.back() != '.') term.back() = 'Z';
   }
   letters[0].insert(letters[0].size() - 1, "2");
   return letters[0] + "," + letters[1] + "," + letters[2] + "->" + letters[0];

@@ -60,9 +60,10 @@ KILN_DEFAULTS(elu, 1.0);
 KILN_BACKWARD_FROM_OUTPUT(elu, Value grad, Value y, Scalar alpha) {
   return where(y <= 0, grad * (y + alpha), grad);
 }
-KILN_ANNOTATE(elu, check_from_output,
-              expect(1, is_not_negative,
-                     "the output tells the input's sign only if alpha is at least 0"));
+KILN_ANNOTATE(
+    elu, check_from_output,
+    expect(1, is_not_negative,
+           "the input's sign can be recovered from the output only if alpha is at least 0"));
 
 KILN_ELEMENTWISE(selu, Real x) {
   return where(x <= 0, selu_scale * selu_alpha * expm1(x), selu_scale * x);

@@ -30,7 +30,7 @@ KILN_BACKWARD_FROM_OUTPUT(log_softmax, Value grad, Value y) {
 
 KILN_FORMULA(masked_softmax, Real x, std::optional<Value> mask, Scalar scale) {
   require(!mask || !mask->dtype().is_integer(),
-          "the mask must hold booleans, or floats that are added");
+          "the mask must hold booleans, or floats to add to the logits");
   Value logits = x * scale;
   if (mask) logits = mask->dtype() == boolean ? where(*mask, logits, -HUGE_VAL) : logits + *mask;
   return round_to(formulas::softmax(logits), storage_dtype(x));
@@ -39,13 +39,13 @@ KILN_DEFAULTS(masked_softmax, nullptr, 1.0);
 
 namespace {
 
-Adapter adapt(const Formula& formula, std::span<const Argument> own) {
+Adapter adapt(const Formula& formula, std::span<const Argument> arguments) {
   const Expect expect{formula.name().c_str()};
-  const Tensor& x = tensor_of(own[0]);
+  const Tensor& x = tensor_of(arguments[0]);
   expect.floats("x", x);
   return {.expect = expect,
           .formula = formula,
-          .over = expect.axis(x, static_cast<int>(integer_of(own[1]))),
+          .over = expect.axis(x, static_cast<int>(integer_of(arguments[1]))),
           .result_shape = x.shape()};
 }
 
@@ -57,9 +57,10 @@ Tensor run(const Formula& formula, const Tensor* grad, const Tensor& x, int axis
 }
 
 Operator describe(const Formula& formula) {
-  const auto subscripts = [&formula](std::span<const Argument> own) {
-    const auto axis = static_cast<int>((*adapt(formula, own).over)[0]);
-    const std::string letters = subscripts_with_whole(tensor_of(own[0]).shape(), axis, axis + 1);
+  const auto subscripts = [&formula](std::span<const Argument> arguments) {
+    const auto axis = static_cast<int>((*adapt(formula, arguments).over)[0]);
+    const std::string letters =
+        subscripts_with_whole(tensor_of(arguments[0]).shape(), axis, axis + 1);
     return letters + "->" + letters;
   };
   return adapted({.name = formula.name(),

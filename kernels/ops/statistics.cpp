@@ -20,24 +20,24 @@ KILN_DEFAULTS(variance, 1.0);
 namespace {
 
 /// Its arguments are (x, dim, keepdim), and then the formula's others.
-Adapter adapt(const Formula& formula, std::span<const Argument> own) {
+Adapter adapt(const Formula& formula, std::span<const Argument> arguments) {
   const Expect expect{formula.name().c_str()};
-  const Tensor& x = tensor_of(own[0]);
-  const int axis = expect.axis(x, static_cast<int>(integer_of(own[1])));
+  const Tensor& x = tensor_of(arguments[0]);
+  const int axis = expect.axis(x, static_cast<int>(integer_of(arguments[1])));
   const bool is_sum = &formula == &formulas::sum;
   const bool is_max = &formula == &formulas::max;
   if (x.dtype().is_fp8() || !(is_sum || is_max)) expect.floats("x", x);
   if (is_max && x.rank() != 0 && x.size(axis) == 0)
     expect.fail("x", "has no elements along that axis");
   const Shape kept = with_extent(x.shape(), axis, 1);
-  return {
-      .expect = expect,
-      .formula = formula,
-      .outputs = {View{kept}},
-      .further = {own.begin() + 3, own.end()},
-      .over = axis,
-      .result_shape = integer_of(own[2]) != 0 ? kept : with_extent(x.shape(), axis, std::nullopt),
-      .result_dtype = is_max || x.dtype().is_float() || x.dtype() == u64 ? x.dtype() : i64};
+  return {.expect = expect,
+          .formula = formula,
+          .outputs = {View{kept}},
+          .further = {arguments.begin() + 3, arguments.end()},
+          .over = axis,
+          .result_shape =
+              integer_of(arguments[2]) != 0 ? kept : with_extent(x.shape(), axis, std::nullopt),
+          .result_dtype = is_max || x.dtype().is_float() || x.dtype() == u64 ? x.dtype() : i64};
 }
 
 /// With `order` 1, the first argument is a gradient.
@@ -46,23 +46,23 @@ Tensor run(const Formula& formula, int order, std::initializer_list<Argument> al
 }
 
 Operator describe(const Formula& formula, Autocast autocast) {
-  const auto subscripts = [&formula](std::span<const Argument> own) {
-    const Shape& shape = tensor_of(own[0]).shape();
-    const auto axis = static_cast<int>((*adapt(formula, own).over)[0]);
+  const auto subscripts = [&formula](std::span<const Argument> arguments) {
+    const Shape& shape = tensor_of(arguments[0]).shape();
+    const auto axis = static_cast<int>((*adapt(formula, arguments).over)[0]);
     // Only the parts of a sum add up.
     const std::string letters =
         subscripts_with_whole(shape, axis, axis + (&formula == &formulas::sum ? 0 : 1));
     return letters + "->" +
-           std::string(letters).replace(axis, 1,
-                                        integer_of(own[2]) != 0 && !letters.empty() ? "." : "");
+           std::string(letters).replace(
+               axis, 1, integer_of(arguments[2]) != 0 && !letters.empty() ? "." : "");
   };
   Operator described{.name = formula.name(),
                      .parameters = parameters_of<Ptr, int, bool>("Ptr x, int dim, bool keepdim"),
                      .defaults = {false},
                      .subscripts = subscripts,
                      .autocast = autocast};
-  const std::vector<Parameter>& own = formula.definition().parameters;
-  described.parameters.insert(described.parameters.end(), own.begin() + 1, own.end());
+  const std::vector<Parameter>& declared = formula.definition().parameters;
+  described.parameters.insert(described.parameters.end(), declared.begin() + 1, declared.end());
   described.defaults.insert(described.defaults.end(), formula.defaults().begin(),
                             formula.defaults().end());
   return adapted(described, std::bind_front(adapt, std::cref(formula)));

@@ -17,7 +17,7 @@ struct Expect {
   [[noreturn]] void fail(const char* role, const std::string& problem) const {
     throw ArgumentError::naming({std::string(name) + ": ", role, " " + problem});
   }
-  /// The same, going on with another parameter's name.
+  /// Throws a message that goes on to name a second parameter.
   [[noreturn]] void fail(const char* role, const std::string& problem, const char* other,
                          const std::string& rest) const {
     throw ArgumentError::naming(
@@ -27,15 +27,18 @@ struct Expect {
   /// Throws unless the enum has a name for the value.
   template <class Enum>
   Enum choice(const char* role, Enum value, Enum last) const {
-    if (value > last) fail(role, "has no choice " + std::to_string(static_cast<int>(value)));
+    if (value > last)
+      fail(role,
+           "is " + std::to_string(static_cast<int>(value)) + ", which is not a value of its enum");
     return value;
   }
 
   void floats(const char* role, const Tensor& tensor) const;
   void on_device_of(const Tensor& x, const char* role, const Tensor& tensor) const;
-  /// Floats of that shape, on the device of `x`.
+  /// Throws unless the tensor holds floats, has that shape and is on the device of `x`.
   void beside(const Tensor& x, const char* role, const Tensor& tensor, const Shape& shape) const;
-  /// `axis` counted from the start. As in PyTorch, a tensor with no dimensions has the axis 0.
+  /// Returns `axis` counted from the start. As in PyTorch, a tensor with no dimensions has the axis
+  /// 0.
   int axis(const Tensor& x, int axis) const;
 
   const char* name;
@@ -43,10 +46,11 @@ struct Expect {
 
 constexpr DType working_dtype(DType dtype) { return dtype == f64 ? f64 : f32; }
 
-/// Uninitialised, with no gaps, and with its dimensions in the order in which they lie in `like`.
+/// Returns an uninitialised dense tensor whose dimensions lie in memory in the same order as those
+/// of `like`.
 Tensor empty_in_layout(const Tensor& like);
 
-/// Null for an absent one.
+/// Returns the call's tensors, with null for each that is absent.
 Few<const Tensor*> tensors_of(const OperatorCall& call);
 
 /// The subscripts of a tensor, with upper case for the dimensions from `first` up to `end`.

@@ -35,7 +35,7 @@ void trace_dense(const KernelArguments& arguments, const DenseBlock<InTrace>& bl
   const Formula::State& formula = arguments.formula;
   if (formula.definition.reduces) {
     require(
-        !arguments.formula.summary(arguments.own_bindings()).reduces,
+        !arguments.formula.summary(arguments.formula_bindings()).reduces,
         fmt::format(
             "'{0}' is an operator that reduces, whose calls choose their kernels; `kiln cache warm "
             "{0}` compiles its generic ones, and KILN_RECORD=FILE records those of a run",

@@ -51,7 +51,7 @@ struct LinesBlock {
 
 void trace_lines(const KernelArguments& arguments, const LinesBlock<InTrace>& block) {
   require(block.rank >= 1 && block.rank <= max_strided_rank(arguments.formula),
-          "RANK is not one that a call makes");
+          "RANK has a value that no call of the formula uses");
   const FastMath fast(block.fast);
   const DisjointLanes disjoint;  // A call refuses outputs that overlap in part.
   const Value pieces = cdiv(block.sizes[0], piece_length);

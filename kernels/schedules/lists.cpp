@@ -19,7 +19,7 @@ void trace_lists(Formula::State& formula, std::span<const Binding> given_binding
   const std::size_t num_inputs = formula.inputs.size();
   const std::span<const Value> lists = values.first(num_tensors(formula));
   const auto leader = std::ranges::find_if(lists, &Value::defined);
-  require(leader != lists.end(), "there is no list");
+  require(leader != lists.end(), "at least one argument must be a TensorList");
   shift_vectors();
   const ListChunk chunk(*leader);
   const DisjointLanes disjoint;  // A call refuses outputs that overlap in part.
@@ -81,7 +81,8 @@ ListChunk::ListChunk(const Ptr& table) {
 
 KernelDefinition define_list_kernel(Formula::State& formula) {
   if (std::cmp_greater(num_tensors(formula) + formula.definition.parameters.size(), max_parameters))
-    formula.fail("its {} inputs and outputs are too many for lists", num_tensors(formula));
+    formula.fail("its {} inputs and outputs are too many for a call on lists",
+                 num_tensors(formula));
   KernelSignature signature(formula);
   for (Parameter& parameter : signature.parameters)
     parameter = {.name = parameter.name, .kind = Parameter::Kind::pointer, .is_list = true};

@@ -11,19 +11,20 @@ inline constexpr std::int64_t indices_per_tensor = std::int64_t{1} << 40;
 
 KernelDefinition define_list_kernel(Formula::State& formula);
 
-/// `arguments` has one for each of the formula's parameters but `element_index`, and its tensors
-/// are lists, have one element or are absent. `outputs` is null where an output is not wanted.
+/// `arguments` has an entry for each of the formula's parameters except `element_index`. Each of
+/// its tensors is a list, has one element or is absent. `outputs` is null where an output is not
+/// wanted.
 void launch_on_lists(Formula::State& formula, std::span<const Argument> arguments,
                      std::span<const TensorList* const> outputs);
 
-/// The number of programs for a list, of which up to one for each tensor has no elements.
+/// Returns the number of programs for a list. Up to one program for each tensor has no elements.
 std::int64_t count_chunks(const TensorList& list);
 
 /// The elements that a program of such a launch takes.
 struct ListChunk {
   explicit ListChunk(const Ptr& table);
 
-  /// Their pointers in any list of the same lengths.
+  /// Returns the pointers to these elements in any list whose tensors have the same lengths.
   Value in(const Ptr& table) const { return PtrList(table)[tensor] + offsets; }
 
   Value tensor;

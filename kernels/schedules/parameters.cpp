@@ -57,7 +57,7 @@ void KernelArguments::index(const IndexName&, Value& value, Specialise specialis
   ++next_;
 }
 
-std::pair<std::vector<Binding>, std::vector<Value>> KernelArguments::own() const {
+std::pair<std::vector<Binding>, std::vector<Value>> KernelArguments::formula_arguments() const {
   std::vector<Binding> bindings(formula.definition.parameters.size());
   std::vector<Value> values(bindings.size());
   for (const auto& [positions, first] :
@@ -71,9 +71,9 @@ std::pair<std::vector<Binding>, std::vector<Value>> KernelArguments::own() const
   return {bindings, values};
 }
 
-std::vector<std::int64_t> KernelArguments::own_bindings() const {
+std::vector<std::int64_t> KernelArguments::formula_bindings() const {
   std::vector<std::int64_t> values(formula.definition.parameters.size());
-  std::ranges::transform(own().first, values.begin(), &Binding::value);
+  std::ranges::transform(formula_arguments().first, values.begin(), &Binding::value);
   return values;
 }
 
@@ -91,7 +91,7 @@ bool KernelArguments::has_narrow_outputs() const {
 }
 
 std::vector<Value> KernelArguments::evaluate(std::span<const Value> inputs) const {
-  auto [bindings, values] = own();
+  auto [bindings, values] = formula_arguments();
   for (std::size_t i = 0; i < inputs.size(); ++i) values[formula.inputs[i]] = inputs[i];
   std::vector<Value> outputs = formula.apply(bindings, values);
   for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -146,20 +146,21 @@ class KernelArguments {
         values.push_back(static_cast<Enum>(digit - '0'));
     }
     require(values.size() == num_tensors(formula),
-            fmt::format("{} is not one that a call makes", name));
+            fmt::format("{} has a value that no call of the formula uses", name));
   }
 
   Ptr tensor(std::size_t index) const { return values_[index]; }
-  /// What offsets are added to: a tensor's pointer, which is undefined if it is absent, or the
-  /// first `element_index`.
+  /// Returns the value that offsets are added to. It is a tensor's pointer, which is undefined if
+  /// the tensor is absent, or the first `element_index`.
   const Value& origin(std::size_t tensor) const { return values_[tensor]; }
-  /// Loads an input from such a sum.
+  /// Loads an input from `places`, which is its origin plus offsets.
   Value read(std::size_t input, const Value& places, const Operand& mask,
              const Operand& other = 0) const;
-  /// One for each of the formula's own parameters. The values of its tensors are pointers.
-  std::pair<std::vector<Binding>, std::vector<Value>> own() const;
-  /// `Binding::value()` of each.
-  std::vector<std::int64_t> own_bindings() const;
+  /// Returns a binding and a value for each of the formula's parameters. The values of its tensors
+  /// are pointers.
+  std::pair<std::vector<Binding>, std::vector<Value>> formula_arguments() const;
+  /// Returns the `Binding::value()` of each of the formula's parameters.
+  std::vector<std::int64_t> formula_bindings() const;
   /// The formula's outputs, as they are stored.
   std::vector<Value> evaluate(std::span<const Value> inputs) const;
   /// Whether all outputs that are stored can take the fast approximations.
@@ -191,7 +192,7 @@ KernelDefinition define_scheduled(Formula::State& formula, const Schedule& sched
           signature.parameters, body, formula.definition.location};
 }
 
-/// `tensors` take the places of the launch's own.
+/// The kernel is given `tensors` in place of `launch.tensors`.
 template <class Block>
 void launch_scheduled(const FormulaLaunch& launch, const Schedule& schedule,
                       std::span<const Tensor* const> tensors, Block& block, Grid grid,

@@ -11,7 +11,7 @@ namespace kiln {
 namespace {
 
 /// Has the tensors of `part` start at that index along a dimension of `whole`, and gives them.
-std::list<Tensor> move_along(const FormulaLaunch& whole, const Dimension& along, std::int64_t index,
+std::list<Tensor> move_along(const FormulaLaunch& whole, const Dimension& axis, std::int64_t index,
                              FormulaLaunch& part) {
   std::list<Tensor> views;
   for (std::size_t i = 0; i < whole.tensors.size(); ++i) {
@@ -25,7 +25,7 @@ std::list<Tensor> move_along(const FormulaLaunch& whole, const Dimension& along,
     const std::vector<std::int64_t> strides = shape;
     shape.back() = span;
     part.tensors[i] = &views.emplace_back(
-        TensorAccess::view(*whole.tensors[i], index * along.strides[i], shape, strides));
+        TensorAccess::view(*whole.tensors[i], index * axis.strides[i], shape, strides));
   }
   return views;
 }

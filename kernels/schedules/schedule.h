@@ -6,13 +6,13 @@
 
 namespace kiln {
 
-/// With fewer elements a program, a 16-bit formula waits for the GPU to start programs rather than
-/// for memory.
+/// With fewer elements in each program, a 16-bit formula waits for the GPU to start programs rather
+/// than for memory.
 inline constexpr int formula_block_size = 2048;
 
 struct FormulaLaunch {
   Formula::State& formula;
-  /// One for each of the formula's parameters.
+  /// There is an argument for each of the formula's parameters.
   std::span<const Argument> arguments;
   /// The inputs and then the outputs, as the walk's strides have them. An input that is null is
   /// absent, and an output that is null is not computed.
@@ -20,19 +20,20 @@ struct FormulaLaunch {
   Walk walk;
   bool fast_math = false;
 
-  /// If it is not 0, a multiple of 16: elements that far apart are added up in the outputs that
-  /// are `summed`, which have that many elements.
+  /// A step other than 0 is a multiple of 16. Elements that are this far apart are added up in the
+  /// outputs that are `summed`, which have this many elements.
   std::int64_t step = 0;
   Few<bool> summed = {};
 
-  /// For a call that reduces. Its `walk` then has only the dimensions that count rows.
+  /// Describes a call that reduces. The launch's `walk` then has only the dimensions that count
+  /// rows.
   struct Reduced {
     const FormulaGraph* graph;
-    /// That of the call's shape.
+    /// This is the rank of the call's shape.
     int rank;
     /// The dimensions within a row. None of them crosses the end of a group.
     Walk columns;
-    /// One for each tensor.
+    /// There is a span for each tensor.
     Few<std::int64_t> spans;
     Approximation approximation;
     /// Whether an output is also an input.
@@ -40,14 +41,15 @@ struct FormulaLaunch {
   };
   std::optional<Reduced> reduced = std::nullopt;
 
-  /// With a `step`, the divisor of it after which those outputs' elements add to the same sums.
+  /// If there is a `step`, this divides it, and elements of the summed outputs that are this far
+  /// apart belong to the same sum.
   std::int64_t period = 0;
 
   Device device() const;
-  /// Hands it to the first schedule that applies, or to a generic one in that one's place.
+  /// Runs the launch with the first schedule that applies, or with a generic schedule in its place.
   void run() const;
-  /// Each takes the first that applies of its kind. `run_generic` throws a `CacheMiss` if none
-  /// does.
+  /// These run the first specialised or generic schedule that applies. `run_generic` throws a
+  /// `CacheMiss` if none does.
   void run_specialised() const;
   void run_generic() const;
   /// Runs it once for each index of its shortest dimension.
@@ -77,7 +79,7 @@ inline constexpr std::array schedules{&columns_schedule, &rows_schedule,  &dense
                                       &tiled_schedule,   &lines_schedule, &strided_schedule};
 inline constexpr std::array generic_schedules{&generic_rows_schedule, &generic_schedule};
 
-/// Outputs of these dtypes need maths that is no better than the fast approximations.
+/// The fast approximations are accurate enough for outputs of these dtypes.
 inline bool is_narrow_float(DType dtype) { return dtype.is_float() && dtype.size() <= 2; }
 
 }  // namespace kiln

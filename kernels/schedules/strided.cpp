@@ -83,11 +83,11 @@ class StridedLaunch {
   }
 
   /// A broken run or a gather costs as much as an activation does. Where it repeats, as a bias
-  /// does, each lane loads it once for several rounds. 0 if that does not pay.
+  /// does, each lane loads it once for several iterations. 0 if that does not pay.
   int64_t choose_step() const {
-    constexpr int rounds = 8;
+    constexpr int iterations = 8;
     constexpr int64_t enough_lanes = 1 << 20;
-    const int64_t lanes = n_ / rounds;
+    const int64_t lanes = n_ / iterations;
     if (lanes < enough_lanes) return 0;
     int64_t period = 0;
     for (std::size_t i = 0; i < launch_.formula.inputs.size(); ++i) {

@@ -19,7 +19,7 @@ enum class Access : std::uint8_t {
   /// It lies one element after the tensor before it, as odd columns do after even ones. That
   /// tensor's access moves both, and its strides count pairs.
   second_of_pair,
-  /// An output that is added up over the rounds of a loop. Each round starts `step` further on.
+  /// The output is added up over the iterations of a loop. Each iteration starts `step` further on.
   summed,
 };
 
@@ -38,7 +38,7 @@ struct StridedBlock {
   };
 
   Side::Index n{};
-  /// It counts sixteens.
+  /// The step is in units of 16 elements.
   Side::Index step{};
   std::array<Divisor, max_walk_rank - 1> divisors{};
   Few<std::array<typename Side::Index, max_walk_rank>> strides;

@@ -10,8 +10,8 @@
 namespace kiln {
 namespace {
 
-/// How many rounds of the loop are loaded together, to keep enough bytes in flight.
-constexpr int rounds_at_once = 2;
+/// How many iterations of the loop are loaded together, to keep enough bytes in flight.
+constexpr int iterations_at_once = 2;
 
 class StridedKernel {
  public:
@@ -22,7 +22,7 @@ class StridedKernel {
         index_type_(block.wide ? i64 : u32) {
     require(
         block.rank >= 1 && block.rank <= max_strided_rank(arguments.formula) && block.vector >= 1,
-        "RANK or VECTOR is not one that a call makes");
+        "RANK or VECTOR has a value that no call of the formula uses");
   }
 
   void trace() {
@@ -60,38 +60,40 @@ class StridedKernel {
 
   /// Each lane takes the elements that are `step` apart.
   void trace_loop() {
-    // Left alone, ptxas interleaves the rounds in so many that too few programs fit.
+    // Left alone, ptxas interleaves the iterations in so many that too few programs fit.
     limit_registers(80);
     const Value has_work = (lanes_ >> 4) < block_.step;
-    std::vector<std::optional<Var>> sums(block_.access.size());
-    for (std::size_t i = 0; i < sums.size(); ++i) {
+    std::vector<std::optional<Var>> accumulators(block_.access.size());
+    for (std::size_t i = 0; i < accumulators.size(); ++i) {
       if (block_.access[i] == Access::summed)
-        sums[i].emplace(zeros({formula_block_size}, arguments_.tensor(i).dtype()));
+        accumulators[i].emplace(zeros({formula_block_size}, arguments_.tensor(i).dtype()));
     }
-    const std::vector<Value> first_round = read(locate(0, has_work));
-    for (const Value first : range(0, (block_.n + 15) / 16, rounds_at_once * block_.step)) {
-      std::array<Tile, rounds_at_once> tiles;
-      std::array<std::vector<Value>, rounds_at_once> inputs;
-      for (int round = 0; round < rounds_at_once; ++round) {
-        tiles[round] = locate(first + round * block_.step, has_work);
+    const std::vector<Value> first_iteration = read(locate(0, has_work));
+    for (const Value first : range(0, (block_.n + 15) / 16, iterations_at_once * block_.step)) {
+      std::array<Tile, iterations_at_once> tiles;
+      std::array<std::vector<Value>, iterations_at_once> inputs;
+      for (int iteration = 0; iteration < iterations_at_once; ++iteration) {
+        tiles[iteration] = locate(first + iteration * block_.step, has_work);
         // The same lanes as in the mask. But the branch for a part of a vector, though never taken,
-        // keeps ptxas from putting off the second round's loads.
-        Tile loaded = tiles[round];
+        // keeps ptxas from putting off the second iteration's loads.
+        Tile loaded = tiles[iteration];
         loaded.dense_mask = has_work & (loaded.elements < block_.n);
-        inputs[round] = read(loaded, first_round);
+        inputs[iteration] = read(loaded, first_iteration);
       }
-      for (int round = 0; round < rounds_at_once; ++round) {
-        const std::vector<Value> outputs = arguments_.evaluate(inputs[round]);
-        write(tiles[round], outputs);
-        for (std::size_t i = num_inputs_; i < sums.size(); ++i) {
-          if (!sums[i]) continue;
-          *sums[i] = where(tiles[round].mask,
-                           *sums[i] + cast(outputs[i - num_inputs_], sums[i]->dtype()), *sums[i]);
+      for (int iteration = 0; iteration < iterations_at_once; ++iteration) {
+        const std::vector<Value> outputs = arguments_.evaluate(inputs[iteration]);
+        write(tiles[iteration], outputs);
+        for (std::size_t i = num_inputs_; i < accumulators.size(); ++i) {
+          if (!accumulators[i]) continue;
+          *accumulators[i] =
+              where(tiles[iteration].mask,
+                    *accumulators[i] + cast(outputs[i - num_inputs_], accumulators[i]->dtype()),
+                    *accumulators[i]);
         }
       }
     }
-    for (std::size_t i = num_inputs_; i < sums.size(); ++i) {
-      if (sums[i]) store(arguments_.tensor(i) + lanes_, *sums[i], has_work);
+    for (std::size_t i = num_inputs_; i < accumulators.size(); ++i) {
+      if (accumulators[i]) store(arguments_.tensor(i) + lanes_, *accumulators[i], has_work);
     }
   }
 
@@ -131,9 +133,10 @@ class StridedKernel {
   /// The pointers and the mask of each load or store that a tensor takes.
   std::vector<std::array<Value, 2>> reach(std::size_t tensor, const Tile& tile) const {
     const Access access = block_.access[tensor];
-    const Value& own = arguments_.origin(tensor);
-    const Value base =
-        starts_pair(tensor) ? pointer_cast(own, unsigned_dtype(2 * own.dtype().size())) : own;
+    const Value& origin = arguments_.origin(tensor);
+    const Value base = starts_pair(tensor)
+                           ? pointer_cast(origin, unsigned_dtype(2 * origin.dtype().size()))
+                           : origin;
     const auto stride = [&](std::size_t dim) {
       return cast(block_.strides[tensor][dim], index_type_);
     };
@@ -165,8 +168,8 @@ class StridedKernel {
     }
   }
 
-  /// Takes the invariant inputs from `first_round`, if that is given.
-  std::vector<Value> read(const Tile& tile, std::span<const Value> first_round = {}) const {
+  /// Takes the invariant inputs from `first_iteration`, if that is given.
+  std::vector<Value> read(const Tile& tile, std::span<const Value> first_iteration = {}) const {
     std::vector<Value> inputs;
     while (inputs.size() < num_inputs_) {
       const std::size_t i = inputs.size();
@@ -175,8 +178,8 @@ class StridedKernel {
         continue;
       }
       const DType dtype = arguments_.origin(i).dtype();
-      if (!first_round.empty() && (block_.invariant >> i & 1) != 0) {
-        inputs.push_back(first_round[i]);
+      if (!first_iteration.empty() && (block_.invariant >> i & 1) != 0) {
+        inputs.push_back(first_iteration[i]);
         continue;
       }
       if (block_.access[i] == Access::single) {

@@ -24,7 +24,7 @@ const FormulaOf<1> sum_of_partials(detail::reducing(
     define_formula("kiln.sum", "Value x", 1, +[](Value x) -> Results { return sum(x); })));
 
 /// How many rows a lane has to add up for the loop to pay.
-constexpr int64_t least_rounds = 8;
+constexpr int64_t min_iterations = 8;
 
 /// How many of the `rows`, each of `period` elements, the kernel works on side by side. Three
 /// programs for each of 128 multiprocessors fill a large GPU in one wave, and leave 3 MB of partial
@@ -32,7 +32,7 @@ constexpr int64_t least_rounds = 8;
 int64_t choose_parallel_rows(int64_t rows, int64_t period, Device device) {
   int64_t lanes = int64_t{3} * 128 * formula_block_size;
   // A tile has no vectors for rows this short, so the loop takes them even if they fill no wave.
-  if (period < 16) lanes = std::clamp(rows * period / least_rounds, lanes / 16, lanes);
+  if (period < 16) lanes = std::clamp(rows * period / min_iterations, lanes / 16, lanes);
   if (device == Device::cpu())
     lanes = std::max<int64_t>(slices_for_cpu(rows) * period, period < 16 ? lanes / 16 : 0);
   const int64_t multiple = 16 / std::gcd<int64_t>(period, 16);
@@ -108,7 +108,7 @@ void run_specialised(const FormulaLaunch& launch) {
   const bool fits = std::ssize(walk) <= max_strided_rank(launch.formula);
   const int64_t parallel_rows = fits ? choose_parallel_rows(rows, period, launch.device()) : rows;
   // The loop over rows is the faster way, if it adds up enough of them.
-  const bool loops = rows >= least_rounds * parallel_rows && !Tiling::for_transposed(launch);
+  const bool loops = rows >= min_iterations * parallel_rows && !Tiling::for_transposed(launch);
   if (const std::optional<Tiling> tiling = loops ? std::nullopt : Tiling::for_sums(launch))
     return run_in_tiles(launch, *tiling);
   run_with_partials(launch, num_inner, parallel_rows, &FormulaLaunch::run_specialised);

@@ -44,7 +44,8 @@ std::optional<Tiling> fit(const FormulaLaunch& launch, std::size_t down_dim, int
 
 KernelDefinition define_tiled(Formula::State& formula) {
   if (max_tiled_rank(formula) < 2)
-    formula.fail("its {} inputs and outputs are too many for tiles", num_tensors(formula));
+    formula.fail("its {} inputs and outputs are too many for the tiled schedule",
+                 num_tensors(formula));
   return define_scheduled(formula, tiled_schedule, &trace_tiled);
 }
 

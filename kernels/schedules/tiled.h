@@ -10,7 +10,7 @@ namespace kiln {
 /// How a tensor's address moves along one side of a tile. An output that does not move is summed.
 enum class Step : std::uint8_t { none, one, stride };
 
-/// A `Step` across and one down.
+/// Packs two `Step`s, one across and one down.
 enum class Steps : std::uint8_t {};
 
 constexpr Steps steps_of(Step across, Step down) {
@@ -28,7 +28,7 @@ std::optional<std::size_t> transposed_dimension(const FormulaLaunch& launch);
 
 template <class Side>
 struct TiledBlock {
-  /// Across, down, and then the others.
+  /// The order is across, down, and then the other dimensions.
   using Dimensions = std::array<typename Side::Index, max_walk_rank>;
 
   Dimensions sizes{};
@@ -58,11 +58,12 @@ struct TiledBlock {
 void trace_tiled(const KernelArguments& arguments, const TiledBlock<InTrace>& block);
 
 struct Tiling {
-  /// For a tensor that is contiguous along another dimension than the walk's first; else nothing.
+  /// Returns a tiling if a tensor is contiguous along a dimension other than the walk's first.
   static std::optional<Tiling> for_transposed(const FormulaLaunch& launch);
-  /// For a large tensor whose rows are contiguous, but neither aligned nor next to each other.
+  /// Returns a tiling for a large tensor whose rows are contiguous, but neither aligned nor next to
+  /// each other.
   static std::optional<Tiling> for_odd_rows(const FormulaLaunch& launch);
-  /// For a call that has summed outputs; nothing if the kernel cannot take it.
+  /// Returns a tiling for a call that has summed outputs, if the kernel can take it.
   static std::optional<Tiling> for_sums(const FormulaLaunch& launch);
 
   /// How much of a dimension of the walk one tile covers.
@@ -70,8 +71,8 @@ struct Tiling {
     return dim == 0 ? across : dim == down_dim ? down : 1;
   }
 
-  /// A summed output of `launch` holds partial sums: where `gradients`, the same walk with the
-  /// gradients' own strides, has the stride 0, it has an element for each tile.
+  /// A summed output of `launch` holds partial sums. `gradients` is the same walk with the
+  /// gradients' own strides. Where such a stride is 0, the output has an element for each tile.
   void run(const FormulaLaunch& launch, const Walk& gradients) const;
 
   std::size_t down_dim;

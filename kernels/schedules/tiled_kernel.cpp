@@ -10,7 +10,7 @@ class TiledKernel {
   TiledKernel(const KernelArguments& arguments, const TiledBlock<InTrace>& block)
       : arguments_(arguments), block_(block), num_inputs_(arguments.formula.inputs.size()) {
     require(block.rank >= 2 && block.rank <= max_tiled_rank(arguments.formula),
-            "RANK is not one that a call makes");
+            "RANK has a value that no call of the formula uses");
   }
 
   void trace() {

@@ -9,36 +9,37 @@ namespace kiln {
 struct Placed {
   /// Null for an absent input, and for an output that is not wanted.
   const Tensor* tensor = nullptr;
-  /// The dimension of the call that its first one lines up with.
+  /// The tensor's first dimension lines up with this dimension of the call.
   int first_dim = 0;
 
-  /// 0 where it is broadcast.
+  /// The stride is 0 where the tensor is broadcast.
   std::int64_t stride(int dim) const;
 };
 
 /// The dimensions of a shape, innermost first.
 using Order = Few<int>;
 
-/// Follows the memory of `leader`; row-major if that is null.
+/// Orders the dimensions as they lie in the memory of `leader`. The order is row-major if that has
+/// no tensor.
 Order order_of(const Shape& shape, const Placed& leader);
 /// Whether the elements fill their span, in some order of the dimensions.
 bool is_dense(const Tensor& tensor);
 /// Strides with no gaps, for a tensor of `shape` that lines up with `first_dim`.
 Strides dense_strides(const Shape& shape, int first_dim, const Order& order);
 
-/// `shape` with another extent at `axis`; or without that dimension.
+/// Returns `shape` with `extent` at `axis`. If no extent is given, that dimension is removed.
 Shape with_extent(const Shape& shape, int axis, std::optional<std::int64_t> extent);
 
 struct Dimension {
   std::int64_t size;
-  /// One for each tensor.
+  /// There is a stride for each tensor.
   Few<std::int64_t> strides;
 };
 
 /// More dimensions that do not merge are rare, and every parameter of a kernel costs launch time.
 inline constexpr int max_walk_rank = 5;
 
-/// Innermost first, and at least one.
+/// A walk has at least one dimension, and the innermost comes first.
 using Walk = boost::container::small_vector<Dimension, 4>;
 
 std::int64_t count_elements(std::span<const Dimension> dims);

@@ -82,7 +82,8 @@ bool has_float_output(const Subject& subject) {
 }
 
 void check_options(const CheckOptions& options) {
-  if (options.dtypes.empty()) refuse("dtypes", "check: there is no dtype to try");
+  if (options.dtypes.empty())
+    refuse("dtypes", "check: the list of dtypes is empty; give at least one");
   if (!(options.min <= options.max))
     refuse("min", "check: the range from {} to {} is empty", options.min, options.max);
 }

@@ -60,8 +60,8 @@ Matrices download(const std::vector<Tensor>& tensors) {
 std::vector<double> largest_of_rows(const Matrix& matrix) {
   std::vector<double> largest(matrix.shape[0]);
   for (std::size_t i = 0; const double value : matrix.values) {
-    double& own = largest[i++ / matrix.shape[1]];
-    if (std::isfinite(value)) own = std::max(own, std::abs(value));
+    double& row_largest = largest[i++ / matrix.shape[1]];
+    if (std::isfinite(value)) row_largest = std::max(row_largest, std::abs(value));
   }
   return largest;
 }
@@ -316,8 +316,9 @@ class RowTests {
       if (!input.dtype || !input.dtype->is_float()) continue;
       // All elements also move together, as they do under the error of a factor that they share.
       const double common = noise(1)[0];
-      const std::vector<double> own = noise(input.values.size());
-      for (std::size_t i = 0; i < own.size(); ++i) input.values[i] *= 1 + share * (own[i] + common);
+      const std::vector<double> individual = noise(input.values.size());
+      for (std::size_t i = 0; i < individual.size(); ++i)
+        input.values[i] *= 1 + share * (individual[i] + common);
     }
     return inputs;
   }

@@ -66,7 +66,8 @@ std::vector<double> Sampler::ordinary_column(std::size_t input, std::size_t coun
                     dtype);
     for (int tries = 0; !is_gradient && dtype != boolean && !allows(value); ++tries) {
       if (tries == 1000)
-        refuse("min", "hardly any {} lies from {} to {}", dtype, options_.min, options_.max);
+        refuse("min", "too few {} values lie between {} and {}; widen the inputs' range", dtype,
+               options_.min, options_.max);
       value = rounded(std::uniform_real_distribution(low, high)(random_), dtype);
     }
   }

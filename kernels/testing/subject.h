@@ -27,7 +27,7 @@ struct Subject {
 
   /// The dtype that is being checked.
   DType dtype = f32;
-  /// Goes before the names of its tests.
+  /// This text goes before the names of the subject's tests.
   std::string prefix;
   std::vector<Part> inputs;
   std::vector<Part> outputs;
@@ -49,7 +49,8 @@ class Sampler {
   Sampler(const Subject& subject, const CheckOptions& options, std::uint64_t seed = 1)
       : subject_(subject), options_(options), random_(seed) {}
 
-  /// Of ordinary size: a magnitude from 1/4 to `limit`, and at most 1 for a gradient.
+  /// Returns values of ordinary size. Their magnitudes run from 1/4 to `limit`, and are at most 1
+  /// for a gradient.
   std::vector<double> ordinary_column(std::size_t input, std::size_t count, double limit = 2);
   Columns ordinary(std::size_t count, double limit = 2);
   /// Each input in turn takes every value of its dtype, or as many from all of its range, while the
@@ -73,8 +74,8 @@ Tolerance usual_tolerance(DType dtype, const std::vector<double>& want);
 double rounded(double value, DType dtype);
 std::string show(double value, DType dtype);
 
-/// A formula for inputs in f64, which believe that they are stored in `dtypes`. It does not round
-/// its results; and if it is `smooth`, it does not round midway either.
+/// Returns a form of the formula that takes inputs in f64, but treats them as stored in `dtypes`.
+/// It does not round its results. If it is `smooth`, it does not round intermediate values either.
 std::shared_ptr<const Formula> in_f64(const Formula& formula, std::vector<DType> dtypes,
                                       bool smooth);
 
@@ -89,14 +90,15 @@ void note(Finding& finding, bool passed, double ulps, double& worst, const Descr
 
 /// All the tests of a formula that reduces.
 std::vector<Finding> test_rows(const Formula& formula, const CheckOptions& options);
-/// Against the reference, on thorough inputs.
+/// Compares the results with the reference on `Sampler::thorough` inputs.
 Finding test_values(const Subject& subject, const CheckOptions& options);
-/// That sizes, offsets and strides change no bit, and nothing around an output is written.
+/// Tests that sizes, offsets and strides change no bit, and that nothing around an output is
+/// written.
 Finding test_layouts(const Subject& subject, const CheckOptions& options);
-/// That a backward's last input, if it is broadcast, gets the sum of its gradients.
+/// Tests that a backward's last input, if it is broadcast, gets the sum of its gradients.
 Finding test_sums(const Subject& backward, const CheckOptions& options);
-/// A backward's reference against finite differences of the forward's. With `from_output`, the
-/// backward is given the first output in place of the first input.
+/// Compares a backward's reference with finite differences of the forward's. With `from_output`,
+/// the backward is given the first output in place of the first input.
 Finding test_derivative(const Subject& forward, const Subject& backward, bool from_output,
                         const CheckOptions& options);
 

@@ -20,8 +20,8 @@ Columns rows_of(const Columns& columns, std::span<const std::size_t> rows) {
 /// kernel can be expected to do better: exp(x * y) multiplies the rounding of its product by 80.
 Columns sensitivity(const Subject& subject, DType dtype, const Columns& inputs,
                     const Columns& want) {
-  const bool has_cheap_maths = dtype.is_float() && dtype.size() <= 2;
-  const double nudge = subject.dtype == f64 ? 0x1p-51 : has_cheap_maths ? 0x1p-14 : 0x1p-22;
+  const bool has_fast_approximations = dtype.is_float() && dtype.size() <= 2;
+  const double nudge = subject.dtype == f64 ? 0x1p-51 : has_fast_approximations ? 0x1p-14 : 0x1p-22;
   Columns total(want.size(), std::vector<double>(inputs[0].size()));
   // The terms of several outputs' gradients may cancel each other. A single gradient only scales.
   for (std::size_t input = subject.num_gradients == 1 ? 1 : 0; input < inputs.size(); ++input) {
@@ -119,7 +119,7 @@ Finding test_values(const Subject& subject, const CheckOptions& options) {
     finding.failed = std::exchange(finding.ill_conditioned, 0);
     finding.worst_ulp = finding.worst_ill_conditioned_ulp;
     finding.worst =
-        "most results are too ill-conditioned to tell; narrow the inputs' range, or give a "
+        "most results are too ill-conditioned to compare; narrow the inputs' range, or give a "
         "tolerance";
   }
   return finding;

@@ -106,7 +106,7 @@ void Bundle::unpack(std::string_view archive) {
       fail("its {} lists '{}', which it does not hold", bundle_manifest_name, name);
   }
   if (listed.size() != files_.size())
-    fail("its {} does not list all that it holds", bundle_manifest_name);
+    fail("its {} does not list all of the files in the bundle", bundle_manifest_name);
 }
 
 bool Bundle::is_at(const std::string& path) try {

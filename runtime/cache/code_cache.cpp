@@ -52,7 +52,8 @@ bool find_or_compile(const EntryInfo& info, const Recipe* recipe, std::optional<
     return false;
   }
 
-  const std::string obstacle = recipe != nullptr ? obstacle_to_compiling() : "it is not whole";
+  const std::string obstacle =
+      recipe != nullptr ? obstacle_to_compiling() : "preloading does not compile";
   if (logging() || !obstacle.empty()) {
     const bool explained =
         !lookup.remark.empty() && (settings().disk_cache || settings().cache_sources.empty());
@@ -112,7 +113,7 @@ Entry compile_entry(const Recipe& recipe) {
 
 void refuse_to_compile(const NamedVariant& variant, std::string_view problem) {
   throw CacheMiss(
-      fmt::format("{} {}. Make it beforehand, with --load FILE if the kernel is your own:\n  {}",
+      fmt::format("{} {}. Compile it beforehand, with --load FILE if the kernel is your own:\n  {}",
                   variant.to_string(), problem, warm_command(variant)));
 }
 

@@ -22,8 +22,8 @@ Entry compile_entry(const Recipe& recipe);
 /// command that makes it beforehand.
 [[noreturn]] void refuse_to_compile(const NamedVariant& variant, std::string_view problem);
 
-/// Calls `use` on an entry, which no other thread has meanwhile. If `use` returns true it has
-/// changed the entry, which is then stored again. Without a recipe, the entry has to be cached.
+/// Calls `use` with exclusive access to an entry. If `use` returns true it has changed the entry,
+/// which is then stored again. Without a recipe, the entry has to be cached.
 void with_code(const EntryInfo& info, const Recipe* recipe, const std::function<bool(Entry&)>& use);
 
 struct Loaded {

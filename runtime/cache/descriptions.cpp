@@ -17,7 +17,8 @@ NamedValues named_values(const Json& object) {
   NamedValues values;
   for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
     // Constants that are numbers or switches are written as JSON's own.
-    if (value.is_structured()) fail("'{}' has no plain value", name);
+    if (value.is_structured())
+      fail("the value of '{}' is an array or an object, but must be a scalar", name);
     values.push_back({name, value.is_string() ? value.get<std::string>() : value.dump()});
   }
   return values;

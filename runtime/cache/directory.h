@@ -13,7 +13,8 @@ namespace kiln {
 
 class CacheDirectory : public Source {
  public:
-  /// It need not exist. Throws if the path is empty, as it is when there is no home directory.
+  /// The directory need not exist. Throws if the path is empty, as it is when there is no home
+  /// directory.
   explicit CacheDirectory(std::string path);
 
   std::vector<StoredFile> files() const override;
@@ -28,14 +29,15 @@ class CacheDirectory : public Source {
   /// Adds or replaces a file, and makes room for it under `max_bytes`. Throws if it cannot.
   void write(const std::string& name, std::string_view bytes, std::uint64_t max_bytes) const;
 
-  /// What a full cache is cut down to, so that it is not counted again at every write.
+  /// A full cache is cut down to this size, so that it is not counted again at every write.
   static std::uint64_t retained_bytes(std::uint64_t max_bytes);
 
-  /// Removes those that are still there. It waits for a writer, so it may be given leftovers.
+  /// Removes those of the files that still exist. It waits for any writer, so `files` may include
+  /// leftovers.
   void remove(std::span<const StoredFile> files) const;
 
-  /// The least recently used of `files`, without which the rest have at most `max_bytes`. Those of
-  /// another format version are neither chosen nor counted.
+  /// Returns the least recently used files that must go for the rest to fit in `max_bytes`. Files
+  /// of another format version are neither chosen nor counted.
   std::vector<StoredFile> excess(std::vector<StoredFile> files, std::uint64_t max_bytes) const;
 
  private:

@@ -55,18 +55,19 @@ const Source& open_source(const std::string& path) {
 Lookup find_on_disk(const std::string& name) {
   Lookup lookup;
   std::string fault;
-  const std::string problem = for_each_source([&](const Source& source, const CacheDirectory* own) {
-    try {
-      const std::optional<std::string> bytes = source.read(name);
-      if (!bytes) return false;
-      lookup = {parse_file(name, *bytes), "in " + source.path()};
-    } catch (const Error& error) {
-      fault = fmt::format("{}/{} is of no use: {}", source.path(), name, error.what());
-      return false;
-    }
-    if (own != nullptr) own->touch(name);
-    return !lacks_cubin(*lookup.contents);
-  });
+  const std::string problem =
+      for_each_source([&](const Source& source, const CacheDirectory* writable) {
+        try {
+          const std::optional<std::string> bytes = source.read(name);
+          if (!bytes) return false;
+          lookup = {parse_file(name, *bytes), "in " + source.path()};
+        } catch (const Error& error) {
+          fault = fmt::format("{}/{} is of no use: {}", source.path(), name, error.what());
+          return false;
+        }
+        if (writable != nullptr) writable->touch(name);
+        return !lacks_cubin(*lookup.contents);
+      });
   if (!lookup.contents) lookup.remark = fault.empty() ? problem : fault;
   return lookup;
 }

@@ -11,7 +11,8 @@ namespace kiln {
 
 struct Lookup {
   std::optional<FileContents> contents;
-  /// Where they were found; or what kept them from being found, if anything but absence did.
+  /// After a hit, this says where the contents were found. After a miss, it gives the cause, unless
+  /// the file was merely absent.
   std::string remark;
 };
 

@@ -12,7 +12,7 @@
 
 namespace kiln {
 
-/// A variant by names, so that another process or release can build it again.
+/// Describes a variant by names, so that another process or release can build it again.
 struct NamedVariant {
   std::string kernel;
   NamedValues dtypes;
@@ -44,7 +44,7 @@ struct EntryInfo : NamedVariant {
   bool synchronises = false;
   double compile_ms = 0;
   LaunchNeeds needs = {};
-  /// Known if there is a cubin.
+  /// The resources are known only if there is a cubin.
   std::optional<Resources> resources = std::nullopt;
 
   /// A record leaves this out, as what is warmed from one must serve any size.
@@ -61,7 +61,7 @@ struct Entry {
   EntryInfo info;
   /// PTX, or an object file for the host.
   std::string code = {};
-  /// Optional, and made again from `code` if the driver refuses it.
+  /// The cubin is optional. It is made again from `code` if the driver refuses it.
   std::string cubin = {};
 
   /// Whether its PTX is for a target such as sm_90a, which no later GPU runs.

@@ -12,7 +12,7 @@
 
 namespace kiln {
 
-/// An open file, or a negative number.
+/// Holds a file descriptor, which is negative if no file is open.
 struct Descriptor {
   explicit Descriptor(int number = -1) : number(number) {}
   ~Descriptor() { reset(-1); }
@@ -38,7 +38,7 @@ struct SystemError : Error {
 /// Whether `ulimit -f` allows a file of that size. Writing past it ends the process with a signal.
 bool may_write_up_to(std::uint64_t bytes);
 
-/// Nothing if there is no such file. Throws if it has more than `max_bytes`.
+/// Returns nothing if there is no such file. Throws if it has more than `max_bytes`.
 std::optional<std::string> read_file(const std::string& path, std::uint64_t max_bytes);
 /// At most the first `bytes` of a file.
 std::optional<std::string> read_file_start(const std::string& path, std::uint64_t bytes);
@@ -54,7 +54,7 @@ bool write_all(int file, std::string_view bytes);
 /// Whether a directory's group may write to it.
 bool is_shared_with_group(const std::string& directory);
 
-/// Adds to the end of a file in one piece, whoever else does so.
+/// Appends the bytes in one piece, even if other processes are appending too.
 void append_to_file(const std::string& path, std::string_view bytes);
 
 /// Creates what is missing of the path, for its owner alone.

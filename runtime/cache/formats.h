@@ -22,7 +22,7 @@ enum class FileKind : std::uint8_t {
   leftover,  ///< What a writer leaves if it is killed.
 };
 
-/// Nothing if Kiln gives no file that name.
+/// Returns nothing if Kiln gives no file that name.
 std::optional<FileKind> kind_of_file(std::string_view name);
 std::string file_name(const EntryInfo& info);
 std::string file_name(const TuningResult& result);
@@ -45,7 +45,7 @@ FileContents parse_file(std::string_view name, std::string_view bytes);
 bool holds_header(std::string_view start);
 /// Like `parse_file`, but it leaves out an entry's code, and does not test the checksum.
 FileContents parse_header(std::string_view name, std::string_view start, std::uint64_t file_bytes);
-/// Whether a file that begins so is of another format version.
+/// Returns whether a file that begins with `start` is of another format version.
 bool is_other_version(std::string_view start);
 
 }  // namespace kiln

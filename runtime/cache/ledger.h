@@ -22,7 +22,7 @@ class Ledger {
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 
-  /// Nothing if the files have to be counted.
+  /// Returns nothing if the files have to be counted again.
   std::optional<std::uint64_t> read() const;
   void write(std::uint64_t bytes) const;
   void erase() const;

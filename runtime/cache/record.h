@@ -14,7 +14,8 @@ void record_variant(const NamedVariant& variant);
 /// Whether the path is that of a record, which may be empty.
 bool is_record(const std::string& path);
 
-/// Warns of a line that is cut short, as a process leaves it that is killed, and goes on.
+/// A process that is killed may leave a line cut short. This warns of such a line, and reads the
+/// rest.
 std::vector<NamedVariant> read_record(const std::string& path);
 
 }  // namespace kiln

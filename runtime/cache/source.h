@@ -27,7 +27,7 @@ struct Item : StoredFile {
   enum class State : std::uint8_t { ok, stale, damaged, other_version, unreadable };
 
   State state = State::ok;
-  /// Nothing, and a `problem`, unless it is ok or stale.
+  /// Unless the file is ok or stale, this is empty and `problem` says why.
   std::optional<FileContents> contents = std::nullopt;
   std::string problem = {};
 
@@ -49,9 +49,9 @@ class Source {
 
   const std::string& path() const { return path_; }
 
-  /// Kiln's own files, in no order.
+  /// Lists the files that are Kiln's, in no particular order.
   virtual std::vector<StoredFile> files() const = 0;
-  /// Nothing if there is no such file.
+  /// Returns nothing if there is no such file.
   virtual std::optional<std::string> read(const std::string& name) const = 0;
   /// At least the first `bytes` of a file, or all of it.
   virtual std::optional<std::string> read_start(const std::string& name,

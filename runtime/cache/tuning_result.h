@@ -21,7 +21,7 @@ struct TuningResult {
 
   std::string kernel;
   NamedValues dtypes;
-  /// Those that are not tuned.
+  /// These are the constants that are not tuned.
   NamedValues constants;
   /// The powers of two that the sizes round up to.
   NamedValues sizes;

@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-/// 90 for "sm_90", and for what nvcc and PyTorch also write: "sm_90a", "SM90", "compute_90", "90",
-/// "9.0" or "9.0a+PTX". Nothing for any other text.
+/// Returns 90 for "sm_90", and for the spellings of nvcc and PyTorch: "sm_90a", "SM90",
+/// "compute_90", "90", "9.0" or "9.0a+PTX". It returns nothing for any other text.
 std::optional<int> parse_capability(std::string_view text);
 
 /// The levels of features that code for this kind of host is made for, from the lowest. They are
@@ -18,8 +18,8 @@ std::span<const std::string_view> host_levels();
 /// The highest of those that this machine has, unless `Settings::cpu_target` names a lower one.
 std::string host_processor();
 
-/// "sm_90" for any name of that GPU, and the device's target for "cpu" or "emulator". Other text
-/// stays.
+/// Returns "sm_90" for any name of that GPU, and the device's target for "cpu" or "emulator". Other
+/// text is returned unchanged.
 std::string canonical_target(std::string_view text);
 
 /// Whether Kiln runs clusters of programs on the GPUs of that target.

@@ -28,10 +28,10 @@ struct Recipe {
 
 struct Launch {
   const Grid& grid;
-  /// One for each of the trace's arguments: an address, an i64 or the bits of an f64. Those
-  /// of dsl/trace/launch/hoisting.h follow on the way to compiled code.
+  /// There is a word for each of the trace's arguments: an address, an i64 or the bits of an f64.
+  /// The hoisted arguments are appended before compiled code runs; see dsl/trace/launch/hoisting.h.
   std::span<const std::uint64_t> words;
-  /// One for each parameter.
+  /// There is an argument for each parameter.
   std::span<const Argument> arguments;
   CUstream_st* stream;
   bool pdl;

@@ -49,8 +49,9 @@ StreamGuard::~StreamGuard() { innermost_guard = outer_; }
 
 const Stream* StreamAccess::guarded(std::optional<Device> device) {
   for (const StreamGuard* guard = innermost_guard; guard != nullptr; guard = guard->outer_) {
-    const std::optional<Device>& own = guard->stream_.device_;
-    if (!device || (own ? own == device : device->is_gpu())) return &guard->stream_;
+    const std::optional<Device>& stream_device = guard->stream_.device_;
+    if (!device || (stream_device ? stream_device == device : device->is_gpu()))
+      return &guard->stream_;
   }
   return nullptr;
 }

@@ -22,10 +22,11 @@ struct Capture {
 };
 
 struct StreamAccess {
-  /// The stream of this thread's innermost guard that applies to `device`, or to any; or null.
+  /// Returns the stream of this thread's innermost guard that applies to `device`, or null if there
+  /// is none. Without a device, any guard applies.
   static const Stream* guarded(std::optional<Device> device);
 
-  /// Nothing for one of CUDA's default streams.
+  /// Returns nothing for one of CUDA's default streams.
   static std::optional<Device> own_device(const Stream& stream) { return stream.device_; }
   /// Whether a copy keeps the stream alive.
   static bool is_owned(const Stream& stream) { return stream.owner_ != nullptr; }

@@ -11,9 +11,10 @@
 namespace kiln {
 
 /// In the scope of an attempt, a launch of this thread throws no `CacheMiss` and waits for no
-/// background compile. It fails the attempt in their place, and is left out with all that follow.
+/// background compile. It fails the attempt instead, and is skipped, as are all launches that
+/// follow it.
 struct Attempt {
-  /// Null if there is none.
+  /// The pointer is null outside an attempt.
   static Attempt*& current();
 
   /// Makes an attempt the current one, or with null suspends the current one.

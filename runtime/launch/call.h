@@ -28,7 +28,8 @@ class Call {
   std::span<const std::int64_t> bindings() const { return {bindings_.data(), arguments_.size()}; }
   std::span<const std::uint64_t> words() const { return {words_.data(), num_words_}; }
 
-  /// The stream's device; or else the first GPU, or the first device, among the arguments.
+  /// Returns the stream's device if it has one. Otherwise it returns the first GPU among the
+  /// arguments, or else their first device.
   Device device(const std::optional<Stream>& stream) const {
     const bool on_arguments = leader_ != nullptr && (!stream || leader_->device().is_gpu());
     if (stream && (StreamAccess::own_device(*stream) || !on_arguments)) return stream->device();
@@ -69,8 +70,8 @@ class Call {
          " " + fmt::format(problem, std::forward<Arguments>(arguments)...)});
   }
 
-  /// Returns the value of the argument's binding. A schedule passes about 60, most of them
-  /// integers.
+  /// Returns the value of the argument's binding. A schedule passes about 60 arguments, most of
+  /// them integers.
   [[gnu::always_inline]] std::int64_t read(const Parameter& parameter, const Argument& argument) {
     if ((parameter.kind != Kind::index && parameter.kind != Kind::integer) ||
         argument.kind != Kind::scalar)

@@ -92,8 +92,8 @@ struct Variants {
   }
 
   /// The variant itself, or else one that assumes less; null if this process can have neither.
-  const Code* own_or_weaker(const ExecutableKey& key) const {
-    if (const Code* own = try_load(key)) return own;
+  const Code* exact_or_weaker(const ExecutableKey& key) const {
+    if (const Code* exact = try_load(key)) return exact;
     for (const Alignment alignment : {Alignment::full, Alignment::pointers, Alignment::none}) {
       for (const IndexForm indices : {IndexForm::regular, IndexForm::narrow, IndexForm::wide}) {
         if (alignment < key.choice.alignment || indices < key.choice.indices) continue;
@@ -107,7 +107,7 @@ struct Variants {
   }
 
   const Code& insist_on(const ExecutableKey& key) const {
-    const Code* found = own_or_weaker(key);
+    const Code* found = exact_or_weaker(key);
     return found != nullptr ? *found : load(key);
   }
 
@@ -187,10 +187,10 @@ const Code* Kernel::State::code_for_launch(const Call& call, Device device,
 
   const Variants variants{*this, call.bindings(), call.grid().location};
   const ExecutableKey key = key_of(variants.specialization, call, device, options);
-  if (const Code* own = variants.find(key)) return is_left_out ? nullptr : own;
+  if (const Code* exact = variants.find(key)) return is_left_out ? nullptr : exact;
   if (attempt != nullptr) {
     if (defers) compile_in_background(*this, call, device, options, key);
-    const Code* found = defers ? nullptr : variants.own_or_weaker(key);
+    const Code* found = defers ? nullptr : variants.exact_or_weaker(key);
     return found != nullptr ? found : leave_out();
   }
   // The variant that assumes nothing is a block kernel's generic one.

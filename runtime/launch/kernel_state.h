@@ -57,18 +57,18 @@ class Kernel::State {
 
   /// Checks the variant, and fills in what it leaves open.
   Recipe recipe(Variant variant, Location at);
-  /// The same for each index form that the variant leaves open.
+  /// Returns a recipe for each index form that the variant leaves open.
   std::vector<Recipe> recipes(Variant variant, Location at);
 
   /// The code for a launch, which is loaded or compiled if this is the first such. A process that
   /// may not compile takes a variant that assumes less, if it has one.
   const std::shared_ptr<const Executable>& executable(const Call& call, Device device,
                                                       const LaunchOptions& options);
-  /// The same, but it leaves compiles to the background if the settings say so. Null if the launch
-  /// is to be left out; see `Attempt`.
+  /// This is like `executable`, but leaves compiles to the background if the settings say so. It
+  /// returns null if the launch is to be skipped; see `Attempt`.
   const std::shared_ptr<const Executable>* code_for_launch(const Call& call, Device device,
                                                            const LaunchOptions& options);
-  /// Has a variant ready for its launches, if this process can. Its target is the device's.
+  /// Makes a variant ready for its launches, if this process can. Its target is the device's.
   void preload(const Variant& variant, Device device);
 
   /// Throws unless each item is "num_warps" or a constant, with a value that it can take.

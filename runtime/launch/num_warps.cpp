@@ -90,7 +90,7 @@ int choose_num_warps(const Trace& trace) {
   const std::int64_t tile = trace.largest_tile();
   Work work;
   work.add(trace, trace.body, tile);
-  // Tensor cores work in groups of four warps, and want many sums in each thread.
+  // Tensor cores work in groups of four warps, and want many accumulators in each thread.
   if (work.product != 0) return work.product <= 64 * 128 ? 4 : work.product <= 128 * 256 ? 8 : 16;
   if (tile > 16 * 32 * 32) return max_num_warps;
   const auto warps_for = [&](int elements, int fewest) {

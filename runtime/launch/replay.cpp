@@ -28,15 +28,15 @@ Tensor span_of(const Tensor& tensor) {
                         tensor.dtype(), tensor.device());
 }
 
-bool has_sums(const Region& region) {
+bool may_accumulate(const Region& region) {
   return std::ranges::any_of(region.nodes, [](const Node& node) {
     return !node.regions.empty() || node.op == Op::atomic;
   });
 }
 
-/// Empty if the two agree. The interpreter fuses nothing, has no cheap maths and sums in its own
-/// order, so floats may differ a little.
-std::string first_difference(const Tensor& launched, const Tensor& replayed, bool sums) {
+/// Empty if the two agree. The interpreter fuses nothing, has no fast approximations and sums in
+/// its own order, so floats may differ a little.
+std::string first_difference(const Tensor& launched, const Tensor& replayed, bool accumulates) {
   const DType dtype = launched.dtype();
   const auto describe = [](std::size_t offset, auto got, auto want) {
     return fmt::format("offset {} is {}, but {} on the interpreter", offset, got, want);
@@ -52,7 +52,7 @@ std::string first_difference(const Tensor& launched, const Tensor& replayed, boo
   testing::Tolerance bound = testing::Tolerance::of(dtype);
   // A sum errs in proportion to its terms, of which the largest result is the best sign.
   for (const double value : want) {
-    if (sums && std::isfinite(value))
+    if (accumulates && std::isfinite(value))
       bound.absolute =
           std::max(bound.absolute, std::abs(value) * (dtype == f64 ? 0x1p-45 : 0x1p-16));
   }
@@ -102,8 +102,9 @@ void launch_with_replay(const Trace& trace, const Executable& executable, const 
   const ParameterSet written = trace.written();
   for (const auto& [name, position] : trace.arguments) {
     if (!written[position]) continue;
-    const std::string difference = first_difference(
-        *launch.arguments[position].tensor, *arguments[position].tensor, has_sums(trace.body));
+    const std::string difference =
+        first_difference(*launch.arguments[position].tensor, *arguments[position].tensor,
+                         may_accumulate(trace.body));
     if (!difference.empty())
       return report(trace, launch.grid.location,
                     fmt::format("in '{}' on {}, {}", name, device.to_string(), difference));

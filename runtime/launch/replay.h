@@ -10,8 +10,8 @@ namespace kiln {
 /// Whether the settings name this kernel, or the formula that it belongs to.
 bool is_debugged(const std::string& name);
 
-/// Makes the launch, and reports on standard error what its replay finds. If the replay leaves a
-/// tensor, that is thrown and the launch is not made.
+/// Makes the launch, and reports on standard error what its replay finds. If the replay accesses
+/// memory outside a tensor, that error is thrown and the launch is not made.
 void launch_with_replay(const Trace& trace, const Executable& executable, const Launch& launch,
                         Device device, const Stream& stream);
 

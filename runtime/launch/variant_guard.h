@@ -21,10 +21,11 @@ class VariantGuard {
 
   explicit VariantGuard(const Trace& trace);
 
-  /// The variant that assumes the most that is true, and no better alignment than `best`.
+  /// Chooses the most specialised variant whose assumptions hold, with an alignment no better than
+  /// `best`.
   Choice choose(std::span<const std::uint64_t> words, const Grid& grid, Alignment best) const;
 
-  /// One name for all choices that give this trace the same code.
+  /// Maps all choices that give this trace the same code to one of them.
   Choice canonical(Choice choice) const;
 
   /// Whether `Alignment::full` tests a stride that the kernel computes, such as `width + 1`.

@@ -98,7 +98,7 @@ struct MainThread {
 };
 
 [[maybe_unused]] const bool has_main_thread = [] {
-  static const thread_local MainThread own;
+  static const thread_local MainThread main_thread;
   return true;
 }();
 

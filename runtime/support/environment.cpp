@@ -56,7 +56,7 @@ int parse_max_capability(const std::string& text) {
 std::string parse_cpu_target(const std::string& text) {
   std::string level = lower_case(trimmed(text));
   if (std::ranges::count(host_levels(), level) != 0) return level;
-  fail("'{}' is not a level of this processor; write one of {}", text,
+  fail("'{}' is not an instruction-set level of this CPU architecture; write one of {}", text,
        fmt::join(host_levels(), ", "));
 }
 

@@ -63,7 +63,7 @@ class OnceMap {
       if (node->maker == std::this_thread::get_id())
         throw KernelError("",
                           "the body of a kernel or a formula launches that same kernel, or calls "
-                          "that same formula on tensors");
+                          "that same formula on tensors, but recursion is not supported");
       const std::scoped_lock lock(node->making);
       const Making making(*node);
       if (!node->value) node->value.emplace(make());

@@ -12,7 +12,7 @@ namespace {
 
 /// The threads that are in the scope of a guard, and how many guards this one has.
 std::atomic<int> guarded_threads = 0;
-thread_local int own_guards = 0;
+thread_local int guards_in_this_thread = 0;
 
 /// The forking thread holds the mutex for as long as the flag is set.
 std::mutex fork_mutex;
@@ -22,7 +22,7 @@ int forks = 0;
 void before_fork() {
   fork_mutex.lock();
   forking = true;
-  while (guarded_threads > (own_guards != 0 ? 1 : 0))
+  while (guarded_threads > (guards_in_this_thread != 0 ? 1 : 0))
     std::this_thread::sleep_for(std::chrono::microseconds(200));
 }
 
@@ -33,7 +33,7 @@ void after_fork() {
 
 void in_child() {
   // Another thread may have been counted for the moment in which it saw the flag.
-  guarded_threads = own_guards != 0 ? 1 : 0;
+  guarded_threads = guards_in_this_thread != 0 ? 1 : 0;
   ++forks;
   after_fork();
 }
@@ -43,7 +43,7 @@ void in_child() {
 }  // namespace
 
 void ForkGuard::enter() {
-  if (own_guards++ != 0) return;
+  if (guards_in_this_thread++ != 0) return;
   for (++guarded_threads; forking; ++guarded_threads) {
     --guarded_threads;
     const std::scoped_lock until_forked(fork_mutex);
@@ -51,7 +51,7 @@ void ForkGuard::enter() {
 }
 
 void ForkGuard::leave() {
-  if (--own_guards == 0) --guarded_threads;
+  if (--guards_in_this_thread == 0) --guarded_threads;
 }
 
 int fork_depth() { return forks; }

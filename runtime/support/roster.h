@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// The objects of one type that live and have signed in, in the order of their definition.
+/// Lists the existing objects of one type that have registered, in the order of their definition.
 template <class T>
 class Roster {
  public:
@@ -25,7 +25,7 @@ class Roster {
     std::erase_if(instance().members_, leaves);
   }
 
-  /// What `inspect` makes of the members. None leaves meanwhile.
+  /// Returns the result of calling `inspect` on the members. No member is removed during the call.
   template <class Inspect>
   static auto with_all(Inspect inspect) {
     const std::scoped_lock lock(instance().mutex_);
@@ -33,7 +33,7 @@ class Roster {
   }
 
  private:
-  /// Members sign in while the library is still being initialised.
+  /// Members register while the library is still being initialised.
   static Roster& instance() {
     static auto& roster = *new Roster;
     return roster;

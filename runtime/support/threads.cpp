@@ -128,8 +128,9 @@ void share_among_kernel_threads(std::int64_t count, std::int64_t chunk,
     job.run_on_new_threads(std::min<std::int64_t>(threads, (count + chunk - 1) / chunk));
   } else {
     // All of them, since OpenMP ends the threads that a smaller team leaves out.
-    openmp().parallel([](void* own) { static_cast<Job*>(own)->run(openmp().thread_number()); },
-                      &job, 0, 0);
+    openmp().parallel(
+        [](void* shared_job) { static_cast<Job*>(shared_job)->run(openmp().thread_number()); },
+        &job, 0, 0);
   }
   job.finish();
 }

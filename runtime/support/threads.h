@@ -23,9 +23,9 @@ using IndexRange = std::pair<std::int64_t, std::int64_t>;
 /// Gives a thread its next range, until there is none.
 using NextRange = std::function<std::optional<IndexRange>()>;
 
-/// The same on the kernel's threads, each of which calls `work` once. A thread starts with the
-/// same share of the ranges in every call, which it may find in its cache, and then helps others.
-/// The ranges of a share are begun in ascending order.
+/// Shares the ranges among the kernel's threads, each of which calls `work` once. A thread starts
+/// with the same share of the ranges in every call, which it may find in its cache, and then helps
+/// others. The ranges of a share are begun in ascending order.
 void share_among_kernel_threads(std::int64_t count, std::int64_t chunk,
                                 const std::function<void(const NextRange&)>& work);
 

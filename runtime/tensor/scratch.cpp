@@ -55,11 +55,11 @@ Scratch::Scratch(Device device, std::span<const Argument> arguments, const Param
     Device source = device;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (!range.members[i]) continue;
-      const Tensor& own = *arguments[i].tensor;
+      const Tensor& original = *arguments[i].tensor;
       // A GPU reaches all of its launch's memory, and may have to copy it inside a graph.
-      if (device == Device::interpreter()) source = own.device();
-      stand_ins_[i] = Tensor::borrow(at(address_of(own) + shift), own.shape(), own.strides(),
-                                     own.dtype(), device);
+      if (device == Device::interpreter()) source = original.device();
+      stand_ins_[i] = Tensor::borrow(at(address_of(original) + shift), original.shape(),
+                                     original.strides(), original.dtype(), device);
     }
     if ((range.members & read).any()) {
       restored_.push_back({Tensor::borrow(at(range.begin), {bytes}, u8, source),

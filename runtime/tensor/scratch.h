@@ -22,7 +22,7 @@ class Scratch {
 
   /// Whether a launch changes what the next one reads.
   bool needs_restoring() const { return !restored_.empty(); }
-  /// Gives the current stream the copies that undo that.
+  /// Queues copies on the current stream that undo those changes.
   void restore() const;
 
  private:

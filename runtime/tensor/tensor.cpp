@@ -46,7 +46,8 @@ void check_strides(const Shape& shape, const Strides& strides) {
     valid = strides[dim] >= 0 && strides[dim] <= max_elements / std::max<int64_t>(shape[dim], 1);
   }
   if (!valid) {
-    refuse("strides", "the shape {} needs {} strides that are neither negative nor huge, not {}",
+    refuse("strides",
+           "the shape {} needs {} strides that are neither negative nor too large, not {}",
            shape.to_string(), shape.rank(), strides.to_string());
   }
 }
@@ -183,10 +184,10 @@ Tensor Tensor::squeeze(std::optional<int> dim) const {
            shape_.to_string());
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
-  for (int own = 0; own < rank(); ++own) {
-    if (dim ? own == dimension(*dim) : shape_[own] == 1) continue;
-    shape.push_back(shape_[own]);
-    strides.push_back(strides_[own]);
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (dim ? axis == dimension(*dim) : shape_[axis] == 1) continue;
+    shape.push_back(shape_[axis]);
+    strides.push_back(strides_[axis]);
   }
   return TensorAccess::view(*this, 0, shape, strides);
 }
@@ -229,7 +230,7 @@ Tensor Tensor::reshape(const Shape& shape) const {
   }
   view.strides_ = contiguous_strides(view.shape_);
   if (view.numel() != numel()) {
-    refuse("shape", "reshape: the shape {} has {} elements, which do not make {}",
+    refuse("shape", "reshape: the shape {} has {} elements, so it cannot become {}",
            shape_.to_string(), numel(), shape.to_string());
   }
   return view;
@@ -264,10 +265,10 @@ Tensor Tensor::broadcast_to(const Shape& shape) const {
   view.shape_ = view.strides_ = shape;
   bool fits = shape.rank() >= rank();
   for (int dim = 0; fits && dim < shape.rank(); ++dim) {
-    const int own = dim - (shape.rank() - rank());
-    const bool repeats = own < 0 || shape_[own] == 1;
-    view.strides_[dim] = repeats ? 0 : strides_[own];
-    fits = repeats || shape_[own] == shape[dim];
+    const int source_dim = dim - (shape.rank() - rank());
+    const bool repeats = source_dim < 0 || shape_[source_dim] == 1;
+    view.strides_[dim] = repeats ? 0 : strides_[source_dim];
+    fits = repeats || shape_[source_dim] == shape[dim];
   }
   if (!fits)
     refuse("shape", "the shape {} does not broadcast to {}", shape_.to_string(), shape.to_string());

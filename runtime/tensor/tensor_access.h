@@ -25,7 +25,7 @@ struct TensorAccess {
     return view;
   }
 
-  /// The dtype has the same size.
+  /// The new dtype must have the same size as the old one.
   static Tensor with_dtype(Tensor tensor, DType dtype) {
     tensor.dtype_ = dtype;
     return tensor;

@@ -31,7 +31,7 @@ const Kernel fill_table(define_fill_table());
 /// A table holds the number of tensors, then the address and the length of each, and then how many
 /// elements come before each.
 Tensor make_table(const std::shared_ptr<const std::vector<Tensor>>& tensors) {
-  if (tensors->empty()) refuse("tensors", "TensorList: it needs a tensor");
+  if (tensors->empty()) refuse("tensors", "TensorList: a list needs at least one tensor");
   const Tensor& first = tensors->front();
   std::vector<std::int64_t> words{std::ssize(*tensors)};
   bool aligned = true;

@@ -62,7 +62,7 @@ class Autotuned::State {
                        const LaunchOptions& options) {
     const Grid first_grid = grid_of(candidates_[0]);
     if (given.size() + tuned_.count() != parameters_.size()) {
-      refuse("", "{}it takes {} arguments beside the constants that are tuned, not {}",
+      refuse("", "{}it takes {} arguments besides the constants that are tuned, not {}",
              in_kernel(kernel_.name(), first_grid.location), parameters_.size() - tuned_.count(),
              given.size());
     }
@@ -113,8 +113,8 @@ class Autotuned::State {
       };
       tuned_[i] = parameters_[i].is_constant() && std::ranges::any_of(candidates_, sets_it);
       if (tuned_[i] && !std::ranges::all_of(candidates_, sets_it)) {
-        refuse("candidates", "{}only some candidates set '{}'", in_kernel(kernel_.name(), at),
-               parameters_[i].name);
+        refuse("candidates", "{}only some candidates set '{}'; set it in all of them or in none",
+               in_kernel(kernel_.name(), at), parameters_[i].name);
       }
     }
   }

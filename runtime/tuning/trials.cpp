@@ -14,7 +14,7 @@
 namespace kiln {
 namespace {
 
-constexpr int rounds = 5;
+constexpr int iterations = 5;
 constexpr int max_launches = 128;
 /// Long enough that the cost of starting a graph and waiting for it is small.
 constexpr double replay_microseconds = 1000;
@@ -28,7 +28,7 @@ double microseconds_of(const Work& work, const Stream& stream) {
   return stopwatch.milliseconds() * 1000;
 }
 
-/// The least time of each, from rounds in which they take turns.
+/// The least time of each, from iterations in which they take turns.
 std::vector<double> time_in_turns(const std::vector<Work>& works, int repeats,
                                   const Stream& stream) {
   std::vector<Graph> graphs;
@@ -41,7 +41,7 @@ std::vector<double> time_in_turns(const std::vector<Work>& works, int repeats,
         stream.device()));
   }
   std::vector<double> times(works.size(), std::numeric_limits<double>::max());
-  for (int round = 0; round < rounds; ++round) {
+  for (int iteration = 0; iteration < iterations; ++iteration) {
     for (std::size_t i = 0; i < graphs.size(); ++i) {
       times[i] = std::min(times[i], microseconds_of([&] { graphs[i].replay(); }, stream) / repeats);
     }

@@ -13,7 +13,7 @@ namespace kiln {
 struct Trial {
   std::vector<Argument> arguments;
   LaunchOptions options;
-  /// Nothing if the candidate is skipped, and then `skipped` says why.
+  /// There is no grid if the candidate is skipped, and `skipped` then says why.
   std::optional<Grid> grid = std::nullopt;
   std::string skipped = {};
   double microseconds = 0;

@@ -14,8 +14,8 @@ void sum_to(const Tensor& result, const Tensor& terms) {
   Shape kept = terms.shape();
   std::vector<std::int64_t> summed;
   for (int dim = 0; dim < kept.rank(); ++dim) {
-    const int own = dim - (kept.rank() - result.rank());
-    if (own >= 0 && result.size(own) != 1) continue;
+    const int result_dim = dim - (kept.rank() - result.rank());
+    if (result_dim >= 0 && result.size(result_dim) != 1) continue;
     kept[dim] = 1;
     summed.push_back(dim);
   }

@@ -30,14 +30,16 @@ struct Term {
 class Gradients {
  public:
   Gradients(const Product& product, const Formula& epilogue, std::span<const Argument> further,
-            std::span<const Tensor* const> given, std::size_t num_own, const OperatorCall& call)
+            std::span<const Tensor* const> given, std::size_t num_forward_tensors,
+            const OperatorCall& call)
       : product_(product), epilogue_(epilogue), further_(further), call_(call) {
     const bool is_wide = std::ranges::any_of(
         given, [](const Tensor* tensor) { return tensor != nullptr && tensor->dtype() == f64; });
     for (std::size_t i = 0; i < given.size(); ++i) {
       const Tensor* tensor = given[given.size() - 1 - i];
       const bool converts =
-          tensor != nullptr && (tensor->dtype().is_float() || (i < num_own && i + 2 >= num_own));
+          tensor != nullptr &&
+          (tensor->dtype().is_float() || (i < num_forward_tensors && i + 2 >= num_forward_tensors));
       tensors_.push_back(
           tensor == nullptr
               ? std::nullopt
@@ -49,12 +51,13 @@ class Gradients {
     }
 
     Term first{1, {}};
-    for (std::size_t i = num_inputs(0); --i > 0;) first.slots.push_back(slot_of(num_own - 2 - i));
-    first.slots.push_back({.products = {{num_own - 1, num_own - 2}}});
-    std::size_t count = num_own + epilogue.definition().num_outputs;
-    for (std::size_t i = num_own; i < count; ++i) first.slots.push_back(slot_of(i));
+    for (std::size_t i = num_inputs(0); --i > 0;)
+      first.slots.push_back(slot_of(num_forward_tensors - 2 - i));
+    first.slots.push_back({.products = {{num_forward_tensors - 1, num_forward_tensors - 2}}});
+    std::size_t count = num_forward_tensors + epilogue.definition().num_outputs;
+    for (std::size_t i = num_forward_tensors; i < count; ++i) first.slots.push_back(slot_of(i));
     terms_ = {first};
-    std::size_t num_variables = num_own;
+    std::size_t num_variables = num_forward_tensors;
     for (int order = 1; order < call.order; ++order) {
       differentiate(num_variables, count);
       count += std::exchange(num_variables, count);
@@ -172,8 +175,9 @@ class Gradients {
 std::vector<std::optional<Tensor>> higher_gradients(const Product& product, const Formula& epilogue,
                                                     std::span<const Argument> further,
                                                     std::span<const Tensor* const> tensors,
-                                                    std::size_t num_own, const OperatorCall& call) {
-  return Gradients(product, epilogue, further, tensors, num_own, call).run();
+                                                    std::size_t num_forward_tensors,
+                                                    const OperatorCall& call) {
+  return Gradients(product, epilogue, further, tensors, num_forward_tensors, call).run();
 }
 
 }  // namespace kiln::ops

@@ -29,14 +29,14 @@ struct ProductCall {
   const Formula* epilogue;
 };
 
-std::vector<Tensor> run_higher(const ProductCall& call, std::size_t num_own,
+std::vector<Tensor> run_higher(const ProductCall& call, std::size_t num_forward_tensors,
                                const OperatorCall& given) {
   if (!call.a.dtype().is_float() && !call.b.dtype().is_float())
     Expect{call.product.name()}.fail(call.product.is_linear() ? "x" : "a",
                                      "has integers, and a product of integers has no gradient");
   const Few<const Tensor*> tensors = tensors_of(given);
   const std::vector<std::optional<Tensor>> gradients = higher_gradients(
-      call.product, *call.epilogue, call.further, span_of(tensors), num_own, given);
+      call.product, *call.epilogue, call.further, span_of(tensors), num_forward_tensors, given);
   std::vector<Tensor> results;
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     const Tensor* like = tensors[tensors.size() - gradients.size() + i];
@@ -48,7 +48,8 @@ std::vector<Tensor> run_higher(const ProductCall& call, std::size_t num_own,
 }
 
 /// It works the gradients out on the meta device, and sees which there are.
-std::uint64_t reached(const ProductCall& call, std::size_t num_own, OperatorCall given) {
+std::uint64_t reached(const ProductCall& call, std::size_t num_forward_tensors,
+                      OperatorCall given) {
   if (given.order == 0) return ~std::uint64_t{0};
   given.wanted = ~std::uint64_t{0};
   std::list<Tensor> layouts;
@@ -59,8 +60,9 @@ std::uint64_t reached(const ProductCall& call, std::size_t num_own, OperatorCall
           &layouts.emplace_back(Tensor::empty(tensor->shape(), tensor->dtype(), Device::meta()));
   }
   std::uint64_t bits = 0;
-  for (int i = 0; const std::optional<Tensor>& gradient : higher_gradients(
-                      call.product, *call.epilogue, call.further, span_of(tensors), num_own, given))
+  for (int i = 0; const std::optional<Tensor>& gradient :
+                  higher_gradients(call.product, *call.epilogue, call.further, span_of(tensors),
+                                   num_forward_tensors, given))
     bits |= std::uint64_t{gradient.has_value()} << i++;
   return bits;
 }
@@ -86,10 +88,10 @@ std::string subscripts_of(const ProductCall& call, std::size_t num_tensors) {
   // The parts of a sum add up only if nothing follows it.
   const std::string k = call.epilogue == &plain_epilogue ? "z" : "Z";
   const auto batches_of = [&](const Tensor& matrix) {
-    std::string own = batch.substr(batch.size() + 2 - matrix.rank());
-    for (int dim = 0; dim < std::ssize(own); ++dim)
-      own[dim] = matrix.size(dim) == 1 ? '.' : own[dim];
-    return own;
+    std::string batch_letters = batch.substr(batch.size() + 2 - matrix.rank());
+    for (int dim = 0; dim < std::ssize(batch_letters); ++dim)
+      batch_letters[dim] = matrix.size(dim) == 1 ? '.' : batch_letters[dim];
+    return batch_letters;
   };
   const std::string absent_bias(num_tensors - 1 - plan.inputs.size(), ',');
   return batches_of(factors.a) + m + k + "," + batches_of(factors.b) +

@@ -59,12 +59,12 @@ Factors::Factors(const Product& product, const Tensor& left, const Tensor& right
 
   std::vector<std::int64_t> extents;
   for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim) {
-    const std::int64_t own = dim < -a.rank() ? 1 : a.size(dim);
-    const std::int64_t other = dim < -b.rank() ? 1 : b.size(dim);
-    if (own != other && own != 1 && other != 1)
+    const std::int64_t a_extent = dim < -a.rank() ? 1 : a.size(dim);
+    const std::int64_t b_extent = dim < -b.rank() ? 1 : b.size(dim);
+    if (a_extent != b_extent && a_extent != 1 && b_extent != 1)
       refuse(left.shape().to_string(), right.shape().to_string(),
              ", whose batch dimensions do not broadcast");
-    extents.push_back(own == 1 ? other : own);
+    extents.push_back(a_extent == 1 ? b_extent : a_extent);
   }
   if (!a_is_vector) extents.push_back(a.size(-2));
   if (!b_is_vector) extents.push_back(b.size(-1));

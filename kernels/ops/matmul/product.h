@@ -11,12 +11,12 @@ namespace kiln::ops {
 extern const Elementwise plain_epilogue;
 extern const Elementwise bias_epilogue;
 
-/// The operands as matrices, checked.
+/// Holds the operands of a product, checked and viewed as matrices.
 struct Factors {
   Factors(const Product& product, const Tensor& left, const Tensor& right);
 
-  /// Views of tensors that are shaped as the operands, or as the result, with the dimensions that a
-  /// vector lacks.
+  /// These take a tensor with the shape of an operand or of the result, and return a view that adds
+  /// the dimensions that a vector lacks.
   Tensor as_a(const Tensor& like_left) const;
   Tensor as_b(const Tensor& like_right) const;
   Tensor as_result(Tensor like_result) const;
@@ -31,7 +31,7 @@ struct Factors {
   bool b_is_vector;
   Tensor a;
   Tensor b;
-  /// Of the result.
+  /// This is the shape of the result.
   Shape shape;
 };
 

@@ -12,14 +12,14 @@ enum class Pattern : std::uint8_t {
   tiles,     ///< Each program takes a tile of two dimensions, for transposed tensors.
 };
 
-/// The extents of a tile, down and across. But for `Pattern::tiles`, its rows are those vectors or
-/// stretches.
+/// Returns the extents of a tile, down and across. Except in `Pattern::tiles`, each row of a tile
+/// is one vector or one stretch.
 constexpr std::array<std::int64_t, 2> extents_of(Pattern pattern) {
   const std::int64_t across = pattern == Pattern::runs ? 8 : pattern == Pattern::lines ? 256 : 64;
   return {formula_block_size / across, across};
 }
 
-/// What the address and the other strides of a tensor must be multiples of for `Pattern::runs`.
+/// In `Pattern::runs`, a tensor's address and outer strides must be multiples of this.
 constexpr std::int64_t vector_multiple(DType dtype) { return std::min(8, 16 / dtype.size()); }
 
 inline constexpr int elementwise_warps = 8;

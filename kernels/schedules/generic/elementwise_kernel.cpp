@@ -24,7 +24,7 @@ class ElementwiseKernel {
         has_tiles_(block.pattern == Pattern::tiles) {
     require(block.pattern == Pattern::runs || block.pattern == Pattern::lines ||
                 (has_tiles_ && rank_ >= 2),
-            "PATTERN is not one that a call makes");
+            "PATTERN has a value that no call of the formula uses");
   }
 
   void trace() {

@@ -33,7 +33,7 @@ class RowsLaunch : reducing::Staging {
   }
 
   void run() && {
-    if (length_ >= max_numbered) throw CacheMiss("no generic variant takes rows that long");
+    if (length_ >= max_numbered) throw CacheMiss("the rows are too long for a generic variant");
     const bool was_columns = is_columns_;
     is_columns_ = is_columns_ && stays_in_columns();
     const bool is_narrow = !plan_.tiles.shifts && !was_columns && fits_scalars();
@@ -60,7 +60,9 @@ class RowsLaunch : reducing::Staging {
   }
   bool is_index(std::size_t tensor) const { return launch_.formula.is_index(tensor); }
 
-  int64_t slots_of_part(const Geometry& own) const { return cdiv(plan_.tiles.block, own.width()); }
+  int64_t slots_of_part(const Geometry& tiling) const {
+    return cdiv(plan_.tiles.block, tiling.width());
+  }
 
   bool fits_scalars() const {
     const Geometry scalar = geometry(Form::scalar);
@@ -76,11 +78,11 @@ class RowsLaunch : reducing::Staging {
     return plan_.slices == 0 && fits_scalars();
   }
 
-  /// One wave, as each team has partial sums of its own.
-  int64_t choose_slices(const Geometry& own) const {
-    const int64_t slots = slots_of_part(own) * plan_.parts;
-    const int64_t teams = reducing::multiprocessors * own.slots / slots;
-    return std::clamp<int64_t>(teams / (num_rows_ / period_), 1, period_);
+  /// One wave, as each slot group has partial sums of its own.
+  int64_t choose_slices(const Geometry& tiling) const {
+    const int64_t slots = slots_of_part(tiling) * plan_.parts;
+    const int64_t num_slot_groups = reducing::multiprocessors * tiling.slots / slots;
+    return std::clamp<int64_t>(num_slot_groups / (num_rows_ / period_), 1, period_);
   }
 
   /// From one entry of a row to the next; nothing if that is not the same for all.
@@ -95,15 +97,15 @@ class RowsLaunch : reducing::Staging {
     return stride.value_or(1);
   }
 
-  bool is_reachable(std::size_t tensor, const Geometry& own) const {
+  bool is_reachable(std::size_t tensor, const Geometry& tiling) const {
     const std::optional<int64_t> stride = stride_within(tensor);
     if (!stride || *stride == 1) return stride.has_value();
     if (*stride >= max_numbered / tensors_[tensor]->dtype().size()) return false;
-    if (own.takes_vectors(level_of(tensor), is_index(tensor))) return false;
+    if (tiling.takes_vectors(level_of(tensor), is_index(tensor))) return false;
     return is_columns_ || level_of(tensor) != 0 || *stride == 0 || is_index(tensor);
   }
 
-  void make_reachable(const Geometry& own) {
+  void make_reachable(const Geometry& tiling) {
     const auto stand_in_where = [&](const auto& is_wanted, bool repeats) {
       for (std::size_t i = 0; i < tensors_.size(); ++i) {
         if (has_strides(i) && !is_index(i) && is_wanted(i)) stand_in_for(i, repeats);
@@ -113,40 +115,40 @@ class RowsLaunch : reducing::Staging {
     const auto fits = [&] {
       return std::ssize(rows_) <= max_row_rank(launch_.formula) && has_narrow_strides(rows_);
     };
-    stand_in_where([&](std::size_t i) { return !is_reachable(i, own); }, /*repeats=*/true);
+    stand_in_where([&](std::size_t i) { return !is_reachable(i, tiling); }, /*repeats=*/true);
     const auto moves = [&](std::size_t i) {
       return std::ranges::any_of(rows_, [&](const Dimension& dim) { return dim.strides[i] != 0; });
     };
     if (!fits()) stand_in_where(moves, /*repeats=*/false);
     // Only `element_index` can stand in the way now, as it has no memory to copy.
     if (!fits() || (launch_.formula.definition.is_indexed &&
-                    !is_reachable(launch_.formula.inputs.size() - 1, own)))
-      throw CacheMiss("no generic variant can number the elements in this layout");
+                    !is_reachable(launch_.formula.inputs.size() - 1, tiling)))
+      throw CacheMiss("a generic variant cannot compute element indices in this layout");
   }
 
-  bool is_aligned_for(const Geometry& own) const {
-    bool aligned = length_ % own.length_multiple() == 0 && rows_[0].size % own.across == 0 &&
-                   (own.form != Form::columns || graph_.traced.groups.empty());
+  bool is_aligned_for(const Geometry& tiling) const {
+    bool aligned = length_ % tiling.length_multiple() == 0 && rows_[0].size % tiling.across == 0 &&
+                   (tiling.form != Form::columns || graph_.traced.groups.empty());
     for (std::size_t i = 0; aligned && i < tensors_.size(); ++i) {
-      if (!has_strides(i) || !own.takes_vectors(level_of(i), is_index(i))) continue;
+      if (!has_strides(i) || !tiling.takes_vectors(level_of(i), is_index(i))) continue;
       const Tensor& tensor = *tensors_[i];
       const int64_t inner = *stride_within(i);
       int64_t all = static_cast<int64_t>(address_of(tensor)) / tensor.dtype().size();
-      if (own.form == Form::columns) all |= inner;
-      for (const Dimension& dim : span_of(rows_).subspan(own.form == Form::columns ? 1 : 0))
+      if (tiling.form == Form::columns) all |= inner;
+      for (const Dimension& dim : span_of(rows_).subspan(tiling.form == Form::columns ? 1 : 0))
         all |= dim.strides[i];
-      aligned = (own.form == Form::columns ? rows_[0].strides[i] : inner) == 1 &&
-                all % own.multiple(level_of(i), tensor.dtype()) == 0;
+      aligned = (tiling.form == Form::columns ? rows_[0].strides[i] : inner) == 1 &&
+                all % tiling.multiple(level_of(i), tensor.dtype()) == 0;
     }
     return aligned;
   }
 
-  void describe_layouts(const Geometry& own) {
+  void describe_layouts(const Geometry& tiling) {
     block_.sizes.fill(1);
     block_.strides.resize(tensors_.size());
     for (std::size_t dim = 0; dim < rows_.size(); ++dim) {
       if (dim < block_.sizes.size())
-        block_.sizes[dim] = rows_[dim].size / (dim == 0 ? own.across : 1);
+        block_.sizes[dim] = rows_[dim].size / (dim == 0 ? tiling.across : 1);
       for (std::size_t i = 0; i < tensors_.size(); ++i)
         block_.strides[i][dim + 1] = rows_[dim].strides[i];
     }
@@ -158,24 +160,25 @@ class RowsLaunch : reducing::Staging {
 
   /// A run is one turn of a part. But if the turns of a plan that does not stream are single
   /// chunks, they are evenly spaced, and a batch takes several.
-  void describe_runs(const Geometry& own) {
+  void describe_runs(const Geometry& tiling) {
     const reducing::TilePlan& tiles = plan_.tiles;
-    const int64_t stretches = tiles.block / own.lanes;
+    const int64_t stretches = tiles.block / tiling.lanes;
     const int64_t chunks = tiles.streams() || plan_.parts != 1 ? tiles.chunks_per_turn() : 1;
     const bool is_even = !tiles.streams() && chunks == 1;
-    block_.stretches = cdiv(length_, own.tile.stretch());
+    block_.stretches = cdiv(length_, tiling.tile.stretch());
     block_.turn = chunks * stretches;
     block_.step = is_even ? plan_.parts * stretches : stretches;
-    block_.round = is_even ? own.batch * block_.step : plan_.parts * block_.turn;
-    fields_ = packed(Field::ways, std::min<int64_t>(stretches, own.ways)) |
-              packed(Field::batch, is_even ? own.batch : std::min<int64_t>(chunks, own.batch)) |
-              packed(Field::run_bits, bits_for(cdiv(chunks, own.batch))) |
-              packed(Field::streams, tiles.streams() ? 1 : 0);
+    block_.run_step = is_even ? tiling.batch * block_.step : plan_.parts * block_.turn;
+    fields_ =
+        packed(Field::ways, std::min<int64_t>(stretches, tiling.ways)) |
+        packed(Field::batch, is_even ? tiling.batch : std::min<int64_t>(chunks, tiling.batch)) |
+        packed(Field::run_bits, bits_for(cdiv(chunks, tiling.batch))) |
+        packed(Field::streams, tiles.streams() ? 1 : 0);
   }
 
-  void launch_passes(const Geometry& own) {
-    describe_layouts(own);
-    describe_runs(own);
+  void launch_passes(const Geometry& tiling) {
+    describe_layouts(tiling);
+    describe_runs(tiling);
     block_.length = length_;
     block_.period = period_;
     block_.parts = plan_.parts;
@@ -192,32 +195,33 @@ class RowsLaunch : reducing::Staging {
     block_.states = &states;
 
     const int64_t rows =
-        block_.slices != 0 ? num_rows_ / period_ * block_.slices : num_rows_ / own.across;
-    const int64_t slots = slots_of_part(own);
-    if (!is_split) return launch(own, 0, rows, rows, slots, plan_.parts);
+        block_.slices != 0 ? num_rows_ / period_ * block_.slices : num_rows_ / tiling.across;
+    const int64_t slots = slots_of_part(tiling);
+    if (!is_split) return launch(tiling, 0, rows, rows, slots, plan_.parts);
     for (int pass = 0; pass < depth; ++pass) {
-      launch(own, pass + 1, rows, rows * plan_.parts, slots, 1);
+      launch(tiling, pass + 1, rows, rows * plan_.parts, slots, 1);
       launch(geometry(Form::states), pass + 1, num_rows_, num_rows_ / strands_,
              plan_.parts * strands_, 1);
     }
-    launch(own, depth + 1, rows, graph_.has_last_pass ? rows * plan_.parts : rows, slots, 1);
+    launch(tiling, depth + 1, rows, graph_.has_last_pass ? rows * plan_.parts : rows, slots, 1);
   }
 
-  /// A team has `slots` for each of its `parts`.
-  void launch(const Geometry& own, int number, int64_t rows, int64_t teams, int64_t slots,
-              int64_t parts) {
-    const int all_bits = bits_for(own.slots);
-    const int team_bits = std::min(bits_for(slots * parts), all_bits);
-    const int low = is_columns_ && own.form != Form::states ? all_bits - team_bits : 0;
-    block_.fields = fields_ | packed(Field::low, low) | packed(Field::high, low + team_bits) |
+  /// A slot group has `slots` for each of its `parts`.
+  void launch(const Geometry& tiling, int number, int64_t rows, int64_t num_slot_groups,
+              int64_t slots, int64_t parts) {
+    const int all_bits = bits_for(tiling.slots);
+    const int member_bits = std::min(bits_for(slots * parts), all_bits);
+    const int low = is_columns_ && tiling.form != Form::states ? all_bits - member_bits : 0;
+    block_.fields = fields_ | packed(Field::low, low) | packed(Field::high, low + member_bits) |
                     packed(Field::part_bits, bits_for(slots)) | packed(Field::launch, number);
-    block_.form = own.form;
-    block_.has_clusters = max_cluster_size_ > 1 && has_clusters(own.form);
+    block_.form = tiling.form;
+    block_.has_clusters = max_cluster_size_ > 1 && has_clusters(tiling.form);
     block_.rows = rows;
-    block_.teams = teams;
-    launch_generic(launch_, generic_rows_schedule, span_of(tensors_), block_,
-                   Grid(cdiv(teams, own.slots >> team_bits), cdiv(slots * parts, own.slots)),
-                   row_warps);
+    block_.num_slot_groups = num_slot_groups;
+    launch_generic(
+        launch_, generic_rows_schedule, span_of(tensors_), block_,
+        Grid(cdiv(num_slot_groups, tiling.slots >> member_bits), cdiv(slots * parts, tiling.slots)),
+        row_warps);
   }
 
   int max_cluster_size_;
@@ -229,13 +233,13 @@ class RowsLaunch : reducing::Staging {
 };
 
 void launch_rows(const FormulaLaunch& launch) {
-  // Teams are numbered in 32 bits, and a row may have one for each 64 of its elements.
+  // Slot groups are numbered in 32 bits, and a row may have one for each 64 of its elements.
   const int64_t rows = count_elements(span_of(launch.walk));
   if (rows == 1 ||
       rows * cdiv(count_elements(span_of(launch.reduced->columns)) + 1, 64) < max_numbered)
     return RowsLaunch(launch).run();
   if (std::ranges::count(launch.summed, true) != 0)
-    throw CacheMiss("no generic variant sums a gradient over that many rows");
+    throw CacheMiss("there are too many rows for a generic variant to sum a gradient over");
   launch.run_generic_in_halves();
 }
 

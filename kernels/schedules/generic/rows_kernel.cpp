@@ -37,10 +37,10 @@ class RowsKernel {
         block_(block),
         graph_(reducing::graph_of(arguments, block.levels)),
         geometry_(block.form, element_bytes_of(arguments, block), graph_.groups),
-        teams_(block, geometry_),
-        launch_(teams_.field(Field::launch)),
-        parameters_(arguments.own().second),
-        row_shape_(teams_.member.shape()),
+        slot_groups_(block, geometry_),
+        launch_(slot_groups_.field(Field::launch)),
+        parameters_(arguments.formula_arguments().second),
+        row_shape_(slot_groups_.member.shape()),
         chunk_shape_(geometry_.tile.make_chunk(0, geometry_.tile.starts(), true).shape) {}
 
   void trace() {
@@ -54,17 +54,17 @@ class RowsKernel {
     if (!accumulates()) {
       // Two programs then fit on a multiprocessor.
       limit_registers(64);
-      return trace_passes({arguments_, block_, geometry_, teams_, {}}, {});
+      return trace_passes({arguments_, block_, geometry_, slot_groups_, {}}, {});
     }
     for (const Value skipped : range(0, block_.period, block_.slices))
-      trace_passes({arguments_, block_, geometry_, teams_, skipped}, skipped != 0);
+      trace_passes({arguments_, block_, geometry_, slot_groups_, skipped}, skipped != 0);
   }
 
  private:
   using Visit = std::function<void(Chunk&, int way)>;
 
-  /// `has_begun` says whether the teams have already stored partial sums.
-  void trace_passes(const TeamRows& rows, const Value& has_begun) const {
+  /// `has_begun` says whether the slot groups have already stored partial sums.
+  void trace_passes(const SlotGroupRows& rows, const Value& has_begun) const {
     Evaluator evaluator(graph_, parameters_, rows.length * block_.strands, block_.approximation,
                         [&](std::size_t input, const Chunk* chunk) {
                           Operand filler = 0;
@@ -83,10 +83,10 @@ class RowsKernel {
           write_outputs(evaluator, rows, &chunk, true, has_begun);
         });
       }
-      write_outputs(
-          evaluator, rows, nullptr,
-          (teams_.member == 0) & (rows.part == 0) & (rows.numbers % narrow(block_.strands) == 0),
-          has_begun);
+      write_outputs(evaluator, rows, nullptr,
+                    (slot_groups_.member == 0) & (rows.part == 0) &
+                        (rows.numbers % narrow(block_.strands) == 0),
+                    has_begun);
     });
   }
 
@@ -95,24 +95,24 @@ class RowsKernel {
 
   /// Loops over the chunks of the run that starts at `run`, or if that is undefined over all. It
   /// loads a batch at once, but computes only the chunks that there are.
-  void for_each_chunk(Evaluator& evaluator, const TeamRows& rows, int pass, const Value& run,
+  void for_each_chunk(Evaluator& evaluator, const SlotGroupRows& rows, int pass, const Value& run,
                       const Visit& visit) const {
-    const Value run_mask = (1 << teams_.field(Field::run_bits)) - 1;
+    const Value run_mask = (1 << slot_groups_.field(Field::run_bits)) - 1;
     const Value span = geometry_.batch * narrow(block_.step);
     const Value end =
-        run.defined() ? minimum(run + narrow(block_.round), rows.stretches) : rows.stretches;
+        run.defined() ? minimum(run + narrow(block_.run_step), rows.stretches) : rows.stretches;
     Var start = run.defined() ? run : zeros({}, u32);
     Var batch = zeros({}, u32);
     while_loop([&] { return start < end; },
                [&] {
                  visit_batch(evaluator, rows, pass, start, visit);
                  batch += 1;
-                 start +=
-                     where((batch & run_mask) == 0, narrow(block_.round) - run_mask * span, span);
+                 start += where((batch & run_mask) == 0, narrow(block_.run_step) - run_mask * span,
+                                span);
                });
   }
 
-  void visit_batch(Evaluator& evaluator, const TeamRows& rows, int pass, const Value& start,
+  void visit_batch(Evaluator& evaluator, const SlotGroupRows& rows, int pass, const Value& start,
                    const Visit& visit) const {
     std::vector<Chunk> chunks;
     for (int index = 0; index < geometry_.batch; ++index) {
@@ -132,7 +132,7 @@ class RowsKernel {
   }
 
   /// The state of each of a pass's reductions: from this launch, or from an earlier one.
-  std::vector<Tiles> states_after(Evaluator& evaluator, const TeamRows& rows, int pass) const {
+  std::vector<Tiles> states_after(Evaluator& evaluator, const SlotGroupRows& rows, int pass) const {
     const std::vector<Job> jobs = evaluator.empty_jobs(pass);
     std::deque<Carried> carried;
     for (const Job& job : jobs) carried.emplace_back(job.reducer.empty(row_shape_));
@@ -162,7 +162,7 @@ class RowsKernel {
     const bool may_stream =
         std::ranges::any_of(carried, [](const Carried& state) { return state.get().size() > 1; });
     if_then(makes(pass), [&] {
-      may_stream ? if_then_else(teams_.field(Field::streams) != 0, stream, hold) : hold();
+      may_stream ? if_then_else(slot_groups_.field(Field::streams) != 0, stream, hold) : hold();
     });
     std::vector<Tiles> states = Carried::get_all(carried);
     const Value num_rows = accumulates() ? block_.rows / block_.slices * block_.period
@@ -170,7 +170,7 @@ class RowsKernel {
     if_then(launch_ == pass + 1, [&] {
       for_each_tile(pass, states, num_rows, [&](const Value& pointers, Value& tile) {
         store(pointers + (cast(rows.part, i64) * num_rows + cast(rows.numbers, i64)), tile,
-              rows.live & (teams_.member == 0));
+              rows.live & (slot_groups_.member == 0));
       });
     });
     for_each_tile(pass, states, num_rows, [&](const Value& pointers, Value& tile) {
@@ -191,18 +191,18 @@ class RowsKernel {
     }
   }
 
-  /// From a tile for each way and fold to the totals of each team.
+  /// From a tile for each way and fold to the totals of each slot group.
   Tiles combine_lanes(std::vector<Tiles> ways, std::span<const Fold> folds) const {
     const std::vector<Op> ops = ops_of(folds);
     for (std::size_t apart = 1; apart < ways.size(); apart *= 2) {
       for (std::size_t way = 0; way < ways.size(); way += 2 * apart)
         ways[way] = Reducer::combine_pairwise(ways[way], ways[way + apart], ops);
     }
-    return teams_.combine(Reducer::reduce_lanes(ways[0], ops, 1), ops);
+    return slot_groups_.combine(Reducer::reduce_lanes(ways[0], ops, 1), ops);
   }
 
   /// Folds all of a lane's elements in turn, as a plan that holds its rows does.
-  Tiles fold_chunks(Evaluator& evaluator, const TeamRows& rows, int pass,
+  Tiles fold_chunks(Evaluator& evaluator, const SlotGroupRows& rows, int pass,
                     std::span<const Fold> folds) const {
     Tiles identities;
     for (const Fold& fold : folds) identities.push_back(fold.identity(chunk_shape_));
@@ -220,7 +220,7 @@ class RowsKernel {
 
   /// Brings each lane's states up to date after each run, as a plan that streams does. Gives those
   /// of all jobs, for one way after another.
-  std::vector<Tiles> stream_lanes(Evaluator& evaluator, const TeamRows& rows, int pass) const {
+  std::vector<Tiles> stream_lanes(Evaluator& evaluator, const SlotGroupRows& rows, int pass) const {
     std::deque<Carried> states;
     for (int way = 0; way < geometry_.ways; ++way) {
       for (const Job& job : evaluator.empty_jobs(pass))
@@ -239,13 +239,13 @@ class RowsKernel {
                  while (!std::ranges::all_of(sweeps, &Reducer::Sweep::is_done))
                    sweep_run(evaluator, rows, pass, run, sweeps);
                  for (std::size_t i = 0; i < sweeps.size(); ++i) states[i].set(sweeps[i].total);
-                 run += narrow(block_.round);
+                 run += narrow(block_.run_step);
                });
     return Carried::get_all(states);
   }
 
   /// Makes all sweeps that are not done in one loop, and replaces them with their successors.
-  void sweep_run(Evaluator& evaluator, const TeamRows& rows, int pass, const Value& run,
+  void sweep_run(Evaluator& evaluator, const SlotGroupRows& rows, int pass, const Value& run,
                  std::vector<Reducer::Sweep>& sweeps) const {
     std::deque<Carried> totals;
     for (const Reducer::Sweep& sweep : sweeps) totals.emplace_back(sweep.total);
@@ -262,7 +262,7 @@ class RowsKernel {
   }
 
   /// Makes the stores and the assertions of a chunk, or with none those of the rows.
-  void write_outputs(const Evaluator& evaluator, const TeamRows& rows, const Chunk* chunk,
+  void write_outputs(const Evaluator& evaluator, const SlotGroupRows& rows, const Chunk* chunk,
                      const Operand& mask, const Value& has_begun) const {
     reducing::check_assertions(graph_, evaluator, reducing::both(rows.live, mask), chunk);
     const std::size_t num_inputs = arguments_.formula.inputs.size();
@@ -279,13 +279,14 @@ class RowsKernel {
     }
   }
 
-  /// A team has a slot for each part of each strand, and leaves the row's state in each first part.
+  /// A slot group has a slot for each part of each strand, and leaves the row's state in each first
+  /// part.
   void combine_states() const {
     const Evaluator evaluator(graph_, parameters_, block_.length, block_.approximation, nullptr);
-    const Value member = cast(teams_.member, i64);
+    const Value member = cast(slot_groups_.member, i64);
     const Value places = member / block_.strands * block_.rows + member % block_.strands +
-                         cast(teams_.team, i64) * block_.strands;
-    const Value live = cast(teams_.team, i64) < block_.teams;
+                         cast(slot_groups_.number, i64) * block_.strands;
+    const Value live = cast(slot_groups_.number, i64) < block_.num_slot_groups;
     for (int pass = 0; pass < graph_.depth(); ++pass) {
       if_then(launch_ == pass + 1, [&] {
         const std::vector<Job> jobs = evaluator.empty_jobs(pass);
@@ -298,7 +299,7 @@ class RowsKernel {
         const auto fold_all = [&](std::span<const Fold> folds) {
           Tiles terms;
           for (const Fold& fold : folds) terms.push_back(fold.add({}, states[fold.job]));
-          return teams_.combine(terms, ops_of(folds));
+          return slot_groups_.combine(terms, ops_of(folds));
         };
         states = Reducer::combine(jobs, {block_.length * block_.strands}, fold_all);
         for_each_tile(pass, states, block_.rows, [&](const Value& pointers, Value& tile) {
@@ -312,7 +313,7 @@ class RowsKernel {
   const RowsBlock<InTrace>& block_;
   const FormulaGraph& graph_;
   Geometry geometry_;
-  Teams teams_;
+  SlotGroups slot_groups_;
   /// See `Field::launch`.
   Value launch_;
   std::vector<Value> parameters_;
@@ -324,7 +325,7 @@ class RowsKernel {
 
 void trace_rows(const KernelArguments& arguments, const RowsBlock<InTrace>& block) {
   require(block.form >= Form::aligned && block.form <= Form::states,
-          "FORM is not one that a call makes");
+          "FORM has a value that no call of the formula uses");
   RowsKernel(arguments, block).trace();
 }
 

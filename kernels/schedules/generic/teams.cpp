@@ -10,7 +10,7 @@ namespace kiln::generic {
 using reducing::both;
 using std::int64_t;
 
-Teams::Teams(const RowsBlock<InTrace>& block, const Geometry& geometry)
+SlotGroups::SlotGroups(const RowsBlock<InTrace>& block, const Geometry& geometry)
     : block_(block), geometry_(geometry) {
   const Value slot =
       cast(geometry.tile.count_along(0, geometry.slots * geometry.across) / geometry.across, u32);
@@ -18,17 +18,17 @@ Teams::Teams(const RowsBlock<InTrace>& block, const Geometry& geometry)
   const Value high = field(Field::high);
   member = (slot & ((1 << high) - 1)) >> low;
   if (block.has_clusters) member += narrow(program_id(1)) * geometry.slots;
-  team = narrow(program_id(0)) * (geometry.slots >> (high - low)) +
-         ((slot & ((1 << low) - 1)) | slot >> high << low);
+  number = narrow(program_id(0)) * (geometry.slots >> (high - low)) +
+           ((slot & ((1 << low) - 1)) | slot >> high << low);
 }
 
 // No field that is a count of bits exceeds 15, which spares each shift a test of its range.
-Value Teams::field(Field which) const {
+Value SlotGroups::field(Field which) const {
   return cast(block_.fields >> 8 * static_cast<int>(which), u32) &
          (which == Field::launch ? 255 : 15);
 }
 
-Tiles Teams::combine(const Tiles& tiles, const std::vector<Op>& ops) const {
+Tiles SlotGroups::combine(const Tiles& tiles, const std::vector<Op>& ops) const {
   const Checker check("a reduction", Location::current());
   Carried totals(tiles);
   const auto butterfly = [&] {
@@ -51,20 +51,21 @@ Tiles Teams::combine(const Tiles& tiles, const std::vector<Op>& ops) const {
   return totals.get();
 }
 
-TeamRows::TeamRows(const KernelArguments& arguments, const RowsBlock<InTrace>& block,
-                   const Geometry& geometry, const Teams& teams, const Value& skipped)
+SlotGroupRows::SlotGroupRows(const KernelArguments& arguments, const RowsBlock<InTrace>& block,
+                             const Geometry& geometry, const SlotGroups& slot_groups,
+                             const Value& skipped)
     : length(multiple_of(block.length, geometry.length_multiple())),
       stretches(narrow(block.stretches)),
       arguments_(arguments),
       block_(block),
       geometry_(geometry),
-      teams_(teams),
+      slot_groups_(slot_groups),
       tile_(geometry.tile),
       within_(tile_.count_along(0, geometry.slots * geometry.across) % geometry.across) {
-  const Value part_bits = teams.field(Field::part_bits);
-  part = teams.team / narrow(block.rows) + (teams.member >> part_bits);
-  live = (teams.team < narrow(block.teams)) & (part < narrow(block.parts));
-  const Value slice = teams.team % narrow(block.rows);
+  const Value part_bits = slot_groups.field(Field::part_bits);
+  part = slot_groups.number / narrow(block.rows) + (slot_groups.member >> part_bits);
+  live = (slot_groups.number < narrow(block.num_slot_groups)) & (part < narrow(block.parts));
+  const Value slice = slot_groups.number % narrow(block.rows);
   Value rest = slice;
   if (skipped.defined()) {
     const Value in_period = slice % narrow(block.slices) + narrow(skipped);
@@ -84,18 +85,20 @@ TeamRows::TeamRows(const KernelArguments& arguments, const RowsBlock<InTrace>& b
                       : is_accumulated               ? start_of_row(i, {&slice, 1})
                                                      : start_of_row(i, coordinates));
   }
-  first_ = part * narrow(block.turn) + (teams.member & ((1 << part_bits) - 1)) * geometry.ways;
+  first_ =
+      part * narrow(block.turn) + (slot_groups.member & ((1 << part_bits) - 1)) * geometry.ways;
   room_ = where(live & (first_ < stretches), stretches - first_, 0);
 }
 
-Value TeamRows::has_chunk(const Value& start, int index) const {
-  return (index < teams_.field(Field::batch)) & (start + index * narrow(block_.step) < stretches);
+Value SlotGroupRows::has_chunk(const Value& start, int index) const {
+  return (index < slot_groups_.field(Field::batch)) &
+         (start + index * narrow(block_.step) < stretches);
 }
 
-Chunk TeamRows::chunk_at(const Value& start, int index, int way) const {
+Chunk SlotGroupRows::chunk_at(const Value& start, int index, int way) const {
   const Value skip = start + index * narrow(block_.step) + way;
-  Value is_taken = index < teams_.field(Field::batch);
-  if (way != 0) is_taken &= way < teams_.field(Field::ways);
+  Value is_taken = index < slot_groups_.field(Field::batch);
+  if (way != 0) is_taken &= way < slot_groups_.field(Field::ways);
   const Value first = (cast(first_, i64) + cast(skip, i64)) * tile_.stretch();
   const Value positions = first + tile_.starts();
   Value inside = is_taken & (skip < room_);
@@ -107,15 +110,15 @@ Chunk TeamRows::chunk_at(const Value& start, int index, int way) const {
   return chunk;
 }
 
-bool TeamRows::takes_vectors(std::size_t tensor) const {
+bool SlotGroupRows::takes_vectors(std::size_t tensor) const {
   return geometry_.takes_vectors(level_of(tensor), arguments_.formula.is_index(tensor));
 }
 
-bool TeamRows::is_flattened(std::size_t tensor, const Chunk* chunk) const {
+bool SlotGroupRows::is_flattened(std::size_t tensor, const Chunk* chunk) const {
   return chunk != nullptr && takes_vectors(tensor) && tile_.can_flatten(level_of(tensor));
 }
 
-Value TeamRows::stride(std::size_t tensor, std::size_t dim) const {
+Value SlotGroupRows::stride(std::size_t tensor, std::size_t dim) const {
   const Value given = cast(narrow(block_.strides[tensor][dim]), i64);
   const std::size_t contiguous = geometry_.form == Form::columns ? 1 : 0;
   if (!takes_vectors(tensor) || dim == contiguous) return given;
@@ -123,7 +126,7 @@ Value TeamRows::stride(std::size_t tensor, std::size_t dim) const {
                      geometry_.multiple(level_of(tensor), arguments_.origin(tensor).dtype()));
 }
 
-Value TeamRows::start_of_row(std::size_t tensor, std::span<const Value> coordinates) const {
+Value SlotGroupRows::start_of_row(std::size_t tensor, std::span<const Value> coordinates) const {
   Value start = arguments_.origin(tensor);
   if (takes_vectors(tensor)) {
     const int64_t unit = arguments_.formula.is_index(tensor) ? 1 : start.dtype().size();
@@ -138,13 +141,13 @@ Value TeamRows::start_of_row(std::size_t tensor, std::span<const Value> coordina
   return start + offset;
 }
 
-std::pair<Value, Operand> TeamRows::reach(std::size_t tensor, const Chunk* chunk) const {
+std::pair<Value, Operand> SlotGroupRows::reach(std::size_t tensor, const Chunk* chunk) const {
   const Value& start = starts_[tensor];
   if (chunk == nullptr) return {start, live};
   const std::size_t level = level_of(tensor);
   const int64_t span = tile_.span_at(level);
   const auto& [positions, mask] = chunk->places[level];
-  // The chunk of a pick knows nothing of teams.
+  // The chunk of a pick knows nothing of slot groups.
   if (!chunk->skip.defined()) return {start + positions * stride(tensor, 0), both(live, mask)};
 
   const int64_t entries = tile_.stretch() / span;
@@ -154,25 +157,25 @@ std::pair<Value, Operand> TeamRows::reach(std::size_t tensor, const Chunk* chunk
     return {start + (first + tile_.count_along(1, entries)) + skip,
             tile_.flatten(mask.value, *chunk, level)};
   }
-  const Value own =
+  const Value entry =
       first + tile_.make_chunk(0, tile_.starts(), true).places[level].positions / span;
-  if (geometry_.form != Form::columns && takes_vectors(tensor)) return {start + own + skip, mask};
+  if (geometry_.form != Form::columns && takes_vectors(tensor)) return {start + entry + skip, mask};
   const Value step = stride(tensor, 0);
   if (geometry_.ways == 1 || arguments_.formula.is_index(tensor))
-    return {start + own * step + skip * step, mask};
+    return {start + entry * step + skip * step, mask};
   // Counting in bytes saves each element a shift.
   const Value bytes = cast(narrow(step) * start.dtype().size(), i64);
-  return {pointer_cast(pointer_cast(start + own * step, u8) + skip * bytes, start.dtype()), mask};
+  return {pointer_cast(pointer_cast(start + entry * step, u8) + skip * bytes, start.dtype()), mask};
 }
 
-Value TeamRows::read(std::size_t input, const Chunk* chunk, const Operand& other) const {
+Value SlotGroupRows::read(std::size_t input, const Chunk* chunk, const Operand& other) const {
   const auto [pointers, mask] = reach(input, chunk);
   const Value loaded = arguments_.read(input, pointers, mask, other);
   return is_flattened(input, chunk) ? tile_.unflatten(loaded, *chunk, level_of(input)) : loaded;
 }
 
-void TeamRows::write(std::size_t output, const Chunk* chunk, const Value& value,
-                     const Operand& mask) const {
+void SlotGroupRows::write(std::size_t output, const Chunk* chunk, const Value& value,
+                          const Operand& mask) const {
   const auto [pointers, inside] = reach(output, chunk);
   reducing::store_where(
       pointers,

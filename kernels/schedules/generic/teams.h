@@ -10,45 +10,49 @@ namespace kiln::generic {
 
 inline Value narrow(const Value& index) { return cast(index, u32); }
 
-/// The slots of a program, and how those of one team are combined.
-class Teams {
+/// Divides a program's slots into slot groups, each of which reduces one row or one part of it.
+class SlotGroups {
  public:
-  Teams(const RowsBlock<InTrace>& block, const Geometry& geometry);
+  SlotGroups(const RowsBlock<InTrace>& block, const Geometry& geometry);
 
-  /// A u32.
+  /// Unpacks a field as a u32.
   Value field(Field which) const;
 
-  /// Gives each slot the total of its team, of tiles that have one value for each slot.
+  /// Takes tiles that have one value for each slot, and gives each slot the total of its slot
+  /// group.
   Tiles combine(const Tiles& tiles, const std::vector<Op>& ops) const;
 
-  /// A slot's place in its team, and that team's in the launch. Both are u32.
+  /// `member` is a slot's index in its slot group, and `number` is that group's index in the
+  /// launch. Both are u32.
   Value member;
-  Value team;
+  Value number;
 
  private:
   const RowsBlock<InTrace>& block_;
   const Geometry& geometry_;
 };
 
-/// One row for each team.
-class TeamRows {
+/// Gives each slot group one row.
+class SlotGroupRows {
  public:
   /// With accumulated outputs, `skipped` rows of each period come before these.
-  TeamRows(const KernelArguments& arguments, const RowsBlock<InTrace>& block,
-           const Geometry& geometry, const Teams& teams, const Value& skipped);
+  SlotGroupRows(const KernelArguments& arguments, const RowsBlock<InTrace>& block,
+                const Geometry& geometry, const SlotGroups& slot_groups, const Value& skipped);
 
-  /// What one way of each slot has of the chunk `index` in the batch that lies `start` stretches
-  /// after the first.
+  /// Returns what one way of each slot has of a chunk. It is chunk `index` of the batch that lies
+  /// `start` stretches after the first.
   Chunk chunk_at(const Value& start, int index, int way) const;
-  /// Whether any team has that chunk.
+  /// Whether any slot group has that chunk.
   Value has_chunk(const Value& start, int index) const;
 
-  /// Both take a chunk, or with none the entry of each row.
+  /// Both access the elements of a chunk. If `chunk` is null, they access the one entry of each
+  /// row.
   Value read(std::size_t input, const Chunk* chunk, const Operand& other) const;
   void write(std::size_t output, const Chunk* chunk, const Value& value, const Operand& mask) const;
 
   Value length;
-  /// The stretches of a row, a row's number among all, and its part. All are u32.
+  /// These are a row's length in stretches, its index among all rows, and the index of the part.
+  /// All are u32.
   Value stretches;
   Value numbers;
   Value part;
@@ -68,13 +72,14 @@ class TeamRows {
   const KernelArguments& arguments_;
   const RowsBlock<InTrace>& block_;
   const Geometry& geometry_;
-  const Teams& teams_;
+  const SlotGroups& slot_groups_;
   const reducing::Lanes& tile_;
   /// A row's place among those of its slot.
   Value within_;
   /// For each tensor that is present, where its row starts.
   std::vector<Value> starts_;
-  /// How many stretches of the row precede a slot's first, and how many do not.
+  /// `first_` is how many stretches of the row precede a slot's first, and `room_` is how many
+  /// remain.
   Value first_;
   Value room_;
 };

@@ -59,9 +59,10 @@ class Twins {
         if (tensors[i] != Binding::absent() && !formula.is_index(i)) add_copy(tensors[i].dtype());
       }
     } else if (suffix.empty()) {
-      named("FAST") = std::ranges::all_of(tensors.subspan(formula.inputs.size()), [](Binding own) {
-        return own == Binding::absent() || is_narrow_float(own.dtype());
-      });
+      named("FAST") =
+          std::ranges::all_of(tensors.subspan(formula.inputs.size()), [](Binding output) {
+            return output == Binding::absent() || is_narrow_float(output.dtype());
+          });
       return add_elementwise(formula, named);
     } else if (suffix == ".lines" || suffix == ".strided" || suffix == ".tiled" ||
                suffix == ".generic") {
@@ -114,11 +115,11 @@ class Twins {
       }
       named("USE", part) = std::stoll(digits);
     }
-    std::vector<std::int64_t> own;
+    std::vector<std::int64_t> binding_values;
     for (const Binding binding : named.bindings_for(formula.as_kernel))
-      own.push_back(binding.value());
-    if (formula.definition.is_indexed) own.back() = Binding(i64).value();
-    const bool has_columns = !accumulates && formula.summary(own).groups.empty();
+      binding_values.push_back(binding.value());
+    if (formula.definition.is_indexed) binding_values.back() = Binding(i64).value();
+    const bool has_columns = !accumulates && formula.summary(binding_values).groups.empty();
     named("states") = u64;
     for (const Form form :
          {Form::aligned, Form::shifted, Form::scalar, Form::columns, Form::states}) {
@@ -136,10 +137,10 @@ class Twins {
     if (suffix == ".split_k") bindings[0] = bindings[1];
     for (const auto& [constants, num_warps] :
          ops::generic_products(epilogue, bindings, like_.target)) {
-      Named own(epilogue, kernel.definition(), constants);
+      Named product_bindings(epilogue, kernel.definition(), constants);
       // The operands are copied until they are aligned, but a bias may not be.
       for (const Alignment alignment : {Alignment::full, Alignment::none})
-        add(kernel, own, num_warps, alignment);
+        add(kernel, product_bindings, num_warps, alignment);
     }
     for (const int operand : {0, 1}) add_copy(bindings[operand].dtype());
   }

@@ -23,8 +23,8 @@ struct Twin {
 /// Whether a kernel of that name is a schedule's, and its variants each serve only some shapes.
 bool depends_on_shape(std::string_view kernel);
 
-/// For a variant of any kernel that a schedule has made of the formula, a product's included. The
-/// copies and the sums that their launches may need are among them.
+/// Returns the twins of a variant of any kernel that a schedule has made of the formula, including
+/// a product. They include the kernels for any copies and sums that their launches may need.
 std::vector<Twin> generic_twins(Formula::State& formula, const KernelDefinition& kernel,
                                 const Variant& variant);
 

@@ -120,7 +120,7 @@ class Tile {
     const Matrix& a = p.tensors[0];
     const Matrix& b = p.tensors[1];
     const DType dtype = product_dtype(a.start.dtype(), b.start.dtype());
-    Var sums = zeros({p.block_m, p.block_n}, accumulator_dtype(dtype));
+    Var accumulator = zeros({p.block_m, p.block_n}, accumulator_dtype(dtype));
     // The last range may reach past K, where the operands are 0.
     const int unit = split_k_bytes / std::max(a.start.dtype().size(), b.start.dtype().size());
     const Value depth = p.splits_k ? cdiv(cdiv(p.k, unit), p.inner_batches) * unit : p.k;
@@ -128,21 +128,21 @@ class Tile {
       const Value start = p.splits_k ? batch_[0] * depth + within : within;
       const Value left = load_operand(a, {p.m, p.k}, {row_, start}, {p.block_m, p.block_k});
       const Value right = load_operand(b, {p.k, p.n}, {start, column_}, {p.block_k, p.block_n});
-      sums = dot(left, right, sums, p.precision);
+      accumulator = dot(left, right, accumulator, p.precision);
     }
-    return as_product(sums, dtype);
+    return as_product(accumulator, dtype);
   }
 
   Value add_splits() const {
     const Problem& p = problem_;
-    Value sums;
+    Value accumulator;
     for (int split = 0; split < p.stages; ++split) {
       const Value part = make_tensor_descriptor(p.tensors[0].start + split * p.m * p.n, {p.m, p.n},
                                                 {p.n, 1}, {p.block_m, p.block_n})
                              .load({row_, column_});
-      sums = split == 0 ? part : sums + part;
+      accumulator = split == 0 ? part : accumulator + part;
     }
-    return as_product(sums, p.tensors[1].start.dtype());
+    return as_product(accumulator, p.tensors[1].start.dtype());
   }
 
   Value load(const Matrix& matrix) const {
@@ -155,8 +155,8 @@ class Tile {
   }
 
  private:
-  static Value as_product(const Value& sums, DType dtype) {
-    return dtype.is_float() ? as_if_stored(sums, dtype) : sums;
+  static Value as_product(const Value& accumulator, DType dtype) {
+    return dtype.is_float() ? as_if_stored(accumulator, dtype) : accumulator;
   }
 
   /// The batch is a dimension of the descriptor, so that its base is the kernel's argument, as TMA
@@ -224,20 +224,20 @@ std::vector<Parameter> parameters_beside(const Formula& epilogue) {
   const auto add = [&](const std::string& name, Kind kind) {
     all.push_back({name_beside(epilogue, name), kind});
   };
-  const auto add_own = [&](bool tensors) {
+  const auto add_declared = [&](bool tensors) {
     std::ranges::copy_if(
         std::span(definition.parameters).subspan(1), std::back_inserter(all),
-        [&](const Parameter& own) { return (own.kind == Kind::pointer) == tensors; });
+        [&](const Parameter& declared) { return (declared.kind == Kind::pointer) == tensors; });
   };
   add("a", Kind::pointer);
   add("b", Kind::pointer);
-  add_own(/*tensors=*/true);
+  add_declared(/*tensors=*/true);
   for (int i = 0; i < definition.num_outputs; ++i)
     add(definition.num_outputs == 1 ? "out" : fmt::format("out{}", i), Kind::pointer);
   for (std::size_t i = 0; i < count_tensors(epilogue) * matmul_rank; ++i)
     add(fmt::format("{}_stride{}", all[i / matmul_rank].name, i % matmul_rank), Kind::index);
   for (const char* size : {"M", "N", "K", "batches", "inner_batches"}) add(size, Kind::index);
-  add_own(/*tensors=*/false);
+  add_declared(/*tensors=*/false);
   for (const Parameter& constant :
        parameters_of<int, bool, Precision, std::int64_t, int, int, int, int, bool, int>(
            "int BATCH_DIMS, bool EVEN, Precision PRECISION, long ACCESS, int BLOCK_M, int BLOCK_N, "

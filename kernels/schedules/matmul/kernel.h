@@ -33,7 +33,7 @@ inline constexpr int matmul_rank = 4;
 inline constexpr int batches_split_k = 3;
 /// Each range of K is a multiple of this, which every K_BYTES divides.
 inline constexpr int split_k_bytes = 256;
-/// With EVEN, K and N are multiples of this, and M is if the columns of a are contiguous.
+/// With EVEN, K and N are multiples of this. So is M, if the columns of `a` are contiguous.
 constexpr int even_multiple(DType a, DType b) {
   return std::max(16 / std::min(a.size(), b.size()), 8);
 }
@@ -41,7 +41,7 @@ constexpr int even_multiple(DType a, DType b) {
 /// The dtype that a product would have in memory.
 DType product_dtype(DType a, DType b);
 
-/// The name of parameter `name`, with underscores added until the formula has none such.
+/// Returns `name`, with underscores added until no parameter of the formula has it.
 std::string name_beside(const Formula& formula, std::string name);
 
 /// Throws unless its first parameter can take a product.

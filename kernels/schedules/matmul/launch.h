@@ -4,13 +4,13 @@
 
 namespace kiln::ops {
 
-/// A product that is checked, and has its outputs.
+/// Describes a product whose arguments have been checked and whose outputs exist.
 struct MatmulLaunch {
   const Formula& epilogue;
-  /// All of the formula's. Only those that are not tensors are read.
+  /// These are all of the formula's arguments. Only those that are not tensors are read.
   std::span<const Argument> arguments;
   Precision precision;
-  /// Matrices, whose batch dimensions broadcast to those of the rest.
+  /// The operands are matrices, whose batch dimensions broadcast to those of `rest`.
   Tensor a;
   Tensor b;
   /// The formula's further inputs and its outputs, all of [batch..., M, N].

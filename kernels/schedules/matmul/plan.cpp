@@ -170,22 +170,22 @@ std::vector<std::pair<std::vector<Binding>, int>> generic_products(const Formula
                                                                    std::vector<Binding> bindings,
                                                                    const std::string& target) {
   // BATCH_DIMS, EVEN, PRECISION and ACCESS come just before the constants of the tiles.
-  const auto own = bindings.end() - 4 - std::ssize(Tiles().constants());
+  const auto schedule_constants = bindings.end() - 4 - std::ssize(Tiles().constants());
   const DType a = bindings[0].dtype();
-  const bool has_tensor_cores =
-      takes_tensor_cores(a, bindings[1].dtype(), static_cast<Precision>(own[2].value()));
-  own[0] = generic_batch_dims;
-  own[1] = generic_even;
+  const bool has_tensor_cores = takes_tensor_cores(
+      a, bindings[1].dtype(), static_cast<Precision>(schedule_constants[2].value()));
+  schedule_constants[0] = generic_batch_dims;
+  schedule_constants[1] = generic_even;
   std::vector<std::pair<std::vector<Binding>, int>> all;
   for (const MatrixAccess b : {MatrixAccess::aligned_rows, MatrixAccess::aligned_columns}) {
     if (b == MatrixAccess::aligned_rows && has_tensor_cores && a.size() != 2) continue;
     std::int64_t digits = 10 * static_cast<int>(MatrixAccess::aligned_rows) + static_cast<int>(b);
     for (std::size_t i = 1; i < num_tensors(epilogue); ++i)
       digits = 10 * digits + static_cast<int>(MatrixAccess::strided);
-    own[3] = digits;
+    schedule_constants[3] = digits;
     for (const bool few_rows : {false, true}) {
       const Tiles& tiles = default_tiles(family_for(target, has_tensor_cores, few_rows));
-      std::ranges::copy(tiles.constants(), own + 4);
+      std::ranges::copy(tiles.constants(), schedule_constants + 4);
       all.emplace_back(bindings, tiles.num_warps);
     }
   }

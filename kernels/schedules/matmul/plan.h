@@ -5,8 +5,8 @@
 
 namespace kiln::ops {
 
-/// Into how many ranges K is split. It follows from the sizes alone and is never tuned, so that
-/// every run adds in the same order.
+/// Returns the number of ranges for split-K. It follows from the sizes alone and is never tuned, so
+/// that every run adds in the same order.
 int choose_splits(std::int64_t m, std::int64_t n, std::int64_t k, int element_bytes);
 
 /// How many programs of those tiles the product needs.

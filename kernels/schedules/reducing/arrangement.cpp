@@ -149,10 +149,11 @@ bool Arrangement::is_periodic(const Dimension& dim) const {
 Row Arrangement::describe_row(int max_cluster_size) const {
   const int64_t group_lanes = lanes_of_group(graph_.groups);
   if (group_lanes > max_group_lanes) {
-    launch_.formula.refuse("",
-                           "beside a reduction or a position in the whole row, a group has at "
-                           "most {} elements, not {}",
-                           max_group_lanes, graph_.groups.back());
+    launch_.formula.refuse(
+        "",
+        "in a formula that also reduces the whole row or uses a position in it, a group has at "
+        "most {} elements, not {}",
+        max_group_lanes, graph_.groups.back());
   }
   int element_bytes = 8;
   int position_bytes = 0;

@@ -24,7 +24,7 @@
 
 namespace kiln::reducing {
 
-/// The elements of the widest access, for 16 bits.
+/// The widest access has this many 16-bit elements.
 inline constexpr std::int64_t vector = 8;
 
 /// The lanes of a vector on the `cpu` device.
@@ -54,7 +54,7 @@ enum class Use : std::uint8_t {
   reduced,      ///< Each program sums it over its part of a strand, and stores one partial sum.
 };
 
-/// 1 for a span of 1, then one more for each size of group, and one more for a row.
+/// The level is 1 for a span of 1. Each size of group has the next level, and a row has the last.
 enum class Level : std::uint8_t {};
 
 /// How the programs that share a row combine their states.
@@ -62,16 +62,16 @@ enum class Sharing : std::uint8_t { none, cluster, launches };
 
 /// How rows are cut into tiles.
 struct TilePlan {
-  int rows = 1;    ///< That a program works on at once.
-  int block = 1;   ///< The lanes of a chunk.
-  int chunks = 1;  ///< In a row, or in one iteration of a loop over it.
-  /// How many of the first chunks end within the row; or -1 if passes are loops.
+  int rows = 1;    ///< A program works on this many rows at once.
+  int block = 1;   ///< A chunk has this many lanes.
+  int chunks = 1;  ///< A row, or one iteration of a loop over it, has this many chunks.
+  /// This many of the first chunks end within the row. It is -1 if passes are loops.
   int whole = 0;
-  /// What the length of a row is known to be a multiple of, up to `vector`.
+  /// The length of a row is known to be a multiple of this, which is at most `vector`.
   int multiple = 1;
   /// Whether accesses that are not aligned are shifted vectors, in place of single elements.
   bool shifts = false;
-  /// A limit for each thread, or 0.
+  /// This limits the registers of each thread; 0 sets no limit.
   int registers = 0;
   Sharing sharing = Sharing::none;
   /// With `Sharing::launches`, the most parts in all strands of a row. It is a power of two.
@@ -96,7 +96,8 @@ inline std::int64_t lanes_of_group(std::span<const std::int64_t> groups) {
   return lanes;
 }
 
-/// The room for sizes and strides. Few tensors need any, so they share it.
+/// Returns how many kernel parameters there are for sizes and strides. Few tensors need any, so
+/// they share them.
 int num_slots(const Formula::State& formula);
 inline constexpr int max_slots = 20;
 
@@ -106,7 +107,7 @@ struct Block {
   using Dimensions = std::array<Index, max_walk_rank>;
 
   struct Layout {
-    /// 0 if no index is taken apart.
+    /// The rank is 0 if no index is taken apart into coordinates.
     int rank = 0;
     /// Whether the innermost size is a multiple of `vector`.
     bool is_aligned = false;
@@ -119,12 +120,12 @@ struct Block {
   Where::Pointer states{};
   Index rows{};
   Index length{};
-  /// For accumulated outputs, how many rows in sequence add to one sum, and how many programs share
+  /// For accumulated outputs, `period` consecutive rows add to one sum, and `slices` programs share
   /// those rows.
   Index period{};
   Index slices{};
   Index parts{};
-  /// How many of the kernel's rows in sequence are one row of the call.
+  /// This many consecutive rows of the kernel make one row of the call.
   Index strands{};
   TilePlan plan;
   /// With `Sharing::launches`, the pass that this launch makes.

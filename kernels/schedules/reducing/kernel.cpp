@@ -21,11 +21,11 @@ class ReducingKernel {
         graph_(graph_of(arguments, block.levels)),
         tiler_(arguments, block, graph_),
         memory_(block, graph_, tiler_),
-        parameters_(arguments.own().second),
+        parameters_(arguments.formula_arguments().second),
         num_inputs_(arguments.formula.inputs.size()) {
     require(plan_.capacity >= 1 && block.pass >= 0 && block.pass <= graph_.depth() &&
                 plan_.chunks >= 1 && plan_.multiple >= 1 && plan_.multiple <= vector,
-            "CAPACITY, PASS, CHUNKS or MULTIPLE is not one that a call makes");
+            "CAPACITY, PASS, CHUNKS or MULTIPLE has a value that no call of the formula uses");
   }
 
   void trace() {
@@ -64,16 +64,16 @@ class ReducingKernel {
     const Value start = program_id(0) % block_.slices * plan_.rows;
     const Value step = block_.slices * plan_.rows;
     const std::vector<Chunk> chunks = tiler_.chunks_at(tiler_.first());
-    if (plan_.holds()) sums_ = zeros_for(Use::accumulated, chunks);
+    if (plan_.holds()) accumulators_ = zeros_for(Use::accumulated, chunks);
     for (const Value first : range(start, period, step)) {
-      // The sums take the registers that more programs would need to keep memory busy.
+      // The accumulators take the registers that more programs would need to keep memory busy.
       Rows ahead = tiler_.rows_at(base, first + step, period);
       ahead.live = both(ahead.live, first + step < period);
       if (!plan_.streams()) tiler_.prefetch_rows(ahead, tiler_.first());
       trace_rows(tiler_.rows_at(base, first, period), first != start, &ahead);
     }
     Tiles totals;
-    for (const Var& terms : sums_) totals.push_back(sum_of_rows(terms));
+    for (const Var& terms : accumulators_) totals.push_back(sum_of_rows(terms));
     store_sums(chunks, totals);
   }
 
@@ -129,17 +129,17 @@ class ReducingKernel {
       evaluator.finish(pass, Reducer::combine(jobs, 1, length, cluster));
     }
     evaluator.prepare(graph_.depth());
-    std::deque<Var> strand_sums = zeros_for(Use::reduced, {&like, 1});
+    std::deque<Var> strand_accumulators = zeros_for(Use::reduced, {&like, 1});
     const Iteration write = [&](std::span<Chunk> chunks) {
       // No load moves ahead of a store, so all come first.
       for (Chunk& chunk : chunks) evaluator.compute(graph_.depth(), chunk);
       const Tiles sums = accumulate(evaluator, rows, chunks, has_begun);
       for (const Chunk& chunk : chunks) write_outputs(evaluator, rows, &chunk);
       store_sums(chunks, sums);
-      add_within_strands(evaluator, chunks, strand_sums);
+      add_within_strands(evaluator, chunks, strand_accumulators);
     };
     if (graph_.has_last_pass) plan_.holds() ? write(held) : for_each_iteration(write, ahead);
-    store_strand_sums(rows, strand_sums);
+    store_strand_sums(rows, strand_accumulators);
     Operand is_first = plan_.sharing == Sharing::none ? Operand(true) : tiler_.part == 0;
     if (plan_.sharing == Sharing::launches)
       is_first = is_first & (rows.numbers % block_.strands == 0);
@@ -207,10 +207,10 @@ class ReducingKernel {
                          sum_of_rows(terms));
         } else if (const Operand& mask = chunk.places[0].mask;
                    plan_.is_ordered || mask.is_literal) {
-          sums_[next++] += terms;
+          accumulators_[next++] += terms;
         } else {
           // The `cpu` device then skips the lanes past the row's end.
-          Var& total = sums_[next++];
+          Var& total = accumulators_[next++];
           total = where(mask.value, total + terms, total);
         }
       }
@@ -228,10 +228,10 @@ class ReducingKernel {
   }
 
   void add_within_strands(const Evaluator& evaluator, std::span<const Chunk> chunks,
-                          std::deque<Var>& sums) const {
-    for (std::size_t i = num_inputs_, next = 0; next < sums.size(); ++i) {
+                          std::deque<Var>& accumulators) const {
+    for (std::size_t i = num_inputs_, next = 0; next < accumulators.size(); ++i) {
       if (block_.uses[i] != Use::reduced) continue;
-      Var& total = sums[next++];
+      Var& total = accumulators[next++];
       for (const Chunk& chunk : chunks) {
         const Value terms = cast(output(evaluator, i, &chunk), total.dtype());
         const Operand& mask = chunk.places[0].mask;
@@ -240,11 +240,11 @@ class ReducingKernel {
     }
   }
 
-  void store_strand_sums(const Rows& rows, const std::deque<Var>& sums) const {
-    for (std::size_t i = num_inputs_, next = 0; next < sums.size(); ++i) {
+  void store_strand_sums(const Rows& rows, const std::deque<Var>& accumulators) const {
+    for (std::size_t i = num_inputs_, next = 0; next < accumulators.size(); ++i) {
       if (block_.uses[i] == Use::reduced)
         store_where(arguments_.tensor(i) + (rows.numbers * tiler_.parts + tiler_.part),
-                    expand_dims(sum(sums[next++], 1), 1), rows.live);
+                    expand_dims(sum(accumulators[next++], 1), 1), rows.live);
     }
   }
 
@@ -257,7 +257,7 @@ class ReducingKernel {
   std::vector<Value> parameters_;
   std::size_t num_inputs_;
   /// For each accumulated output and chunk, if the rows are in registers.
-  std::deque<Var> sums_;
+  std::deque<Var> accumulators_;
 };
 
 }  // namespace

@@ -47,8 +47,9 @@ Chunk Lanes::make_chunk(const Operand& first, const Value& positions, const Oper
     chunk.shape[axis] = next_power_of_2(count);
     const Value within = count_along(axis, chunk.shape[axis]);
     if (count != chunk.shape[axis]) chunk.in_group = both(chunk.in_group, within < count);
-    const Value own = chunk.places[0].positions + (inner == 1 ? within : within * inner);
-    chunk.places.insert(chunk.places.begin(), {own, both(inside, chunk.in_group)});
+    const Value element_positions =
+        chunk.places[0].positions + (inner == 1 ? within : within * inner);
+    chunk.places.insert(chunk.places.begin(), {element_positions, both(inside, chunk.in_group)});
   }
   return chunk;
 }

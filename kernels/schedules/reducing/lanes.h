@@ -21,7 +21,7 @@ class Lanes {
   std::int64_t span_at(std::size_t level) const { return level == 0 ? 1 : groups_[level - 1]; }
   bool is_within_row(std::size_t level) const { return level <= groups_.size(); }
 
-  /// The extent 1 along each axis.
+  /// Returns the shape that has the extent 1 on each axis of the tiles.
   Shape ones() const;
   /// 0, 1, ..., `count - 1` along an axis of the tiles.
   Value count_along(int axis, std::int64_t count) const;
@@ -33,14 +33,15 @@ class Lanes {
   /// A vector cannot span axes. So if a group is shorter than one, as a pair that is packed is, the
   /// pointers to contiguous entries have a single axis for the whole chunk.
   bool can_flatten(std::size_t level) const;
-  /// From the shape of such pointers to that of the tiles, and back.
+  /// These convert a value from the shape of such pointers to that of the tiles, and back.
   Value unflatten(const Value& loaded, const Chunk& chunk, std::size_t level) const;
   Value flatten(const Value& value, const Chunk& chunk, std::size_t level) const;
 
  protected:
   int rows_;
   std::span<const std::int64_t> groups_;
-  /// The elements of the largest group, or 1, and how many of those groups a chunk has.
+  /// `unit_` is the size of the largest group, or 1 if there is none. A chunk has `units_` such
+  /// groups.
   std::int64_t unit_;
   std::int64_t units_;
 };

@@ -114,7 +114,7 @@ class ReducingLaunch : Staging {
     if (describe_layouts()) return;
     if (launch_.formula.definition.is_indexed)
       launch_.formula.refuse(
-          "", "its elements cannot be numbered in this layout; make the tensors contiguous");
+          "", "its element indices cannot be computed in this layout; make the tensors contiguous");
     launch_.formula.fail("its {} inputs and outputs are too many for its groups", tensors_.size());
   }
 

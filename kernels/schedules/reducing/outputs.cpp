@@ -4,7 +4,7 @@ namespace kiln::reducing {
 
 const FormulaGraph& graph_of(const KernelArguments& arguments, const Few<Level>& levels) {
   Formula::State& formula = arguments.formula;
-  const std::vector<std::int64_t> bindings = arguments.own_bindings();
+  const std::vector<std::int64_t> bindings = arguments.formula_bindings();
   const Formula::State::Summary& summary = formula.summary(bindings);
   require(summary.reduces, "this formula does not reduce");
   std::vector<std::int64_t> spans{1};
@@ -15,7 +15,8 @@ const FormulaGraph& graph_of(const KernelArguments& arguments, const Few<Level>&
   std::uint64_t wanted = 0;
   for (std::size_t i = 0; i < num_tensors(formula); ++i) {
     const auto level = static_cast<std::size_t>(levels[i]);
-    require(level >= 1 && level <= spans.size(), "LEVEL is not one that a call makes");
+    require(level >= 1 && level <= spans.size(),
+            "LEVEL has a value that no call of the formula uses");
     if (i < formula.inputs.size()) {
       input_spans.push_back(spans[level - 1]);
     } else if (arguments.tensor(i).present()) {
@@ -28,9 +29,10 @@ const FormulaGraph& graph_of(const KernelArguments& arguments, const Few<Level>&
 Value output_value(const KernelArguments& arguments, const FormulaGraph& graph,
                    const Evaluator& evaluator, std::size_t tensor, const Chunk* chunk) {
   // The store would round a second time to no effect.
-  const TracedFormula::Output& own = graph.traced.outputs[tensor - arguments.formula.inputs.size()];
-  return evaluator.value(own.dtype == arguments.tensor(tensor).dtype() ? own.unrounded : own.value,
-                         chunk);
+  const TracedFormula::Output& output =
+      graph.traced.outputs[tensor - arguments.formula.inputs.size()];
+  return evaluator.value(
+      output.dtype == arguments.tensor(tensor).dtype() ? output.unrounded : output.value, chunk);
 }
 
 void check_assertions(const FormulaGraph& graph, const Evaluator& evaluator, const Operand& live,

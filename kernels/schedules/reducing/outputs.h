@@ -12,7 +12,8 @@ const FormulaGraph& graph_of(const KernelArguments& arguments, const Few<Level>&
 Value output_value(const KernelArguments& arguments, const FormulaGraph& graph,
                    const Evaluator& evaluator, std::size_t tensor, const Chunk* chunk);
 
-/// Makes the assertions of a chunk, or with none those of the rows, for the rows that are `live`.
+/// Traces a chunk's assertions for the rows that are `live`. If `chunk` is null, it traces those of
+/// the rows themselves.
 void check_assertions(const FormulaGraph& graph, const Evaluator& evaluator, const Operand& live,
                       const Chunk* chunk);
 

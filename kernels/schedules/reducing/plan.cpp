@@ -112,8 +112,8 @@ Share share_row(const Row& row, const Batch& batch) {
     return {512, cdiv(vectors, 512)};
   }
   if (row.may_accumulate) {
-    // With their sums, four vectors take all of a thread's registers. A fifth is worth its spills
-    // if it keeps the row in one warp, which needs no barriers.
+    // With their accumulators, four vectors take all of a thread's registers. A fifth is worth its
+    // spills if it keeps the row in one warp, which needs no barriers.
     const int64_t words = vectors * row.words;
     const int64_t threads = words <= 5 * 32 ? 32 : next_power_of_2(cdiv(words, 4));
     return {threads, cdiv(vectors, threads)};
@@ -178,10 +178,10 @@ Plan cut_long_rows(const Row& row, const Batch& batch) {
                  .registers = share.registers};
   // Narrow accesses come four elements at a time, so that fewer variants serve all lengths.
   const int64_t turn = share.parts != 1 ? tiles.chunks_per_turn() : tiles.shifts ? 1 : 4 / access;
-  const int64_t round = block * turn * share.parts;
+  const int64_t lanes_per_cycle = block * turn * share.parts;
   tiles.chunks = static_cast<int>(share.streams ? cdiv(share.chunks * share.threads * vector, block)
-                                                : cdiv(row.lanes, round) * turn);
-  tiles.whole = share.streams ? -1 : static_cast<int>(row.lanes / round * turn);
+                                                : cdiv(row.lanes, lanes_per_cycle) * turn);
+  tiles.whole = share.streams ? -1 : static_cast<int>(row.lanes / lanes_per_cycle * turn);
   return {tiles, static_cast<int>(side_by_side * share.threads / 32), share.parts};
 }
 
@@ -263,7 +263,8 @@ bool nearly_fits_twice(const Row& row, const Batch& batch, const Plan& plan) {
          batch.num_moving_inputs <= 2 && elements * (2 + batch.num_sums) <= 72;
 }
 
-/// One wave. A multiprocessor has the registers for 8 warps, or for 16 if a thread has few sums.
+/// One wave. A multiprocessor has the registers for 8 warps, or for 16 if a thread has few
+/// accumulators.
 int64_t choose_slices(const Batch& batch, const Plan& plan) {
   const bool is_light =
       plan.tiles.block * plan.tiles.chunks <= 32 * vector || plan.tiles.registers == 128;

@@ -8,20 +8,20 @@ namespace kiln::reducing {
 /// What is known of one row. It decides the order of the sums, so nothing here may depend on the
 /// other rows or on an address.
 struct Row {
-  /// Its elements.
+  /// The row has this many elements.
   std::int64_t length;
-  /// Its lanes, with its groups padded, and those of its largest group.
+  /// These count the lanes of the row, with its groups padded, and the lanes of its largest group.
   std::int64_t lanes;
   std::int64_t group_lanes;
-  /// The bytes of the narrowest float that varies within it.
+  /// This is the size of the narrowest float that varies within the row.
   int element_bytes;
-  /// Those of all inputs that vary within it, together.
+  /// This is the total size of one element of each input that varies within the row.
   int position_bytes;
-  /// The registers of one value: 2 for f64.
+  /// One value takes this many registers, which is 2 for f64.
   int words;
   /// See `FormulaGraph::num_held`.
   int num_held;
-  /// How many like it are one row of the call.
+  /// This many such rows make one row of the call.
   std::int64_t strands;
   /// Whether a position has to be taken apart into coordinates, and whether that splits vectors.
   bool has_dimensions;
@@ -31,7 +31,7 @@ struct Row {
   /// Whether the formula would sum an output over the rows, if there were several.
   bool may_accumulate;
   bool may_split;
-  /// These two are the device's.
+  /// These two describe the device.
   int max_cluster_size;
   bool is_on_cpu = false;
 };
@@ -42,9 +42,9 @@ struct Batch {
   std::int64_t adjacent_rows;
   /// How many rows in sequence could be summed by one program; 1 if no output is summed that way.
   std::int64_t period;
-  /// Those that vary within a row and from each row to the next.
+  /// This many inputs vary both within a row and from each row to the next.
   int num_moving_inputs;
-  /// The outputs that are summed over the rows.
+  /// This many outputs are summed over the rows.
   int num_sums;
   /// Whether any tensor is contiguous within its rows.
   bool has_contiguous_rows;
@@ -55,13 +55,13 @@ struct Plan {
   int num_warps;
   /// How many programs share a row.
   std::int64_t parts = 1;
-  /// How many share a period; 0 if none sums over rows.
+  /// This many programs share a period. It is 0 if no output is summed over rows.
   std::int64_t slices = 0;
 };
 
 inline constexpr std::int64_t multiprocessors = 132;
 inline constexpr int max_strands = 128;
-/// In all strands of a row that has passes.
+/// A row that has passes has at most this many parts, in all of its strands together.
 inline constexpr int max_parts = 1024;
 /// Longer rows take a launch for each pass.
 inline constexpr std::int64_t max_held_length = 1 << 18;

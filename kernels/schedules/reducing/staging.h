@@ -19,8 +19,8 @@ class Staging : protected Arrangement {
   /// `slices`. With `parts`, one that is summed within strands has a sum for each part.
   void redirect_sums(std::int64_t slices, std::optional<std::int64_t> parts);
 
-  /// Has a dense tensor stand in for another. With `repeats`, an input that is the same along a
-  /// dimension of the rows stays so.
+  /// Replaces a tensor with a dense stand-in. With `repeats`, an input that is broadcast over a
+  /// dimension of the rows stays broadcast.
   void stand_in_for(std::size_t tensor, bool repeats);
   /// Merges the dimensions that stand-ins have made one.
   void merge_dimensions();

@@ -23,7 +23,7 @@ class StateMemory {
   std::vector<Job> load(int pass, const Rows& rows, std::vector<Job> jobs) const;
 
  private:
-  /// States are few, so the alignment of this number makes no variant.
+  /// States are few, so the kernel is not specialised on the alignment of this number.
   Value states_per_part() const;
   Value states_of(int pass, std::size_t job, std::size_t tile, DType dtype) const;
 

@@ -16,7 +16,8 @@ class Tiler : public Lanes {
  public:
   Tiler(const KernelArguments& arguments, const Block<InTrace>& block, const FormulaGraph& graph);
 
-  /// `first` counts within the `count` rows from `base` on.
+  /// Returns the tile of rows that starts at `first`, which is an index into the `count` rows from
+  /// `base` on.
   Rows rows_at(const Operand& base, const Value& first, const Value& count) const;
   /// The chunks of a row, of a part or of one iteration, from that position on. They have no masks
   /// if they are known to lie inside the row.
@@ -27,9 +28,10 @@ class Tiler : public Lanes {
   /// The positions that a part takes in one turn.
   Operand turn() const;
 
-  /// The pointers to a tensor's entries for a chunk, or with none for each row, and their mask.
+  /// Returns the pointers to a tensor's entries for a chunk, and their mask. If `chunk` is null,
+  /// there is one entry for each row.
   std::pair<Value, Operand> reach(std::size_t tensor, const Rows& rows, const Chunk* chunk) const;
-  /// From the shape of those pointers to that of the tiles, and back.
+  /// These convert a value from the shape of those pointers to that of the tiles, and back.
   Value from_memory(std::size_t tensor, const Chunk* chunk, const Value& loaded) const;
   Value to_memory(std::size_t tensor, const Chunk* chunk, const Value& value) const;
   /// Has the GPU fetch one iteration of these rows, for each input that is contiguous in them.

@@ -80,7 +80,7 @@ struct Driver {
   /// Null before CUDA 12.4, which has no green contexts.
   CUresult (*cuStreamGetGreenCtx)(CUstream, void**) = nullptr;
 
-  /// As CUDA counts: 12030 is 12.3. It is 0 if there is no driver.
+  /// The version is in CUDA's encoding, where 12030 is 12.3. It is 0 if there is no driver.
   int version = 0;
   /// Why the driver cannot be used; empty if it can.
   std::string problem;
@@ -165,7 +165,8 @@ class RelaxedCapture {
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
-/// Asking fails for the default stream while one that follows it is capturing, which counts.
+/// The query fails for the default stream while a stream that synchronises with it is capturing.
+/// That counts as capturing too.
 inline bool is_capturing(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   return try_driver().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||

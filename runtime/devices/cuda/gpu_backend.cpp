@@ -126,7 +126,7 @@ void GpuBackend::fill(void* to, std::uint64_t bits, int element_size, std::size_
 }
 
 template <class T>
-std::shared_ptr<T> GpuBackend::own(T* object, CUresult (*destroy)(T*)) const {
+std::shared_ptr<T> GpuBackend::take_ownership(T* object, CUresult (*destroy)(T*)) const {
   return {object, [destroy, context = context_](T* owned) {
             if (!driver_is_usable()) return;
             const ContextScope scope(context);
@@ -140,14 +140,14 @@ std::shared_ptr<CUstream_st> GpuBackend::create_stream(bool follows_default) {
   CUstream stream = nullptr;
   check(api->cuStreamCreate(&stream, follows_default ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING),
         "create a stream");
-  return own(stream, api->cuStreamDestroy_v2);
+  return take_ownership(stream, api->cuStreamDestroy_v2);
 }
 
 std::shared_ptr<void> GpuBackend::record_event(CUstream stream) {
   const ContextScope api(context_);
   CUevent event = nullptr;
   check(api->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "create an event");
-  std::shared_ptr<void> owner = own(event, api->cuEventDestroy_v2);
+  std::shared_ptr<void> owner = take_ownership(event, api->cuEventDestroy_v2);
   check(api->cuEventRecord(event, stream), "record an event");
   return owner;
 }
@@ -203,13 +203,14 @@ Replay GpuBackend::capture(CUstream stream, const std::function<void()>& work) {
   const RelaxedCapture relaxed;
   CUgraph graph = nullptr;
   const CUresult ended = api->cuStreamEndCapture(stream, &graph);
-  const auto graph_owner = graph != nullptr ? own(graph, api->cuGraphDestroy) : nullptr;
+  const auto graph_owner = graph != nullptr ? take_ownership(graph, api->cuGraphDestroy) : nullptr;
   if (failure) std::rethrow_exception(failure);
   check(ended, "capture a graph");
 
   CUgraphExec executable = nullptr;
   check(api->cuGraphInstantiateWithFlags(&executable, graph, 0), "instantiate a graph");
-  return [owner = own(executable, api->cuGraphExecDestroy), context = context_](CUstream on) {
+  return [owner = take_ownership(executable, api->cuGraphExecDestroy),
+          context = context_](CUstream on) {
     check(ContextScope(context)->cuGraphLaunch(owner.get(), on), "replay a graph");
     static const std::string name = "a graph";
     note_launch(name);

@@ -16,7 +16,7 @@ struct Gpu {
 
   CUdevice handle = 0;
   int capability = 0;  ///< 90 for sm_90.
-  /// That of its code, which `Settings::max_capability` may lower.
+  /// Code is compiled for this compute capability, which `Settings::max_capability` may lower.
   int target_capability = 0;
   int num_multiprocessors = 0;
 };
@@ -32,7 +32,8 @@ class GpuBackend : public Backend {
   std::string target() const override;
   std::string model() const override { return gpu_.name(); }
   int num_processors() const override { return gpu_.num_multiprocessors; }
-  /// More than 8 need the large processing clusters of a GPU that is not partitioned.
+  /// Clusters of more than 8 programs need the large processing clusters of a GPU that is not
+  /// partitioned.
   int max_cluster_size() const override {
     return gpu_.target_capability != 90 ? 1 : gpu_.num_multiprocessors > 100 ? 16 : 8;
   }
@@ -62,9 +63,10 @@ class GpuBackend : public Backend {
   bool connect_to(GpuBackend& peer);
   void refuse_during_capture(CUstream stream, std::string_view action) const;
 
-  /// Shares a driver object, which `destroy` is called on at the end if the driver is still there.
+  /// Returns a shared owner of a driver object. The last owner calls `destroy`, if the driver is
+  /// still usable.
   template <class T>
-  std::shared_ptr<T> own(T* object, CUresult (*destroy)(T*)) const;
+  std::shared_ptr<T> take_ownership(T* object, CUresult (*destroy)(T*)) const;
 
   Gpu gpu_;
   Context context_{nullptr, gpu_.handle};

@@ -27,9 +27,9 @@ Backend& backend(int index);
 
 /// The GPU of the thread's current context, or else the default one.
 Device current_device();
-/// Nothing for a default stream.
+/// Returns nothing for a default stream.
 std::optional<Device> device_of_stream(CUstream_st* stream);
-/// Nothing for host memory, pinned or not.
+/// Returns nothing for host memory, whether or not it is pinned.
 std::optional<Device> device_of_memory(const void* data);
 bool is_managed(const void* data);
 

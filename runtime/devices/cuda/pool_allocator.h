@@ -24,7 +24,7 @@ class PoolAllocator : public Allocator {
   void* allocate(std::size_t bytes, const Stream& stream) override;
   void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override;
 
-  /// A pool does not follow its context's peer access.
+  /// Gives a peer access to the pool, which does not inherit its context's peer access.
   void share_with(const Gpu& peer);
 
  private:
@@ -35,11 +35,11 @@ class PoolAllocator : public Allocator {
   };
 
   bool may_keep(std::size_t bytes, const Stream& stream) const;
-  /// Null if none is kept.
+  /// Returns null if no block of that size is kept for the stream.
   void* take_kept(std::size_t bytes, const Stream& stream);
   /// Gives the block that has to be freed, if any: this one, or one that it displaces.
   std::optional<Block> keep(Block block);
-  /// Null if the GPU has no pools.
+  /// Returns null if the GPU has no memory pools.
   CUmemoryPool pool();
   /// A capture can free only what a capture allocated. Other memory waits for its stream's next
   /// free.

@@ -12,7 +12,8 @@ CUdeviceptr placeholder_in(CUcontext context) {
   static OnceMap<CUcontext, CUdeviceptr, 1> placeholders;
   return placeholders.get(0, context, [&] {
     CUdeviceptr address = 0;
-    check(ContextScope(context)->cuMemAlloc_v2(&address, 256), "allocate a few bytes");
+    check(ContextScope(context)->cuMemAlloc_v2(&address, 256),
+          "allocate a placeholder for empty tensors in TMA descriptors");
     return address;
   });
 }

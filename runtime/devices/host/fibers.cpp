@@ -70,8 +70,8 @@ class Scheduler {
     scheduler = new Scheduler;
     pthread_setspecific(key.get([] {
       pthread_key_t made{};
-      pthread_key_create(&made, [](void* own) {
-        delete static_cast<Scheduler*>(own);
+      pthread_key_create(&made, [](void* stored) {
+        delete static_cast<Scheduler*>(stored);
         scheduler = nullptr;
       });
       return made;
@@ -94,7 +94,7 @@ class Scheduler {
                               return std::move(caller_);
                             });
     }
-    // Control flow is the same for all threads, so they all end in the same round.
+    // Control flow is the same for all threads, so they all end in the same iteration.
     while (threads_.front() && program.failure == nullptr) {
       for (std::uint32_t first = 0; first < num_threads; first += warp_size) run_warp(first);
     }
@@ -134,10 +134,10 @@ class Scheduler {
 void run_on_fibers(HostKernel kernel, const std::uint64_t* arguments, HostProgram& program,
                    std::uint32_t num_threads) {
   program.barrier = [](HostProgram*) { Scheduler::of_this_thread().yield(/*within_warp=*/false); };
-  program.emulate = [](HostProgram* own, std::uint32_t thread, std::uint32_t instruction,
+  program.emulate = [](HostProgram* running, std::uint32_t thread, std::uint32_t instruction,
                        std::uint64_t* operands) {
     Scheduler::of_this_thread().instructions.run(
-        *own, thread, static_cast<HostInstruction>(instruction), operands);
+        *running, thread, static_cast<HostInstruction>(instruction), operands);
   };
   Scheduler::of_this_thread().run(kernel, arguments, program, num_threads);
 }

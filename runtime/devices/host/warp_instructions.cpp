@@ -102,13 +102,13 @@ void WarpInstructions::load_matrices(HostProgram& program) {
 }
 
 // m16n8k16 for 16-bit floats, k8 for TF32 and k32 for i8. Each lane gives four words of A, two of B
-// and four sums.
+// and four accumulators.
 template <class Sum>
 void WarpInstructions::multiply(DType operands) {
   const int per_word = 4 / operands.size();
   std::array<std::array<Sum, 32>, 16> a;
   std::array<std::array<Sum, 8>, 32> b;
-  std::array<std::array<Sum, 8>, 16> sums;
+  std::array<std::array<Sum, 8>, 16> accumulators;
   for (unsigned lane = 0; lane < num_lanes; ++lane) {
     const unsigned group = lane / 4;
     const unsigned member = lane % 4;
@@ -120,19 +120,20 @@ void WarpInstructions::multiply(DType operands) {
           b[(member + word * 4) * per_word + i][group] =
               element_of<Sum>(given_[lane][4 + word], i, operands);
       }
-      sums[group + word / 2 * 8][2 * member + word % 2] =
+      accumulators[group + word / 2 * 8][2 * member + word % 2] =
           std::bit_cast<Sum>(given_[lane][6 + word]);
     }
   }
   for (int row = 0; row < 16; ++row) {
     for (int k = 0; k < 8 * per_word; ++k) {
-      for (int column = 0; column < 8; ++column) sums[row][column] += a[row][k] * b[k][column];
+      for (int column = 0; column < 8; ++column)
+        accumulators[row][column] += a[row][k] * b[k][column];
     }
   }
   for (unsigned lane = 0; lane < num_lanes; ++lane) {
     for (unsigned word = 0; word < 4; ++word)
-      results_[lane][word] =
-          std::bit_cast<std::uint32_t>(sums[lane / 4 + word / 2 * 8][lane % 4 * 2 + word % 2]);
+      results_[lane][word] = std::bit_cast<std::uint32_t>(
+          accumulators[lane / 4 + word / 2 * 8][lane % 4 * 2 + word % 2]);
   }
 }
 

@@ -24,7 +24,8 @@ class WarpInstructions {
   static constexpr unsigned num_lanes = 32;
   using Words = std::array<std::uint32_t, HostProgram::max_operands>;
 
-  /// It is done only when it is awaited, so that a missing wait gives a wrong result.
+  /// An asynchronous copy is made only when it is awaited, so that a missing wait gives a wrong
+  /// result.
   struct Copy {
     std::byte* to;
     const void* from;

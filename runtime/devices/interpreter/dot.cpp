@@ -21,16 +21,16 @@ void multiply(const Trace& trace, const Node& node, std::span<Tile> tiles) {
   };
   const std::vector<T> a = numbers(0);
   const std::vector<T> b = numbers(1);
-  std::vector<T> sums = numbers(2);
+  std::vector<T> accumulators = numbers(2);
   const ValueType& result = trace.types[node.results[0]];
   const std::size_t n = result.shape[1];
   const std::size_t k = b.size() / n;
   for (std::size_t i = 0; i < a.size(); ++i) {
-    T* row = &sums[i / k * n];
+    T* row = &accumulators[i / k * n];
     const T* factors = &b[i % k * n];
     for (std::size_t column = 0; column < n; ++column) row[column] += a[i] * factors[column];
   }
-  std::ranges::transform(sums, tiles[node.results[0]].lanes.begin(),
+  std::ranges::transform(accumulators, tiles[node.results[0]].lanes.begin(),
                          [&](T sum) { return Number(sum).encode(result.dtype); });
 }
 

@@ -39,13 +39,14 @@ class Evaluation {
   void run() {
     const bool backwards =
         Watcher::current() != nullptr && Watcher::current()->begin_launch(trace_);
-    const auto along = [&](std::size_t axis, const auto& action) {
+    const auto for_each_on_axis = [&](std::size_t axis, const auto& action) {
       for (std::int64_t i = 0; i < grid_.size[axis]; ++i) {
         program_[axis] = backwards ? grid_.size[axis] - 1 - i : i;
         action();
       }
     };
-    along(2, [&] { along(1, [&] { along(0, [&] { run(trace_.body); }); }); });
+    for_each_on_axis(
+        2, [&] { for_each_on_axis(1, [&] { for_each_on_axis(0, [&] { run(trace_.body); }); }); });
   }
 
  private:
@@ -73,7 +74,7 @@ class Evaluation {
       case Op::reduce: return reduce(node);
       case Op::dot: return evaluate_dot(trace_, node, tiles_);
       case Op::cluster_gather:
-        throw KernelError(trace_.name, trace_.name + ": the interpreter has no clusters");
+        throw KernelError(trace_.name, trace_.name + ": the interpreter does not support clusters");
       case Op::prefetch:
       case Op::yield: return;
       case Op::assume:
@@ -91,13 +92,13 @@ class Evaluation {
       for (std::size_t i = 0; i < to.size(); ++i) tiles_[to[i]] = tiles_[from[i]];
     };
     assign(node.results, std::span(node.operands).subspan(1));
-    Lane rounds = operand(node, 0).lanes[0];
-    for (Lane round = 0; round < rounds; ++round) {
-      tiles_[body.arguments[0]].lanes[0] = round;
+    Lane trip_count = operand(node, 0).lanes[0];
+    for (Lane iteration = 0; iteration < trip_count; ++iteration) {
+      tiles_[body.arguments[0]].lanes[0] = iteration;
       assign(std::span(body.arguments).subspan(1), node.results);
       run(body);
       assign(node.results, yielded);
-      if (node.op == Op::while_loop) rounds += tiles_[yielded.back()].lanes[0];
+      if (node.op == Op::while_loop) trip_count += tiles_[yielded.back()].lanes[0];
     }
   }
 
@@ -222,7 +223,8 @@ class Evaluation {
   void check(const Node& node) const {
     const Lanes holds = operand(node, 0).lanes;
     if (const auto broken = std::ranges::find(holds, 0); broken != holds.end())
-      report(node, broken - holds.begin(), node.op == Op::assume ? "it is false" : node.text);
+      report(node, broken - holds.begin(),
+             node.op == Op::assume ? "the condition is false" : node.text);
   }
 
   void check_multiple(const Node& node) const {

@@ -12,10 +12,10 @@ std::vector<std::size_t> source_lanes(const Trace& trace, const Node& node,
       sources[lane] = lane ^ node.immediate;
       continue;
     }
-    const Shape own = to.coordinates_of(lane);
-    Shape index = own;
+    const Shape coordinates = to.coordinates_of(lane);
+    Shape index = coordinates;
     for (int dim = 0; dim < to.rank() && node.op == Op::permute; ++dim)
-      index[permuted_dimension(node, dim)] = own[dim];
+      index[permuted_dimension(node, dim)] = coordinates[dim];
     if (node.op == Op::gather)
       index[static_cast<int>(node.immediate)] =
           static_cast<std::int64_t>(tiles[node.operands[1]].lanes[lane]);

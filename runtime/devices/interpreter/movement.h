@@ -5,8 +5,8 @@
 
 namespace kiln::interpreter {
 
-/// For a `broadcast`, `reshape`, `permute`, `exchange` or `gather`: the lane of its first operand
-/// that each lane of its result is.
+/// Takes a `broadcast`, `reshape`, `permute`, `exchange` or `gather`. For each lane of its result,
+/// it returns the lane of the first operand that the value comes from.
 std::vector<std::size_t> source_lanes(const Trace& trace, const Node& node,
                                       std::span<const Tile> tiles);
 

@@ -16,7 +16,7 @@ class NanTracker {
   /// Called after each node has been evaluated.
   void follow(const Node& node, std::span<Tile> tiles, const std::array<std::int64_t, 3>& program);
 
-  /// Null if no such NaN was stored.
+  /// Returns the operation that made the NaN, or null if no such NaN was stored.
   const Node* origin() const { return origin_; }
   /// Where it was stored.
   const std::string& destination() const { return destination_; }

@@ -10,8 +10,8 @@ namespace kiln::interpreter {
 
 using ProgramId = std::array<std::int64_t, 3>;
 
-/// While it lives, it is told of every access that the interpreter makes in this thread. What it
-/// throws ends the launch.
+/// In its scope, a watcher is told of every access that the interpreter makes in this thread. An
+/// exception that it throws ends the launch.
 class Watcher {
  public:
   Watcher();
@@ -19,14 +19,15 @@ class Watcher {
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
 
-  /// Null if there is none.
+  /// Returns null if this thread has no watcher.
   static Watcher* current();
 
   /// Returns whether the programs are to run from the last to the first.
   virtual bool begin_launch(const Trace& trace) = 0;
-  /// A load, a store or an atomic.
+  /// This is called for each load, store and atomic.
   virtual void begin_operation(const Node& node, const ProgramId& program) = 0;
-  /// One of its lanes, before that touches memory. `stored` has a store's bits.
+  /// This is called for each lane of the operation, before the lane touches memory. `stored` has a
+  /// store's bits.
   virtual void access(const std::byte* address, std::size_t bytes, std::uint64_t stored) = 0;
 
  private:

@@ -43,23 +43,23 @@ std::string rehearsed_target() {
 class Nothing : public Executable {
  public:
   explicit Nothing(const Recipe& recipe)
-      : own_{recipe.definition.name, recipe.variant, &recipe.definition, recipe.trace} {}
+      : prototype_{recipe.definition.name, recipe.variant, &recipe.definition, recipe.trace} {}
 
   void launch(const Launch& launch) const override {
     const auto [x, y, z] = launch.grid.size;
     constexpr std::int64_t most = 65535;
     if (std::max(y, z) > most && rehearses_gpu()) {
       refuse("grid", "{}axis {} of the grid has the size {}, but on a GPU it must be from 0 to {}",
-             in_kernel(own_.kernel, launch.grid.location), y > most ? 1 : 2, y > most ? y : z,
+             in_kernel(prototype_.kernel, launch.grid.location), y > most ? 1 : 2, y > most ? y : z,
              most);
     }
     if (rehearsal == nullptr) return;
-    rehearsal->launches.emplace_back(own_).programs =
+    rehearsal->launches.emplace_back(prototype_).programs =
         static_cast<double>(x) * static_cast<double>(y * z);
   }
 
  private:
-  Rehearsed own_;
+  Rehearsed prototype_;
 };
 
 class MetaBackend : public Backend {
@@ -87,11 +87,11 @@ class MetaBackend : public Backend {
 }  // namespace
 
 std::vector<Rehearsed> rehearse(const std::function<void()>& action, const std::string& target) {
-  Rehearsal own{target};
+  Rehearsal recording{target};
   const std::unique_ptr<Rehearsal, void (*)(Rehearsal*)> scope(
-      rehearsal = &own, [](Rehearsal*) { rehearsal = nullptr; });
+      rehearsal = &recording, [](Rehearsal*) { rehearsal = nullptr; });
   action();
-  return own.launches;
+  return recording.launches;
 }
 
 bool rehearses_gpu() { return rehearsed_target().starts_with("sm_"); }

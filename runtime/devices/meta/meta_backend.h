@@ -11,7 +11,7 @@ Backend& meta_backend();
 /// A launch on the meta device.
 struct Rehearsed {
   std::string kernel;
-  /// Its target means nothing.
+  /// The variant's target is not meaningful here.
   Variant variant;
   const KernelDefinition* definition;
   std::shared_ptr<const Trace> trace;
