@@ -1,6 +1,10 @@
-"""Kiln's kernels from Python. Importing touches no GPU.
+"""Kiln runs GPU kernels that are written in C++ on Python's arrays.
 
-`kiln.ops` and `kiln.load` work on NumPy and CuPy arrays; `kiln.torch` has the same for PyTorch.
+`kiln.ops` and `kiln.load` work on NumPy and CuPy arrays, and `kiln.torch` offers the same for
+PyTorch. Importing the package does not initialise a GPU.
+
+>>> import kiln, numpy
+>>> y = kiln.ops.gelu(numpy.linspace(-2, 2, 5))
 """
 
 from typing import NamedTuple
@@ -51,13 +55,27 @@ class _Counts(NamedTuple):
 
 
 class Stats(_Counts):
-    """It unpacks to its first four counts. `fallbacks` is only an attribute."""
+    """Holds the counters that `kiln.stats` returns.
+
+    - `traces` counts how often a kernel was traced.
+    - `compiles` counts the variants that were compiled.
+    - `disk_hits` counts the variants that were loaded from the disk cache.
+    - `tunings` counts how often the candidates of an autotuned kernel were timed.
+    - `fallbacks` counts how often a more general variant ran in place of the specialised one.
+
+    It unpacks as a tuple of the first four. `fallbacks` is available only as an attribute.
+    """
 
     fallbacks: int = 0
 
 
 def stats() -> Stats:
-    """What this process has done so far."""
+    """Returns how often this process has traced, compiled, loaded and autotuned kernels.
+
+    >>> before = kiln.stats().compiles
+    >>> y = kiln.ops.gelu(x)
+    >>> has_compiled = kiln.stats().compiles > before
+    """
     *counts, fallbacks = _native.stats()
     found = Stats(*counts)
     found.fallbacks = fallbacks
@@ -65,5 +83,11 @@ def stats() -> Stats:
 
 
 def cdiv(a: int, b: int) -> int:
-    """`a / b`, rounded up, for a positive `b`."""
+    """Returns `a / b` rounded up, such as the number of blocks of size `b` that cover `a` elements.
+
+    `b` must be positive.
+
+    >>> kiln.cdiv(1000, 256)
+    4
+    """
     return (a + b - 1) // b

@@ -17,7 +17,7 @@ _LAST_NAMED_VALUE = 15
 def refusal(
     function: str, name: str, problem: str, *, is_type: bool = False
 ) -> _native.ArgumentError:
-    """The error "function: 'name' problem"."""
+    """Returns an error with the message "function: 'name' problem"."""
     kind = _native.ArgumentTypeError if is_type else _native.ArgumentError
     error = kind(f"{function}: '{name}' {problem}")
     error.argument = name
@@ -30,14 +30,17 @@ def _wrong(function: str, name: str, wanted: str, value: object) -> _native.Argu
 
 
 def is_array(value: Any) -> bool:
-    """NumPy's scalars are not. `torch.compile` sees them as arrays with no dimensions."""
+    """Tells whether the value is an array.
+
+    NumPy's scalars do not count, although `torch.compile` sees them as arrays with no dimensions.
+    """
     if type(value).__module__ == "numpy" and hasattr(value, "ndim"):
         return bool(value.ndim != 0)
     return hasattr(type(value), "__dlpack__")
 
 
 def _number(value: Any) -> Any:
-    """An int or a float; or None if the object is no real number."""
+    """Returns the value as an int or a float, or None if it is not a real number."""
     if isinstance(value, (int, float)):
         return value
     # Reading an array could wait for its GPU.
@@ -70,7 +73,7 @@ def boolean(function: str, name: str, value: Any) -> bool:
 
 
 def _choice(function: str, name: str, choices: Mapping[int, str], value: Any) -> int | str:
-    """Its name; or its value, if that combines flags or may have a name that is unknown here."""
+    """Returns an enumerator's name, or its value if that combines flags or has no known name."""
     names = list(choices.values())
     if isinstance(value, str):
         if value in names:
@@ -87,7 +90,7 @@ def _choice(function: str, name: str, choices: Mapping[int, str], value: Any) ->
 
 
 def dtype_name(function: str, name: str, dtype: Any) -> str:
-    """Kiln's name for a dtype of any library, or for any name of one."""
+    """Returns Kiln's name for a dtype of any library, or for any name of one."""
     try:
         return _native.parse_dtype(getattr(dtype, "__name__", str(dtype)))
     except _native.Error:
@@ -95,7 +98,7 @@ def dtype_name(function: str, name: str, dtype: Any) -> str:
 
 
 def plain(function: str, parameter: tuple[str, str, Any], value: Any) -> Any:
-    """`parameter` is a name, a kind, and the values and names of an enum."""
+    """Converts an argument. `parameter` holds a name, a kind, and an enum's values and names."""
     name, kind, choices = parameter
     if kind == "dtype":
         return dtype_name(function, name, value)
@@ -112,7 +115,7 @@ def plain(function: str, parameter: tuple[str, str, Any], value: Any) -> Any:
 
 
 def seed(function: str, name: str, value: Any) -> int:
-    """As an i64. It may have 64 bits with a sign or without, as for `torch.manual_seed`."""
+    """Converts a seed to an i64. As for `torch.manual_seed`, it may be signed or unsigned."""
     # A bool here was meant for `inplace`, which is in this place in PyTorch's `dropout`.
     if isinstance(value, bool):
         raise _wrong(function, name, "an integer", value)

@@ -22,7 +22,7 @@ _IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
 
 
 def _library_of(array: object) -> Any:
-    """NumPy or CuPy, if the array is theirs."""
+    """Returns the module `numpy` or `cupy` if the array belongs to it, and otherwise None."""
     for name in ("numpy", "cupy"):
         if (library := sys.modules.get(name)) and isinstance(array, library.ndarray):
             return library
@@ -123,5 +123,16 @@ def _fill(module: types.ModuleType, catalogue: Catalogue, build: str) -> None:
 
 
 def load(file: str | os.PathLike[str]) -> types.ModuleType:
-    """A module of the formulas and kernels in a C++ file, or in a library from `kiln build`."""
+    """Loads the formulas and kernels of a C++ file as a module that works on NumPy and CuPy arrays.
+
+    `file` is a C++ source file, or a shared library from `kiln build`. A source file is built with
+    `$CXX` and `$CXXFLAGS`, and the build is cached until the file or one of its headers changes. A
+    failed build raises `kiln.Error` with the compiler's message.
+
+    Each formula becomes a function, and each `KILN_KERNEL` becomes a `kiln.Kernel`. For PyTorch
+    tensors and gradients, use `kiln.torch.load`.
+
+    >>> mine = kiln.load("mine.cpp")
+    >>> y = mine.tanh_gate(gate, up)
+    """
     return _loading.load(file, "kiln_arrays", _fill)

@@ -29,7 +29,7 @@ class Parameter(NamedTuple):
 
     @property
     def described(self) -> tuple[str, str, Any]:
-        """As `_arguments.plain` takes it."""
+        """Returns the parameter in the form that `_arguments.plain` takes."""
         return self.name, self.kind, self.choices
 
 

@@ -31,7 +31,10 @@ class Epilogues:
     def extend(
         self, functions: Mapping[str, Function], once: Callable[[Function], Function] = lambda f: f
     ) -> dict[str, Function]:
-        """The library's functions with the longer products. `once` hides one from a tracer."""
+        """Returns `functions` with a `matmul` and a `linear` that also take an epilogue.
+
+        `once` wraps the function that defines a fused operator, so that a tracer does not enter it.
+        """
 
         def define(product: str, key: str) -> str:
             return self._define(product, key)

@@ -34,7 +34,7 @@ def count_versions(tensors: Sequence[torch.Tensor]) -> None:
 
 
 def mark(tensors: Sequence[torch.Tensor]) -> None:
-    """A result's history no longer leads to its values. A leaf, such as a weight, has none."""
+    """Records the writes, and makes a backward through a written non-leaf tensor raise an error."""
     count_versions(tensors)
     for tensor in tensors if torch.is_grad_enabled() else ():
         whole = tensor if tensor._base is None else tensor._base

@@ -14,9 +14,15 @@ Grid: TypeAlias = int | Sequence[int] | Callable[[dict[str, Any]], int | Sequenc
 
 
 class Kernel:
-    """A `KILN_KERNEL`. Launch it as `kernel[grid](arguments..., num_warps=None)`.
+    """A `Kernel` launches a `KILN_KERNEL` from a file that `kiln.load` or `kiln.torch.load` loaded.
 
-    The grid is one to three sizes, or a function that gives them from a dict of the arguments.
+    Index it with a grid, and call the result with the kernel's arguments, by position or by name.
+    Pass None for an absent `Ptr`. The option `num_warps=` sets the number of warps per program.
+
+    >>> mine = kiln.load("mine.cpp")
+    >>> mine.scale[kiln.cdiv(n, 1024)](x, y, n, BLOCK_SIZE=1024)
+
+    The attribute `name` holds the kernel's name, and `parameters` the names of its parameters.
     """
 
     def __init__(self, definition: KernelDefinition, framework: Framework) -> None:
@@ -31,15 +37,24 @@ class Kernel:
         return getattr, (sys.modules[self.__module__], self.name)
 
     def __getitem__(self, grid: Grid) -> Callable[..., None]:
+        """Returns a function that launches the kernel on `grid`.
+
+        The grid is one to three sizes, or a function that computes them from a dict of the
+        arguments.
+
+        >>> grid = lambda arguments: kiln.cdiv(arguments["n"], arguments["BLOCK_SIZE"])
+        >>> mine.scale[grid](x, y, n, BLOCK_SIZE=1024)
+        """
         return types.MethodType(self._run, grid)
 
     def __call__(self, *arguments: object, **named: object) -> None:
+        """Raises `TypeError`, because a launch needs a grid: write `kernel[grid](...)`."""
         raise TypeError(f"a kernel needs a grid: {self.name}[grid](...)")
 
     def _launch(
         self, grid: Grid, /, *arguments: Any, num_warps: int | None = None, **named: Any
     ) -> None:
-        """Makes a launch plain, or says what is wrong with it."""
+        """Normalises the grid and the arguments for the native launch, or raises an error."""
         arguments = self._in_order(arguments, named)
         sizes = tuple(map(operator.index, self._sizes(grid, arguments)))
         self._run(sizes, *arguments, num_warps=num_warps)

@@ -11,9 +11,14 @@ _Array = TypeVar("_Array")
 
 
 class TensorList(list[_Array]):
-    """A list of arrays that keeps the table of their addresses on the device between calls.
+    """A `TensorList` is a list of arrays that caches the table of their addresses on the device.
 
-    It may be changed as any list may. Keep it for as long as a CUDA graph that has used it.
+    A formula that is given a plain list writes that table at each call. A `TensorList` reuses it
+    for as long as its arrays keep their addresses and shapes. You may modify it like any list. Keep
+    it alive for as long as any CUDA graph that has used it.
+
+    >>> gradients = kiln.TensorList(p.grad for p in model.parameters())
+    >>> norm = kiln.torch.global_norm(gradients)
     """
 
     _kiln_table: object = None
@@ -28,18 +33,18 @@ class TensorList(list[_Array]):
 
 
 def is_list(value: Any) -> bool:
-    """A list of numbers is not, as it was meant for an array."""
+    """Tells whether the value is a list of arrays. A list of numbers does not count."""
     return isinstance(value, (list, tuple)) and (not value or _arguments.is_array(value[0]))
 
 
 def options_of(operator: Operator, *, in_place: bool = False) -> tuple[str, ...]:
-    """What a formula's function takes beside the formula's own parameters."""
+    """Returns the keyword options that a formula's function takes beside its parameters."""
     names = ("out", "dtype") if operator.is_formula and not in_place else ()
     return tuple(name for name in names if name not in operator.names)
 
 
 def bind(operator: Operator, framework: Framework) -> Callable[..., Any]:
-    """A function of `out` and `dtype`, which may be None, and then of the operator's arguments."""
+    """Returns a function that takes `out` and `dtype`, or None for each, and then the arguments."""
     name, count = operator.name, operator.num_outputs
 
     def refuse(out: Any, dtype: Any, *given: Any) -> None:
@@ -104,11 +109,21 @@ def branches(operator: Operator, *, in_place: bool) -> Branches:
 
 def clipping(framework: Framework) -> dict[str, Callable[..., Any]]:
     def global_norm(tensors: Sequence[Any]) -> Any:
-        """The Euclidean norm of all of the elements together, with no dimensions."""
+        """Returns the Euclidean norm of all the elements of all the tensors together.
+
+        The result has no dimensions, and is on the tensors' device.
+
+        >>> norm = global_norm(gradients)
+        """
         return _native.global_norm(framework, tensors)
 
     def clip_by_global_norm_(tensors: Sequence[Any], max_norm: float) -> Any:
-        """Scales the tensors so that their norm is at most `max_norm`. Gives the norm they had."""
+        """Scales the tensors in place so that their global norm is at most `max_norm`.
+
+        It returns the norm that they had before, as `global_norm` computes it.
+
+        >>> norm = clip_by_global_norm_(gradients, max_norm=1.0)
+        """
         return _native.global_norm(framework, tensors, max_norm)
 
     functions: list[Callable[..., Any]] = [global_norm, clip_by_global_norm_]

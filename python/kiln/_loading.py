@@ -71,7 +71,7 @@ def _open(library: Path, scratch: Path, shown_as: Path) -> str:
 
 
 def load(file: str | os.PathLike[str], prefix: str, fill: Fill) -> types.ModuleType:
-    """The module of a file, which is filled the first time that this build is asked for."""
+    """Returns the module of a file. `fill` populates it the first time that a build is loaded."""
     path = Path(file).absolute()
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {file}")

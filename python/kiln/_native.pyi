@@ -32,18 +32,30 @@ Definitions: TypeAlias = tuple[tuple[_Operator, ...], tuple[_Kernel, ...]]
 
 version: str
 
-class Error(RuntimeError): ...
-class CacheMiss(Error): ...
+class Error(RuntimeError):
+    """This is the base class of Kiln's errors."""
+
+class CacheMiss(Error):
+    """A kernel is not cached, and the cache is frozen or the compiler library is absent."""
+
 
 class KernelError(Error):
+    """A kernel or formula has a mistake. The attribute `kernel` holds its name."""
     kernel: str | None
 
 class ArgumentError(Error):
+    """An argument is invalid. The attribute `argument` holds the parameter's name."""
     argument: str | None
 
-class ArgumentTypeError(ArgumentError, TypeError): ...
-class DeviceError(Error): ...
-class InternalError(Error): ...
+class ArgumentTypeError(ArgumentError, TypeError):
+    """An argument has the wrong type. This error is also a `TypeError`."""
+
+class DeviceError(Error):
+    """A device or its driver is absent, is out of memory or has failed."""
+
+class InternalError(Error):
+    """Kiln itself has a bug. The message holds what a bug report needs."""
+
 
 def describe_all() -> Definitions: ...
 def is_source(path: bytes, /) -> bool: ...
@@ -57,7 +69,10 @@ def with_dtype(formula_handle: object, /) -> _Operator: ...
 def fuse(formula_handle: object, is_linear: bool, /) -> _Operator: ...
 def stats() -> tuple[int, int, int, int, int]: ...
 def wait_for_compiles() -> None:
-    """With KILN_COMPILE_IN_BACKGROUND, returns once the variants of all calls so far are ready."""
+    """Waits until the background compiles that earlier calls started have finished.
+
+    It matters only with `KILN_COMPILE_IN_BACKGROUND`. Call it before you capture a CUDA graph.
+    """
 
 def bind_operator(binding: Binding, /) -> Callable[..., Any]:
     """A function of all the operator's arguments.
@@ -77,7 +92,7 @@ def bind_formula(
     """
 
 def global_norm(framework: Framework, tensors: object, max_norm: float = ..., /) -> Any:
-    """With `max_norm`, it also clips the tensors."""
+    """Returns the tensors' global norm. With `max_norm`, it also clips them."""
 
 def bind_kernel(
     handle: object, framework: Framework, entry: Entry, otherwise: Callable[..., Any] | None, /

@@ -50,7 +50,7 @@ def _encode_dimensions(function: str, name: str, first: Any, given: Any) -> int:
 
 
 def counted_from_the_end(dims: int, rank: int) -> int:
-    """Encoded dimensions that mean the same with more dimensions before them."""
+    """Re-encodes dimensions as negative ones, which stay valid if leading dimensions are added."""
     if dims < _SEVERAL_DIMENSIONS:
         return dims - rank if dims >= 0 else dims
     listed = [dim for dim in range(-_MAX_RANK, _MAX_RANK) if dims >> (dim + _MAX_RANK) & 1]

@@ -1,4 +1,11 @@
-"""Kiln's operators as PyTorch operators. docs/python.md is the manual."""
+"""This package offers Kiln's operators as PyTorch operators, for CUDA and CPU tensors.
+
+They work with autograd, autocast, `torch.compile` and CUDA graphs. `load` does the same for your
+own formulas. docs/python.md is the manual.
+
+>>> import kiln.torch
+>>> y = kiln.torch.silu_mul(gate, up)
+"""
 
 from kiln.torch import nn as nn
 from kiln.torch import optim as optim

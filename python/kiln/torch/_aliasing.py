@@ -44,7 +44,7 @@ class Plan(NamedTuple):
     needs_copies: bool = False
 
     def pack(self) -> tuple[str, list[Any]]:
-        """As a text, and the numbers that may be symbolic."""
+        """Serialises the plan as a string and a list of the numbers that may be symbolic."""
         text = json.dumps([self.indices, [(c.origin, c.group) for c in self.carriers]])
         return text, [*self.offsets, *[n for c in self.carriers for n in (c.start, *c.strides)]]
 
@@ -98,7 +98,7 @@ def _carrier_of(tensor: torch.Tensor, read: _Tensors, written: _Tensors) -> torc
 
 
 def make_plan(read: _Tensors, written: _Tensors) -> tuple[Plan, _Tensors, _Tensors]:
-    """Also gives the carriers that are only read, and those that are written."""
+    """Returns the plan, the carriers that are only read, and the carriers that are written."""
     given = [*read, *written]
     chosen = [_carrier_of(tensor, read, written) for tensor in given]
     outputs = {id(tensor): tensor for tensor in chosen[len(read) :]}
@@ -150,7 +150,7 @@ def _copy(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
 
 
 def restore(plan: Plan, read: _Tensors, written: _Tensors) -> _Tensors:
-    """The carriers, with a copy for each read one that has new strides or has become an alias."""
+    """Returns the carriers, copying each read-only one that has new strides or a new alias."""
     tensors = [*read, *written]
     for index, (tensor, carrier) in enumerate(zip(tensors, plan.carriers, strict=True)):
         needs_copy = not _has_strides(tensor, carrier.strides)
@@ -170,7 +170,7 @@ def restore(plan: Plan, read: _Tensors, written: _Tensors) -> _Tensors:
 
 
 def lay_out(plan: Plan, read: _Tensors, written: _Tensors) -> _Tensors:
-    """The carriers in memory of their own, which overlaps as it did while they were traced."""
+    """Copies the carriers to new memory in which they overlap as they did during tracing."""
     tensors = [*read, *written]
     for group in {carrier.group for carrier in plan.carriers}:
         members = [(i, tensors[i], c) for i, c in enumerate(plan.carriers) if c.group == group]

@@ -16,7 +16,7 @@ from kiln.torch._framework import is_checkpointed
 
 
 def dispatch(op: Form, keys: Any, *given: Any) -> Any:
-    """The dispatcher's kernel."""
+    """Implements the operator for the dispatcher's Autograd key."""
     has_tangents = _tangents.are_among(given)
     needs_gradient = torch.is_grad_enabled() and torch._C._any_requires_grad(*given)
     if not (has_tangents or needs_gradient):
@@ -35,7 +35,7 @@ def dispatch(op: Form, keys: Any, *given: Any) -> Any:
 
 
 def differentiate(op: Form, *arguments: Any) -> Any:
-    """The same for plain tensors, to which the dispatcher would add several times this cost."""
+    """Records a call on plain tensors for autograd, and avoids the dispatcher's overhead."""
     if op.may_have_mask and not is_checkpointed():
         result = _masks.call(op, arguments)
         if result is not None:
@@ -130,7 +130,11 @@ def _backward(op: Form, context: Any, *arriving: Any) -> tuple[torch.Tensor | No
 def _backward_from_either(
     op: Form, context: Any, grad: Any, grad_of_input: Any, grad_of_result: Any
 ) -> tuple[torch.Tensor | None, ...]:
-    """The last two come from a second derivative, through the saved copies of `_keeping.keep`."""
+    """Computes the gradient from the saved input or the saved result, whichever is unmodified.
+
+    `grad_of_input` and `grad_of_result` come from a second derivative, through the aliases that
+    `_keeping.keep` saves.
+    """
     position = op.signature.tensors[0]
     arguments, row_values, has_result = _keeping.restore_either(op, context)
     gradient = None

@@ -18,12 +18,12 @@ def gradients_of(parameters: Iterable[Any]) -> list[Any]:
 
 
 def local(tensor: Any) -> Any:
-    """This rank's part of a DTensor."""
+    """Returns this rank's shard of a DTensor, or any other tensor as it is."""
     return getattr(tensor, "_local_tensor", tensor)
 
 
 def order_of(tensor: torch.Tensor) -> list[int]:
-    """Its dimensions, from the one with the longest stride."""
+    """Returns the tensor's dimensions in order of decreasing stride."""
     return sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
 
 
@@ -72,7 +72,7 @@ class Batch:
             self._version = self._steps.add_(change)._version
 
     def is_current(self) -> bool:
-        """False once a state has been given another count of steps."""
+        """Returns False once the step count of any state has been replaced or modified."""
         if self._steps is None:
             return True
         steps = map(dict.get, self.states, itertools.repeat("step"))
@@ -142,7 +142,7 @@ def _laid_out_like(parameter: Any, tensor: torch.Tensor | None) -> torch.Tensor:
 
 
 def read_counts(steps: Sequence[Any]) -> list[float]:
-    """Those on one GPU take one wait together."""
+    """Reads step counts as floats, and synchronises only once with each GPU."""
     counts = [*map(local, steps)]
     on_gpus: dict[torch.device, list[int]] = {}
     for index, step in enumerate(counts):
@@ -159,7 +159,10 @@ def read_counts(steps: Sequence[Any]) -> list[float]:
 def make_batches(
     optimiser: str, parameters: list[Any], all_states: Any, names: Sequence[str], counts_steps: bool
 ) -> list[Batch]:
-    """It adds the states that are missing. A count of steps that is on a GPU takes a wait."""
+    """Groups the parameters into batches, and creates any optimiser state that is missing.
+
+    Reading a step count that is on a GPU synchronises with that GPU.
+    """
     for parameter in parameters:
         _check(optimiser, parameter, bool(names))
     states: list[State] = [all_states[parameter] if names else {} for parameter in parameters]

@@ -61,7 +61,7 @@ class _Call:
         return [by_position[p] for p in self.tensors], [outputs[i] for i in self.outputs]
 
     def _arrange(self, way: _Way) -> tuple[list[Any], set[int]]:
-        """The arguments of the one call, and the positions of those that have the batch."""
+        """Returns the arguments of the batched call, and the positions that have the batch."""
         op, arguments = self.op, list(self.arguments)
         rank = max(len(self.sample[p][0]) for p in self.tensors)
         batched = set(self.tensors) if way.expands else set(self.batched)
@@ -80,7 +80,7 @@ class _Call:
         return arguments, batched
 
     def _check(self, way: _Way, arguments: list[Any], batched: set[int]) -> Terms | None:
-        """The outputs' subscripts without the batch; or None if the call would be wrong."""
+        """Returns the outputs' subscripts without the batch, or None if the call is wrong."""
         place = 0 if way.is_first else -1
         layouts = _fake.layouts(arguments)
         for position in batched:  # A size of 1 would have no letter.

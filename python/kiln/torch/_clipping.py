@@ -22,7 +22,7 @@ _kept = _Kept()
 
 
 def _as_list(gradients: list[Any]) -> list[torch.Tensor] | None:
-    """Contiguous views of them; or None if they cannot be one list."""
+    """Returns contiguous views of the gradients, or None if they cannot form one list."""
     kinds = {(x.layout, x.dtype, x.device) for x in gradients}
     if (
         len(kinds) != 1
@@ -43,10 +43,14 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> torch.Tensor:
-    """`torch.nn.utils.clip_grad_norm_`, in four launches and with no wait for the GPU.
+    """Scales the gradients in place so that their total norm is at most `max_norm`.
 
-    That is for the Euclidean norm of plain gradients that have one dtype and device. Any other
-    call, as on DTensors or with `error_if_nonfinite`, is left to PyTorch's function.
+    It takes the arguments of `torch.nn.utils.clip_grad_norm_`, and also returns the norm from
+    before the clipping. For the Euclidean norm of ordinary gradients with one dtype and device, it
+    takes four launches and does not wait for the GPU. It passes any other call, such as one on
+    DTensors or with `error_if_nonfinite`, to PyTorch's function.
+
+    >>> norm = kiln.torch.optim.clip_grad_norm_(model.parameters(), max_norm=1.0)
     """
     parameters = [parameters] if isinstance(parameters, torch.Tensor) else [*parameters]
     gradients = [gradient for p in parameters if (gradient := p.grad) is not None]

@@ -21,7 +21,7 @@ _UNKNOWN_SIZE = 64
 
 
 def _example(value: Any) -> Any:
-    """A number that a symbolic one may be. Finding it adds no guard."""
+    """Returns a value that a symbolic integer may have, without adding a guard."""
     if not isinstance(value, torch.SymInt):
         return value
     node = value.node
@@ -50,13 +50,13 @@ def plan(op: Form, given: Sequence[Any], wanted: int) -> tuple[_subscripts.Subsc
 
 
 def structure(op: Form, arguments: Sequence[Any]) -> tuple[int, tuple[tuple[int, int], ...]]:
-    """For a backward, `Operator::reached` and `Operator::copies` of <kiln/operator.h>."""
+    """Returns `Operator::reached` and `Operator::copies` of <kiln/operator.h> for a backward."""
     _, _, reached, copies, _ = op.native(Entry.LAYOUTS, 0)(*map(_example, layouts(arguments)))
     return reached, copies
 
 
 def reads(op: Form, arguments: Sequence[Any], wanted: int) -> int:
-    """For a forward, `Operator::reads` of its backward for those gradients."""
+    """Returns `Operator::reads` of this forward's backward, for the wanted gradients."""
     given = *layouts_of_outputs(op, arguments), *layouts(arguments)
     bits: int = op.backward().native(Entry.LAYOUTS, wanted)(*map(_example, given))[-1]
     return bits
@@ -72,13 +72,13 @@ def is_surely(shape: Sequence[Any], other: Sequence[Any]) -> bool:
 
 
 def layouts_of_outputs(op: Form, arguments: Sequence[Any]) -> list[Any]:
-    """As `layout_of` gives them."""
+    """Returns the layout of each output, in the form that `layout_of` gives."""
     _, results = plan(op, layouts(arguments), ALL_OUTPUTS)
     return [(shape, strides, DTYPES[dtype]) for shape, strides, dtype in results]
 
 
 def layouts(arguments: Sequence[Any]) -> list[Any]:
-    """The arguments, with `layout_of` each tensor."""
+    """Returns the arguments with each tensor replaced by its layout."""
     return [
         layout_of(a.shape, a.stride(), a.dtype) if isinstance(a, torch.Tensor) else a
         for a in arguments

@@ -23,7 +23,7 @@ def register(packet: Any, count: Callable[..., int]) -> None:
 
 
 def is_counted(op: Form) -> bool:
-    """A product and its first backward are."""
+    """Tells whether the operator is a matrix product or the first backward of one."""
     return op.order < 2 and op.operator.name.partition("_then_")[0] in PRODUCTS
 
 

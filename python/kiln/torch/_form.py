@@ -37,15 +37,15 @@ class Form(abc.ABC):
 
     @abc.abstractmethod
     def backward(self) -> "Form":
-        """It is defined when it is first asked for."""
+        """Returns the backward operator, which is defined on first use."""
 
     @abc.abstractmethod
     def part(self, *suffixes: str) -> "Form":
-        """The formula `name.suffix` as an operator, which is defined in the same way."""
+        """Returns the formula `name.suffix` as an operator, which is defined on first use."""
 
     @functools.cached_property
     def position_of_dim(self) -> int | None:
-        """Of the argument that names the reduced dimensions, if there is one."""
+        """Returns the position of the argument that names the reduced dimensions, if any."""
         names = [name for name, role in self.operator.roles.items() if role == "dimensions"]
         if not names and not self.operator.is_formula and "dim" in self.operator.names:
             names = ["dim"]
@@ -54,7 +54,10 @@ class Form(abc.ABC):
     def autograd_function(
         self, forward: Callable[..., Any], backward: Callable[..., Any], **more: Callable[..., Any]
     ) -> Any:
-        """A class with the operator's name, for `grad_fn` and profiles. All take `self` first."""
+        """Makes a `torch.autograd.Function` that `grad_fn` and profiles name after the operator.
+
+        Each of the given functions takes this form as its first argument.
+        """
         methods: dict[str, Any] = {
             "forward": functools.partial(forward, self),
             # Compiled autograd takes only a plain function.

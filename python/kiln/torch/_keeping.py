@@ -1,4 +1,4 @@
-"""What a forward keeps for its backward: only the tensors whose elements that reads."""
+"""A forward saves only the tensors whose elements its backward reads."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +23,7 @@ def wanted_gradients(op: Form, needed: Sequence[bool]) -> int:
 
 
 def _find_unread(op: Form, arguments: Sequence[Any], needed: tuple[bool, ...]) -> list[int]:
-    """The places among the tensors of those that the backward does not read."""
+    """Returns the indices, among the tensor arguments, of those that the backward does not read."""
     key = op, needed, *op.signature.variant(arguments)
     if (unread := _unread.get(key)) is None:
         try:
@@ -43,7 +43,7 @@ def keep(
     *,
     has_tangents: bool,
 ) -> Any:
-    """Gives what the autograd function must return."""
+    """Saves what the backward needs, and returns what the autograd function must return."""
     positions, others = op.signature.tensors, list(arguments)
     saved = [arguments[position] for position in positions]
     for position in positions:
@@ -77,7 +77,7 @@ def keep(
 
 
 def _tracker(tensor: torch.Tensor) -> tuple[torch.Tensor, int]:
-    """A tensor that counts the same writes but holds no memory, and their present count."""
+    """Returns an empty tensor that shares this one's version counter, and the current version."""
     alias = tensor.detach()
     if type(alias) is torch.Tensor and not torch._C._are_functorch_transforms_active():
         alias.data = alias.new_empty(0)
@@ -99,7 +99,10 @@ def restore_either(op: Form, context: Any) -> tuple[list[Any], torch.Tensor | No
 
 
 def _stand_in(shape: torch.Size, dtype: torch.dtype, gradient: torch.Tensor) -> torch.Tensor:
-    """With the gradient itself, the call keeps the layouts of the usual one."""
+    """Returns a placeholder for a tensor that was not saved, because the backward does not read it.
+
+    It is the gradient itself where possible, so that the call keeps its usual layouts.
+    """
     is_alike = gradient.dtype == dtype and _fake.is_surely(gradient.shape, shape)
     if is_alike and not torch.is_grad_enabled():
         return gradient

@@ -1,7 +1,7 @@
-"""Block-style kernels on tensors.
+"""Launches block-style kernels on PyTorch tensors.
 
-`kernel[grid](...)` tries the native shortcut. If that is left, `_launch` puts the grid and the
-arguments into their plain form and tries once more. What is still left, and all that is compiled,
+`kernel[grid](...)` first tries the native shortcut. If that declines the call, `_launch` normalises
+the grid and the arguments and tries again. A call that is declined again, or is being compiled,
 goes through `_dispatch` to the operator `kiln::launch`.
 """
 
@@ -25,6 +25,7 @@ _kernels: dict[str, "Kernel"] = {}
 
 
 class Kernel(_kernel.Kernel):
+    """This `kiln.Kernel` takes PyTorch tensors, and also works under `torch.compile`."""
     def __init__(self, definition: KernelDefinition, build: str) -> None:
         super().__init__(definition, BELOW_DISPATCHER)
         self._key = f"{definition.name}_{build}"
@@ -38,6 +39,7 @@ class Kernel(_kernel.Kernel):
         _launch.RUN[self._key] = self._run
 
     def __getitem__(self, grid: _kernel.Grid) -> Callable[..., None]:
+        """Returns a function that launches the kernel on `grid`."""
         if is_dynamo_compiling():
             return functools.partial(self._launch, grid)
         return MethodType(self._shortcut, grid)

@@ -56,7 +56,7 @@ def _chunk_size(rows: int, width: int) -> int:
 def _divisors(
     target: torch.Tensor, class_weight: MaybeTensor, ignore_index: int, dtype: torch.dtype
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """What a mean divides the loss by, and the z-loss."""
+    """Returns the divisors of a mean: one for the loss, and one for the z-loss."""
     if target.is_floating_point():
         count = target.new_full((), len(target), dtype=dtype)
         return count, count
@@ -89,7 +89,10 @@ def _compute(
     wanted: Sequence[bool],
     *rest: Any,
 ) -> tuple[torch.Tensor, ...]:
-    """The loss, and the wanted gradients of the first three. Without `upstream`, that is 1."""
+    """Returns the loss and the wanted gradients of `x`, `weight` and `bias`.
+
+    `upstream` is the gradient of the loss. None stands for 1.
+    """
     settings = _Settings(*rest)
     rows, classes = len(x), len(weight)
     wide = torch.promote_types(x.dtype, torch.float32)
@@ -198,7 +201,7 @@ def _unfused(
 
 
 def _scaled(gradient: torch.Tensor, upstream: torch.Tensor) -> torch.Tensor:
-    """In place, unless the graph is kept for another backward."""
+    """Multiplies by `upstream`, in place unless the graph is kept for another backward."""
     if (
         not is_plain(gradient, upstream)
         or torch._C._functorch.is_legacy_batchedtensor(upstream)
@@ -341,10 +344,23 @@ def linear_cross_entropy(
     dtype: torch.dtype | None = None,
     chunk_size: int | None = None,
 ) -> torch.Tensor:
-    """`cross_entropy` of `linear(input, weight, bias)`, which holds `chunk_size` rows of logits.
+    """Computes the cross-entropy of `linear(input, weight, bias)` without holding all the logits.
 
-    The classes are the logits' last dimension. The result is an f32, or an f64 for those, unless
-    `dtype` says otherwise. docs/training.md is the manual.
+    The classes are the last dimension of the logits. `target` holds a class index for each row, or
+    a probability for each logit. It gets no gradient, and neither does `class_weight`.
+
+    - `ignore_index`, `reduction` and `label_smoothing` mean what they do in PyTorch.
+    - `class_weight` holds a factor for each class, like `weight` in PyTorch's `cross_entropy`.
+    - `z_loss` adds that multiple of the squared logsumexp of each row that is not ignored.
+    - `softcap` replaces the logits with `softcap * tanh(logits / softcap)`.
+    - `dtype` is the dtype of the result. The default is float32, or float64 for float64 inputs.
+    - `chunk_size` is the number of rows whose logits are held at a time.
+
+    For a mean or a sum, the forward pass usually computes the gradients too, so use
+    `torch.no_grad()` if you do not need them. docs/training.md has the details.
+
+    >>> loss = kiln.torch.linear_cross_entropy(hidden, head.weight, target, softcap=30.0)
+    >>> loss.backward()
     """
     settings = _Settings(ignore_index, reduction, label_smoothing, z_loss, softcap, chunk_size)
     settings = _read_settings(settings)

@@ -33,7 +33,7 @@ def _bind(op: Form, arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
 
 
 def _packing(x: torch.Tensor) -> tuple[int, int]:
-    """How many elements share a byte, and along which dimension."""
+    """Returns how many elements share a byte of the mask, and the dimension that is packed."""
     if x.numel() >= _LEAST_PACKED:
         for dim, (size, stride) in enumerate(zip(x.shape, x.stride(), strict=True)):
             if stride == 1 and size % 8 == 0:
@@ -42,7 +42,7 @@ def _packing(x: torch.Tensor) -> tuple[int, int]:
 
 
 def call(op: Form, arguments: tuple[Any, ...]) -> torch.Tensor | None:
-    """The operator's result; or None if it must save its input."""
+    """Returns the operator's result, or None if its backward needs the input and not a mask."""
     key = op, *op.signature.variant(arguments)
     if key not in _forwards:
         _forwards[key] = _bind(op, arguments)

@@ -38,6 +38,12 @@ _CLASSES = {
 
 @dataclasses.dataclass(frozen=True)
 class PatchReport:
+    """A `PatchReport` says what `patch` changed in a model. Print it for a summary.
+
+    - `architecture` names the model's family, such as "Llama".
+    - `replaced` maps each enabled part, such as "norm", to the names of the patched modules.
+    - `skipped` maps the name of each module that could not be patched to the reason.
+    """
     architecture: str
     # The names of the modules, by "norm", "activation", "rotary" and "loss".
     replaced: dict[str, list[str]]
@@ -63,7 +69,7 @@ def _known_base(module: torch.nn.Module) -> type | None:
 
 @functools.cache
 def _patched_class(own: Any, make_forward: Callable[..., Any], *options: Any) -> type:
-    """It has the name of the class, by which `transformers` and FSDP know their modules."""
+    """Makes a subclass of the same name, as `transformers` and FSDP find modules by class name."""
 
     def reduce(module: torch.nn.Module, protocol: int) -> tuple[Any, ...]:
         return _new_module, (own, make_forward, *options), module.__getstate__()
@@ -79,7 +85,7 @@ def _new_module(*recipe: Any) -> Any:
 
 
 def _replace(module: Any, base: Any, part: str) -> None:
-    """Raises `Unsupported` if it must be left."""
+    """Gives the module Kiln's forward, or raises `Unsupported`."""
     if hasattr(module, "_kiln_base"):
         return
     # Accelerate's hooks wrap the forward, which they keep under this name.
@@ -101,7 +107,23 @@ def patch(
     rotary: bool = True,
     loss: bool = True,
 ) -> PatchReport:
-    """Puts Kiln's operators into this one Hugging Face model. docs/training.md is the manual."""
+    """Makes a Hugging Face model use Kiln's operators, and returns a report of what changed.
+
+    It supports Llama, Mistral, Qwen2, Qwen3, Gemma 2, Gemma 3 and Phi-3, and raises
+    `kiln.ArgumentError` for any other model. It changes only this instance, and keeps its
+    `state_dict` keys. Each option turns one part on or off:
+
+    - `norm` replaces the RMS norms.
+    - `activation` replaces the gated SiLU or GELU of the MLPs.
+    - `rotary` replaces the rotary embedding of the queries and the keys.
+    - `loss` fuses the last projection with the cross-entropy.
+
+    With `loss`, a model in training mode that is given `labels` returns `logits=None`.
+    docs/training.md has the details.
+
+    >>> report = kiln.torch.patch(model, loss=False)
+    >>> print(report)
+    """
     if not isinstance(model, torch.nn.Module):
         problem = f"takes a torch.nn.Module, not {type(model).__name__}"
         raise _arguments.refusal("patch", "model", problem, is_type=True)

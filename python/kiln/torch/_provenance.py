@@ -10,7 +10,7 @@ _aten = torch.ops.aten
 
 
 def _node_of(tensor: Any) -> Node | None:
-    """None in the passes that only look at a function, and make no graph."""
+    """Returns the tensor's graph node, or None in a pass that builds no graph."""
     from torch.fx.experimental import proxy_tensor
 
     mode = proxy_tensor.get_proxy_mode()
@@ -37,7 +37,7 @@ def _producer(node: Node) -> Node:
 
 
 def origin(tensor: Any) -> str:
-    """ "input" for the caller's memory, "made" for a result within the graph, or "unknown"."""
+    """Returns "input" for the caller's memory, "made" for a result in the graph, or "unknown"."""
     chain = _views(tensor)
     was_written = torch._functionalize_has_data_mutation  # type: ignore[attr-defined]
     if not chain or was_written(tensor.elem):

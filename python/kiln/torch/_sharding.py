@@ -30,7 +30,7 @@ def register(op: Form) -> None:
 
 
 def _placements(op: Form, *given: Any) -> list[tuple[list[Any], list[Any]]]:
-    """The ways to run on one dimension of a mesh: whole, or split along one letter."""
+    """Lists the strategies for one mesh dimension: replicated, or sharded along one subscript."""
     from torch.distributed.tensor import Partial, Replicate, Shard
 
     arguments, wanted = op.split(given)

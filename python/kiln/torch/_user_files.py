@@ -38,14 +38,28 @@ def _fill(module: types.ModuleType, catalogue: Catalogue, build: str) -> None:
 
 
 def load(file: str | os.PathLike[str]) -> types.ModuleType:
-    """A module of the formulas and kernels in a C++ file, or in a library from `kiln build`.
+    """Loads the formulas and kernels of a C++ file as a module that works on PyTorch tensors.
 
-    A file is built once, and again after it or one of its headers has changed. The module's `nn`
-    has a layer for each formula, and its `ops` the `torch.ops` operator.
+    `file` is a C++ source file, or a shared library from `kiln build`. A source file is built with
+    `$CXX` and `$CXXFLAGS`, and the build is cached until the file or one of its headers changes. A
+    failed build raises `kiln.Error` with the compiler's message.
+
+    Each formula becomes a differentiable function, a layer in the module's `nn`, and a `torch.ops`
+    operator in its `ops`. Each `KILN_KERNEL` becomes a `kiln.Kernel`.
+
+    >>> mine = kiln.torch.load("mine.cpp")
+    >>> y = mine.tanh_gate(gate, up)
+    >>> layer = mine.nn.TanhGate()
     """
     return _loading.load(file, "kiln_torch", _fill)
 
 
 def load_inline(source: str) -> types.ModuleType:
-    """`load` for the text of a file, which starts with <kiln/kiln.h> included and `kiln` in use."""
+    """Builds C++ source text, and returns a module of its formulas and kernels, as `load` does.
+
+    Kiln puts `#include <kiln/kiln.h>` and `using namespace kiln;` before the text.
+
+    >>> mine = kiln.torch.load_inline("KILN_ELEMENTWISE(cube, Value x) { return x * x * x; }")
+    >>> y = mine.cube(x)
+    """
     return _loading.load_text(source, "kiln_torch", _fill)

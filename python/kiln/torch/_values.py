@@ -25,7 +25,7 @@ def _dtype(function: str, name: str, given: Any) -> torch.dtype:
 
 
 def plain(function: str, parameter: Parameter, value: Any) -> Any:
-    """`_arguments.plain`, but a symbolic number stays one."""
+    """Converts an argument as `_arguments.plain` does, but keeps a symbolic number symbolic."""
     if isinstance(value, torch.Tensor):
         raise _arguments.refusal(function, parameter.name, "takes no tensor", is_type=True)
     if isinstance(value, (Proxy, torch.SymInt, torch.SymFloat, torch.SymBool)):

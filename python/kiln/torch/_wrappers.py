@@ -32,7 +32,8 @@ _IN_PLACE_BODY = """
 
 
 def _define(operator: Operator, name: str, *, in_place: bool) -> tuple[Function, Function]:
-    """Gives the way past the dispatcher, and the way through it."""
+    """Defines the operator, and returns one call that bypasses the dispatcher and one that uses it.
+    """
     signature = Signature(operator.parameters, operator.num_outputs)
     forms = [Op(operator, name, signature, in_place=in_place)]
     if operator.has_tensor_scalars:
@@ -48,7 +49,11 @@ def _define(operator: Operator, name: str, *, in_place: bool) -> tuple[Function,
 
 
 def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function | None) -> Function:
-    """Chooses the overload, and refuses by name what the dispatcher would take or blame badly."""
+    """Returns a function that chooses the overload and checks the arguments.
+
+    Its errors name the parameter. The dispatcher would accept some bad arguments, and report others
+    obscurely.
+    """
     name, parameters = operator.name, operator.parameters
     kinds = [parameter.kind for parameter in parameters]
 
@@ -104,7 +109,7 @@ def _scalars_as_tensors(kinds: list[str], arguments: list[Any]) -> list[Any]:
 
 
 def _make_seed(like: torch.Tensor, seed: int | torch.Tensor | None) -> torch.Tensor:
-    """Drawn by PyTorch's generator, so that `manual_seed`, graphs and checkpointing work."""
+    """Draws a seed from PyTorch's generator, so that `manual_seed`, graphs and checkpoints work."""
     if seed is None:
         return torch.randint(2**62, (), device=like.device)
     return seed if isinstance(seed, torch.Tensor) else torch.full((), seed, device=like.device)
@@ -206,13 +211,16 @@ def _make_function(operator: Operator, suffix: str = "") -> Function:
 
 
 def internal_formula(name: str) -> Function:
-    """One of those whose names start with "kiln.", and which the library does not list."""
+    """Returns the function of an unlisted formula, whose name starts with "kiln."."""
     operator = _catalogue.read_operator(_native.describe_formula(name))
     return _make_function(operator._replace(has_tensor_scalars=False))
 
 
 def _as_pytorch_dropout(drop: Function) -> Function:
-    """PyTorch draws nothing unless chance decides, and returns the input if nothing is dropped."""
+    """Makes dropout behave as PyTorch's does when its result is not random.
+
+    It then draws no seed, and it returns the input itself if nothing is dropped.
+    """
 
     @functools.wraps(drop)
     def dropout(

@@ -1,4 +1,9 @@
-"""Optimisers that update all of their parameters in one launch. docs/training.md is the manual."""
+"""This module holds optimisers that update many parameters in one kernel launch.
+
+A step takes one launch for all the parameters of a group that share a device, a dtype and a step
+count. Sparse gradients, complex parameters and `differentiable=True` are not supported.
+docs/training.md is the manual.
+"""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -55,6 +60,10 @@ class _OnLists(torch.optim.Optimizer):
         pass
 
     def add_param_group(self, param_group: Group) -> None:
+        """Adds a group of parameters, as `torch.optim.Optimizer.add_param_group` does.
+
+        It raises `kiln.ArgumentError` if the group has `differentiable=True`.
+        """
         if (self.defaults | param_group).get("differentiable"):
             problem = "must be False, as a call on lists has no gradient"
             raise _arguments.refusal(type(self).__name__, "differentiable", problem)
@@ -62,6 +71,12 @@ class _OnLists(torch.optim.Optimizer):
 
     @_disable_dynamo
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates every parameter that has a gradient.
+
+        If `closure` is given, it is called first with gradients enabled, and its result is
+        returned. Take one step before you capture a CUDA graph, so that the optimiser's state
+        exists.
+        """
         loss = None
         if closure is not None:
             with torch.enable_grad():
@@ -123,7 +138,15 @@ class _OnLists(torch.optim.Optimizer):
 
 
 class AdamW(_OnLists, torch.optim.AdamW):
-    """`torch.optim.AdamW`. `foreach`, `fused` and `capturable` make no difference to its step."""
+    """This optimiser is `torch.optim.AdamW` with a fused step.
+
+    It has the same arguments and the same `state_dict`, so checkpoints move between the two.
+    `foreach`, `fused` and `capturable` do not affect its step.
+
+    >>> optimiser = kiln.torch.optim.AdamW(model.parameters(), lr=1e-4)
+    >>> loss.backward()
+    >>> optimiser.step()
+    """
 
     _counts_steps = True
 
@@ -144,7 +167,10 @@ class AdamW(_OnLists, torch.optim.AdamW):
         )
 
     def state_dict(self) -> dict[str, Any]:
-        """Each parameter has a `step` of its own in it, where PyTorch's optimiser keeps that."""
+        """Returns the optimiser's state in the format of `torch.optim.AdamW`.
+
+        Each parameter gets a separate `step` tensor, on the device where PyTorch would keep it.
+        """
         saved = super().state_dict()
         states = saved["state"]
         counted = [
@@ -166,7 +192,13 @@ class AdamW(_OnLists, torch.optim.AdamW):
 
 
 class SGD(_OnLists, torch.optim.SGD):
-    """`torch.optim.SGD`. `foreach` and `fused` make no difference to its step."""
+    """This optimiser is `torch.optim.SGD` with a fused step.
+
+    It has the same arguments and the same `state_dict`, so checkpoints move between the two.
+    `foreach` and `fused` do not affect its step.
+
+    >>> optimiser = kiln.torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    """
 
     def _state_names(self, group: Group) -> tuple[str, ...]:
         return ("momentum_buffer",) if group["momentum"] else ()
@@ -186,7 +218,18 @@ class SGD(_OnLists, torch.optim.SGD):
 
 
 class Lion(_OnLists):
-    """The optimiser of Chen et al., "Symbolic Discovery of Optimization Algorithms" (2023)."""
+    """This optimiser implements Lion, which moves each weight by the sign of its momentum.
+
+    Chen et al. describe it in "Symbolic Discovery of Optimization Algorithms" (2023).
+
+    - `params` holds the parameters, or dicts that define groups of them.
+    - `lr` is the learning rate. As a tensor on the GPU, it can change between CUDA graph replays.
+    - `betas` holds the momentum's weight in the update, and then the momentum's decay rate.
+    - `weight_decay` is the factor of the decoupled weight decay, as in AdamW.
+    - `maximize` makes the optimiser maximise the objective.
+
+    >>> optimiser = kiln.torch.optim.Lion(model.parameters(), lr=1e-4, weight_decay=0.1)
+    """
 
     def __init__(
         self,
