@@ -58,12 +58,12 @@ def _empty(like: Any, shape: Sizes, strides: Sizes, dtype: str) -> object:
             "kiln.torch has the operators for PyTorch"
         )
     try:
-        own_dtype = library.dtype(LONG_DTYPE_NAMES[dtype])
+        array_dtype = library.dtype(LONG_DTYPE_NAMES[dtype])
     except (KeyError, TypeError):
         raise _native.Error(f"the result is {dtype}, which {library.__name__} lacks") from None
     order = sorted(range(len(shape)), key=lambda dim: -strides[dim])
     with _device_of(like):
-        array = library.empty([shape[dim] for dim in order], own_dtype)
+        array = library.empty([shape[dim] for dim in order], array_dtype)
     return array if order == sorted(order) else array.transpose([*map(order.index, sorted(order))])
 
 

@@ -187,18 +187,18 @@ std::optional<Stream> Arguments::stream() const {
   return StreamAccess::borrow(gpu, handle);
 }
 
-std::vector<Stream> Arguments::other_streams(const Stream& own) const {
+std::vector<Stream> Arguments::other_streams(const Stream& main_stream) const {
   std::vector<Stream> others;
   const auto visit = [&, &first = *leader()](const Array& array) {
     const Device device = array.tensor.device();
     // A library with C functions has one current stream for each GPU.
     if (!device.is_gpu() ||
-        (array.api != nullptr && array.api == first.api && device == own.device()))
+        (array.api != nullptr && array.api == first.api && device == main_stream.device()))
       return;
     const auto is_it = [&, handle = canonical(array.current_stream())](const Stream& stream) {
       return stream.device() == device && canonical(stream.handle()) == handle;
     };
-    if (!is_it(own) && std::ranges::none_of(others, is_it))
+    if (!is_it(main_stream) && std::ranges::none_of(others, is_it))
       others.push_back(StreamAccess::borrow(device, array.current_stream()));
   };
   std::ranges::for_each(arrays_, visit);
@@ -214,14 +214,14 @@ bool Arguments::will_write(std::uint64_t positions, std::span<const Parameter> p
   for (std::size_t i = 0; i < arguments_.size(); ++i) {
     if (arguments_[i].tensor == nullptr) continue;
     const Array& first = *array++;
-    const List* own = arguments_[i].is_list ? &*list++ : nullptr;
+    const List* given_list = arguments_[i].is_list ? &*list++ : nullptr;
     if (((positions >> i) & 1) == 0) continue;
-    if (own != nullptr ? std::ranges::any_of(own->arrays, &Array::read_only) : first.read_only)
+    if (given_list != nullptr ? std::ranges::any_of(given_list->arrays, &Array::read_only) : first.read_only)
       refuse(parameters[i].name, "{}: '{}' is written, but is read-only", function_,
              parameters[i].name);
-    if (own == nullptr) objects.push_back(first.object.get());
-    for (Py_ssize_t k = 0; own != nullptr && is_watched && k < std::ssize(own->list); ++k)
-      objects.push_back(PyTuple_GetItem(own->items.get(), k));
+    if (given_list == nullptr) objects.push_back(first.object.get());
+    for (Py_ssize_t k = 0; given_list != nullptr && is_watched && k < std::ssize(given_list->list); ++k)
+      objects.push_back(PyTuple_GetItem(given_list->items.get(), k));
   }
   const auto needs_gradient = [&](PyObject* object) { return framework_.needs_gradient(object); };
   if (entry_ == Entry::shortcut && std::ranges::any_of(objects, needs_gradient)) return false;

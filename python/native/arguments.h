@@ -45,11 +45,11 @@ class Arguments {
   /// is put in order with the streams of all the other arrays, both before and after it.
   template <class Work>
   void in_order(Work work) const {
-    const std::optional<Stream> own = stream();
-    const std::vector<Stream> others = own ? other_streams(*own) : std::vector<Stream>();
-    for (const Stream& other : others) own->wait(other.record());
-    work(own);
-    for (const Stream& other : others) other.wait(own->record());
+    const std::optional<Stream> main_stream = stream();
+    const std::vector<Stream> others = main_stream ? other_streams(*main_stream) : std::vector<Stream>();
+    for (const Stream& other : others) main_stream->wait(other.record());
+    work(main_stream);
+    for (const Stream& other : others) other.wait(main_stream->record());
   }
 
   /// Runs `work` in that order and without Python's lock. The framework makes its new tensors.
@@ -68,7 +68,7 @@ class Arguments {
 
  private:
   std::optional<Stream> stream() const;
-  std::vector<Stream> other_streams(const Stream& own) const;
+  std::vector<Stream> other_streams(const Stream& main_stream) const;
   bool needs_plain() const { return entry_ == Entry::lists && !framework_.plain_types.empty(); }
   void expect_plain(const Parameter& parameter, PyObject* object) const;
   Argument read_pointer(const Parameter& parameter, PyObject* object);

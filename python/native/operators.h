@@ -24,9 +24,9 @@ auto run_renaming(const Operator& described, std::span<const Parameter> paramete
   return work();
 } catch (const ArgumentError& error) {
   throw error.renamed([&](const std::string& name) {
-    const std::vector<Parameter>& own = described.parameters;
-    const auto found = std::ranges::find(own, name, &Parameter::name);
-    if (found != own.end()) return parameters.end()[found - own.end()].name;
+    const std::vector<Parameter>& declared = described.parameters;
+    const auto found = std::ranges::find(declared, name, &Parameter::name);
+    if (found != declared.end()) return parameters.end()[found - declared.end()].name;
     return name == "into" ? std::string("out") : name;
   });
 }

@@ -57,21 +57,21 @@ std::string package_name(const Options& options) {
 
 /// Copies the user's own inputs as they lie to each other, and says where the source then is.
 fs::path copy_sources(const std::string& source, const fs::path& folder) {
-  std::vector<fs::path> own;
+  std::vector<fs::path> user_files;
   for (const fs::path input : own_inputs(source)) {
     if (input.parent_path() != include_directory() / "kiln")
-      own.push_back(input.lexically_normal());
+      user_files.push_back(input.lexically_normal());
   }
-  fs::path root = own.front().parent_path();
-  for (const fs::path& input : own) {
+  fs::path root = user_files.front().parent_path();
+  for (const fs::path& input : user_files) {
     while (*input.lexically_relative(root).begin() == "..") root = root.parent_path();
   }
-  for (const fs::path& input : own) {
+  for (const fs::path& input : user_files) {
     const fs::path copy = folder / input.lexically_relative(root);
     fs::create_directories(copy.parent_path());
     write_output(copy, read_file(input, UINT32_MAX).value_or(""));
   }
-  return own.front().lexically_relative(root);
+  return user_files.front().lexically_relative(root);
 }
 
 void write_package(const Options& options) {

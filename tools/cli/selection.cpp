@@ -142,10 +142,10 @@ Subjects Selection::subjects() const {
   };
   for (const std::string& name : names_) {
     // A case hides a formula of the library, but not one that stands beside it.
-    const auto is_own = [&](const Formula* formula) {
+    const auto is_loaded_namesake = [&](const Formula* formula) {
       return formula->name() == name && is_loaded(formula);
     };
-    if (!found.contains(name) || std::ranges::any_of(formulas, is_own))
+    if (!found.contains(name) || std::ranges::any_of(formulas, is_loaded_namesake))
       chosen.formulas.push_back(&formula_named(name));
   }
   if (names_.empty()) {

@@ -92,7 +92,7 @@ def _carrier_of(tensor: torch.Tensor, read: _Tensors, written: _Tensors) -> torc
     )
     if base is None or base.dtype != tensor.dtype:
         return tensor
-    others = [*read, *written] if any(tensor is own for own in written) else written
+    others = [*read, *written] if any(tensor is output for output in written) else written
     is_shared = any(other is not tensor and _share_storage(other, tensor) for other in others)
     return base if is_shared or not is_non_overlapping_and_dense_or_false(tensor) else tensor
 
@@ -112,7 +112,7 @@ def make_plan(read: _Tensors, written: _Tensors) -> tuple[Plan, _Tensors, _Tenso
                 groups = [groups[earlier] if group == groups[later] else group for group in groups]
     plan = Plan(
         [[*inputs, *outputs].index(id(carrier)) for carrier in chosen],
-        [own.storage_offset() - c.storage_offset() for own, c in zip(given, chosen, strict=True)],
+        [view.storage_offset() - c.storage_offset() for view, c in zip(given, chosen, strict=True)],
         [
             Carrier(_provenance.origin(t), group, t.storage_offset() * t.itemsize, t.stride())
             for t, group in zip(tensors, groups, strict=True)
@@ -124,9 +124,9 @@ def make_plan(read: _Tensors, written: _Tensors) -> tuple[Plan, _Tensors, _Tenso
 
 
 def _has_strides(tensor: torch.Tensor, strides: Sequence[int]) -> bool:
-    own = tensor.stride()
-    return own == strides or all(
-        size < 2 or a == b for size, a, b in zip(tensor.shape, own, strides, strict=True)
+    actual = tensor.stride()
+    return actual == strides or all(
+        size < 2 or a == b for size, a, b in zip(tensor.shape, actual, strides, strict=True)
     )
 
 
@@ -181,7 +181,7 @@ def lay_out(plan: Plan, read: _Tensors, written: _Tensors) -> _Tensors:
         end = max(c.start + _span(t.shape, c.strides) * t.itemsize for _, t, c in members)
         memory = members[0][1].new_empty((end - first) // 16 * 16 + 16, dtype=torch.uint8)
         for index, tensor, carrier in members:
-            own = memory.view(tensor.dtype)[(carrier.start - first) // tensor.itemsize :]
+            region = memory.view(tensor.dtype)[(carrier.start - first) // tensor.itemsize :]
             # One member's gaps may be another's elements.
-            tensors[index] = _copy_into(own, tensor, carrier.strides, with_gaps=len(members) == 1)
+            tensors[index] = _copy_into(region, tensor, carrier.strides, with_gaps=len(members) == 1)
     return tensors

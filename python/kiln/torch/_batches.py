@@ -85,16 +85,16 @@ class Batch:
         """
         self._count(1)
         try:
-            for own, column in zip(self._lists, self._columns(of_group), strict=True):
-                own.extend(column)
-            *written, gradients = [own[0] for own in self._lists] if self._has_gaps else self._lists
+            for tensors, column in zip(self._lists, self._columns(of_group), strict=True):
+                tensors.extend(column)
+            *written, gradients = [tensors[0] for tensors in self._lists] if self._has_gaps else self._lists
             update(written, gradients)
         except Exception:
             self._count(-1)
             raise
         finally:
-            for own in self._lists:
-                own.clear()
+            for tensors in self._lists:
+                tensors.clear()
         torch._C._increment_version(self.parameters)
         self.is_new = False
 
@@ -172,11 +172,11 @@ def make_batches(
         is_new = any(state.get(name) is None for name in names)
         for name in names:
             state[name] = _laid_out_like(parameter, state.get(name))
-        own = local(parameter)
+        shard = local(parameter)
         # A list takes no tensor with gaps, so that is a batch by itself.
-        alone = None if _is_dense(own) else id(parameter)
-        dtypes = own.dtype, parameter.grad.dtype, *(state[name].dtype for name in names)
-        key = count, is_new, own.device, dtypes, alone
+        alone = None if _is_dense(shard) else id(parameter)
+        dtypes = shard.dtype, parameter.grad.dtype, *(state[name].dtype for name in names)
+        key = count, is_new, shard.device, dtypes, alone
         members.setdefault(key, []).append((parameter, state))
 
     batches = []

@@ -137,8 +137,8 @@ def _attention(original: Any) -> Function:
         # torch.compile would read the globals from the module of that name.
         del scope["__name__"]
     else:
-        own = types.CellType(_attention(inner))
-        cells = tuple(own if cell.cell_contents is inner else cell for cell in cells)
+        patched_cell = types.CellType(_attention(inner))
+        cells = tuple(patched_cell if cell.cell_contents is inner else cell for cell in cells)
     copy = types.FunctionType(original.__code__, scope, None, original.__defaults__, cells)
     copy.__kwdefaults__ = original.__kwdefaults__
     return functools.update_wrapper(copy, original)

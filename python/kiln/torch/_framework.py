@@ -12,7 +12,7 @@ from kiln._framework import DTYPE_NAMES, Framework, Sizes
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"kiln.torch needs PyTorch 2.11 or later, not {torch.__version__}")
 
-DTYPES: dict[str, torch.dtype] = {own: getattr(torch, name) for name, own in DTYPE_NAMES.items()}
+DTYPES: dict[str, torch.dtype] = {short_name: getattr(torch, name) for name, short_name in DTYPE_NAMES.items()}
 
 
 # Holds every definition, for as long as the process lives.

@@ -95,12 +95,12 @@ class Op(Form):
             with _definitions.LOCK:
                 if suffixes not in self._parts:
                     described = _native.describe_part(self.operator.handle, *suffixes)
-                    own = _catalogue.read_operator(described)
+                    formula = _catalogue.read_operator(described)
                     parameters = tuple(
-                        p._replace(default=_catalogue.REQUIRED) for p in own.parameters
+                        p._replace(default=_catalogue.REQUIRED) for p in formula.parameters
                     )
                     name = "_".join([self.name, *suffixes])
-                    self._parts[suffixes] = Op(own, name, Signature(parameters, own.num_outputs))
+                    self._parts[suffixes] = Op(formula, name, Signature(parameters, formula.num_outputs))
         return self._parts[suffixes]
 
     def go_past_dispatcher(self, target: Any) -> None:

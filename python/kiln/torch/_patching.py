@@ -68,15 +68,15 @@ def _known_base(module: torch.nn.Module) -> type | None:
 
 
 @functools.cache
-def _patched_class(own: Any, make_forward: Callable[..., Any], *options: Any) -> type:
+def _patched_class(original: Any, make_forward: Callable[..., Any], *options: Any) -> type:
     """Makes a subclass of the same name, as `transformers` and FSDP find modules by class name."""
 
     def reduce(module: torch.nn.Module, protocol: int) -> tuple[Any, ...]:
-        return _new_module, (own, make_forward, *options), module.__getstate__()
+        return _new_module, (original, make_forward, *options), module.__getstate__()
 
-    members = {"forward": make_forward(own.forward, *options), "__reduce_ex__": reduce}
-    members |= {"__module__": own.__module__, "__qualname__": own.__qualname__, "_kiln_base": own}
-    patched = type(own)(own.__name__, (own,), members)
+    members = {"forward": make_forward(original.forward, *options), "__reduce_ex__": reduce}
+    members |= {"__module__": original.__module__, "__qualname__": original.__qualname__, "_kiln_base": original}
+    patched = type(original)(original.__name__, (original,), members)
     return patched  # type: ignore[no-any-return]
 
 

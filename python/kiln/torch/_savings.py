@@ -44,12 +44,12 @@ def find(
     like = [*arriving, *(arguments[position] for position in op.signature.tensors)]
     copies = []
     for output, source in candidates:
-        own, other = like[len(arriving) + output], like[source]
+        tensor, other = like[len(arriving) + output], like[source]
         is_there = source < len(arriving) or wanted >> (source - len(arriving)) & 1
         if (
             wanted >> output & 1
             and is_there
-            and (own.shape, own.dtype) == (other.shape, other.dtype)
+            and (tensor.shape, tensor.dtype) == (other.shape, other.dtype)
         ):
             wanted &= ~(1 << output)
             copies.append((output, source))

@@ -47,12 +47,12 @@ def of_results(
             return None
         return like.new_zeros(()).expand(like.shape)
 
-    own = [
+    input_tangents = [
         tangents[p] if p < len(tangents) and tangents[p] is not None else zeros(arguments[p], False)
         for p in op.signature.tensors
     ]
     bits = sum(is_varying << i for i, is_varying in enumerate(varies))
-    pushed = op.backward().backward().overload(*own, *map(zeros, outputs, varies), *arguments, bits)
+    pushed = op.backward().backward().overload(*input_tangents, *map(zeros, outputs, varies), *arguments, bits)
     return [pushed[i] if is_varying else None for i, is_varying in enumerate(varies)]
 
 

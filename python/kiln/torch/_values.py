@@ -18,10 +18,10 @@ def run_while_tracing(function: Any) -> Any:
 
 @run_while_tracing
 def _dtype(function: str, name: str, given: Any) -> torch.dtype:
-    own = _arguments.dtype_name(function, name, given)
-    if own not in DTYPES:
-        raise _arguments.refusal(function, name, f"is {own}, which PyTorch lacks")
-    return DTYPES[own]
+    kiln_name = _arguments.dtype_name(function, name, given)
+    if kiln_name not in DTYPES:
+        raise _arguments.refusal(function, name, f"is {kiln_name}, which PyTorch lacks")
+    return DTYPES[kiln_name]
 
 
 def plain(function: str, parameter: Parameter, value: Any) -> Any:

@@ -79,7 +79,7 @@ def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function |
                     problem = f"takes a name, and has none for {argument}"
                     raise _arguments.refusal(name, parameter.name, problem, is_type=True)
                 if parameter.kind == "integer" and parameter.choices and isinstance(argument, str):
-                    argument = next(value for value, own in parameter.choices if own == argument)
+                    argument = next(value for value, label in parameter.choices if label == argument)
             arguments.append(argument)
         if on_tensors is not None and has_tensor_scalars:
             return on_tensors(*_scalars_as_tensors(kinds, arguments))
@@ -148,8 +148,8 @@ def _in_place(mutating: Function, functional: Function) -> Function:
 def _shares_memory(argument: Any, target: torch.Tensor) -> bool:
     if not isinstance(argument, torch.Tensor):
         return False
-    own, other = (x if x._base is None else x._base for x in (argument, target))
-    return own is other
+    argument_base, target_base = (x if x._base is None else x._base for x in (argument, target))
+    return argument_base is target_base
 
 
 def _wrap(
@@ -190,10 +190,10 @@ def make_functions(operators: Iterable[Operator], suffix: str = "") -> dict[str,
         general = _options.bind(operator, suffix, dispatch, _define_functional)
         in_place = None
         if operator.has_in_place:
-            own_shortcut, mutating = _define(operator, f"{operator.name}{suffix}_", in_place=True)
+            in_place_shortcut, mutating = _define(operator, f"{operator.name}{suffix}_", in_place=True)
             name = f"{operator.name}_"
             in_place = functions[name] = _wrap(
-                operator, name, own_shortcut, _in_place(mutating, dispatch), general
+                operator, name, in_place_shortcut, _in_place(mutating, dispatch), general
             )
         functions[operator.name] = _wrap(
             operator, operator.name, shortcut, dispatch, general, in_place

@@ -25,7 +25,7 @@ Group = dict[str, Any]
 
 @functools.cache
 def _formula(name: str) -> Callable[..., Any]:
-    return _lists.bind(next(own for own in _catalogue.LIBRARY if own.name == name), PROFILED)
+    return _lists.bind(next(operator for operator in _catalogue.LIBRARY if operator.name == name), PROFILED)
 
 
 def _launch(name: str, written: list[Any], *rest: Any) -> None:
@@ -84,9 +84,9 @@ class _OnLists(torch.optim.Optimizer):
         with torch.no_grad():
             gradients = [_batches.gradients_of(group["params"]) for group in self.param_groups]
             plan = self._find_plan(gradients)
-            for group, batches, own in zip(self.param_groups, plan.batches, gradients, strict=True):
+            for group, batches, group_gradients in zip(self.param_groups, plan.batches, gradients, strict=True):
                 for batch in batches:
-                    self._step(group, batch, own)
+                    self._step(group, batch, group_gradients)
         return loss
 
     def _step(self, group: Group, batch: Batch, gradients: list[Any]) -> None:
@@ -109,8 +109,8 @@ class _OnLists(torch.optim.Optimizer):
 
     def _find_plan(self, gradients: list[list[Any]]) -> _Plan:
         parameters = [
-            [p for p, gradient in zip(group["params"], own, strict=True) if gradient is not None]
-            for group, own in zip(self.param_groups, gradients, strict=True)
+            [p for p, gradient in zip(group["params"], grads, strict=True) if gradient is not None]
+            for group, grads in zip(self.param_groups, gradients, strict=True)
         ]
         names = [*map(self._state_names, self.param_groups)]
         plan = self._plan
@@ -182,12 +182,12 @@ class AdamW(_OnLists, torch.optim.AdamW):
         counts = _batches.read_counts([states[index]["step"] for index, _ in counted])
         for (index, is_on_device), count in zip(counted, counts, strict=True):
             step = states[index]["step"]
-            own = (
+            step_copy = (
                 step.clone()
                 if is_on_device
                 else torch.tensor(count, dtype=step.dtype, device="cpu")
             )
-            states[index] = states[index] | {"step": own}
+            states[index] = states[index] | {"step": step_copy}
         return saved
 
 

@@ -28,8 +28,8 @@ bool already_has(const CacheDirectory& directory, const Item& item) try {
   const std::optional<std::string> bytes = directory.read(item.name);
   if (!bytes) return false;
   const FileContents contents = parse_file(item.name, *bytes);
-  const Entry* own = std::get_if<Entry>(&contents);
-  return own == nullptr || own->info.resources || !item.entry()->info.resources;
+  const Entry* cached = std::get_if<Entry>(&contents);
+  return cached == nullptr || cached->info.resources || !item.entry()->info.resources;
 } catch (const OtherVersion&) {
   return true;
 } catch (const Error&) {

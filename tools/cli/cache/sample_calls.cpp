@@ -52,7 +52,7 @@ constexpr int most_chosen = 4;
 class Sampler {
  public:
   Sampler(const Sampled& sampled, const BindingOptions& given, const std::string& target)
-      : sampled_(sampled), own_(sampled.described), limits_(given.limits()), target_(target) {}
+      : sampled_(sampled), described_(sampled.described), limits_(given.limits()), target_(target) {}
 
   std::vector<Rehearsed> run() && {
     const std::vector<std::string> common = limits_["dtype"];
@@ -75,7 +75,7 @@ class Sampler {
     if (parameter.name != "dtype" && limits_.contains(parameter.name))
       return limits_[parameter.name];
     for (const auto [operators, name, values] : usual_values) {
-      if (fnmatch(operators, own_.name.c_str(), 0) == 0 &&
+      if (fnmatch(operators, described_.name.c_str(), 0) == 0 &&
           fnmatch(name, parameter.name.c_str(), 0) == 0 &&
           (parameter.kind == Kind::pointer) == (std::isdigit(values[0]) == 0))
         return split_list(values, " ");
@@ -85,8 +85,8 @@ class Sampler {
   }
 
   std::optional<Argument> default_of(std::size_t position) const {
-    const std::size_t left = own_.parameters.size() - position;
-    return left <= own_.defaults.size() ? std::optional(own_.defaults.end()[-std::ptrdiff_t(left)])
+    const std::size_t left = described_.parameters.size() - position;
+    return left <= described_.defaults.size() ? std::optional(described_.defaults.end()[-std::ptrdiff_t(left)])
                                         : std::nullopt;
   }
 
@@ -104,8 +104,8 @@ class Sampler {
   /// Calls the operator with each choice of the arguments that are still missing.
   void choose_rest(int may_broadcast) {
     const std::size_t position = arguments_.size();
-    if (position == own_.parameters.size()) return call();
-    const Parameter& parameter = own_.parameters[position];
+    if (position == described_.parameters.size()) return call();
+    const Parameter& parameter = described_.parameters[position];
     const auto go_on = [&](const Argument& argument, int broadcast = 0) {
       if (broadcast > may_broadcast) return;
       arguments_.push_back(argument);
@@ -123,7 +123,7 @@ class Sampler {
       if (values.empty() && fallback) return go_on(*fallback);
       if (values.empty() && parameter.kind == Kind::dtype) values = {common_};
       if (values.empty())
-        fail("{} needs a value for its constant: add -D {}=VALUE", own_.name, parameter.name);
+        fail("{} needs a value for its constant: add -D {}=VALUE", described_.name, parameter.name);
       for (const std::string& text : values) {
         const Binding value = parse_binding(parameter, text);
         go_on(parameter.kind == Kind::dtype ? Argument(value.dtype()) : value.value());
@@ -143,24 +143,24 @@ class Sampler {
   }
 
   /// Any of a formula's tensors may be broadcast, but an operator's first has the call's shape.
-  bool is_formula() const { return formula_of(find_defined_kernel(own_.name)) != nullptr; }
+  bool is_formula() const { return formula_of(find_defined_kernel(described_.name)) != nullptr; }
 
   bool holds_positions(const Parameter& parameter) const {
-    const Formula* formula = formula_of(find_defined_kernel(own_.name));
+    const Formula* formula = formula_of(find_defined_kernel(described_.name));
     return formula != nullptr && formula->state().annotations.positions == parameter.name;
   }
 
   /// Asks for each set of gradients, or with many tensors for the first and for all.
   void call_backwards(std::span<const Argument> all) const {
     std::optional<Tensor> saved;
-    own_.run({.arguments = arguments_, .saved = &saved});
-    const auto tensors = std::ranges::count(own_.parameters, Kind::pointer, &Parameter::kind);
+    described_.run({.arguments = arguments_, .saved = &saved});
+    const auto tensors = std::ranges::count(described_.parameters, Kind::pointer, &Parameter::kind);
     const std::uint64_t every = (std::uint64_t{1} << tensors) - 1;
     for (std::uint64_t wanted = 1; wanted <= every;
          wanted += tensors <= most_chosen ? 1 : every - 1)
       try {
-        own_.run({all, /*order=*/1, wanted});
-        own_.run({all, /*order=*/1, wanted, /*in_place=*/false, &saved});
+        described_.run({all, /*order=*/1, wanted});
+        described_.run({all, /*order=*/1, wanted, /*in_place=*/false, &saved});
       } catch (const ArgumentError&) {
         continue;  // One of those tensors has no gradient.
       }
@@ -168,13 +168,13 @@ class Sampler {
 
   void call() try {
     const auto forward_and_backward = [&] {
-      const std::vector<Tensor> outputs = own_.run({arguments_});
+      const std::vector<Tensor> outputs = described_.run({arguments_});
       if (!sampled_.has_backward) return;
       std::vector<Argument> all(outputs.begin(), outputs.end());
       all.insert(all.end(), arguments_.begin(), arguments_.end());
       call_backwards(all);
       // A framework leaves out the gradient of an output that was not used.
-      for (std::size_t unused = 0; own_.reached && outputs.size() > 1 && unused < outputs.size();
+      for (std::size_t unused = 0; described_.reached && outputs.size() > 1 && unused < outputs.size();
            ++unused) {
         const Argument given = std::exchange(all[unused], nullptr);
         call_backwards(all);
@@ -189,7 +189,7 @@ class Sampler {
   }
 
   const Sampled& sampled_;
-  const Operator& own_;
+  const Operator& described_;
   std::map<std::string, std::vector<std::string>> limits_;
   const std::string& target_;
   std::string common_;

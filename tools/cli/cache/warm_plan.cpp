@@ -22,7 +22,7 @@ namespace {
 
 /// The formula that a schedule has made the kernel of, if any.
 const Formula* scheduled_formula(const Kernel& kernel) {
-  if (const Formula* own = formula_of(&kernel)) return own;
+  if (const Formula* formula = formula_of(&kernel)) return formula;
   if (!depends_on_shape(kernel.name())) return nullptr;
   return formula_of(&find_kernel(kernel.name().substr(0, kernel.name().rfind('.'))));
 }
@@ -57,11 +57,11 @@ bool wants_generics(const CacheOptions& options, const BindingOptions& given) {
 void warn_of_block_size(const Formula& formula, const Config& preset, const BindingOptions& given) {
   const std::string name = "BLOCK_SIZE";
   const std::vector<std::string> wanted = given.limits()[name];
-  const std::optional<std::int64_t> own = preset.find(name);
-  if (!own || wanted.empty() || std::ranges::count(wanted, std::to_string(*own)) != 0) return;
+  const std::optional<std::int64_t> block_size = preset.find(name);
+  if (!block_size || wanted.empty() || std::ranges::count(wanted, std::to_string(*block_size)) != 0) return;
   warn_once(formula.name(), fmt::format("a call of {} launches with BLOCK_SIZE={}, which is not "
                                         "built; leave out -D BLOCK_SIZE to serve it",
-                                        formula.name(), *own));
+                                        formula.name(), *block_size));
 }
 
 /// Constants come from the command line, and the rest from each of the kernel's presets. A variant
@@ -137,9 +137,9 @@ void plan_case(WarmPlan& plan, const CaseSetup& setup, const std::vector<const K
                const std::vector<std::string>& targets) try {
   for (const std::string& target : targets) {
     for (const Rehearsed& launch : launches_of(setup, target)) {
-      const auto own = std::ranges::find(
+      const auto found = std::ranges::find(
           loaded, launch.definition, [](const Kernel* kernel) { return &kernel->definition(); });
-      add_all(plan, own != loaded.end() ? **own : find_kernel(launch.kernel), launch.variant,
+      add_all(plan, found != loaded.end() ? **found : find_kernel(launch.kernel), launch.variant,
               {target});
     }
   }

@@ -115,14 +115,14 @@ void plan_recorded(WarmPlan& plan, const NamedVariant& recorded, std::vector<con
     for (const Rehearsed& launch : *successors) {
       const Variant& variant = launch.variant;
       for (const std::string& target : chosen) {
-        const Variant own{variant.bindings,
+        const Variant replacement{variant.bindings,
                           target,
                           std::max(variant.alignment, recorded.alignment),
                           variant.num_warps,
                           recorded.fuse_multiply_add,
                           recorded.line_info};
-        plan.add(find_kernel(launch.kernel), own);
-        plan.add_twins(find_kernel(launch.kernel), own);
+        plan.add(find_kernel(launch.kernel), replacement);
+        plan.add_twins(find_kernel(launch.kernel), replacement);
       }
     }
     return;

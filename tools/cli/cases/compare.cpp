@@ -106,10 +106,10 @@ void compare_low_bits(const Run::Named& output, const Tensor& other, const std::
   if (!other.dtype().is_integer() || other.dtype() != output.tensor.dtype()) return;
   const auto got = output.tensor.to_vector<std::int64_t>();
   const auto want = other.to_vector<std::int64_t>();
-  const auto [own, others] = std::ranges::mismatch(got, want);
-  if (own == got.end()) return;
+  const auto [got_at, want_at] = std::ranges::mismatch(got, want);
+  if (got_at == got.end()) return;
   throw Fault(kind, fmt::format("{}{} is {}, but {} {}", place_of(output),
-                                output.element(own - got.begin()), *own, *others, other_is));
+                                output.element(got_at - got.begin()), *got_at, *want_at, other_is));
 }
 
 Series errors_of(const Run& run, const Run::Named& output, const std::vector<double>& want) {

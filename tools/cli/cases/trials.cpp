@@ -20,7 +20,7 @@ void try_rehearsal(Run& run, const std::function<void(const Rehearsal&)>& use) t
 }
 
 /// The focus goes to its edges in the first rounds. Half of the trials are aligned.
-Trial draw_trial(const CaseSetup& setup, std::mt19937_64& random, int focus, int round) {
+Trial draw_trial(const CaseSetup& setup, std::mt19937_64& random, int focus, int iteration) {
   Trial trial;
   const bool is_aligned = random() % 2 == 0;
   int sizes = 0;
@@ -29,7 +29,7 @@ Trial draw_trial(const CaseSetup& setup, std::mt19937_64& random, int focus, int
     if (decision.kind == Kind::size && sizes++ == focus) {
       trial.focus = decision.name;
       const std::array edges{decision.max, decision.max - 1, decision.min + decision.step};
-      if (round < std::ssize(edges)) return decision.at_most(edges[round]);
+      if (iteration < std::ssize(edges)) return decision.at_most(edges[iteration]);
     }
     if (random() % 4 == 0) {
       const std::uint64_t count = decision.max - decision.min + 1;
@@ -52,10 +52,10 @@ Rehearsal::Rehearsal(Run& run) : launches(run.rehearse("sm_80")) {
     // An operation on scalars takes as long as this many lanes do.
     constexpr double overhead = 16;
     // How often a loop turns is not known before it runs.
-    const double turns =
+    const double iterations =
         std::ranges::count(launch.trace->body.nodes, Op::loop, &Node::op) != 0 ? 16 : 1;
     for (const auto& type : launch.trace->types)
-      lanes += turns * launch.programs * (overhead + static_cast<double>(type.shape.numel()));
+      lanes += iterations * launch.programs * (overhead + static_cast<double>(type.shape.numel()));
   }
 }
 

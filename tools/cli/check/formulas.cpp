@@ -53,12 +53,12 @@ void plot_errors(const Formula& formula, const testing::CheckOptions& options, D
   constexpr int count = 8192;
   std::vector<Tensor> inputs;
   std::vector<Tensor> wide;
-  for (const DType own : dtypes) {
+  for (const DType input_dtype : dtypes) {
     std::vector<double> values(count, 1);
     for (int i = 0; inputs.empty() && i < count; ++i)
       values[i] = std::lerp(min, max, i / (count - 1.0));
-    values = inputs.emplace_back(Tensor::from(values, own, options.device)).to_vector<double>();
-    wide.push_back(Tensor::from(values, own.is_float() ? f64 : own, Device::interpreter()));
+    values = inputs.emplace_back(Tensor::from(values, input_dtype, options.device)).to_vector<double>();
+    wide.push_back(Tensor::from(values, input_dtype.is_float() ? f64 : input_dtype, Device::interpreter()));
   }
   const Tensor output = formula.call(arguments.with(inputs))[0];
   const auto xs = wide[0].to_vector<double>();
