@@ -39,15 +39,16 @@ class Binding(NamedTuple):
     handle: object
     framework: Framework
     entry: Entry
-    # Of every argument, gradients included.
+    # These name every argument, including the gradients.
     names: tuple[str, ...]
     tensor_scalars: bool = False
     order: int = 0
     wanted: int = ALL_OUTPUTS
     in_place: bool = False
-    # A shortcut that is plain but for needing a gradient gives this its arguments.
+    # The shortcut passes its arguments to this function if the call needs a gradient.
     differentiate: Callable[..., Any] | None = None
-    # A forward then gives its results and what it saves, or None. A backward takes that first.
+    # If this is set, a forward returns its results and the tensor that it saves, or None.
+    # A backward takes that tensor as its first argument.
     saves: bool = False
     # The name of the call's event in the framework's profiler.
     profiled_as: str = ""
@@ -71,7 +72,7 @@ class Operator(NamedTuple):
     # Whether it can tell which gradients only repeat another.
     finds_copies: bool
     is_formula: bool
-    # Whether it has one that serves all arguments.
+    # Whether it has a backward from the output that is valid for all arguments.
     has_backward_from_output: bool
 
     @property

@@ -39,7 +39,7 @@ class Framework(NamedTuple):
     export: Callable[[Any], tuple[object, int, bool]]
     # Takes an array on the right device, a shape, strides with no gaps, and a dtype's name.
     empty: Callable[[Any, Sizes, Sizes, str], object]
-    # A faster way to the same for a contiguous array.
+    # This is a faster `empty` for a result with the layout of a given contiguous array.
     empty_like: Callable[[Any], object] | None = None
     mark_written: Callable[[tuple[Any, ...]], None] | None = None
 
@@ -48,9 +48,9 @@ class Framework(NamedTuple):
     plain_types: tuple[type, ...] = ()
     thread_vetoes: tuple[Callable[[], object], ...] = ()
     records_gradients: Callable[[], bool] | None = None
-    # A still faster way for the current GPU, which takes a shape, strides and an array's `dtype`.
+    # This is faster still on the current GPU. It takes a shape, strides and an array's `dtype`.
     empty_on_gpu: Callable[[Sizes, Sizes, Any], object] | None = None
-    # While the first is true, a call enters the context manager that the second makes of a name.
+    # While `is_profiling()` is true, a call runs inside the context `profiler_event(name)`.
     is_profiling: Callable[[], bool] | None = None
     profiler_event: Callable[[str], Any] | None = None
     plain_argument: Callable[..., Any] = _arguments.plain

@@ -51,7 +51,7 @@ def bind(operator: Operator, framework: Framework) -> Callable[..., Any]:
         parameter = next(
             n for n, value in zip(operator.names, given, strict=True) if is_list(value)
         )
-        problem = "takes no list, as the operator is not one formula"
+        problem = "takes no list, as only operators that are a single formula accept lists"
         raise _arguments.refusal(name, parameter, problem, is_type=True)
 
     if not operator.is_formula:

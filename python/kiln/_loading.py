@@ -14,12 +14,12 @@ from kiln import _catalogue, _definitions, _native
 from kiln._catalogue import Catalogue
 from kiln._paths import COMMAND
 
-# Adds a library's members to a module. The text tells this build from every other.
+# Adds a library's members to a module. The string identifies the build.
 Fill: TypeAlias = Callable[[types.ModuleType, Catalogue, str], None]
 
 _PROLOGUE = '#include <kiln/kiln.h>\nusing namespace kiln;\n#line 1 "<inline>"\n'
 
-# By the digest of a library's bytes.
+# The key is the digest of a library's bytes.
 _catalogues: dict[str, Catalogue] = {}
 _opened_files: set[object] = set()
 

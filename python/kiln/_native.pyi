@@ -38,13 +38,14 @@ class Error(RuntimeError):
 class CacheMiss(Error):
     """A kernel is not cached, and the cache is frozen or the compiler library is absent."""
 
-
 class KernelError(Error):
     """A kernel or formula has a mistake. The attribute `kernel` holds its name."""
+
     kernel: str | None
 
 class ArgumentError(Error):
     """An argument is invalid. The attribute `argument` holds the parameter's name."""
+
     argument: str | None
 
 class ArgumentTypeError(ArgumentError, TypeError):
@@ -55,7 +56,6 @@ class DeviceError(Error):
 
 class InternalError(Error):
     """Kiln itself has a bug. The message holds what a bug report needs."""
-
 
 def describe_all() -> Definitions: ...
 def is_source(path: bytes, /) -> bool: ...

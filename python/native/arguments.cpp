@@ -37,7 +37,7 @@ Argument read_integer(const Parameter& parameter, PyObject* object) {
   return value;
 }
 
-/// Nothing unless the object is of the very type that the parameter takes.
+/// Returns nothing unless the object already has the type that the parameter takes.
 std::optional<Argument> read_plain(const Parameter& parameter, PyObject* object) {
   if (parameter.kind == Kind::scalar && PyFloat_Check(object)) return PyFloat_AsDouble(object);
   if (parameter.kind == Kind::boolean)
@@ -147,7 +147,8 @@ bool Arguments::add(const Parameter& parameter, PyObject* object) {
       object != Py_None && framework_.vetoes(object))
     return false;
   try {
-    if (arguments_.size() == max_parameters) fail("is one too many");
+    if (arguments_.size() == max_parameters)
+      fail("exceeds the limit of {} arguments", max_parameters);
     const std::optional<Argument> argument = parameter.kind == Kind::pointer
                                                  ? read_pointer(parameter, object)
                                                  : read_value(parameter, object);
@@ -160,7 +161,7 @@ bool Arguments::add(const Parameter& parameter, PyObject* object) {
   } catch (const CacheMiss&) {
     throw;
   } catch (const Error& error) {
-    // The slower way takes no lists.
+    // The dispatcher takes no lists, so an error in a list is reported here.
     if (entry_ == Entry::shortcut && !parameter.is_list) return false;
     refuse(parameter.name, "{}: '{}' {}", function_, parameter.name, error.what());
   }
@@ -180,8 +181,8 @@ std::optional<Stream> Arguments::stream() const {
   const Device gpu = array->tensor.device();
   if (is_default(handle) && cuda::is_in_other_context(gpu)) {
     fail<DeviceError>(
-        "{}: the current CUDA context is neither the primary one of {} nor a green one, so Kiln's "
-        "work would not be in order with yours",
+        "{}: the current CUDA context is neither the primary context of {} nor a green context, "
+        "so Kiln's work would not be ordered with yours",
         function_, gpu.to_string());
   }
   return StreamAccess::borrow(gpu, handle);
@@ -216,11 +217,13 @@ bool Arguments::will_write(std::uint64_t positions, std::span<const Parameter> p
     const Array& first = *array++;
     const List* given_list = arguments_[i].is_list ? &*list++ : nullptr;
     if (((positions >> i) & 1) == 0) continue;
-    if (given_list != nullptr ? std::ranges::any_of(given_list->arrays, &Array::read_only) : first.read_only)
+    if (given_list != nullptr ? std::ranges::any_of(given_list->arrays, &Array::read_only)
+                              : first.read_only)
       refuse(parameters[i].name, "{}: '{}' is written, but is read-only", function_,
              parameters[i].name);
     if (given_list == nullptr) objects.push_back(first.object.get());
-    for (Py_ssize_t k = 0; given_list != nullptr && is_watched && k < std::ssize(given_list->list); ++k)
+    for (Py_ssize_t k = 0; given_list != nullptr && is_watched && k < std::ssize(given_list->list);
+         ++k)
       objects.push_back(PyTuple_GetItem(given_list->items.get(), k));
   }
   const auto needs_gradient = [&](PyObject* object) { return framework_.needs_gradient(object); };

@@ -32,7 +32,7 @@ class Arguments {
   Arguments(const Framework& framework, Entry entry, std::string_view function)
       : framework_(framework), entry_(entry), function_(function) {}
 
-  /// False if a shortcut must be left. Otherwise it throws what is wrong with the argument.
+  /// Returns false if the shortcut must decline the call. Throws if the argument is invalid.
   bool add(const Parameter& parameter, PyObject* object);
 
   std::span<const Argument> all() const { return {arguments_.data(), arguments_.size()}; }
@@ -46,7 +46,8 @@ class Arguments {
   template <class Work>
   void in_order(Work work) const {
     const std::optional<Stream> main_stream = stream();
-    const std::vector<Stream> others = main_stream ? other_streams(*main_stream) : std::vector<Stream>();
+    const std::vector<Stream> others =
+        main_stream ? other_streams(*main_stream) : std::vector<Stream>();
     for (const Stream& other : others) main_stream->wait(other.record());
     work(main_stream);
     for (const Stream& other : others) other.wait(main_stream->record());
@@ -63,7 +64,7 @@ class Arguments {
   }
 
   /// Throws if the array at one of these positions cannot be written, and tells the framework.
-  /// False if a shortcut must be left.
+  /// Returns false if the shortcut must decline the call.
   bool will_write(std::uint64_t positions, std::span<const Parameter> parameters) const;
 
  private:
@@ -74,13 +75,13 @@ class Arguments {
   Argument read_pointer(const Parameter& parameter, PyObject* object);
   Argument read_tensor(const Parameter& parameter, PyObject* object);
   Argument read_list(const Parameter& parameter, PyObject* object);
-  /// Nothing if a shortcut must be left.
+  /// Returns nothing if the shortcut must decline the call.
   std::optional<Argument> read_value(const Parameter& parameter, PyObject* object) const;
 
   struct List {
     PyObject* object;
     TensorList list;
-    /// A tuple.
+    /// This tuple holds the list's items.
     Object items;
     /// One for each item; or for an unchanged `kiln.TensorList`, only the first.
     std::vector<Array> arrays;

@@ -28,7 +28,8 @@ DType dtype_of(DLDataType type) {
   if (type.code == kDLFloat8_e8m0fnu && type.lanes == 1) return f8e8m0;
   if (type.code == kDLFloat4_e2m1fn && type.lanes == 2) return f4e2m1x2;
   if (type.code == kDLComplex) fail("is complex, and Kiln has no complex dtypes");
-  if (type.lanes != 1) fail("has elements of {} lanes, and Kiln's have one", type.lanes);
+  if (type.lanes != 1)
+    fail("has a vector dtype of {} lanes, but Kiln takes only scalar dtypes", type.lanes);
   fail("has a dtype that Kiln lacks (DLPack's code {} with {} bits)", type.code, type.bits);
 }
 
@@ -90,7 +91,7 @@ struct Library {
   PyObject *is_neg = nullptr, *untyped_storage = nullptr, *storage_offset = nullptr;
 };
 
-/// Its references are kept for good, and Python's lock guards the list.
+/// Its references are never released, and the GIL guards the list.
 const Library& library_of(PyObject* object) {
   static std::deque<Library> known;
   auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
@@ -186,7 +187,8 @@ Array Array::view(PyObject* object, const Framework& framework) {
     const auto* managed = static_cast<const DLManagedTensorVersioned*>(
         PyCapsule_GetPointer(capsule.get(), "dltensor_versioned"));
     if (managed->version.major != DLPACK_MAJOR_VERSION)
-      fail("comes in DLPack {}, but Kiln reads {}", managed->version.major, DLPACK_MAJOR_VERSION);
+      fail("uses DLPack version {}, but Kiln supports version {}", managed->version.major,
+           DLPACK_MAJOR_VERSION);
     array = &managed->dl_tensor;
     read_only = read_only || (managed->flags &
                               (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;

@@ -18,7 +18,7 @@ struct Array {
   /// their values. Otherwise it throws an `Error` whose message goes on from the argument's name.
   static Array admit(PyObject* object, const Framework& framework);
 
-  /// For an array that the framework has just made.
+  /// Skips those checks, for an array that the framework has just made.
   static Array view(PyObject* object, const Framework& framework);
 
   /// Whether an array that `admit` has let in as `known`, or one in its place, still has that

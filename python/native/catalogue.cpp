@@ -134,8 +134,8 @@ Object with_dtype(PyObject*, Objects arguments) {
 Object fuse(PyObject*, Objects arguments) {
   const auto& [described, formula, basis] = from_capsule<OperatorHandle>(arguments[0]);
   if (formula == nullptr)
-    throw ArgumentError("epilogue",
-                        described.name + " cannot be an epilogue, as it is no elementwise formula");
+    throw ArgumentError(
+        "epilogue", described.name + " cannot be an epilogue, as it is not an elementwise formula");
   return describe_operator(
       {ops::fuse(arguments[1] == Py_True ? ops::linear : ops::matmul, *formula)});
 }

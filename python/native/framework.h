@@ -13,7 +13,7 @@ struct Framework {
 
   /// Whether the thread is in a state in which calls must be left to the library.
   bool is_vetoed() const;
-  /// The same for one argument.
+  /// Whether the type of this argument means that the call must be left to the library.
   bool vetoes(PyObject* array) const;
   bool needs_gradient(PyObject* array) const;
 

@@ -13,7 +13,7 @@ namespace kiln::python {
 TensorList list_of(PyObject* sequence, std::span<const Array> arrays, const Framework& framework,
                    const std::optional<Stream>& stream);
 
-/// The same with no need to admit each item, if they all are where they were.
+/// Returns the cached list without admitting each item again, if no address or layout has changed.
 std::optional<TensorList> unchanged_list(PyObject* sequence, const Object& items,
                                          const std::optional<Stream>& stream);
 

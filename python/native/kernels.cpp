@@ -12,7 +12,7 @@ using Ordered = std::array<PyObject*, max_parameters>;
 struct BoundKernel {
   static constexpr const char* capsule_name = "kiln.bound_kernel";
 
-  /// Null if anything is not plain.
+  /// Returns null if the grid or an argument needs the slower path in Python.
   Object launch(Objects given, PyObject* keywords) const {
     const std::vector<Parameter>& parameters = kernel->definition().parameters;
     Grid grid(1, 1, 1, kernel->definition().location);
@@ -44,7 +44,7 @@ struct BoundKernel {
     return Object::borrow(Py_None);
   }
 
-  /// False unless it is an int, or a tuple of one to three.
+  /// Returns false unless `sizes` is an int, or a tuple of one to three ints.
   static bool read_grid(PyObject* sizes, Grid& grid) {
     const bool is_tuple = PyTuple_Check(sizes);
     const Py_ssize_t count = is_tuple ? PyTuple_Size(sizes) : 1;
@@ -57,7 +57,7 @@ struct BoundKernel {
     return true;
   }
 
-  /// False unless each parameter is given once.
+  /// Returns false unless each parameter is given once.
   bool put_in_order(Objects positional, PyObject* keywords, Ordered& objects,
                     PyObject*& num_warps) const {
     const std::vector<Parameter>& parameters = kernel->definition().parameters;

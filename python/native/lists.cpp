@@ -33,7 +33,8 @@ struct BoundFormula {
         throw WrongType(name, parameters[i].name, "tensors, or lists of them", objects[i]);
       written |= std::uint64_t{1} << i;
     }
-    if (arguments.leader() == nullptr) refuse("", "{}: an operator needs a tensor", name);
+    if (arguments.leader() == nullptr)
+      refuse("", "{}: at least one argument must be a tensor", name);
     arguments.will_write(written, parameters);
 
     auto [given, options] = FormulaArguments(*handle.formula, arguments.all().first(count));
@@ -65,7 +66,7 @@ struct BoundFormula {
 
   OperatorHandle handle;
   Framework framework;
-  /// Under Python's names, and with one more for each output.
+  /// These have their Python names, and are followed by one parameter for each output.
   std::vector<Parameter> parameters;
   Object profiled_as = from_text("kiln::" + handle.described.name);
 };

@@ -27,20 +27,29 @@ PyObject* add_class(PyObject* module, const char* name, const char* doc,
 
 void add_classes(PyObject* module) {
   PyObject* error = classes.error =
-      add_class(module, "Error", "Everything that Kiln's runtime raises.", {PyExc_RuntimeError});
-  classes.cache_miss =
-      add_class(module, "CacheMiss", "Code is not cached, and cannot be made here.", {error});
+      add_class(module, "Error", "This is the base class of Kiln's errors.", {PyExc_RuntimeError});
+  classes.cache_miss = add_class(
+      module, "CacheMiss",
+      "A kernel is not cached, and the cache is frozen or the compiler library is absent.",
+      {error});
   classes.kernel =
-      add_class(module, "KernelError", "A mistake in the kernel or formula named by `kernel`.",
+      add_class(module, "KernelError",
+                "A kernel or formula has a mistake. The attribute `kernel` holds its name.",
                 {error}, "kernel");
   classes.argument =
-      add_class(module, "ArgumentError", "A bad argument for the parameter named by `argument`.",
+      add_class(module, "ArgumentError",
+                "An argument is invalid. The attribute `argument` holds the parameter's name.",
                 {error}, "argument");
-  classes.argument_type = add_class(module, "ArgumentTypeError", "An argument of the wrong type.",
-                                    {classes.argument, PyExc_TypeError});
+  classes.argument_type =
+      add_class(module, "ArgumentTypeError",
+                "An argument has the wrong type. This error is also a `TypeError`.",
+                {classes.argument, PyExc_TypeError});
   classes.device =
-      add_class(module, "DeviceError", "A device or its driver is absent, or has failed.", {error});
-  classes.internal = add_class(module, "InternalError", "A fault of Kiln's own.", {error});
+      add_class(module, "DeviceError",
+                "A device or its driver is absent, is out of memory or has failed.", {error});
+  classes.internal =
+      add_class(module, "InternalError",
+                "Kiln itself has a bug. The message holds what a bug report needs.", {error});
 }
 
 void set_error(PyObject* type, const std::exception& error, const char* field = nullptr,
@@ -61,6 +70,11 @@ Object read_stats(PyObject*, Objects) {
   return to_tuple(std::array{now.traces, now.compiles, now.disk_hits, now.tunings, now.fallbacks},
                   from_integer);
 }
+
+constexpr const char* wait_for_compiles_doc =
+    "wait_for_compiles()\n--\n\n"
+    "Waits until the background compiles that earlier calls started have finished.\n\n"
+    "It matters only with `KILN_COMPILE_IN_BACKGROUND`. Call it before you capture a CUDA graph.";
 
 Object wait_for_compiles(PyObject*, Objects) {
   {
@@ -110,7 +124,7 @@ PyMODINIT_FUNC PyInit__native() {
                             method<global_norm>("global_norm"),
                             method<bind_kernel>("bind_kernel"),
                             method<read_stats>("stats"),
-                            method<wait_for_compiles>("wait_for_compiles"),
+                            method<wait_for_compiles>("wait_for_compiles", wait_for_compiles_doc),
                             PyMethodDef{}};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT,
                                 "kiln._native",

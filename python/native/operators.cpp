@@ -29,7 +29,8 @@ struct BoundOperator {
         throw WrongType(described.name, parameters[i].name, "a tensor", Py_None);
       }
     }
-    if (arguments.leader() == nullptr) refuse("", "{}: an operator needs a tensor", described.name);
+    if (arguments.leader() == nullptr)
+      refuse("", "{}: at least one argument must be a tensor", described.name);
     const auto needs_gradient = [&](const Array& array) {
       return framework.needs_gradient(array.object.get());
     };
@@ -101,7 +102,7 @@ struct BoundOperator {
   Operator described;
   Framework framework;
   Entry entry;
-  /// With the gradients before them, and under Python's names.
+  /// These have their Python names. In a backward, the gradients come first.
   std::vector<Parameter> parameters;
   OperatorCall options;
   bool has_tensor_scalars;

@@ -12,13 +12,15 @@ namespace kiln::python {
 struct OperatorHandle {
   static constexpr const char* capsule_name = "kiln.operator";
   Operator described;
-  /// Null for an operator that is none.
+  /// This is null if the operator is not a formula.
   const Formula* formula = nullptr;
-  /// That, or the formula of the same name to which the operator gives another signature.
+  /// This is `formula`, or the formula of the same name to which the operator gives another
+  /// signature.
   const Formula* basis = formula;
 };
 
-/// Runs `work`. An error that blames a parameter gets the name that the last of `parameters` have.
+/// Runs `work`. An error that names a parameter is rethrown with that parameter's Python name. The
+/// operator's parameters correspond to the last entries of `parameters`.
 auto run_renaming(const Operator& described, std::span<const Parameter> parameters,
                   const auto& work) try {
   return work();

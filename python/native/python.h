@@ -155,7 +155,7 @@ void translate_exception();
 /// A function of the module, as Python calls it. `function` may throw. It takes its `self` and its
 /// positional arguments; and perhaps the tuple of the keywords, or null, whose values follow those.
 template <auto function>
-PyMethodDef method(const char* name) {
+PyMethodDef method(const char* name, const char* doc = nullptr) {
   const auto call = +[](PyObject* self, PyObject* const* first, Py_ssize_t count,
                         PyObject* keywords) -> PyObject* {
     try {
@@ -174,7 +174,7 @@ PyMethodDef method(const char* name) {
     }
   };
   return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)),
-          METH_FASTCALL | METH_KEYWORDS, nullptr};
+          METH_FASTCALL | METH_KEYWORDS, doc};
 }
 
 }  // namespace kiln::python

@@ -55,7 +55,7 @@ std::string package_name(const Options& options) {
   return name;
 }
 
-/// Copies the user's own inputs as they lie to each other, and says where the source then is.
+/// Copies the user's files with their relative paths, and returns the source's path in `folder`.
 fs::path copy_sources(const std::string& source, const fs::path& folder) {
   std::vector<fs::path> user_files;
   for (const fs::path input : own_inputs(source)) {
@@ -113,7 +113,9 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* description, 
 void add_build(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App& command = add_command(app, "build", "Build your kernels as a shared library", *options);
-  command.add_option("-o", options->output, "The library")->type_name("FILE")->required();
+  command.add_option("-o", options->output, "The shared library to write")
+      ->type_name("FILE")
+      ->required();
   command.get_option("source")->description(
       "A C++ file with your kernels, or - for standard input");
   command.callback([options] {
@@ -129,9 +131,10 @@ void add_package(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App& command = add_command(
       app, "package", "Write your kernels as a folder for Hugging Face's `kernels`", *options);
-  command.add_option("-o", options->output, "The folder")->type_name("FOLDER")->required();
-  command.add_option("--name", options->name, "The package's name; by default the file's");
-  command.add_option("--license", options->license, "Its licence, such as Apache-2.0");
+  command.add_option("-o", options->output, "The folder to write")->type_name("FOLDER")->required();
+  command.add_option("--name", options->name,
+                     "The package's name (default: the source file's name)");
+  command.add_option("--license", options->license, "The package's licence, such as Apache-2.0");
   command.callback([options] { write_package(*options); });
 }
 

@@ -56,7 +56,8 @@ void compile(const Options& options) {
 }  // namespace
 
 void add_compile(CLI::App& app) {
-  CLI::App& command = *app.add_subcommand("compile", "Print a kernel at one stage; needs no GPU");
+  CLI::App& command =
+      *app.add_subcommand("compile", "Print a kernel at one stage of compilation; needs no GPU");
   const auto options = std::make_shared<Options>();
   command.add_option("NAME", options->name, "The kernel; see `kiln list`")
       ->required()
@@ -64,7 +65,7 @@ void add_compile(CLI::App& app) {
   add_load_option(command, options->files);
   command
       .add_option("--dtype", options->dtypes,
-                  "The dtype of all pointers (default f32), or of one: y=f32, or y=none if absent")
+                  "The dtype of all pointers (default: f32), or of one: y=f32, or y=none if absent")
       ->type_name("[NAME=]DTYPE")
       ->allow_extra_args(false);
   command.add_option("-D", options->constants, "The value of a constant")
@@ -84,11 +85,11 @@ void add_compile(CLI::App& app) {
       ->type_name("WHAT");
   command
       .add_option("--indices", options->indices,
-                  "What is known of the index arithmetic: regular, narrow or wide")
+                  "The form of the index arithmetic: regular, narrow or wide")
       ->capture_default_str()
       ->type_name("FORM");
   command.add_option("--num-warps", options->num_warps,
-                     "Warps a program (default: as a launch chooses)");
+                     "Warps per program (default: what a launch would choose)");
   command.add_option("-o,--output", options->output, "Write to a file")->type_name("FILE");
   command.footer(
       "Example: kiln compile silu_mul --dtype bf16 -D BLOCK_SIZE=1024 --arch sm_90 --emit ptx");

@@ -6,7 +6,7 @@
 
 namespace kiln::cli {
 
-/// A bar on standard error, if that is a terminal. It is gone when this is.
+/// A bar on standard error, if that is a terminal. The destructor erases it.
 class Progress {
  public:
   explicit Progress(std::size_t total);
@@ -14,7 +14,7 @@ class Progress {
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
 
-  /// From any thread.
+  /// Any thread may call this.
   void advance(const std::string& label);
 
  private:

@@ -97,7 +97,7 @@ void Selection::add_options(CLI::App& command, const std::vector<DType>& default
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("NAME=VALUE");
-  command.add_option("--seed", seed_, "Decides a case's trials and data (default: 1)");
+  command.add_option("--seed", seed_, "The random seed for a case's trials and data (default: 1)");
   command.add_flag("--json", json, "Print JSON");
 }
 

@@ -63,7 +63,7 @@ std::vector<std::string> run_host_compiler(const std::string& source,
   // A kernel's body only runs to be traced, so optimising it would gain nothing.
   command.insert(command.end(), {"-std=c++20", "-fPIC", "-I" + include_directory().string()});
   std::ranges::copy(words_of("CXXFLAGS"), std::back_inserter(command));
-  // To the compiler, these two start an option and a file of options.
+  // The compiler reads a leading '-' as an option, and a leading '@' as a response file.
   const bool looks_special = source.starts_with('-') || source.starts_with('@');
   command.insert(command.end(), {"-MT", "library", "-MF", directory / "inputs", "-x", "c++",
                                  looks_special ? "./" + source : source});

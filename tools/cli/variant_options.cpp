@@ -12,7 +12,7 @@ namespace kiln::cli {
 
 namespace {
 
-/// The same, where `given` may also be the name that a kernel's enum has for the value.
+/// This is like `means`, but `given` may also be the name that a kernel's enum has for the value.
 bool means_for(const std::string& kernel, const std::string& name, const std::string& given,
                const std::string& stored) try {
   if (means(given, stored)) return true;

@@ -30,12 +30,12 @@ class BindingOptions {
   std::vector<std::vector<Binding>> combinations(const KernelDefinition& kernel,
                                                  const Config& preset = {}) const;
 
-  /// As a filter: whether each named parameter has one of its values, and some pointer has one of
+  /// Tells whether each named parameter has one of its values, and some pointer has one of
   /// the dtypes without a name.
   bool match(const std::string& kernel, const NamedValues& dtypes,
              const NamedValues& constants) const;
 
-  /// As the limits of a case's decisions.
+  /// Returns the values as limits for a case's decisions.
   std::map<std::string, std::vector<std::string>> limits() const;
 
  private:
@@ -56,7 +56,7 @@ class BindingOptions {
 /// Whether text from the command line stands for a value as Kiln spells it.
 bool means(const std::string& given, const std::string& stored);
 
-/// `canonical_target`, but any other text is a mistake in the command line.
+/// Returns `canonical_target(name)`, and throws a usage error if that is not an architecture.
 std::string parse_architecture(const std::string& name);
 /// Each name may be a list, with commas, semicolons or spaces.
 std::vector<std::string> parse_architectures(const std::vector<std::string>& names);

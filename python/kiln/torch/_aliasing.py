@@ -163,7 +163,7 @@ def restore(plan: Plan, read: _Tensors, written: _Tensors) -> _Tensors:
             if index < len(read) and "made" in origins:
                 needs_copy = True  # One of them was a copy, which the compiler has dropped.
             elif origins != {"input"}:
-                raise Unfaithful("two of its tensors share memory that they did not when compiled")
+                raise Unfaithful("two of its tensors share memory, but did not at compile time")
         if needs_copy:
             tensors[index] = _copy(tensor, carrier.strides)
     return tensors
@@ -183,5 +183,7 @@ def lay_out(plan: Plan, read: _Tensors, written: _Tensors) -> _Tensors:
         for index, tensor, carrier in members:
             region = memory.view(tensor.dtype)[(carrier.start - first) // tensor.itemsize :]
             # One member's gaps may be another's elements.
-            tensors[index] = _copy_into(region, tensor, carrier.strides, with_gaps=len(members) == 1)
+            tensors[index] = _copy_into(
+                region, tensor, carrier.strides, with_gaps=len(members) == 1
+            )
     return tensors

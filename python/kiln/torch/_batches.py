@@ -87,7 +87,9 @@ class Batch:
         try:
             for tensors, column in zip(self._lists, self._columns(of_group), strict=True):
                 tensors.extend(column)
-            *written, gradients = [tensors[0] for tensors in self._lists] if self._has_gaps else self._lists
+            *written, gradients = (
+                [tensors[0] for tensors in self._lists] if self._has_gaps else self._lists
+            )
             update(written, gradients)
         except Exception:
             self._count(-1)

@@ -121,9 +121,13 @@ class _Call:
             if (terms := self._check(way, arguments, batched)) is None:
                 continue
             results = self._run(arguments)
-            for output, result_term, term in zip(self.outputs, terms, self.outputs_of_sample, strict=True):
+            for output, result_term, term in zip(
+                self.outputs, terms, self.outputs_of_sample, strict=True
+            ):
                 result = results[output] if way.is_first else results[output].movedim(-1, 0)
-                result = result.squeeze(tuple(1 + i for i, d in enumerate(result_term) if d.letter == "."))
+                result = result.squeeze(
+                    tuple(1 + i for i, d in enumerate(result_term) if d.letter == ".")
+                )
                 places = [None if d.letter == "." else slice(None) for d in term]
                 results[output] = result[(slice(None), *places)]
             return results

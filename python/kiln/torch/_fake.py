@@ -44,7 +44,9 @@ def plan(op: Form, given: Sequence[Any], wanted: int) -> tuple[_subscripts.Subsc
     declared = op.operator.parameters
     passed = op.signature.parameters[-len(declared) :]
     kinds = [
-        parameter.kind for parameter, given in zip(declared, passed, strict=True) if given.kind == "tensor"
+        parameter.kind
+        for parameter, given in zip(declared, passed, strict=True)
+        if given.kind == "tensor"
     ]
     return _subscripts.read(text, kinds, op.order), results
 

@@ -12,7 +12,9 @@ from kiln._framework import DTYPE_NAMES, Framework, Sizes
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"kiln.torch needs PyTorch 2.11 or later, not {torch.__version__}")
 
-DTYPES: dict[str, torch.dtype] = {short_name: getattr(torch, name) for name, short_name in DTYPE_NAMES.items()}
+DTYPES: dict[str, torch.dtype] = {
+    short_name: getattr(torch, name) for name, short_name in DTYPE_NAMES.items()
+}
 
 
 # Holds every definition, for as long as the process lives.
@@ -33,16 +35,16 @@ def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
-# For the dispatcher's kernels.
+# The kernels that the dispatcher calls use this framework.
 BELOW_DISPATCHER = Framework(_refuse, _empty, torch.empty_like)
 
-# For kernels that are called with no dispatcher to tell the profiler of them.
+# This one reports calls to the profiler itself, as no dispatcher does it for them.
 PROFILED = BELOW_DISPATCHER._replace(
     is_profiling=functools.partial(getattr, torch.autograd.profiler, "_is_profiler_enabled"),
     profiler_event=torch._C._profiler._RecordFunctionFast,
 )
 
-# For launches and calls that go past the dispatcher, where it would only find that kernel.
+# Launches and calls use these to bypass the dispatcher when it would only select that kernel.
 FOR_LAUNCHES = PROFILED._replace(
     mark_written=torch._C._increment_version,
     plain_types=(torch.Tensor, torch.nn.Parameter),

@@ -26,6 +26,7 @@ _kernels: dict[str, "Kernel"] = {}
 
 class Kernel(_kernel.Kernel):
     """This `kiln.Kernel` takes PyTorch tensors, and also works under `torch.compile`."""
+
     def __init__(self, definition: KernelDefinition, build: str) -> None:
         super().__init__(definition, BELOW_DISPATCHER)
         self._key = f"{definition.name}_{build}"
@@ -54,15 +55,15 @@ class Kernel(_kernel.Kernel):
     def _dispatch(self, grid: tuple[int, ...], /, *arguments: Any, num_warps: int | None) -> None:
         if "list" in self._kinds:
             raise _native.Error(
-                f"{self.name} has a PtrList, so it takes plain tensors, under no mode or "
-                "compiler, and writes none that needs a gradient"
+                f"{self.name} has a PtrList, so it cannot run under torch.compile or a dispatch "
+                "mode; it takes only plain tensors, and writes none that needs a gradient"
             )
         if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             raise _native.Error(
                 f"{self.name}: torch.jit.trace would drop the launch; use torch.export"
             )
         if any(map(_is_no_integer, grid)):
-            raise TypeError(f"{self.name}: a grid's sizes are integers")
+            raise TypeError(f"{self.name}: the sizes of a grid must be integers")
         arguments = tuple(
             [self._plain(position, given) for position, given in enumerate(arguments)]
         )

@@ -1,6 +1,6 @@
 """The operator `kiln::launch`, which all block-style kernels share.
 
-It decomposes into one of two others. `launch_in_place` is the rule. `launch_on_copies` writes
+It decomposes into one of two others. `launch_in_place` is the default. `launch_on_copies` writes
 nothing, and serves what Inductor gets wrong in an operator that writes. Both are given carriers in
 place of the kernel's tensors; `_aliasing` explains those.
 """

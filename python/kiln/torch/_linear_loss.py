@@ -314,7 +314,7 @@ def _check_tensors(tensors: dict[str, Any], ignore_index: int) -> None:
             _check(name, False, f"is {tensor.dtype}, but 'input' is {x.dtype}")
         if name in ("target", "class_weight") and torch.is_grad_enabled():
             _check(name, not tensor.requires_grad, "gets no gradient; detach it")
-    _check("target", target.dtype != torch.bool, "holds classes or probabilities, not booleans")
+    _check("target", target.dtype != torch.bool, "must hold classes or probabilities, not booleans")
     is_unused = not has_probabilities or ignore_index < 0
     _check("ignore_index", is_unused, "names a class, but 'target' holds probabilities")
 
@@ -374,7 +374,7 @@ def linear_cross_entropy(
     }
     _check_tensors(named, settings.ignore_index)
     is_float = dtype is None or (isinstance(dtype, torch.dtype) and dtype.is_floating_point)
-    _check("dtype", is_float, "must be a dtype of floats")
+    _check("dtype", is_float, "must be a floating-point dtype")
 
     # In f16, the gradients would underflow before a GradScaler's factor reached them.
     is_early = torch.is_grad_enabled() and reduction != "none" and x.dtype != torch.float16

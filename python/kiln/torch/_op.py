@@ -100,7 +100,9 @@ class Op(Form):
                         p._replace(default=_catalogue.REQUIRED) for p in formula.parameters
                     )
                     name = "_".join([self.name, *suffixes])
-                    self._parts[suffixes] = Op(formula, name, Signature(parameters, formula.num_outputs))
+                    self._parts[suffixes] = Op(
+                        formula, name, Signature(parameters, formula.num_outputs)
+                    )
         return self._parts[suffixes]
 
     def go_past_dispatcher(self, target: Any) -> None:

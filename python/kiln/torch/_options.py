@@ -32,7 +32,8 @@ def _write(name: str, result: torch.Tensor, out: Any) -> None:
     """Refuses what the kernel's own call would. As in PyTorch, an empty tensor is resized."""
     _values.check_tensor(name, "out", out)
     if torch.is_grad_enabled() and (result.requires_grad or out.requires_grad):
-        raise _arguments.refusal(name, "out", "allows no gradient; use torch.no_grad()")
+        problem = "does not support gradients; use torch.no_grad()"
+        raise _arguments.refusal(name, "out", problem)
     if result.is_floating_point() > out.is_floating_point() or out.device != result.device:
         problem = (
             f"is {out.dtype} on {out.device}, but the result is {result.dtype} on {result.device}"

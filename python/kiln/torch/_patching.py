@@ -44,6 +44,7 @@ class PatchReport:
     - `replaced` maps each enabled part, such as "norm", to the names of the patched modules.
     - `skipped` maps the name of each module that could not be patched to the reason.
     """
+
     architecture: str
     # The names of the modules, by "norm", "activation", "rotary" and "loss".
     replaced: dict[str, list[str]]
@@ -75,7 +76,11 @@ def _patched_class(original: Any, make_forward: Callable[..., Any], *options: An
         return _new_module, (original, make_forward, *options), module.__getstate__()
 
     members = {"forward": make_forward(original.forward, *options), "__reduce_ex__": reduce}
-    members |= {"__module__": original.__module__, "__qualname__": original.__qualname__, "_kiln_base": original}
+    members |= {
+        "__module__": original.__module__,
+        "__qualname__": original.__qualname__,
+        "_kiln_base": original,
+    }
     patched = type(original)(original.__name__, (original,), members)
     return patched  # type: ignore[no-any-return]
 

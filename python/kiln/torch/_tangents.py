@@ -52,7 +52,8 @@ def of_results(
         for p in op.signature.tensors
     ]
     bits = sum(is_varying << i for i, is_varying in enumerate(varies))
-    pushed = op.backward().backward().overload(*input_tangents, *map(zeros, outputs, varies), *arguments, bits)
+    second = op.backward().backward()
+    pushed = second.overload(*input_tangents, *map(zeros, outputs, varies), *arguments, bits)
     return [pushed[i] if is_varying else None for i, is_varying in enumerate(varies)]
 
 

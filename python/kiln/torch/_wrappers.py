@@ -32,8 +32,7 @@ _IN_PLACE_BODY = """
 
 
 def _define(operator: Operator, name: str, *, in_place: bool) -> tuple[Function, Function]:
-    """Defines the operator, and returns one call that bypasses the dispatcher and one that uses it.
-    """
+    """Defines the operator. Returns a call that bypasses the dispatcher, and one that uses it."""
     signature = Signature(operator.parameters, operator.num_outputs)
     forms = [Op(operator, name, signature, in_place=in_place)]
     if operator.has_tensor_scalars:
@@ -76,10 +75,12 @@ def _dispatcher(operator: Operator, on_numbers: Function, on_tensors: Function |
                 argument = _values.plain(name, parameter, argument)
                 has_tensor_scalars |= parameter.kind == "scalar" and _values.is_changing(argument)
                 if parameter.kind == "choice" and isinstance(argument, int):
-                    problem = f"takes a name, and has none for {argument}"
+                    problem = f"takes an enumerator's name, and the value {argument} has none"
                     raise _arguments.refusal(name, parameter.name, problem, is_type=True)
                 if parameter.kind == "integer" and parameter.choices and isinstance(argument, str):
-                    argument = next(value for value, label in parameter.choices if label == argument)
+                    argument = next(
+                        value for value, label in parameter.choices if label == argument
+                    )
             arguments.append(argument)
         if on_tensors is not None and has_tensor_scalars:
             return on_tensors(*_scalars_as_tensors(kinds, arguments))
@@ -190,7 +191,9 @@ def make_functions(operators: Iterable[Operator], suffix: str = "") -> dict[str,
         general = _options.bind(operator, suffix, dispatch, _define_functional)
         in_place = None
         if operator.has_in_place:
-            in_place_shortcut, mutating = _define(operator, f"{operator.name}{suffix}_", in_place=True)
+            in_place_shortcut, mutating = _define(
+                operator, f"{operator.name}{suffix}_", in_place=True
+            )
             name = f"{operator.name}_"
             in_place = functions[name] = _wrap(
                 operator, name, in_place_shortcut, _in_place(mutating, dispatch), general

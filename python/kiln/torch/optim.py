@@ -25,7 +25,9 @@ Group = dict[str, Any]
 
 @functools.cache
 def _formula(name: str) -> Callable[..., Any]:
-    return _lists.bind(next(operator for operator in _catalogue.LIBRARY if operator.name == name), PROFILED)
+    return _lists.bind(
+        next(operator for operator in _catalogue.LIBRARY if operator.name == name), PROFILED
+    )
 
 
 def _launch(name: str, written: list[Any], *rest: Any) -> None:
@@ -65,7 +67,7 @@ class _OnLists(torch.optim.Optimizer):
         It raises `kiln.ArgumentError` if the group has `differentiable=True`.
         """
         if (self.defaults | param_group).get("differentiable"):
-            problem = "must be False, as a call on lists has no gradient"
+            problem = "must be False, as Kiln's optimiser steps have no gradient"
             raise _arguments.refusal(type(self).__name__, "differentiable", problem)
         super().add_param_group(param_group)
 
@@ -84,7 +86,9 @@ class _OnLists(torch.optim.Optimizer):
         with torch.no_grad():
             gradients = [_batches.gradients_of(group["params"]) for group in self.param_groups]
             plan = self._find_plan(gradients)
-            for group, batches, group_gradients in zip(self.param_groups, plan.batches, gradients, strict=True):
+            for group, batches, group_gradients in zip(
+                self.param_groups, plan.batches, gradients, strict=True
+            ):
                 for batch in batches:
                     self._step(group, batch, group_gradients)
         return loss
@@ -244,7 +248,7 @@ class Lion(_OnLists):
             if not value >= 0:
                 raise ValueError(f"Lion: '{name}' must be 0 or more, but is {value}")
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"Lion: 'betas' must be two numbers from 0 to below 1, not {betas}")
+            raise ValueError(f"Lion: 'betas' must be two numbers in [0, 1), not {betas}")
         defaults = {"lr": lr, "betas": betas, "weight_decay": weight_decay, "maximize": maximize}
         super().__init__(params, defaults)
 

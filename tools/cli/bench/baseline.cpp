@@ -57,8 +57,10 @@ Baseline::Baseline(std::string path, const Results& planned) : path_(std::move(p
     for (const Json& each : json.at("results")) measurements_.push_back(read_measurement(each));
     const Results old{json.at("device"), json.at("elements")};
     if (old.device != planned.device || old.elements != planned.elements) {
-      fail("{} is of {} elements on '{}', but this run is of {} on '{}'", path_, old.elements,
-           old.device, planned.elements, planned.device);
+      fail(
+          "{} is of {} elements on '{}', but this run is of {} on '{}'; use the same device and "
+          "--elements",
+          path_, old.elements, old.device, planned.elements, planned.device);
     }
   } catch (const Json::exception& error) {
     fail("{} is no output of `kiln bench --json`: {}", path_, error.what());
@@ -73,21 +75,21 @@ void Baseline::require_no_slower(const Results& results) const {
     const auto old = std::ranges::find_if(
         measurements_, [&](const Measurement& each) { return is_same_work(each, now); });
     if (old == measurements_.end()) {
-      fmt::print(stderr, "kiln: {} has no time for {}\n", path_, subject);
+      fmt::print(stderr, "kiln: {} has no measurement of {}\n", path_, subject);
       continue;
     }
     ++compared;
     const double allowed = least_slowdown + old->timing.noise + now.timing.noise;
     if (now.timing.microseconds <= old->timing.microseconds * (1 + allowed)) continue;
     slower.push_back(
-        fmt::format("{}: {:.3g} us, where it was {:.3g} us and noise explains {:.0f}% more",
-                    subject, now.timing.microseconds, old->timing.microseconds, 100 * allowed));
+        fmt::format("{}: {:.3g} us, up from {:.3g} us; the allowance for noise is {:.0f}%", subject,
+                    now.timing.microseconds, old->timing.microseconds, 100 * allowed));
   }
   if (compared == 0) fail("{} has none of these measurements", path_);
   if (!slower.empty())
-    fail("{} of {} are slower than in {}:\n  {}", slower.size(), compared, path_,
+    fail("{} of {} measurements are slower than in {}:\n  {}", slower.size(), compared, path_,
          fmt::join(slower, "\n  "));
-  fmt::print(stderr, "None of {} is slower than in {}.\n", compared, path_);
+  fmt::print(stderr, "None of {} measurements is slower than in {}.\n", compared, path_);
 }
 
 }  // namespace kiln::cli

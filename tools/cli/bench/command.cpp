@@ -77,20 +77,22 @@ void bench(const Options& options) {
 }  // namespace
 
 void add_bench(CLI::App& app) {
-  CLI::App& command = *app.add_subcommand("bench", "Time formulas and cases beside a copy");
+  CLI::App& command =
+      *app.add_subcommand("bench", "Time formulas and cases, and compare them with a memory copy");
   const auto options = std::make_shared<Options>();
   options->selection.add_options(command, {bf16});
   command
       .add_option(
           "-n,--elements", options->elements,
-          "Elements in each tensor, or at most for a case (default: 2^26 on a GPU, else 2^20)")
+          "Elements per tensor; an upper limit for a case (default: 2^26 on a GPU, else 2^20)")
       ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 40).description(""));
   command
       .add_option("--columns", options->columns,
                   "The length of a row, for formulas that reduce (default: 4096)")
       ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 40).description(""));
   command
-      .add_option("--baseline", options->baseline, "Fail on a slowdown since this output of --json")
+      .add_option("--baseline", options->baseline,
+                  "Fail if slower than this earlier output of --json")
       ->type_name("FILE");
   command.add_option("--plot", options->plot, "Draw bandwidth against size, as SVG")
       ->type_name("FILE");

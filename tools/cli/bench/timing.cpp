@@ -14,7 +14,7 @@
 namespace kiln::cli {
 namespace {
 
-/// A stretch of normal numbers, repeated.
+/// Returns a tensor that repeats one block of normally distributed numbers.
 Tensor random_tensor(std::int64_t n, DType dtype, Device device) {
   static std::mt19937 generator;
   std::normal_distribution<float> normal;
@@ -56,7 +56,7 @@ Timing time_launches(int sets, Device device, std::int64_t bytes,
   return {median, (times.end()[-2] - times[1]) / median, bytes};
 }
 
-/// What a tensor is like, or nothing for an absent one.
+/// Each entry holds a tensor's shape and dtype, or nothing if the tensor is absent.
 using Layouts = std::vector<std::optional<std::pair<Shape, DType>>>;
 
 /// For a formula that reduces, tensors are rows of `columns`, and an optional one is left out.

@@ -12,8 +12,9 @@ class Subcommand {
       : options(std::make_shared<CacheOptions>()), app(*cache.add_subcommand(name, description)) {
     app.footer("");
     app.add_flag("--json", options->json, "Print JSON")->group("General");
-    app.add_option("--dir", options->place,
-                   "Instead of KILN_CACHE_DIR; a bundle too, for commands that only read")
+    app.add_option(
+           "--dir", options->place,
+           "The cache directory (default: KILN_CACHE_DIR), or a bundle for read-only commands")
         ->type_name("PATH")
         ->group("General");
     app.callback([run, options = options] { run(*options); });
@@ -34,10 +35,11 @@ class Subcommand {
     option(kernels, &CacheOptions::kernels, kernels == "NAME" ? "" : "NAME",
            "Only these kernels; * stands for any text");
     add_load_option(app, options->load);
-    option("--dtype", &CacheOptions::dtypes, "[NAME=]DTYPE,...", "Only with one of these dtypes");
+    option("--dtype", &CacheOptions::dtypes, "[NAME=]DTYPE,...",
+           "Only entries with one of these dtypes");
     option("-D", &CacheOptions::constants, "NAME=VALUE,...",
-           "Only with one of these values of a constant");
-    option("--arch", &CacheOptions::architectures, "ARCH,...", "Only for these targets")
+           "Only entries with one of these values of a constant");
+    option("--arch", &CacheOptions::architectures, "ARCH,...", "Only entries for these targets")
         ->delimiter(',');
     option("--kind", &CacheOptions::kind, "", "Only code, or only tuning results")
         ->check(CLI::IsMember({"code", "tuning"}));
@@ -45,7 +47,7 @@ class Subcommand {
   }
 
   void dry_run() {
-    flag("-n,--dry-run", &CacheOptions::dry_run, "Say what would go, and remove nothing");
+    flag("-n,--dry-run", &CacheOptions::dry_run, "List what would be removed, and remove nothing");
   }
   void example(const std::string& arguments) {
     app.footer("Example: kiln cache " + app.get_name() + " " + arguments);
@@ -62,20 +64,21 @@ void add_looking(CLI::App& cache) {
   Subcommand list(cache, "list", "List compiled variants and tuning results", cache_list);
   list.app.alias("ls");
   list.filters("NAME");
-  list.option("--sort", &CacheOptions::sort, "", "The latest used, or the largest, come first")
+  list.option("--sort", &CacheOptions::sort, "",
+              "The sort order; the most recently used or the largest come first")
       ->check(CLI::IsMember({"used", "size", "kernel", "target", "key"}))
       ->capture_default_str();
   list.flag("-r,--reverse", &CacheOptions::reverse, "Reverse the order");
   list.example("'silu*' --dtype bf16 --arch sm_90 --sort size");
 
-  Subcommand show(cache, "show", "Print all about one entry or tuning result", cache_show);
-  show.option("KEY", &CacheOptions::keys, "", "A key from `list`, or its start")
+  Subcommand show(cache, "show", "Print the details of one entry or tuning result", cache_show);
+  show.option("KEY", &CacheOptions::keys, "", "A key from `list`, or a prefix of it")
       ->required()
       ->expected(1);
   show.flag("--ptx", &CacheOptions::ptx, "Print the PTX instead");
 
   Subcommand diff(cache, "diff", "Say why two variants differ", cache_diff);
-  diff.option("KEY", &CacheOptions::keys, "", "Two keys from `list`, or their starts")
+  diff.option("KEY", &CacheOptions::keys, "", "Two keys from `list`, or prefixes of them")
       ->required()
       ->expected(2);
 }
@@ -86,15 +89,17 @@ void add_cleaning(CLI::App& cache) {
   verify.flag("--fix", &CacheOptions::fix, "Remove what is damaged");
 
   Subcommand rm(cache, "rm", "Remove entries by key, or by filters", cache_rm);
-  rm.option("KEY", &CacheOptions::keys, "", "Keys from `list`, or their starts");
+  rm.option("KEY", &CacheOptions::keys, "", "Keys from `list`, or prefixes of them");
   rm.filters("--kernel");
   rm.dry_run();
   rm.example("--kernel relu --arch sm_80");
 
-  Subcommand prune(cache, "prune", "Remove leftovers, and what is old, stale or too much",
+  Subcommand prune(cache, "prune",
+                   "Remove leftover files, and entries that are old, stale or over the size limit",
                    cache_prune);
-  prune.option("--max-size", &CacheOptions::max_size, "SIZE",
-               "Keep this much, the latest used (default: KILN_CACHE_MAX_SIZE)");
+  prune.option(
+      "--max-size", &CacheOptions::max_size, "SIZE",
+      "Keep the most recently used entries up to this size (default: KILN_CACHE_MAX_SIZE)");
   prune.option("--older-than", &CacheOptions::older_than, "AGE",
                "Remove what has not been used for this long");
   prune.flag("--stale", &CacheOptions::stale, "Remove code from other compiler builds");
@@ -114,17 +119,17 @@ void add_deploying(CLI::App& cache) {
       warm.option("--from", &CacheOptions::from, "FILE",
                   "The variants in a KILN_RECORD file, a bundle or a cache directory");
   from->excludes(warm.option("--dtype", &CacheOptions::dtypes, "[NAME=]DTYPE,...",
-                             "Dtypes of all pointers (default f32), or of one"));
+                             "The dtypes of all pointers (default: f32), or of the named one"));
   from->excludes(warm.option("-D", &CacheOptions::constants, "NAME=VALUE,...",
                              "Values of a constant (default: the kernel's presets)"));
   from->excludes(warm.option("--num-warps", &CacheOptions::num_warps, "N,...",
-                             "Warps a program (default: as a launch chooses)")
+                             "Warps per program (default: what a launch would choose)")
                      ->delimiter(','));
   warm.option("--arch", &CacheOptions::architectures, "ARCH,...",
               "sm_75 or later, or cpu (default: as in --from, or this machine's device)")
       ->delimiter(',');
   warm.option("--ptxas", &CacheOptions::ptxas, "PROGRAM",
-              "What makes cubins, or none (default: from PATH or the CUDA toolkit)");
+              "The ptxas that assembles cubins, or none (default: from PATH or the CUDA toolkit)");
   warm.example("silu_mul --dtype f16,bf16 --arch sm_80,sm_90");
 
   Subcommand exporting(cache, "export", "Write code and tuning results to a bundle", cache_export);
@@ -140,7 +145,7 @@ void add_deploying(CLI::App& cache) {
 
 void add_cache(CLI::App& app) {
   CLI::App& cache =
-      *app.add_subcommand("cache", "Look into, clean, warm and ship the kernel cache");
+      *app.add_subcommand("cache", "Inspect, clean, warm and export the kernel cache");
   cache.require_subcommand(0, 1);
   add_looking(cache);
   add_cleaning(cache);

@@ -20,7 +20,7 @@
 namespace kiln::cli {
 namespace {
 
-/// One dtype if all pointers have it.
+/// Joins the dtypes with commas, or returns just one if all pointers share it.
 std::string short_dtypes(const NamedValues& dtypes) {
   std::vector<std::string_view> names(dtypes.size());
   std::ranges::transform(dtypes, names.begin(), &NamedValue::value);

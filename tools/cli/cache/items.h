@@ -17,12 +17,12 @@ std::unique_ptr<Source> source_of(const CacheOptions& options);
 /// The directory to change.
 CacheDirectory directory_of(const CacheOptions& options);
 
-/// Those that pass the filters.
+/// Returns the items that pass the filters.
 std::vector<Item> select(std::vector<Item> items, const CacheOptions& options);
 bool has_filters(const CacheOptions& options);
 /// Whether a kernel's name fits one of the patterns, or there are none.
 bool is_named(const std::string& kernel, const std::vector<std::string>& patterns);
-/// Throws unless exactly one key starts so.
+/// Throws unless exactly one key starts with `prefix`.
 const Item& find_key(const std::vector<Item>& items, const std::string& prefix);
 
 /// What entries and tuning results have in common. It is empty for a file that cannot be read.
@@ -31,7 +31,7 @@ struct Subject {
 
   std::string kernel;
   NamedValues dtypes;
-  /// For a tuning result, the winner's too.
+  /// For a tuning result, these include the constants of the winning candidate.
   NamedValues constants;
   std::string target;
 };
@@ -45,7 +45,7 @@ void print_json(const Json& json);
 
 /// For example "3 entries and 1 tuning result (12.0 KiB)".
 std::string summarize(std::span<const StoredFile> files);
-/// The same as the fields "entries", "tunings", "leftovers" and "bytes".
+/// Returns the same counts as the JSON fields "entries", "tunings", "leftovers" and "bytes".
 Json count_files(std::span<const StoredFile> files);
 
 }  // namespace kiln::cli

@@ -110,7 +110,8 @@ void cache_stats(const CacheOptions& options) {
   json["other_version"] = states[Item::State::other_version];
   json["unreadable"] = states[Item::State::unreadable];
   json["kernels"] = Json::object();
-  for (const auto& [name, kernel_files] : kernels) json["kernels"][name] = count_files(kernel_files);
+  for (const auto& [name, kernel_files] : kernels)
+    json["kernels"][name] = count_files(kernel_files);
   if (options.json) return print_json(json);
 
   std::vector<Row> rows{

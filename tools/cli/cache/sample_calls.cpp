@@ -44,7 +44,7 @@ constexpr std::array usual_values{Usual{"cross_entropy", "target", "i64"},
                                   Usual{"*norm", "normalized_shape", "1"},
                                   Usual{"group_norm", "num_groups", "1 4"}};
 
-/// More tensors than this that are not whole would make too many variants.
+/// Broadcasting more tensors than this would make too many variants.
 constexpr int most_broadcast = 3;
 /// The same holds for tensors that each may or may not get a gradient.
 constexpr int most_chosen = 4;
@@ -52,13 +52,16 @@ constexpr int most_chosen = 4;
 class Sampler {
  public:
   Sampler(const Sampled& sampled, const BindingOptions& given, const std::string& target)
-      : sampled_(sampled), described_(sampled.described), limits_(given.limits()), target_(target) {}
+      : sampled_(sampled),
+        described_(sampled.described),
+        limits_(given.limits()),
+        target_(target) {}
 
   std::vector<Rehearsed> run() && {
     const std::vector<std::string> common = limits_["dtype"];
     for (const std::string& dtype : common.empty() ? std::vector<std::string>{"f32"} : common) {
       common_ = dtype;
-      // A weight's gradient is no sum in a batch of one, and it varies in no row of one element.
+      // A batch of one and a row of one element each take other kernels for a weight's gradient.
       for (const Shape& whole :
            {Shape{6, 768}, Shape{1, 768}, Shape{6, 1}, Shape{768}, Shape{1}, Shape{},
             Shape{6, 4, 768}, Shape{1, 4, 768}, Shape{6, 4, 1}, Shape{2, 8, 8}}) {
@@ -86,8 +89,9 @@ class Sampler {
 
   std::optional<Argument> default_of(std::size_t position) const {
     const std::size_t left = described_.parameters.size() - position;
-    return left <= described_.defaults.size() ? std::optional(described_.defaults.end()[-std::ptrdiff_t(left)])
-                                        : std::nullopt;
+    return left <= described_.defaults.size()
+               ? std::optional(described_.defaults.end()[-std::ptrdiff_t(left)])
+               : std::nullopt;
   }
 
   std::vector<Shape> broadcast_shapes() const {
@@ -174,8 +178,8 @@ class Sampler {
       all.insert(all.end(), arguments_.begin(), arguments_.end());
       call_backwards(all);
       // A framework leaves out the gradient of an output that was not used.
-      for (std::size_t unused = 0; described_.reached && outputs.size() > 1 && unused < outputs.size();
-           ++unused) {
+      for (std::size_t unused = 0;
+           described_.reached && outputs.size() > 1 && unused < outputs.size(); ++unused) {
         const Argument given = std::exchange(all[unused], nullptr);
         call_backwards(all);
         all[unused] = given;
@@ -197,7 +201,7 @@ class Sampler {
   std::vector<Argument> arguments_;
   std::set<const Trace*> seen_;
   std::vector<Rehearsed> launches_;
-  /// The first that a call met.
+  /// This is the first error that a call threw.
   std::exception_ptr refusal_;
 };
 

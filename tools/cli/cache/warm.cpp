@@ -68,8 +68,10 @@ void check_retained(const CacheDirectory& directory, const std::vector<Job>& job
     return job.failure.empty() && !directory.read_start(job.name, 0);
   };
   if (const auto gone = std::ranges::count_if(jobs, is_gone)) {
-    fail("{} of the variants are gone again; KILN_CACHE_MAX_SIZE, which is {}, may be too small",
-         gone, format_size(settings().cache_max_size));
+    fail(
+        "{} of the variants have already been evicted; KILN_CACHE_MAX_SIZE, which is {}, may be "
+        "too small",
+        gone, format_size(settings().cache_max_size));
   }
 }
 

@@ -58,9 +58,10 @@ void warn_of_block_size(const Formula& formula, const Config& preset, const Bind
   const std::string name = "BLOCK_SIZE";
   const std::vector<std::string> wanted = given.limits()[name];
   const std::optional<std::int64_t> block_size = preset.find(name);
-  if (!block_size || wanted.empty() || std::ranges::count(wanted, std::to_string(*block_size)) != 0) return;
+  if (!block_size || wanted.empty() || std::ranges::count(wanted, std::to_string(*block_size)) != 0)
+    return;
   warn_once(formula.name(), fmt::format("a call of {} launches with BLOCK_SIZE={}, which is not "
-                                        "built; leave out -D BLOCK_SIZE to serve it",
+                                        "built; leave out -D BLOCK_SIZE to build it",
                                         formula.name(), *block_size));
 }
 
@@ -110,7 +111,7 @@ void plan_kernel(WarmPlan& plan, const Kernel& kernel, const CacheOptions& optio
   (plan.recipes.size() == planned ? refused : plan.skipped).merge(unfit);
 }
 
-/// What the cases that are named have, or those that launch a kernel which is; or else all cases.
+/// Holds the cases that are named or that launch a named kernel. With no names, it holds all cases.
 struct FromCases {
   std::vector<const testing::CaseDefinition*> cases;
   std::set<std::string> decisions;
@@ -176,7 +177,8 @@ std::vector<const Kernel*> chosen_kernels(const CacheOptions& options,
   }
   for (const std::string& pattern : options.kernels) {
     const auto fits = [&](const Kernel* kernel) { return is_named(kernel->name(), {pattern}); };
-    // One that is not listed, such as a backward; or else an error that lists the names.
+    // `find_kernel` below finds an unlisted kernel, such as a backward, or throws with a list of
+    // names.
     const auto is_case = [&](const testing::CaseDefinition* each) {
       return is_named(each->name, {pattern});
     };

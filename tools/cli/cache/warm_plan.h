@@ -27,11 +27,11 @@ struct WarmPlan {
                     const std::vector<const Kernel*>& loaded,
                     const std::vector<std::string>& targets);
 
-  /// By the name of their entry's file.
+  /// The key is the file name of the recipe's cache entry.
   std::map<std::string, Recipe> recipes;
   /// Why a variant that was asked for cannot be built.
   std::set<std::string> failures;
-  /// The same, for one that nobody named: a preset that does not fit, say.
+  /// Why a variant that nobody named cannot be built, such as a preset that does not fit.
   std::set<std::string> skipped;
 };
 

@@ -70,7 +70,7 @@ void plan_variant(WarmPlan& plan, const Kernel& kernel, const NamedVariant& reco
     if (has_twins(recorded)) plan.add_twins(kernel, variant);
     if (is_planned_for_cpu(recorded) && parse_capability(target)) continue;
     plan.add(kernel, variant);
-    // The first release tested only the arguments, so what it calls `full` may be `pointers` now.
+    // A record of version 0.1 says `full` if the arguments are aligned, which may mean `pointers`.
     if (variant.alignment == Alignment::full &&
         kernel.state().specialize(variant.bindings).guard.tests_computed_strides()) {
       variant.alignment = Alignment::pointers;
@@ -83,7 +83,7 @@ void plan_variant(WarmPlan& plan, const Kernel& kernel, const NamedVariant& reco
 void plan_namesakes(WarmPlan& plan, const std::vector<const Kernel*>& namesakes,
                     const NamedVariant& recorded, const std::vector<std::string>& targets) {
   if (recorded.kernel != namesakes[0]->name()) {
-    fail("'{}' is defined at {} and at {}, so {} could be of either; rename one",
+    fail("'{}' is defined at {} and at {}, so {} could belong to either; rename one",
          namesakes[0]->name(), kiln::to_string(namesakes[0]->definition().location),
          kiln::to_string(namesakes[1]->definition().location), recorded.kernel);
   }
@@ -110,17 +110,17 @@ void plan_recorded(WarmPlan& plan, const NamedVariant& recorded, std::vector<con
     chosen.push_back(Device::cpu().target());
   if (const auto successors = ops::successors_of(recorded)) {
     warn_once("retired",
-              "formulas have replaced some recorded kernels. Those are specialised for shapes like "
-              "the recorded ones; record a run again to specialise them for yours");
+              "formulas have replaced some recorded kernels. The formulas are specialised for "
+              "shapes like the recorded ones; record a run again to specialise them for yours");
     for (const Rehearsed& launch : *successors) {
       const Variant& variant = launch.variant;
       for (const std::string& target : chosen) {
         const Variant replacement{variant.bindings,
-                          target,
-                          std::max(variant.alignment, recorded.alignment),
-                          variant.num_warps,
-                          recorded.fuse_multiply_add,
-                          recorded.line_info};
+                                  target,
+                                  std::max(variant.alignment, recorded.alignment),
+                                  variant.num_warps,
+                                  recorded.fuse_multiply_add,
+                                  recorded.line_info};
         plan.add(find_kernel(launch.kernel), replacement);
         plan.add_twins(find_kernel(launch.kernel), replacement);
       }

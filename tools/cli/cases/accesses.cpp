@@ -114,9 +114,11 @@ void AccessChecker::access(const std::byte* address, std::size_t bytes, std::uin
   const Run::Named* owner = owner_of(address);
   if (owner != nullptr && owner->role == Role::input) {
     if (!writes_) return;
-    throw Fault("changed input",
-                fmt::format("{}it writes {}, which is an input; if that is meant, make it in_place",
-                            place(), element_at(owner, address)));
+    throw Fault(
+        "changed input",
+        fmt::format(
+            "{}it writes {}, which is an input; if that is intended, declare it with in_place",
+            place(), element_at(owner, address)));
   }
   const auto now = static_cast<std::uint32_t>(operations_.size());
   Cell& cell = cell_at(address);

@@ -19,9 +19,9 @@ class AccessChecker final : public interpreter::Watcher {
   AccessChecker(const Run& run, std::uint8_t poison, bool backwards)
       : run_(run), poison_(poison), backwards_(backwards) {}
 
-  /// By the name of a tensor: "file:line: in kernel 'name': ".
+  /// Maps a tensor's name to the prefix "file:line: in kernel 'name': ".
   using Places = std::map<std::string, std::string>;
-  /// The last operation that wrote to it.
+  /// Holds the place of the last operation that wrote to each tensor.
   Places last_writes;
 
  private:
@@ -52,7 +52,7 @@ class AccessChecker final : public interpreter::Watcher {
   std::uint8_t poison_;
   bool backwards_;
   std::string kernel_;
-  /// For each value of its trace.
+  /// Records whether each value of the kernel's trace is used.
   std::vector<bool> used_;
   std::vector<Operation> operations_;
   /// How many operations the earlier launches had.

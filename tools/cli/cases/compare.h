@@ -6,11 +6,11 @@
 
 namespace kiln::cli {
 
-/// With the case's reference or a golden file, which `source` names.
+/// Compares with the case's reference or a golden file, which `source` names.
 void compare_with_reference(const Run::Named& output, const Run::Expectation& expected,
                             const std::string& source);
 
-/// With the same output of another run, which may have rounded otherwise. `other_is` completes
+/// Compares with another run's output, which may have been rounded differently. `other_is` ends
 /// "but 3 ...".
 void compare_runs(const Run& run, const Run::Named& output, const Tensor& other,
                   const std::string& kind, const std::string& other_is);

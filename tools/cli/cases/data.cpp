@@ -32,7 +32,7 @@ std::vector<double> draw(const testing::Case::Request& request, std::int64_t cou
   auto [min, max] = request.range.value_or(usual_range(request.dtype));
   if (!is_float) std::tie(min, max) = std::pair(std::ceil(min), std::floor(max));
   if (!(min <= max) || !std::isfinite(max - min))
-    fail("'{}' has no values to take from {} to {}", request.name, min, max);
+    fail("'{}' has an empty or unbounded range, from {} to {}", request.name, min, max);
   std::uniform_real_distribution<double> uniform;
   for (double& value : values) {
     const double share = has_ties ? std::round(4 * uniform(random)) / 4 : uniform(random);

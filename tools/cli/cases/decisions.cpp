@@ -62,7 +62,7 @@ void for_each_combination(
     if (remaining.empty()) return;
     remaining.back().pop_back();
   }
-  fail("it has more than {} combinations of choices; fix some with -D NAME=VALUE", most);
+  fail("it has more than {} combinations of choices; pin some with -D NAME=VALUE", most);
 }
 
 }  // namespace kiln::cli

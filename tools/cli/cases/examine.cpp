@@ -71,7 +71,7 @@ class Twice {
     const Poisoning poisoning(poisons[1]);
     second_.execute(device);
     if (first.tensors().size() != second_.tensors().size())
-      fail("it has other tensors when it runs again with the same choices");
+      fail("the case declares different tensors when it runs again with the same choices");
     for (std::size_t i = 0; i < first.tensors().size(); ++i)
       check(first.tensors()[i], second_.tensors()[i]);
   }

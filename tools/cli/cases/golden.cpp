@@ -92,7 +92,7 @@ Decisions infer_decisions(const CaseSetup& setup, const TensorFile& file, const 
   if (best.faults != 0) {
     fail("{} does not suit the case: {}. {}", path, best.first,
          file.choices.empty()
-             ? "Kiln finds sizes among the extents, and -D gives any other"
+             ? "Kiln infers sizes from the stored shapes; set any other size with -D"
              : "It was recorded with " + file.choices + ", which a directory has in choices.txt");
   }
   return chosen;
@@ -134,7 +134,8 @@ Decisions compare_with_golden(CaseSetup setup, Device device, const std::string&
   const TensorFile file = read_tensors(path);
   for (const std::string& item : split_list(file.choices, ",")) {
     const std::size_t equals = item.find('=');
-    if (equals == std::string::npos) fail("{} is damaged: '{}' is no NAME=VALUE", path, item);
+    if (equals == std::string::npos)
+      fail("{} is damaged: '{}' is not of the form NAME=VALUE", path, item);
     setup.limits.try_emplace(item.substr(0, equals), std::vector{item.substr(equals + 1)});
   }
   const Decisions decisions = infer_decisions(setup, file, path);
@@ -164,7 +165,8 @@ Decisions compare_with_golden(CaseSetup setup, Device device, const std::string&
     throw Fault(
         fault.kind,
         fmt::format(
-            "{}\n  it ran with {}; -D gives other choices, and --ulps or --absolute other bounds",
+            "{}\n  it ran with {}; change the choices with -D, or the tolerance with --ulps or "
+            "--absolute",
             fault.what(), as_options(decisions)));
   }
   return decisions;

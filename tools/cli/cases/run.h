@@ -26,8 +26,8 @@ struct CaseSetup {
   const NamedTensors* inputs = nullptr;
 };
 
-/// For every thread. A run leaves it changed, as each version of the settings takes memory for
-/// good.
+/// Sets it for every thread. A run does not restore it, as old versions of the settings are never
+/// freed.
 void set_default_device(Device device);
 
 class Run final : public testing::Case {
@@ -63,7 +63,7 @@ class Run final : public testing::Case {
   /// Calls the case, with `device` as the default one. A later call gives the case the same tensors
   /// again, as they are by then.
   void execute(Device device);
-  /// The same on the meta device. Returns the launches.
+  /// Calls the case on the meta device, and returns the launches.
   std::vector<Rehearsed> rehearse(const std::string& target);
 
   const Decisions& decisions() const { return decisions_; }

@@ -18,7 +18,7 @@ struct SearchResult {
   int interpreted = 0;
   int on_device = 0;
   std::optional<Fault> fault = std::nullopt;
-  /// The simplest that were found to have the fault.
+  /// These are the simplest decisions that were found to reproduce the fault.
   Decisions decisions = {};
   std::vector<Series> errors = {};
 };

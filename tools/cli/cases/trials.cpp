@@ -19,7 +19,7 @@ void try_rehearsal(Run& run, const std::function<void(const Rehearsal&)>& use) t
   return;
 }
 
-/// The focus goes to its edges in the first rounds. Half of the trials are aligned.
+/// The size in focus takes its extreme values in the first iterations. Half the trials are aligned.
 Trial draw_trial(const CaseSetup& setup, std::mt19937_64& random, int focus, int iteration) {
   Trial trial;
   const bool is_aligned = random() % 2 == 0;
@@ -51,7 +51,7 @@ Rehearsal::Rehearsal(Run& run) : launches(run.rehearse("sm_80")) {
   for (const Rehearsed& launch : launches) {
     // An operation on scalars takes as long as this many lanes do.
     constexpr double overhead = 16;
-    // How often a loop turns is not known before it runs.
+    // A loop's number of iterations is not known before it runs.
     const double iterations =
         std::ranges::count(launch.trace->body.nodes, Op::loop, &Node::op) != 0 ? 16 : 1;
     for (const auto& type : launch.trace->types)
@@ -101,7 +101,7 @@ Decisions cut_down(const CaseSetup& setup, Trial trial,
       continue;
     }
     trial.decisions = last = run.decisions();
-    // A few programs are left, so that they can still meet.
+    // Sizes stay large enough for a few programs, so that races can still happen.
     const auto rank = [&](const Decision& decision) -> std::int64_t {
       if (decision.kind != Kind::size || decision.value <= 3 ||
           halved(decision) == decision.value || stuck.contains(decision.name))

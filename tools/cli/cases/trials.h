@@ -12,7 +12,7 @@ struct Rehearsal {
   explicit Rehearsal(Run& run);
 
   std::vector<Rehearsed> launches;
-  /// Those of the largest tensor.
+  /// This is the number of elements in the largest tensor.
   std::int64_t elements = 0;
   /// About how many lanes the interpreter would compute.
   double lanes = 0;

@@ -16,7 +16,7 @@ using Values = std::vector<std::int64_t>;
 /// How many values of one size are tried in turn, and how many combinations of all sizes.
 constexpr std::int64_t most_values = 8192;
 
-/// Its first values, one by one, and then the telling ones.
+/// Returns each of the size's first values, and a sample of the larger ones.
 Values dense_values(const Decision& size) {
   const Values telling = size.telling_values();
   std::set<std::int64_t> values(telling.begin(), telling.end());

@@ -31,7 +31,7 @@ struct CheckCommand {
 
 // With `--plot`, both add their errors to `plot`.
 
-/// They are checked side by side, and reported in order.
+/// Checks the formulas in parallel, and reports them in order.
 void check_formulas(const CheckCommand& command, const Subjects& subjects, Plot& plot,
                     const std::function<void(Outcome)>& report);
 Outcome check_case(const CheckCommand& command, const CaseSetup& setup, Device device, Plot& plot);

@@ -41,7 +41,7 @@ void check(const CheckCommand& command) {
   Subjects subjects = selection.subjects();
   if (!command.record.empty() || !command.golden.empty()) {
     if (subjects.cases.size() != 1)
-      throw Failure(exit_usage, "a golden file is for one case; name it");
+      throw Failure(exit_usage, "--record and --golden need exactly one case; give its name");
     subjects.formulas.clear();
     subjects.left_out.clear();
   }
@@ -87,12 +87,12 @@ void add_check(CLI::App& app) {
   command.add_option("--max", options->max, "Try no input above this");
   command
       .add_option("--ulps", options->ulps,
-                  "The error allowed, in ULP; with --absolute, in place of the usual bounds")
+                  "The error allowed, in ULP; with --absolute, it replaces the default tolerance")
       ->check(CLI::NonNegativeNumber.description(""));
   command.add_option("--absolute", options->absolute, "The absolute error allowed")
       ->check(CLI::NonNegativeNumber.description(""));
   command.add_flag("--no-finite-differences", options->no_finite_differences,
-                   "For a backward that is not meant to be the derivative");
+                   "Skip finite differences, for a backward that is not the true derivative");
   command.add_flag("--no-gradients", options->no_gradients, "Test the forward alone");
   command.add_option("--trials", options->trials, "How many trials a case gets (default: 100)")
       ->check(CLI::Range(2, 100'000).description(""));
@@ -102,15 +102,16 @@ void add_check(CLI::App& app) {
                                         "or to a directory of .npy files")
                             ->type_name("PATH");
   command
-      .add_option("--golden", options->golden, "Run a case on such inputs, and compare its outputs")
+      .add_option("--golden", options->golden,
+                  "Run a case on recorded inputs, and compare with the recorded outputs")
       ->type_name("PATH")
       ->excludes(record);
   command.add_option("--junit", options->junit, "Write a JUnit report")->type_name("FILE");
   command.add_option("--plot", options->plot, "Draw error against input, as SVG")
       ->type_name("FILE");
   command.footer(
-      "Exits with 1 if one fails, and with 4 if nothing was checked.\nExample: kiln check --load "
-      "mine.cpp");
+      "Exits with 1 if a check fails, and with 4 if nothing was checked.\n"
+      "Example: kiln check --load mine.cpp");
   command.callback([options] { check(*options); });
 }
 

@@ -44,9 +44,10 @@ void plot_errors(const Formula& formula, const testing::CheckOptions& options, D
   const SampleArguments arguments(formula, options.arguments, dtype);
   const std::vector<DType> dtypes = input_dtypes(formula, options.input_dtypes, dtype);
   if (arguments.reduces(dtypes) || !dtypes[0].is_float()) {
-    return warn_once(formula.name(),
-                     fmt::format("{} is not plotted, as it is no elementwise formula of a float",
-                                 formula.name()));
+    return warn_once(
+        formula.name(),
+        fmt::format("{} is not plotted, as it is not an elementwise formula of a float",
+                    formula.name()));
   }
   const double min = std::isfinite(options.min) ? options.min : std::min(-10.0, options.max - 20);
   const double max = std::isfinite(options.max) ? options.max : std::max(10.0, options.min + 20);
@@ -57,8 +58,10 @@ void plot_errors(const Formula& formula, const testing::CheckOptions& options, D
     std::vector<double> values(count, 1);
     for (int i = 0; inputs.empty() && i < count; ++i)
       values[i] = std::lerp(min, max, i / (count - 1.0));
-    values = inputs.emplace_back(Tensor::from(values, input_dtype, options.device)).to_vector<double>();
-    wide.push_back(Tensor::from(values, input_dtype.is_float() ? f64 : input_dtype, Device::interpreter()));
+    values =
+        inputs.emplace_back(Tensor::from(values, input_dtype, options.device)).to_vector<double>();
+    wide.push_back(
+        Tensor::from(values, input_dtype.is_float() ? f64 : input_dtype, Device::interpreter()));
   }
   const Tensor output = formula.call(arguments.with(inputs))[0];
   const auto xs = wide[0].to_vector<double>();

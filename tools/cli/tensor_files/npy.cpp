@@ -28,16 +28,17 @@ std::string field(const std::string& header, std::string_view key, std::string_v
   std::smatch match;
   if (!std::regex_search(header, match,
                          std::regex(fmt::format(R"(['"]{}['"] *: *{})", key, value))))
-    fail("its header has no '{}' of a plain array", key);
+    fail("its header has no valid '{}'; only plain arrays are supported", key);
   return match[1];
 }
 
 }  // namespace
 
 Tensor parse_npy(std::string_view bytes) {
-  if (bytes.size() < 12 || !bytes.starts_with(magic)) fail("it is no .npy file");
+  if (bytes.size() < 12 || !bytes.starts_with(magic)) fail("it is not a .npy file");
   const int version = static_cast<unsigned char>(bytes[magic.size()]);
-  if (version < 1 || version > 3) fail("its format has the version {}, not 1 to 3", version);
+  if (version < 1 || version > 3)
+    fail("its format version is {}, but Kiln reads versions 1 to 3", version);
   const std::size_t start = version == 1 ? 10 : 12;
   std::size_t length = 0;
   for (std::size_t i = start; i-- > 8;) length = length << 8 | static_cast<unsigned char>(bytes[i]);

@@ -36,7 +36,8 @@ Tensor parse_entry(const json& entry, std::string_view data) {
   const auto* spelling = std::ranges::find(spellings, name, &Spelling::first);
   if (spelling == spellings.end()) fail("Kiln does not read the dtype {}", name);
   const auto [start, end] = entry.at("data_offsets").get<std::array<std::uint64_t, 2>>();
-  if (start > end || end > data.size()) fail("the file ends within it");
+  if (start > end || end > data.size())
+    fail("the tensor's data is truncated, or its offsets are wrong");
   return tensor_of(data.substr(start, end - start), entry.at("shape"), spelling->second);
 }
 
@@ -45,10 +46,10 @@ Tensor parse_entry(const json& entry, std::string_view data) {
 TensorFile parse_safetensors(std::string_view bytes) {
   std::uint64_t length = 0;
   if (bytes.size() <= sizeof length || bytes[sizeof length] != '{')
-    fail("it is no safetensors file");
+    fail("it is not a safetensors file");
   std::memcpy(&length, bytes.data(), sizeof length);
   bytes.remove_prefix(sizeof length);
-  if (length > bytes.size()) fail("it ends within its header");
+  if (length > bytes.size()) fail("its header is truncated");
   const json header = json::parse(bytes.substr(0, length));
   TensorFile file;
   for (const auto& [name, entry] : header.items()) try {
