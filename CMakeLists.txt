@@ -5,6 +5,7 @@ project(kiln VERSION 0.2.0 LANGUAGES C CXX
 option(KILN_BUILD_TESTS "Build the tests and the benchmark" OFF)
 option(KILN_BUILD_PYTHON "Build the Python package" OFF)
 option(KILN_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+option(KILN_UNITY_BUILD "Compile each folder as one unit, which is several times faster from cold" ON)
 option(KILN_BUILD_FUZZERS "Build the fuzzers with the tests; it needs clang and KILN_SANITIZE" OFF)
 set(KILN_SANITIZE "" CACHE STRING "What to pass to -fsanitize=; see CMakePresets.json")
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -36,21 +36,33 @@ if(KILN_HAS_LLD)
   target_link_options(kiln_build_options INTERFACE -fuse-ld=lld)
 endif()
 
-# A server ships libkiln alone, so code that a cached launch does not run, and the thin glue of some
-# operators, is made small, not fast.
-function(kiln_optimise_for_size target)
-  file(GLOB small RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
-  # Those files share precompiled headers, which must have the same options.
-  kiln_precompile_libraries(${target})
-  get_target_property(others ${target} SOURCES)
-  list(REMOVE_ITEM others ${small})
-  set_property(SOURCE ${others} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
-  set_property(SOURCE ${small} ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/cmake_pch.hxx.cxx
-    APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-Oz;-fno-asynchronous-unwind-tables>")
-endfunction()
-
-# Parsing these takes half the time of most files.
-function(kiln_precompile_libraries target)
-  target_precompile_headers(${target} PRIVATE <fmt/ranges.h> <algorithm> <chrono> <cmath> <functional>
-    <list> <map> <memory> <mutex> <optional> <ranges> <set> <span> <string> <vector> ${ARGN})
+# kiln_compile_by_folder(TARGET [SMALL GLOB...])
+#
+# Compiles the sources of each top folder as one unit, as most of a file's time goes into headers and
+# templates that its neighbours use too. A source with options of its own is still compiled alone.
+#
+# A server ships libkiln alone, so SMALL names the code that a cached launch does not run, which is
+# optimised for size.
+function(kiln_compile_by_folder target)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" SMALL)
+  if(given_SMALL)
+    file(GLOB small RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${given_SMALL})
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${KILN_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    set(group top)
+    if(source MATCHES "^([a-z_]+)/")
+      set(group ${CMAKE_MATCH_1})
+    endif()
+    if(source IN_LIST small)
+      string(APPEND group _small)
+      set(unit ${source})
+      if(KILN_UNITY_BUILD)
+        set(unit ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${group}_cxx.cxx)
+      endif()
+      set_property(SOURCE ${unit} PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-Oz;-fno-asynchronous-unwind-tables>")
+    endif()
+    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+  endforeach()
 endfunction()

@@ -24,6 +24,7 @@ add_library(kiln_layout STATIC
   layout/shared_layout.cpp
   layout/staging.cpp)
 target_link_libraries(kiln_layout PRIVATE kiln_build_options)
+kiln_compile_by_folder(kiln_layout)
 
 add_library(kiln_compiler_core STATIC
   analysis/axis_analysis.cpp
@@ -43,6 +44,7 @@ add_library(kiln_compiler_core STATIC
   lowering/distribute.cpp
   lowering/dot.cpp
   lowering/effects.cpp
+  lowering/fast_approximations.cpp
   lowering/float_division.cpp
   lowering/integers.cpp
   lowering/lower_maths.cpp
@@ -51,7 +53,6 @@ add_library(kiln_compiler_core STATIC
   lowering/reduction.cpp
   lowering/shared_matrix.cpp
   lowering/shifting.cpp
-  lowering/short_forms.cpp
   lowering/thread_values.cpp
   lowering/vector_access.cpp
   passes/assign_layouts.cpp
@@ -87,9 +88,9 @@ add_library(kiln_compiler_core STATIC
   targets/cuda/dependent_launch.cpp
   targets/cuda/hopper/cluster.cpp
   targets/cuda/hopper/instructions.cpp
+  targets/cuda/hopper/ping_pong.cpp
   targets/cuda/hopper/producer.cpp
   targets/cuda/hopper/queues.cpp
-  targets/cuda/hopper/teams.cpp
   targets/cuda/hopper/wgmma.cpp
   targets/cuda/inline_ptx.cpp
   targets/cuda/libdevice.cpp
@@ -112,6 +113,7 @@ set_source_files_properties(targets/cuda/libdevice.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_LIBDEVICE="${KILN_LIBDEVICE}"
   OBJECT_DEPENDS ${KILN_LIBDEVICE}
   SKIP_PRECOMPILE_HEADERS ON)
+kiln_compile_by_folder(kiln_compiler_core)
 kiln_link_mlir_statically(kiln_compiler_core
   MLIRAnalysis MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM MLIRFuncDialect
   MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation MLIRMathToLLVM MLIRSCFToControlFlow

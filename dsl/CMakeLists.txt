@@ -53,5 +53,6 @@ add_library(kiln_dsl OBJECT
 target_include_directories(kiln_dsl PUBLIC include)
 target_link_libraries(kiln_dsl PRIVATE kiln_build_options fmt::fmt-header-only)
 set_source_files_properties(error.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
-kiln_optimise_for_size(kiln_dsl dtype.cpp error.cpp formula/*.cpp ops/*.cpp trace/*.cpp trace/launch/alignment.cpp trace/launch/ranges.cpp
+kiln_compile_by_folder(kiln_dsl SMALL
+  dtype.cpp error.cpp formula/*.cpp ops/*.cpp trace/*.cpp trace/launch/alignment.cpp trace/launch/ranges.cpp
   trace/launch/value_graph.cpp)

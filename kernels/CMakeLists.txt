@@ -79,7 +79,8 @@ add_library(kiln_kernels OBJECT
   testing/values.cpp)
 target_include_directories(kiln_kernels PUBLIC include)
 target_link_libraries(kiln_kernels PRIVATE kiln_runtime kiln_build_options fmt::fmt-header-only Boost::headers)
-kiln_optimise_for_size(kiln_kernels c_api.cpp formula/as_operator.cpp formula/list_call.cpp formula/masks.cpp formula/registry.cpp formula/sample_arguments.cpp
+kiln_compile_by_folder(kiln_kernels SMALL
+  c_api.cpp formula/as_operator.cpp formula/list_call.cpp formula/masks.cpp formula/registry.cpp formula/sample_arguments.cpp
   formula/formula.cpp formula/saving.cpp formula/tracing.cpp ops/*_activations.cpp ops/block_formats.cpp ops/clipping.cpp ops/cross_entropy.cpp ops/dropout.cpp
   ops/epilogues.cpp ops/generators.cpp ops/losses.cpp ops/matmul/*gradients.cpp ops/movement.cpp
   ops/norms.cpp ops/optimisers.cpp ops/quantisation.cpp ops/retired.cpp ops/rotary.cpp ops/statistics.cpp

@@ -20,6 +20,7 @@ add_library(kiln_python MODULE
   native/lists.cpp
   native/module.cpp
   native/operators.cpp)
+kiln_compile_by_folder(kiln_python)
 target_include_directories(kiln_python SYSTEM PRIVATE ${KILN_DLPACK_INCLUDE_DIR})
 target_compile_definitions(kiln_python PRIVATE Py_LIMITED_API=0x030B0000 KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_python PRIVATE

@@ -99,7 +99,8 @@ if(KILN_SANITIZE)
   # That check reads the bytes before a function, which compiled kernels do not have.
   set_property(SOURCE devices/host/cpu_backend.cpp devices/host/fibers.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
 endif()
-kiln_optimise_for_size(kiln_runtime cache/bundle.cpp cache/code_cache.cpp cache/compiler_library.cpp cache/descriptions.cpp cache/directory.cpp
+kiln_compile_by_folder(kiln_runtime SMALL
+  cache/bundle.cpp cache/code_cache.cpp cache/compiler_library.cpp cache/descriptions.cpp cache/directory.cpp
   cache/disk_cache.cpp cache/entry.cpp cache/files.cpp cache/formats.cpp cache/ledger.cpp cache/preload.cpp
   cache/record.cpp cache/source.cpp cache/tar.cpp cache/tuning_result.cpp devices/architecture.cpp devices/cuda/driver.cpp
   devices/cuda/gpus.cpp devices/device.cpp devices/meta/meta_backend.cpp launch/graph.cpp launch/variant.cpp support/log.cpp

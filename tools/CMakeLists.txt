@@ -54,8 +54,8 @@ add_executable(kiln_cli
   cli/main.cpp
   cli/selection.cpp)
 target_link_libraries(kiln_cli PRIVATE kiln_commands CLI11::CLI11)
-kiln_precompile_libraries(kiln_commands <filesystem> <nlohmann/json.hpp>)
-kiln_precompile_libraries(kiln_cli <CLI/CLI.hpp> <nlohmann/json.hpp>)
+kiln_compile_by_folder(kiln_commands)
+kiln_compile_by_folder(kiln_cli)
 file(RELATIVE_PATH libdir_to_includedir /${CMAKE_INSTALL_LIBDIR} /${CMAKE_INSTALL_INCLUDEDIR})
 file(RELATIVE_PATH bindir_to_libdir /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})
 target_compile_definitions(kiln_commands PUBLIC

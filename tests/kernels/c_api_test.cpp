@@ -107,7 +107,7 @@ TEST_CASE("mistakes from C give a status and a message") {
           "'dim' cannot be 4294967296");
   refuses(call("relu", {x.argument()}, {}), "has 1 outputs");
   refuses(call("relu", {x.argument()}, {wrong.c}), "must be f32 [4], not f32 [5]");
-  refuses(call("relu", {{7, nullptr, 0, 0, nullptr}}, {x.c}), "no kiln_kind");
+  refuses(call("relu", {{7, nullptr, 0, 0, nullptr}}, {x.c}), "not a kiln_kind");
   refuses(call("relu", {x.argument()}, {{nullptr, "f32", 99, nullptr, nullptr}}), "rank");
   refuses(kiln_find_kernel(nullptr, nullptr), "is null");
   refuses(kiln_launch(nullptr, nullptr, 0, nullptr, 0, nullptr), "kernel is null");
