@@ -1,6 +1,8 @@
-// Functions of the bits of integers. Each keeps its operand's dtype, and counts within its width.
-//
-// They are templates so that a program's own function of the same name is preferred.
+/// @file
+/// Functions on the bits of integers.
+///
+/// Each keeps its operand's dtype, and counts within that width. They are templates so that your
+/// own function of the same name is preferred.
 #pragma once
 
 #include <kiln/value.h>
@@ -15,30 +17,31 @@ Value mul_high(const Operand& a, const Operand& b);
 
 namespace math {
 
-/// The number of bits that are set.
+/// Counts the bits that are set.
 template <class = void>
 Value popcount(const Operand& x) {
   return detail::elementwise(Op::popcount, {x}, x.location);
 }
 
-/// The number of zeros above the highest set bit; the width for 0.
+/// Counts the zeros above the highest set bit. For 0 it returns the dtype's width.
 template <class = void>
 Value countl_zero(const Operand& x) {
   return detail::elementwise(Op::countl_zero, {x}, x.location);
 }
 
-/// The number of zeros below the lowest set bit; the width for 0.
+/// Counts the zeros below the lowest set bit. For 0 it returns the dtype's width.
 template <class = void>
 Value countr_zero(const Operand& x) {
   return detail::countr_zero(x);
 }
 
+/// Reverses the order of the bits.
 template <class = void>
 Value bit_reverse(const Operand& x) {
   return detail::bit_reverse(x);
 }
 
-/// The high half of the full product, whose low half is `a * b`.
+/// Returns the high half of the full product, whose low half is `a * b`.
 template <class = void>
 Value mul_high(const Operand& a, const Operand& b) {
   return detail::mul_high(a, b);

@@ -1,4 +1,5 @@
-// What a kernel is before it is traced: a name, parameters and a body.
+/// @file
+/// The definition of a kernel before it is traced: its name, its parameters and its body.
 #pragma once
 
 #include <kiln/dtype.h>
@@ -18,71 +19,86 @@
 
 namespace kiln {
 
+/// The most parameters that a kernel may have.
 inline constexpr int max_parameters = 64;
 
+/// A parameter of a kernel, a formula or an operator.
 struct Parameter {
+  /// What a parameter takes. The first three are run-time arguments, and the rest are compile-time
+  /// constants.
   enum class Kind : std::uint8_t {
-    // Run-time arguments.
-    pointer,
-    index,
-    scalar,
-    // Compile-time constants. An enum is an integer.
-    integer,
-    boolean,
-    dtype,
+    pointer,  ///< A `Ptr`, a `PtrList` or a formula's tensor.
+    index,    ///< An `Index`.
+    scalar,   ///< A `Scalar`.
+    integer,  ///< An integer or an enum.
+    boolean,  ///< A `bool`.
+    dtype,    ///< A `DType`.
   };
 
-  std::string name;
-  Kind kind;
+  std::string name;  ///< The name in the C++ parameter list.
+  Kind kind;         ///< What it takes.
+  ///@{
   /// The range of an integer constant's C++ type.
   std::int64_t min = std::numeric_limits<std::int64_t>::min();
   std::int64_t max = std::numeric_limits<std::int64_t>::max();
-  /// For an enum with a fixed underlying type, its names for the values from 0 to 15.
+  ///@}
+  /// The names of the values from 0 to 15, if the type is an enum with a fixed underlying type.
   std::vector<std::pair<std::int64_t, std::string>> choices = {};
-  /// For a pointer, whether it is a `PtrList`.
+  /// Whether a pointer is a `PtrList`.
   bool is_list = false;
-  /// For a formula's tensor, whether it may be absent.
+  /// Whether a formula's tensor may be absent.
   bool is_optional = false;
 
+  /// Returns whether the parameter is a compile-time constant.
   bool is_constant() const { return kind >= Kind::integer; }
 };
 
 /// What a trace is told about one parameter: a pointer's dtype or absence, or a constant's value.
-/// It is empty for an `Index` or a `Scalar`.
 class Binding {
  public:
+  /// Makes the empty binding, which an `Index` or a `Scalar` has.
   constexpr Binding() = default;
+  /// Binds a pointer's dtype, or a `DType` constant.
   constexpr Binding(DType dtype) : value_(static_cast<std::int64_t>(dtype.code())) {}
+  /// Binds an integer, bool or enum constant.
   constexpr Binding(std::int64_t constant) : value_(constant) {}
+  /// Returns the binding of an absent pointer.
   static constexpr Binding absent() { return {-1}; }
 
+  /// Returns the constant, or the code of the dtype.
   constexpr std::int64_t value() const { return value_; }
+  /// Returns the dtype, if the binding was made from one.
   constexpr DType dtype() const { return DType(static_cast<DType::Code>(value_)); }
 
+  /// Compares the bound values.
   friend constexpr bool operator==(Binding, Binding) = default;
 
  private:
   std::int64_t value_ = 0;
 };
 
-/// For example "bf16", "none", "1024" or "true"; empty for an `Index` or a `Scalar`.
+/// Formats a binding, as in "bf16", "none", "1024" or "true". The text is empty for an `Index` or a
+/// `Scalar`.
 std::string to_string(const Parameter& parameter, Binding binding);
 
-/// The inverse of `to_string`. Throws if `text` is not a value that the parameter can take.
+/// Parses the text that `to_string` returns. Throws if `text` is not a value that the parameter can
+/// take.
 Binding parse_binding(const Parameter& parameter, std::string_view text);
 
+/// A kernel that has not been traced yet. `define_kernel` makes one from a C++ function.
 struct KernelDefinition {
-  /// Takes one binding and one value a parameter. A constant's value is undefined.
+  /// A function that takes one binding and one value for each parameter. A constant's value is
+  /// undefined.
   using Body = std::function<void(std::span<const Binding>, std::span<const Value>)>;
 
-  std::string name;
-  std::vector<Parameter> parameters;
-  Body body;
-  Location location = Location::current();
+  std::string name;                   ///< The name by which the kernel is found.
+  std::vector<Parameter> parameters;  ///< The parameters, in the order of a launch's arguments.
+  Body body;                          ///< The function that tracing runs.
+  Location location = Location::current();  ///< Where the kernel is defined.
 
-  /// For example "relu(Ptr x, Index n, int BLOCK_SIZE)".
+  /// Returns text such as "relu(Ptr x, Index n, int BLOCK_SIZE)".
   std::string signature() const;
-  /// For example "x=bf16, BLOCK_SIZE=1024".
+  /// Formats bindings, as in "x=bf16, BLOCK_SIZE=1024".
   std::string describe(std::span<const Binding> bindings) const;
 };
 
@@ -162,6 +178,9 @@ void name_parameters(std::vector<Parameter>& parameters, std::string_view declar
 }  // namespace detail
 
 /// Describes a C++ function as a kernel. `declarations` is the text of its parameter list.
+///
+///     void clear(Ptr x) { store(x + program_id(0), 0); }
+///     const Kernel kernel(define_kernel("clear", "Ptr x", &clear));
 template <class... Parameters>
 KernelDefinition define_kernel(std::string_view name, std::string_view declarations,
                                void (*function)(Parameters...), Location at = Location::current()) {

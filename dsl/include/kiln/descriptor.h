@@ -1,4 +1,5 @@
-// Tensor descriptors: loads and stores of whole blocks, with the edges taken care of.
+/// @file
+/// Tensor descriptors, which load and store whole blocks and handle the tensor's edges.
 #pragma once
 
 #include <kiln/error.h>
@@ -9,17 +10,20 @@
 
 namespace kiln {
 
-/// See `make_tensor_descriptor`.
+/// A view of memory that is loaded and stored in blocks. `make_tensor_descriptor` makes one.
 class TensorDescriptor {
  public:
+  /// Takes the arguments of `make_tensor_descriptor`.
   TensorDescriptor(const Value& base, const std::vector<Operand>& shape,
                    const std::vector<Operand>& strides, const Shape& block_shape, Location at);
 
+  /// Returns the shape of the tiles that are loaded and stored.
   const Shape& block_shape() const { return block_shape_; }
 
-  /// The block whose first element is at `offsets`. What lies outside the tensor is 0.
+  /// Loads the block whose first element is at `offsets`. Elements outside the tensor are 0.
   Value load(const std::vector<Operand>& offsets, Location at = Location::current()) const;
-  /// Writes what lies inside the tensor. `value` is cast, and broadcast to the block.
+  /// Stores the part of the block at `offsets` that lies inside the tensor. `value` is cast, and is
+  /// broadcast to the block.
   void store(const std::vector<Operand>& offsets, const Operand& value,
              Location at = Location::current()) const;
 
@@ -30,9 +34,9 @@ class TensorDescriptor {
   Shape block_shape_;
 };
 
-/// A view of the memory at `base`, to be accessed in tiles of `block_shape`. `shape` and `strides`
-/// are integer scalars, one for each dimension, and count elements. Any strides and offsets are
-/// right; give the contiguous dimension the literal stride 1 for speed.
+/// Describes the memory at `base`, to be accessed in tiles of `block_shape`. `shape` and `strides`
+/// have an integer scalar for each dimension, and count elements. Any strides and offsets are
+/// valid. For speed, give the contiguous dimension the literal stride 1.
 ///
 ///     auto matrix = make_tensor_descriptor(a, {m, k}, {stride, 1}, {128, 64});
 ///     auto tile = matrix.load({program_id(0) * 128, start});

@@ -1,3 +1,5 @@
+/// @file
+/// The exceptions that Kiln throws.
 #pragma once
 
 #include <functional>
@@ -9,11 +11,12 @@
 
 namespace kiln {
 
-/// A place in the user's source. Functions default it to their caller's line.
+/// A place in the user's source. A parameter of this type defaults to the caller's line.
 using Location = std::source_location;
 
-/// Everything that Kiln throws. The message names the cause and, where there is one, the kernel
-/// and the user's file and line. A problem with a file or the cache is of this class itself.
+/// The base of every exception that Kiln throws. The message names the cause and, where they apply,
+/// the kernel and the user's file and line. A problem with a file or the cache throws this class
+/// itself.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -23,10 +26,11 @@ class Error : public std::runtime_error {
 /// checks accesses and assertions.
 class KernelError : public Error {
  public:
+  /// Makes an error about the kernel of that name.
   KernelError(std::string kernel, const std::string& message)
       : Error(message), kernel_(std::move(kernel)) {}
 
-  /// The kernel's name. It is empty if an operation was used outside any kernel.
+  /// Returns the kernel's name. It is empty if an operation was used outside any kernel.
   const std::string& kernel() const { return kernel_; }
 
  private:
@@ -36,18 +40,23 @@ class KernelError : public Error {
 /// A call was given an argument that it cannot take, and has changed nothing.
 class ArgumentError : public Error {
  public:
+  /// A function from a parameter's name to the caller's name for it.
   using Rename = std::function<std::string(const std::string&)>;
 
+  /// Makes an error about the parameter named `argument`.
   ArgumentError(std::string argument, const std::string& message);
 
-  /// A message that names parameters. Text and names take turns, and the first name is that of the
-  /// argument at fault: `ArgumentError::naming({"relu: ", "x", " has no elements"})`.
+  /// Makes an error whose message names parameters, so that `renamed` can replace them. Text and
+  /// names alternate in `parts`, and the first name is that of the argument at fault.
+  ///
+  ///     throw ArgumentError::naming({"relu: ", "x", " has no elements"});
   static ArgumentError naming(std::vector<std::string> parts);
 
-  /// The parameter's name. It is empty if no single argument is at fault, as with a wrong count.
+  /// Returns the parameter's name. It is empty if no single argument is at fault, as with a wrong
+  /// number of arguments.
   const std::string& argument() const { return argument_; }
 
-  /// The same error, for a caller that knows the parameters by other names.
+  /// Returns the same error for a caller that knows the parameters by other names.
   ArgumentError renamed(const Rename& rename) const;
 
  private:
@@ -61,9 +70,10 @@ class DeviceError : public Error {
   using Error::Error;
 };
 
-/// A fault of Kiln's own. The message says so, and gives what a report of it needs.
+/// A bug in Kiln itself. The message says so, and has what a bug report needs.
 class InternalError : public Error {
  public:
+  /// Adds Kiln's version and a request for a report to the description `fault`.
   explicit InternalError(const std::string& fault);
 };
 

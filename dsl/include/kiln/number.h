@@ -1,3 +1,5 @@
+/// @file
+/// Numbers on the host, and their conversions to and from every dtype.
 #pragma once
 
 #include <kiln/dtype.h>
@@ -13,9 +15,12 @@ namespace kiln {
 template <class T>
 concept Numeric = std::is_arithmetic_v<T> || (std::is_enum_v<T> && std::is_convertible_v<T, int>);
 
-/// A number on the host, held exactly, and its conversions to and from every dtype.
+/// A boolean, an integer or a float on the host, held exactly.
+///
+///     std::uint64_t bits = Number(1.5).encode(bf16);  // 0x3fc0
 class Number {
  public:
+  /// Converts from any C++ number. A float is held as a double.
   template <Numeric T>
   constexpr Number(T value) {
     if constexpr (std::is_floating_point_v<T>) {
@@ -28,19 +33,21 @@ class Number {
     }
   }
 
-  /// The number that the low bits of `bits` stand for in `dtype`.
+  /// Returns the number that the low bits of `bits` represent in `dtype`.
   static Number decode(std::uint64_t bits, DType dtype);
 
-  /// The bits of this number in `dtype`, zero-extended, by the rules of `cast`.
+  /// Converts to `dtype` by the rules of `cast`, and returns the bits, zero-extended.
   std::uint64_t encode(DType dtype) const;
 
-  /// False if `dtype` is an integer type that cannot hold this number exactly.
+  /// Returns false if `dtype` is an integer type that cannot hold this number exactly.
   bool fits(DType dtype) const;
 
-  /// `boolean`, `i64`, `f64`, or `u64` for an integer from 2^63 up.
+  /// Returns `boolean`, `i64` or `f64`, or `u64` for an integer of 2^63 or more.
   constexpr DType dtype() const { return dtype_; }
 
+  /// Converts to a double, which may round a large integer.
   double to_double() const;
+  /// Formats the number as text.
   std::string to_string() const;
 
  private:

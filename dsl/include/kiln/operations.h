@@ -1,4 +1,5 @@
-// The table of operations that a trace is made of.
+/// @file
+/// The table of the operations that a trace is made of.
 #pragma once
 
 #include <cstdint>
@@ -8,17 +9,17 @@ namespace kiln {
 
 /// How an operation's operands decide its type.
 enum class TypeRule : std::uint8_t {
-  own,         ///< Not elementwise arithmetic: the function that traces it has its own checks.
-  arithmetic,  ///< Integers or floats, promoted.
-  real,        ///< Floats; integers become f32.
-  rounding,    ///< Floats; an integer is returned as it is.
-  bitwise,     ///< Integers or booleans, promoted.
-  shift,       ///< Integers; the left type is kept.
-  comparison,  ///< Promoted operands and a boolean result.
-  integer,     ///< Integers alone.
+  own,  ///< It is not elementwise arithmetic, so the function that traces it has its own checks.
+  arithmetic,  ///< It takes integers or floats, and promotes them.
+  real,        ///< It takes floats, and converts integers to f32.
+  rounding,    ///< It takes floats, and returns an integer as it is.
+  bitwise,     ///< It takes integers or booleans, and promotes them.
+  shift,       ///< It takes integers, and keeps the left operand's type.
+  comparison,  ///< It promotes its operands, and returns a boolean.
+  integer,     ///< It takes only integers.
 };
 
-// X(name in a trace, spelling in an error, type rule)
+/// Calls `X(name, spelling, rule)` for each operation. The arguments are the fields of `OpInfo`.
 #define KILN_OPERATIONS(X)                    \
   X(constant, "a constant", own)              \
   X(program_id, "program_id", own)            \
@@ -137,30 +138,38 @@ enum class TypeRule : std::uint8_t {
   X(row_position, "position", own)            \
   X(row_length, "row_length", own)
 
+/// The operation of a `Node`. There is one enumerator for each row of `KILN_OPERATIONS`.
 enum class Op : std::uint8_t {
+/// @cond
 #define KILN_ENUMERATOR(name, spelling, rule) name,
   KILN_OPERATIONS(KILN_ENUMERATOR)
 #undef KILN_ENUMERATOR
+  /// @endcond
 };
 
+/// A row of `KILN_OPERATIONS`.
 struct OpInfo {
-  std::string_view name;
-  std::string_view spelling;
-  TypeRule rule;
+  std::string_view name;      ///< The operation's name in a trace.
+  std::string_view spelling;  ///< What an error message calls it.
+  TypeRule rule;              ///< How its operands decide its type.
 };
 
+/// Returns the table's row for `op`.
 const OpInfo& info(Op op);
 
-/// Whether it has a region that carries each `Var`.
+/// Returns whether `op` is a loop or a branch, whose region carries each `Var`.
 constexpr bool is_control_flow(Op op) {
   return op == Op::loop || op == Op::while_loop || op == Op::branch;
 }
 
-/// Functions that MLIR has no operation for. Each has libdevice's name, but for `remainder`.
+/// Returns whether `op` is a function that MLIR has no operation for. Each but `ieee_remainder` has
+/// its name in libdevice.
 constexpr bool is_library_call(Op op) { return op >= Op::hypot && op <= Op::cyl_bessel_i1; }
 
-/// These stand only in the trace of a formula. A schedule replaces them, so no device knows them.
+/// Returns whether `op` works on a formula's rows. A schedule replaces such operations, so no
+/// device sees them.
 constexpr bool is_row_operation(Op op) { return op >= Op::row_sum && op <= Op::row_length; }
+/// Returns whether `op` is a row operation that reduces the row.
 constexpr bool is_row_reduction(Op op) { return op >= Op::row_sum && op <= Op::row_logsumexp; }
 
 }  // namespace kiln

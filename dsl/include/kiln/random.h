@@ -1,5 +1,11 @@
-// Random numbers by Philox4x32-10 (Salmon et al., 2011). Each depends only on its seed and its
-// offset, which are integers of up to 64 bits, so the bits are the same on every device.
+/// @file
+/// Counter-based random numbers from Philox4x32-10 (Salmon et al., 2011).
+///
+/// Each number depends only on its seed and its offset, which are integers of up to 64 bits. The
+/// bits are therefore the same on every device.
+///
+/// In a formula, the offset is `element_index`. Two calls with one seed give the same numbers, as a
+/// forward and its backward need.
 #pragma once
 
 #include <kiln/error.h>
@@ -10,17 +16,21 @@
 
 namespace kiln {
 
-/// The four u32 for a counter of four u32. The seed's low half is the first word of the key.
+/// Returns Philox's four u32 words for a counter of four u32 words. The seed's low half is the
+/// first word of the key.
 std::array<Value, 4> philox(const Operand& seed, const std::array<Value, 4>& counter,
                             Location at = Location::current());
-/// `philox` with the offset as the counter's first two words: four numbers for the cost of one.
+/// Returns four uniform u32 for the cost of one. It calls `philox` with the offset as the counter's
+/// first two words.
 std::array<Value, 4> randint4x(const Operand& seed, const Value& offsets,
                                Location at = Location::current());
-/// A uniform u32: the first of those four.
+/// Returns a uniform u32, which is the first result of `randint4x`.
 Value randint(const Operand& seed, const Value& offsets, Location at = Location::current());
-/// A uniform f32 from 0 to below 1: a multiple of 2^-24.
+/// Returns a uniform f32 in [0, 1), which is a multiple of 2^-24.
+///
+///     auto keep = rand(seed, offsets) >= p;
 Value rand(const Operand& seed, const Value& offsets, Location at = Location::current());
-/// A standard normal f32.
+/// Returns a standard normal f32.
 Value randn(const Operand& seed, const Value& offsets, Location at = Location::current());
 
 namespace detail {
@@ -32,33 +42,35 @@ Value round_stochastic(const Operand& x, DType dtype, const Value& bits);
 Value shared_bits(const Operand& x, const Operand& seed);
 }  // namespace detail
 
-// In a formula, each element's number depends only on the seed and on `element_index`. So two
-// calls with one seed give the same numbers, as a forward and its backward need.
 namespace math {
 
-/// A uniform u32: word `i % 4` of `randint4x(seed, i / 4)` for element `i`.
+/// Returns a uniform u32 for each element of a formula. Element `i` gets word `i % 4` of
+/// `randint4x(seed, i / 4)`.
 template <class = void>
 Value randint_like(const Operand& x, const Operand& seed) {
   return detail::random_bits(seed, {detail::element_index(x), seed.location});
 }
-/// As `rand`, from those bits.
+/// Returns a uniform f32 in [0, 1) for each element of a formula, from the bits of `randint_like`.
+///
+///     KILN_FORMULA(jitter, Value x, Index seed) { return x + rand_like(x, seed); }
 template <class = void>
 Value rand_like(const Operand& x, const Operand& seed) {
   return detail::rand_like(x, seed);
 }
-/// A standard normal f32.
+/// Returns a standard normal f32 for each element of a formula.
 template <class = void>
 Value randn_like(const Operand& x, const Operand& seed) {
   return detail::randn_like(x, seed);
 }
 
-/// As `round_to`, but it takes each of the two neighbours of `x` with such a probability that their
-/// mean is `x`. The gradient passes unchanged.
+/// Rounds stochastically in a formula. It picks one of the two neighbours of `x` in `dtype`, with
+/// probabilities that make the expected value `x`. Otherwise it acts as `round_to`, so the gradient
+/// passes unchanged.
 template <class = void>
 Value round_stochastic(const Operand& x, DType dtype, const Operand& seed) {
   return detail::round_stochastic(x, dtype, detail::shared_bits(x, seed));
 }
-/// The same in a kernel, where `offsets` number the elements.
+/// Rounds stochastically in a kernel, where `offsets` number the elements.
 template <class = void>
 Value round_stochastic(const Operand& x, DType dtype, const Operand& seed, const Operand& offsets) {
   return detail::round_stochastic(x, dtype, detail::random_bits(seed, offsets));

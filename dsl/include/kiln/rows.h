@@ -1,9 +1,11 @@
-// Reductions in a formula. docs/formulas.md is the manual.
-//
-// In a `KILN_FORMULA`, these and `sum(x)`, `max(x)`, `min(x)`, `argmax(x)` and `argmin(x)` reduce
-// the row of each element, and the result broadcasts back:
-//
-//     KILN_FORMULA(standardise, Value x) { return (x - mean(x)) * rsqrt(variance(x)); }
+/// @file
+/// Reductions over the rows of a formula.
+///
+/// In a `KILN_FORMULA`, these functions and `sum(x)`, `max(x)`, `min(x)`, `argmax(x)` and
+/// `argmin(x)` reduce the row of each element. The result broadcasts back over the row.
+/// docs/formulas.md is the manual.
+///
+///     KILN_FORMULA(standardise, Value x) { return (x - mean(x)) * rsqrt(variance(x)); }
 #pragma once
 
 #include <kiln/value.h>
@@ -14,12 +16,15 @@
 
 namespace kiln {
 
-/// Has a reduction take each run of `size` elements in a row, as in `max(abs(x), Groups{128})`.
+/// Makes a reduction take each run of `size` elements in a row, in place of the whole row.
+///
+///     auto scale = max(abs(x), Groups{128}) / 448;
 struct Groups {
+  /// Takes the size as any integer type.
   template <std::integral Size>
   constexpr explicit Groups(Size size) : size(static_cast<std::int64_t>(size)) {}
 
-  std::int64_t size;
+  std::int64_t size;  ///< The number of elements in a group.
 };
 
 namespace detail {
@@ -35,16 +40,21 @@ Value detach(const Operand& x);
     return detail::reduce_row(Op::row_##name, x, groups);          \
   }
 
+///@{
+/// Reduces each group of a formula's row.
 KILN_GROUP_REDUCTION(sum)
 KILN_GROUP_REDUCTION(max)
 KILN_GROUP_REDUCTION(min)
-/// The index counts from the start of the group.
+///@}
+///@{
+/// Returns the first index of each group's extreme, counted from the start of the group.
 KILN_GROUP_REDUCTION(argmax)
 KILN_GROUP_REDUCTION(argmin)
+///@}
 
 #undef KILN_GROUP_REDUCTION
 
-// These are templates so that a program's own function of the same name is preferred.
+// These are templates so that your own function of the same name is preferred.
 namespace math {
 
 #define KILN_ROW_REDUCTION(name)                                              \
@@ -53,35 +63,39 @@ namespace math {
     return detail::reduce_row(Op::row_##name, x, groups);                     \
   }
 
+/// Returns the mean of each row or group.
 KILN_ROW_REDUCTION(mean)
-/// The mean of the squared deviations, with no correction. It stays accurate under a large mean.
+/// Returns the mean of the squared deviations, with no correction. It stays accurate when the mean
+/// is large.
 KILN_ROW_REDUCTION(variance)
-/// `log(sum(exp(x)))`, without overflow.
+/// Returns `log(sum(exp(x)))`, without overflow.
 KILN_ROW_REDUCTION(logsumexp)
 
 #undef KILN_ROW_REDUCTION
 
-/// Each element's index in its row or its group, as an i64. Several reduced dimensions count in
-/// row-major order.
+/// Returns each element's index in its row or its group, as an i64. Several reduced dimensions
+/// count in row-major order.
+///
+///     auto picked = sum(where(position(x) == target, x, 0));
 template <class = void>
 Value position(const Operand& x, std::optional<Groups> groups = std::nullopt) {
   return detail::ask_row(Op::row_position, x, groups);
 }
 
-/// Each element's index in the whole call, in row-major order, as an i64. In a call on lists, the
+/// Returns each element's row-major index in the whole call, as an i64. In a call on lists, the
 /// elements of tensor `k` count from `k * 2^40`.
 template <class = void>
 Value element_index(const Operand& x) {
   return detail::element_index(x);
 }
 
-/// The number of elements in a row, as an i64.
+/// Returns the number of elements in a row, as an i64.
 template <class = void>
 Value row_length(const Operand& x) {
   return detail::ask_row(Op::row_length, x);
 }
 
-/// The same value, through which no gradient passes.
+/// Returns `x`, but lets no gradient pass.
 template <class = void>
 Value detach(const Operand& x) {
   return detail::detach(x);
