@@ -1,3 +1,5 @@
+/// @file
+/// Hooks that let a program or a framework supply the memory of tensors.
 #pragma once
 
 #include <kiln/device.h>
@@ -10,40 +12,48 @@
 
 namespace kiln {
 
-/// Where a device's tensors get their memory. It is called from any thread.
+/// The source of the memory of a device's tensors. Kiln calls it from any thread.
 ///
-/// Both calls are stream-ordered: memory must be ready for the work given to `stream` after
-/// `allocate`, and may be reused once the work given to it before `deallocate` is done.
+/// Both calls are stream-ordered. Memory must be ready for the work that is given to `stream` after
+/// `allocate`. It may be reused once the work given to `stream` before `deallocate` is done.
 class Allocator {
  public:
+  /// Allows destruction through a pointer to this base.
   virtual ~Allocator() = default;
 
-  /// `bytes` is not 0. Return memory aligned to 16 bytes, for speed; throw or return null on
-  /// failure.
+  /// Returns `bytes` of memory, which is never 0. Align it to 16 bytes for speed. On failure, throw
+  /// or return null.
   virtual void* allocate(std::size_t bytes, const Stream& stream) = 0;
+  /// Takes back memory that `allocate` returned.
   virtual void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept = 0;
 };
 
+/// Returns the allocator that new tensors on `device` use.
 std::shared_ptr<Allocator> allocator(Device device);
 
-/// Null restores Kiln's own. A tensor returns its memory to the allocator that it came from.
+/// Replaces the allocator of `device`. Null restores Kiln's own. A tensor always returns its memory
+/// to the allocator that it came from.
 void set_allocator(Device device, std::shared_ptr<Allocator> allocator);
 
 class Tensor;
 
-/// In its scope, it makes this thread's new tensors on its device, in place of the allocator.
-/// With it, a framework's calls give tensors that the framework has made for itself.
+/// A guard that makes this thread's new tensors on one device, in place of the allocator. A
+/// framework derives from it so that Kiln's results are tensors that the framework made itself.
 class TensorFactory {
  public:
+  ///@{
+  /// The factory is in use from construction to destruction. It cannot be copied.
   explicit TensorFactory(Device device);
   virtual ~TensorFactory();
   TensorFactory(const TensorFactory&) = delete;
   TensorFactory& operator=(const TensorFactory&) = delete;
+  ///@}
 
-  /// The innermost one of this thread, if it is for `device`; otherwise null.
+  /// Returns this thread's innermost factory if that is for `device`, and otherwise null.
   static TensorFactory* current(Device device);
 
-  /// A tensor that borrows such memory, which is kept for as long as the factory lives.
+  /// Allocates memory for this layout, and returns a tensor that borrows it. The memory must stay
+  /// valid until the factory is destroyed.
   virtual Tensor make(const Shape& shape, const Strides& strides, DType dtype) = 0;
 
  private:

@@ -1,3 +1,5 @@
+/// @file
+/// Autotuning, which times a kernel's candidate configurations and keeps the fastest.
 #pragma once
 
 #include <kiln/config.h>
@@ -15,27 +17,34 @@
 namespace kiln {
 
 /// A kernel with candidate constants and warp counts. The first launch for a device, dtypes and
-/// range of sizes times them all, on copies of what the kernel writes, and the fastest is kept on
-/// disk. Launches leave out the constants that the candidates set:
+/// range of sizes times all candidates, on copies of the tensors that the kernel writes. The choice
+/// is cached on disk. A launch leaves out the constants that the candidates set:
 ///
 ///     const Autotuned tuned(twice, Config::all({{"BLOCK_SIZE", {256, 1024, 4096}}}));
 ///     auto grid = [&](const Config& config) { return cdiv(n, config["BLOCK_SIZE"]); };
 ///     tuned[grid](x, n);
 class Autotuned {
  public:
+  /// A function that returns the grid for a candidate.
   using GridFunction = std::function<Grid(const Config&)>;
 
-  /// The first candidate that fits the device is the default, for when nothing can be timed.
-  /// `sizes` names the `Index` and `Ptr` parameters whose values or element counts, rounded up to
-  /// powers of two, are tuned apart. Without it they are every `Index`, or failing that every
-  /// `Ptr`.
+  /// Takes the candidates for `kernel`. The first that fits the device is the default, which runs
+  /// when nothing can be timed.
+  ///
+  /// `sizes` names the `Index` and `Ptr` parameters that form the tuning key. Their values or
+  /// element counts are rounded up to powers of two. By default the key has every `Index`, or every
+  /// `Ptr` if there is no `Index`.
   Autotuned(const Kernel& kernel, std::vector<Config> candidates,
             const std::vector<std::string>& sizes = {}, Location at = Location::current());
+  ///@{
+  /// An autotuned kernel owns its tuning state, and cannot be copied.
   ~Autotuned();
   Autotuned(const Autotuned&) = delete;
   Autotuned& operator=(const Autotuned&) = delete;
+  ///@}
 
-  /// Returns the candidate that ran.
+  /// Launches the fastest candidate, after tuning if that is needed. Returns the candidate that
+  /// ran.
   const Config& launch(const GridFunction& grid, std::span<const Argument> arguments,
                        const LaunchOptions& options = {}) const;
 
@@ -43,8 +52,10 @@ class Autotuned {
   template <class Function>
   class [[nodiscard]] Launcher : public LaunchBuilder<Launcher<Function>> {
    public:
+    /// Binds `grid` to `tuned`, which must outlive the launcher.
     Launcher(const Autotuned& tuned, Function grid) : tuned_(&tuned), grid_(std::move(grid)) {}
 
+    /// Launches the kernel, and returns the candidate that ran.
     template <std::convertible_to<Argument>... Arguments>
     const Config& operator()(const Arguments&... arguments) const {
       const auto grid = [this](const Config& config) { return tuned_->located(grid_(config)); };
@@ -57,12 +68,14 @@ class Autotuned {
     Function grid_;
   };
 
-  /// `grid` takes a `Config` and returns a `Grid` or a number. C++ reads `[[` as an attribute, so
-  /// give a lambda a name, or parentheses (which nvcc drops).
+  /// Sets a grid that depends on the candidate. `grid` takes a `Config` and returns a `Grid` or a
+  /// number. C++ reads `[[` as an attribute, so give a lambda a name. Parentheses work too, but
+  /// nvcc drops them.
   template <std::invocable<const Config&> Function>
   Launcher<Function> operator[](Function grid) const {
     return {*this, std::move(grid)};
   }
+  /// Sets one grid for all candidates.
   auto operator[](const Grid& grid) const {
     return operator[]([grid](const Config&) { return grid; });
   }

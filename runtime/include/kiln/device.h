@@ -1,3 +1,5 @@
+/// @file
+/// The devices that hold tensors and run kernels.
 #pragma once
 
 #include <cstdint>
@@ -8,42 +10,57 @@
 
 namespace kiln {
 
-/// Where tensors live and kernels run.
+/// A device that holds tensors and runs kernels.
+///
+///     Tensor x = Tensor::zeros({1024}, f32, Device::cuda(1));
 class Device {
  public:
+  /// The back ends.
   enum class Kind : std::uint8_t {
-    cuda,
-    cpu,          ///< Loops over the host's vectors, with one program on each thread.
-    interpreter,  ///< The reference: it evaluates the trace and checks every access.
-    meta,         ///< Its tensors have no elements, and its launches only check and trace.
+    cuda,         ///< An NVIDIA GPU.
+    cpu,          ///< The host, which runs vectorised loops with one program on each thread.
+    interpreter,  ///< The reference, which evaluates the trace and checks every access.
+    meta,         ///< A device whose tensors have no data, and whose launches only check and trace.
     emulator,  ///< The GPU's per-thread code, compiled for the host. It is slow, and is for tests.
   };
 
+  /// Returns the GPU with that CUDA device index.
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
+  ///@{
+  /// Returns a device that runs on the host. `Kind` describes each.
   static constexpr Device cpu() { return {Kind::cpu, 0}; }
   static constexpr Device emulator() { return {Kind::emulator, 0}; }
   static constexpr Device interpreter() { return {Kind::interpreter, 0}; }
-  /// For finding the shapes, strides and dtypes that a call would give. It is not among `devices`.
+  ///@}
+  /// Returns the device that finds the shapes, strides and dtypes of a call's results without
+  /// running it. `devices()` does not list it.
   static constexpr Device meta() { return {Kind::meta, 0}; }
-  /// Reads "cuda", "cuda:1", "cpu", "emulator" or "interpreter".
+  /// Parses "cuda", "cuda:1", "cpu", "emulator" or "interpreter". Throws `ArgumentError` for other
+  /// text.
   static Device parse(std::string_view text);
 
+  /// Returns the back end.
   constexpr Kind kind() const { return kind_; }
+  /// Returns a GPU's index, or 0 for any other device.
   constexpr int index() const { return index_; }
+  /// Returns whether the kind is `cuda`.
   constexpr bool is_gpu() const { return kind_ == Kind::cuda; }
 
-  /// For example "cuda:0".
+  /// Returns a name such as "cuda:0".
   std::string to_string() const;
-  /// For example "NVIDIA H100 80GB HBM3, sm_90, 79 GiB".
+  /// Returns text such as "NVIDIA H100 80GB HBM3, sm_90, 79 GiB".
   std::string description() const;
-  /// What its code is compiled for, such as "sm_90"; empty for the interpreter.
+  /// Returns what the device's code is compiled for, such as "sm_90". It is empty for the
+  /// interpreter.
   std::string target() const;
-  /// A GPU's multiprocessors, or the threads of `cpu`: the grid for a persistent kernel.
+  /// Returns the number of a GPU's multiprocessors, or of the threads of `cpu`. Use it as the grid
+  /// of a persistent kernel.
   int num_processors() const;
 
-  /// Waits for the work on all of its streams.
+  /// Waits for the work on all of the device's streams.
   void synchronize() const;
 
+  /// Compares the kinds and the indices.
   friend constexpr bool operator==(Device, Device) = default;
 
  private:
@@ -53,13 +70,14 @@ class Device {
   int index_;
 };
 
-/// `Settings::device` if that is set; otherwise the first GPU, or `cpu` if there is none. In a
-/// rehearsal it is `meta`.
+/// Returns `Settings::device` if that is set, or else the first GPU, or else `cpu`. It returns
+/// `meta` while `Settings::rehearsed_capability` is set.
 Device default_device();
 
-/// The GPUs that Kiln can use, then `cpu`, `emulator` and `interpreter`.
+/// Returns the GPUs that Kiln can use, and then `cpu`, `emulator` and `interpreter`.
 std::vector<Device> devices();
 
+/// Writes `device.to_string()`.
 std::ostream& operator<<(std::ostream& out, Device device);
 
 }  // namespace kiln

@@ -1,3 +1,5 @@
+/// @file
+/// Defining, finding and launching block kernels.
 #pragma once
 
 #include <kiln/config.h>
@@ -30,47 +32,60 @@ struct Declared {
 
 }  // namespace detail
 
-/// A kernel and its compiled variants. It may be launched from any thread. Until it is destroyed,
-/// it can be found by name.
+/// A kernel and its compiled variants. It may be launched from any thread. `find_kernel` finds it
+/// until it is destroyed. `KILN_KERNEL` is the usual way to define one.
 class Kernel {
  public:
+  /// Defines a kernel. Leave `headers` at its default, by which Kiln refuses code that was built
+  /// for another version.
   explicit Kernel(KernelDefinition definition, const char* headers = KILN_HEADERS) {
     define(std::move(definition), headers);
   }
+  /// Declares a kernel that `define` completes later.
   constexpr explicit Kernel(detail::Declared declared) : declared_(declared.name) {}
+  ///@{
+  /// A kernel is registered by its address until it is destroyed, so it cannot be copied.
   ~Kernel();
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
+  ///@}
 
+  /// Returns the kernel's name, parameters and body.
   const KernelDefinition& definition() const;
+  /// Returns the name that `find_kernel` takes.
   const std::string& name() const { return definition().name; }
 
-  /// What `kernel[grid](arguments...)` calls, for callers that know the parameters only at run
-  /// time.
+  /// Launches the kernel as `kernel[grid](arguments...)` does, for callers that know the parameters
+  /// only at run time.
   void launch(const Grid& grid, std::span<const Argument> arguments,
               const LaunchOptions& options = {}) const;
 
-  /// The trace for one binding a parameter (`#include <kiln/trace.h>`).
+  /// Returns the trace for `bindings`, which has one for each parameter. Include trace.h to read
+  /// it.
   const Trace& trace(std::span<const Binding> bindings) const;
-  /// The text of a variant at one stage. It needs no GPU and uses no cache.
+  /// Returns the text of a variant at one stage of compilation. It needs no GPU and uses no cache.
   std::string emit(const Variant& variant, Stage stage) const;
-  /// Puts a variant into the caches ahead of its first launch. It needs no GPU.
+  /// Compiles a variant into the caches ahead of its first launch. It needs no GPU.
   void compile(const Variant& variant) const;
 
-  /// Says that the kernel is launched with these constants, so that `kiln cache warm` builds them
-  /// when it is given none. Throws if the kernel has no such constants. See also `Preset`.
+  /// Declares that the kernel is launched with these constants. `kiln cache warm` builds the
+  /// presets when it is given no constants. Throws if the kernel has no such constants. See also
+  /// `Preset`.
   void add_preset(const Config& config) const;
+  /// Returns the configurations that `add_preset` was given.
   std::vector<Config> presets() const;
 
-  /// The runtime's side of a kernel.
+  /// The opaque state that the runtime keeps for this object.
   class State;
+  /// Returns the runtime's state, for Kiln's own use. Throws if the kernel is not defined yet.
   State& state() const {
     if (state_ == nullptr) [[unlikely]]
       detail::fail_uninitialised(declared_);
     return *state_;
   }
 
-  /// Completes a kernel that has only been declared. `KILN_KERNEL` calls it.
+  /// Completes a kernel that has only been declared, and returns true. `KILN_KERNEL` calls it.
+  /// Throws `KernelError` if the kernel is defined already.
   bool define(KernelDefinition definition, const char* headers = KILN_HEADERS) const;
 
  private:
@@ -78,23 +93,28 @@ class Kernel {
   const char* declared_ = nullptr;
 };
 
-/// Calls `add_preset` from namespace scope: `const Preset preset(twice, {{"BLOCK_SIZE", 1024}});`
+/// Calls `Kernel::add_preset` from namespace scope.
+///
+///     const Preset preset(twice, {{"BLOCK_SIZE", 1024}});
 struct Preset {
+  /// Adds `config` to the presets of `kernel`.
   Preset(const Kernel& kernel, const Config& config) { kernel.add_preset(config); }
 };
 
-/// The kernel of that name that was defined last, so a loaded file's names shadow the library's.
-/// Throws if there is none.
+/// Returns the kernel of that name that was defined last, so a loaded file's names shadow the
+/// library's. Throws if there is none.
 const Kernel& find_kernel(std::string_view name);
-/// Each kernel that `find_kernel` can find, by name.
+/// Returns every kernel that `find_kernel` can find, sorted by name.
 std::vector<const Kernel*> all_kernels();
 
 /// A kernel with its grid, ready for options and arguments.
 template <class... Parameters>
 class [[nodiscard]] Launcher : public LaunchBuilder<Launcher<Parameters...>> {
  public:
+  /// Binds `grid` to `kernel`, which must outlive the launcher.
   Launcher(const Kernel& kernel, const Grid& grid) : kernel_(&kernel), grid_(grid) {}
 
+  /// Launches the kernel with one argument for each parameter.
   void operator()(detail::ArgumentFor<Parameters>... arguments) const {
     kernel_->launch(grid_, std::array<Argument, sizeof...(Parameters)>{arguments...},
                     this->options_);
@@ -105,15 +125,18 @@ class [[nodiscard]] Launcher : public LaunchBuilder<Launcher<Parameters...>> {
   Grid grid_;
 };
 
-/// A kernel whose arguments the C++ compiler checks. `KILN_KERNEL` defines one.
+/// A kernel whose argument types the C++ compiler checks. `KILN_KERNEL` defines one.
 template <class... Parameters>
 class KernelOf : public Kernel {
  public:
+  /// Defines a kernel from a function, as `define_kernel` does.
   KernelOf(std::string_view name, std::string_view declarations, void (*body)(Parameters...),
            Location at = Location::current())
       : Kernel(define_kernel(name, declarations, body, at)) {}
+  /// Declares a kernel that `define` completes later. The function only gives the parameter types.
   constexpr KernelOf(detail::Declared declared, void (*)(Parameters...)) : Kernel(declared) {}
 
+  /// Sets the grid of a launch, as in `kernel[grid](arguments...)`.
   Launcher<std::remove_cvref_t<Parameters>...> operator[](const Grid& grid) const {
     return {*this, grid};
   }

@@ -1,3 +1,5 @@
+/// @file
+/// Streams and events, which order the work on a device.
 #pragma once
 
 #include <kiln/device.h>
@@ -5,7 +7,7 @@
 #include <memory>
 #include <optional>
 
-/// What `cudaStream_t` and `CUstream` point to.
+/// The type that `cudaStream_t` and `CUstream` point to.
 struct CUstream_st;
 
 namespace kiln {
@@ -13,28 +15,35 @@ namespace kiln {
 struct Capture;
 class Event;
 
-/// A queue of work on one device. On `cpu` and `interpreter`, work is done before its call returns.
-/// Copies refer to the same stream.
+/// A queue of work on one device. Copies refer to the same stream. On `cpu` and `interpreter`, work
+/// is done before its call returns.
+///
+///     const Stream side = Stream::create();
+///     const StreamGuard guard(side);
+///     Tensor y = ops::relu(x);    // This is allocated and computed on `side`.
+///     other.wait(side.record());  // The stream `other` waits for it.
 class Stream {
  public:
-  /// Borrows a CUDA stream, which must outlive this and the tensors allocated on it. CUDA's default
-  /// streams belong to whichever GPU the arguments of a launch are on.
+  /// Borrows a CUDA stream, which must outlive this object and the tensors allocated on it. CUDA's
+  /// default streams belong to whichever GPU the arguments of a launch are on.
   Stream(CUstream_st* handle);
 
-  /// A new stream. Like one from `cudaStreamCreate`, it stays in order with the default stream.
+  /// Creates a stream. Like one from `cudaStreamCreate`, it synchronises with the default stream.
   static Stream create(Device device = default_device());
-  /// The stream of this thread's innermost `StreamGuard` for `device`, or else the default stream.
+  /// Returns the stream of this thread's innermost `StreamGuard` for `device`, or else the default
+  /// stream.
   static Stream current(Device device = default_device());
 
+  /// Returns the device that runs the stream's work.
   Device device() const;
-  /// The `cudaStream_t`; null on the host.
+  /// Returns the `cudaStream_t`, which is null on the host.
   CUstream_st* handle() const { return handle_; }
 
-  /// Waits for the work that it has been given.
+  /// Blocks until the stream's work so far is done.
   void synchronize() const;
-  /// Marks the work that it has been given so far.
+  /// Records an event that marks the stream's work so far.
   Event record() const;
-  /// Holds back its later work until the work that `event` marks is done.
+  /// Makes the stream's later work wait for the work that `event` marks.
   void wait(const Event& event) const;
 
  private:
@@ -49,10 +58,10 @@ class Stream {
   std::weak_ptr<Capture> capture_;
 };
 
-/// A point in a stream's work; see `Stream::record`.
+/// A point in a stream's work. `Stream::record` makes one.
 class Event {
  public:
-  /// Waits until the stream has reached it.
+  /// Blocks until the stream has reached the event.
   void synchronize() const;
 
  private:
@@ -65,13 +74,17 @@ class Event {
   std::shared_ptr<void> handle_;
 };
 
-/// In its scope, this thread's launches, allocations and copies on the stream's device use it.
+/// A guard that sets this thread's current stream. In its scope, launches, allocations and copies
+/// on the stream's device use that stream.
 class StreamGuard {
  public:
+  ///@{
+  /// The stream is current from construction to destruction. The guard cannot be copied.
   explicit StreamGuard(Stream stream);
   ~StreamGuard();
   StreamGuard(const StreamGuard&) = delete;
   StreamGuard& operator=(const StreamGuard&) = delete;
+  ///@}
 
  private:
   friend struct StreamAccess;

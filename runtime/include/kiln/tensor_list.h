@@ -1,3 +1,5 @@
+/// @file
+/// Lists of tensors that one launch works on together.
 #pragma once
 
 #include <kiln/tensor.h>
@@ -6,22 +8,28 @@
 
 namespace kiln {
 
-/// Tensors that are passed together, to a formula or for a `PtrList` parameter. It keeps them
+/// Tensors that are passed together, to a formula or for a `PtrList` parameter. The list keeps them
 /// alive.
 ///
-/// Making one writes a table of their addresses to the device, on the current stream, so keep it
-/// for as long as the tensors stay the same.
+/// Making a list writes a table of their addresses to the device, on the current stream. So reuse
+/// the list for as long as the tensors stay the same.
+///
+///     const TensorList weights(weight_tensors), grads(grad_tensors);
+///     ops::sgd.into(weights)(weights, grads, 0.01);
 class TensorList {
  public:
-  /// They are on one device and of one dtype, and contiguous. There is at least one.
+  /// Takes at least one tensor. All must be contiguous, and have one device and one dtype.
   explicit TensorList(std::vector<Tensor> tensors);
 
+  /// Returns the tensors in the order in which they were given.
   const std::vector<Tensor>& tensors() const { return contents_->tensors; }
+  /// Returns the number of tensors.
   std::size_t size() const { return tensors().size(); }
+  /// Returns one tensor. Throws `std::out_of_range` unless `index` is below `size()`.
   const Tensor& operator[](std::size_t index) const { return tensors().at(index); }
-  /// The elements of all of the tensors.
+  /// Returns the total number of elements in all tensors.
   std::int64_t numel() const { return contents_->numel; }
-  /// What a launch passes: the table, seen as having the tensors' dtype.
+  /// Returns the table that a launch passes, viewed as having the tensors' dtype.
   const Tensor& table() const { return table_; }
 
  private:

@@ -1,28 +1,32 @@
-// How far apart two numbers are, and may be.
+/// @file
+/// Error measures and tolerances for comparing results.
 #pragma once
 
 #include <kiln/dtype.h>
 
+/// Tools that test formulas and kernels.
 namespace kiln::testing {
 
-/// A result passes if it is within either bound.
+/// Two error bounds. A result passes if it is within either.
 struct Tolerance {
-  /// Units in the last place of the result's dtype.
+  /// The bound in units in the last place (ULP) of the result's dtype.
   double ulps;
-  /// For results that cancel.
+  /// The bound on the absolute error, for results that suffer cancellation.
   double absolute;
 
-  /// 1 ULP up to 16 bits and 16 ULP above; 1e-6, but 1e-14 for f64. Integers must be equal.
+  /// Returns the default bounds. They are 1 ULP for floats of up to 16 bits, and 16 ULP for wider
+  /// ones. The absolute bound is 1e-6, or 1e-14 for f64. Integers must be equal.
   static Tolerance of(DType dtype);
 
+  /// Returns whether `got` is within either bound of `want`.
   bool allows(double got, double want, DType dtype) const;
 };
 
-/// The distance from `got` to `want`, in units in the last place of `dtype` at `want`. It is 0 for
-/// two NaNs, and infinite for one.
+/// Returns the distance from `got` to `want`, in ULP of `dtype` at `want`. It is 0 if both are NaN,
+/// and infinite if only one is.
 double ulp_error(double got, double want, DType dtype);
 
-/// For an integer dtype, its highest value.
+/// Returns the highest finite value of a float or integer dtype.
 double largest_finite(DType dtype);
 
 }  // namespace kiln::testing

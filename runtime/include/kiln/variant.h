@@ -1,3 +1,5 @@
+/// @file
+/// Variants, which are the compiled specialisations of a kernel.
 #pragma once
 
 #include <kiln/definition.h>
@@ -10,52 +12,61 @@
 
 namespace kiln {
 
-/// What compiled code may assume about addresses. A launch picks the most that is true.
+/// What compiled code may assume about addresses. A launch picks the strongest assumption that
+/// holds.
 enum class Alignment : std::uint8_t {
   full,      ///< Pointers are 16-byte aligned, and so are the steps from row to row.
-  pointers,  ///< Only the pointers are.
-  none,
+  pointers,  ///< Only the pointers are 16-byte aligned.
+  none,      ///< Nothing is assumed.
 };
 
+/// Returns the enumerator's name.
 std::string_view to_string(Alignment alignment);
+/// Parses an enumerator's name. Throws `ArgumentError` for other text.
 Alignment parse_alignment(std::string_view name);
 
-/// What compiled code may assume about its index arithmetic. A launch picks the most that is true.
-/// A kernel has a variant for one of these only if it gains from it.
+/// What compiled code may assume about its index arithmetic. A launch picks the strongest
+/// assumption that holds. A kernel has a variant for a form only if it gains from that form.
 enum class IndexForm : std::uint8_t {
-  /// As `narrow`. Also, divisors and added offsets are whole vectors, and innermost strides are 1.
+  /// The rules of `narrow` hold. Also, divisors and added offsets are whole numbers of vectors, and
+  /// innermost strides are 1.
   regular,
-  narrow,  ///< No `Index` in it is negative, and all of its values fit in 32 bits.
-  wide,
+  narrow,  ///< No `Index` in the arithmetic is negative, and all values fit in 32 bits.
+  wide,    ///< Nothing is assumed.
 };
 
+/// Returns the enumerator's name.
 std::string_view to_string(IndexForm form);
+/// Parses an enumerator's name. Throws `ArgumentError` for other text.
 IndexForm parse_index_form(std::string_view name);
 
-/// All that decides one compiled form of a kernel.
+/// Everything that selects one compiled specialisation of a kernel.
 struct Variant {
-  /// One for each parameter.
+  /// One binding for each parameter.
   std::vector<Binding> bindings;
-  /// "sm_90" and the like, in any spelling that `kiln compile --arch` takes; or "cpu" or
-  /// "emulator".
+  /// "cpu", "emulator", or an architecture such as "sm_90" in any spelling that
+  /// `kiln compile --arch` takes.
   std::string target;
+  /// What the code may assume about addresses.
   Alignment alignment = Alignment::full;
-  /// Without it, a number is chosen from the kernel's largest tile.
+  /// The warps that run each program. By default Kiln chooses them from the kernel's largest tile.
   std::optional<int> num_warps = std::nullopt;
+  /// Whether a multiplication may be fused with an addition.
   bool fuse_multiply_add = true;
+  /// Whether the code maps to C++ lines.
   bool line_info = false;
-  /// Without it, `Kernel::compile` builds each form that the kernel has, and `emit` shows the
-  /// first.
+  /// What the code may assume about indices. If it is empty, `Kernel::compile` builds each form
+  /// that the kernel has, and `Kernel::emit` shows the first.
   std::optional<IndexForm> indices = std::nullopt;
 };
 
-/// The forms that a kernel takes on its way to a device.
+/// The stages of compilation that `Kernel::emit` can show.
 enum class Stage : std::uint8_t {
-  trace,
-  mlir,
-  llvm,
-  assembly,  ///< PTX for a GPU.
-  report,    ///< A line for each access, division and approximation, which says what became of it.
+  trace,     ///< Kiln's own trace.
+  mlir,      ///< MLIR.
+  llvm,      ///< LLVM IR.
+  assembly,  ///< Assembly, which is PTX for a GPU.
+  report,    ///< A line that says what became of each access, division and approximation.
 };
 
 }  // namespace kiln
