@@ -1,11 +1,8 @@
-// A case says once how a kernel is launched. `kiln check`, `kiln bench` and `kiln cache warm` run
-// it many times, and choose its sizes, dtypes, offsets and data.
-//
-//     KILN_CASE(twice, testing::Case& c) {
-//       const auto n = c.size("n", 0, 1 << 20);
-//       const Tensor x = c.input("x", {n}), y = c.output("y", {n});
-//       twice[cdiv(n, 1024)](x, y, n, 1024);
-//     }
+/// @file
+/// Test cases, which say once how a kernel is launched.
+///
+/// `kiln check`, `kiln bench` and `kiln cache warm` run a case many times, and choose its sizes,
+/// dtypes, offsets and data. docs/cases.md is the manual.
 #pragma once
 
 #include <kiln/error.h>
@@ -22,34 +19,44 @@
 
 namespace kiln::testing {
 
+/// The source of a case's sizes and tensors. `KILN_CASE` has an example.
+///
 /// A case also runs on the `meta` device, so it may read its tensors only inside `expect`. Names
 /// consist of letters, digits and underscores.
 class Case {
  public:
-  /// Both ends are included.
+  /// The range of an input's values.
   struct Range {
-    double min;
-    double max;
+    double min;  ///< The lowest value, inclusive.
+    double max;  ///< The highest value, inclusive.
   };
-  enum class Role : std::uint8_t { input, in_place, output, scratch, result };
-  /// What a case asks of a tensor.
+  /// How a case uses a tensor. Each role is named after the function that gives it.
+  enum class Role : std::uint8_t {
+    input,     ///< The kernel only reads it.
+    in_place,  ///< The kernel reads and writes it.
+    output,    ///< The kernel writes every element.
+    scratch,   ///< Its final values are not compared.
+    result     ///< A formula or an operator has allocated it.
+  };
+  /// A tensor that a case asks for.
   struct Request {
-    Role role;
-    std::string name;
-    Shape shape;
-    DType dtype;
-    Location at;
-    std::optional<Range> range = std::nullopt;
-    const std::vector<double>* values = nullptr;
+    Role role;                                  ///< How the case uses it.
+    std::string name;                           ///< Its name in reports and golden files.
+    Shape shape;                                ///< The size of each dimension.
+    DType dtype;                                ///< The element type.
+    Location at;                                ///< The line that asked for it.
+    std::optional<Range> range = std::nullopt;  ///< The range of its values, if the case gives one.
+    const std::vector<double>* values = nullptr;  ///< The values that `given` supplies, or null.
   };
 
+  /// Allows destruction through a pointer to this base.
   virtual ~Case() = default;
 
-  /// One of `min`, `min + step`, ... up to `max`. The bounds may depend on earlier choices.
+  /// Chooses one of `min`, `min + step`, ... up to `max`. The bounds may depend on earlier choices.
   virtual std::int64_t size(const std::string& name, std::int64_t min, std::int64_t max,
                             std::int64_t step = 1) = 0;
 
-  /// One of the numbers, bools, enums or dtypes. A failure is shrunk towards the first.
+  /// Chooses one of several numbers, bools, enums or dtypes. A failure is shrunk towards the first.
   template <class T>
   T choose(const std::string& name, std::initializer_list<T> options) {
     std::vector<std::string> spelled;
@@ -57,39 +64,43 @@ class Case {
     return options.begin()[pick(name, spelled)];
   }
 
-  /// The dtype of the tensors that name none. Give those that are allowed before the first such
-  /// tensor; otherwise they are f32, bf16 and f16.
+  /// Chooses the dtype of the tensors that name none. By default it is f32, bf16 or f16. To allow
+  /// others, call this before the first such tensor.
   virtual DType dtype(const std::vector<DType>& allowed = {}) = 0;
 
-  /// How many elements after an aligned address each later tensor may start, in place of 0, 1 or 2.
+  /// Sets how many elements after an aligned address each later tensor may start. The default is 0,
+  /// 1 or 2.
   virtual void offsets(const std::vector<std::int64_t>& allowed) = 0;
 
-  /// A contiguous tensor that must not change. Without a range, floats are about standard normal.
+  /// Makes a contiguous tensor that the kernel must not change. Without a range, floats are about
+  /// standard normal.
   Tensor input(const std::string& name, const Shape& shape, std::optional<DType> type = {},
                std::optional<Range> range = {}, Location at = Location::current()) {
     return make({Role::input, name, shape, type ? *type : dtype(), at, range});
   }
-  /// An input of integers from 0 to `count - 1`.
+  /// Makes an input of integers from 0 to `count - 1`.
   Tensor indices(const std::string& name, const Shape& shape, std::int64_t count, DType type = i64,
                  Location at = Location::current()) {
     return input(name, shape, type, Range{0, static_cast<double>(count - 1)}, at);
   }
-  /// An input of one dimension with your own values, such as offsets that must be in order.
+  /// Makes a one-dimensional input with your own values, such as offsets that must be in order.
   Tensor given(const std::string& name, const std::vector<double>& values, DType type,
                Location at = Location::current()) {
     return make({Role::input, name, {values.size()}, type, at, std::nullopt, &values});
   }
-  /// An input that is an output too. A sum that starts at zero has the range `{{0, 0}}`.
+  /// Makes an input that is an output too. For an accumulator that starts at zero, give the range
+  /// `{{0, 0}}`.
   Tensor in_place(const std::string& name, const Shape& shape, std::optional<DType> type = {},
                   std::optional<Range> range = {}, Location at = Location::current()) {
     return make({Role::in_place, name, shape, type ? *type : dtype(), at, range});
   }
-  /// Every element must be written, and none may depend on what it held before.
+  /// Makes an output. The kernel must write every element, and none may depend on what the tensor
+  /// held before.
   Tensor output(const std::string& name, const Shape& shape, std::optional<DType> type = {},
                 Location at = Location::current()) {
     return make({Role::output, name, shape, type ? *type : dtype(), at});
   }
-  /// It starts as zeros, and what it ends as is not compared.
+  /// Makes a tensor of zeros whose final values are not compared.
   Tensor scratch(const std::string& name, const Shape& shape, DType type,
                  Location at = Location::current()) {
     return make({Role::scratch, name, shape, type, at, Range{0, 0}});
@@ -98,8 +109,8 @@ class Case {
   virtual void result(const std::string& name, const Tensor& tensor,
                       Location at = Location::current()) = 0;
 
-  /// Gives the values that an output must end with, in row-major order. `reference` is called at
-  /// once or not at all, so put it before a launch that changes what it reads.
+  /// Sets the values that an output must end with, in row-major order. `reference` is called at
+  /// once or not at all, so call this before a launch that changes what `reference` reads.
   virtual void expect(const std::string& output,
                       const std::function<std::vector<double>()>& reference,
                       std::optional<Tolerance> tolerance = std::nullopt,
@@ -124,24 +135,34 @@ class Case {
   }
 };
 
-/// What `KILN_CASE` defines. It is among `all_cases` until it is destroyed.
+/// A registered case. `KILN_CASE` defines one.
 struct CaseDefinition {
+  ///@{
+  /// `all_cases` lists the case from construction to destruction. It cannot be copied.
   CaseDefinition(const char* name, void (*body)(Case&), Location at = Location::current());
   ~CaseDefinition();
   CaseDefinition(const CaseDefinition&) = delete;
   CaseDefinition& operator=(const CaseDefinition&) = delete;
+  ///@}
 
-  std::string name;
-  void (*body)(Case&);
-  Location location;
+  std::string name;     ///< The name that the commands take.
+  void (*body)(Case&);  ///< The function that makes the tensors and launches the kernel.
+  Location location;    ///< Where the case is defined.
 };
 
-/// In the order of their definition.
+/// Returns all cases, in the order of their definition.
 std::vector<const CaseDefinition*> all_cases();
 
 }  // namespace kiln::testing
 
-/// Defines a case at namespace scope. It may have the name of its kernel.
+/// Defines a case at namespace scope; its body follows in braces. It may have the name of its
+/// kernel.
+///
+///     KILN_CASE(twice, testing::Case& c) {
+///       const auto n = c.size("n", 0, 1 << 20);
+///       const Tensor x = c.in_place("x", {n});
+///       twice[cdiv(n, 1024)](x, n, 1024);
+///     }
 #define KILN_CASE(name, ...)                                                                    \
   static void name##_kiln_case_body(__VA_ARGS__);                                               \
   static const ::kiln::testing::CaseDefinition name##_kiln_case{#name, &name##_kiln_case_body}; \

@@ -1,5 +1,8 @@
-// Formulas: a few lines of maths give the kernels for any layout, and their backwards.
-// docs/formulas.md is the manual.
+/// @file
+/// Formulas, from whose few lines of maths Kiln makes the kernels for any layout, and their
+/// backwards.
+///
+/// docs/formulas.md is the manual.
 #pragma once
 
 #include <kiln/kernel.h>
@@ -16,29 +19,33 @@
 
 namespace kiln {
 
-/// What a formula's body returns: a value, or several in braces.
+/// What a formula's body returns: one value, or several in braces.
 struct Results : std::vector<Value> {
+  ///@{
+  /// Takes one value for each output.
   Results(const Value& value) : vector{value} {}
   Results(std::initializer_list<Value> values) : vector(values) {}
   Results(std::vector<Value> values) : vector(std::move(values)) {}
+  ///@}
 };
 
+/// A formula that has not been traced yet. `define_formula` makes one from a C++ function.
 struct FormulaDefinition {
-  /// Takes one binding and one value a parameter, as a kernel's body does.
+  /// A function that takes one binding and one value for each parameter, as a kernel's body does.
   using Body = std::function<Results(std::span<const Binding>, std::span<const Value>)>;
 
-  std::string name;
-  /// A tensor is of the kind `pointer`, but the body is given its elements.
+  std::string name;  ///< The name by which the formula is found.
+  /// The parameters. A tensor has the kind `pointer`, but the body is given its elements.
   std::vector<Parameter> parameters;
-  int num_outputs;
-  Body body;
-  Location location = Location::current();
+  int num_outputs;                          ///< How many values the body returns.
+  Body body;                                ///< The function that tracing runs.
+  Location location = Location::current();  ///< Where the formula is defined.
   /// Whether the body may reduce rows, as that of a `KILN_FORMULA` may.
   bool reduces = false;
   /// Whether the last parameter is `element_index`, which no tensor holds. Only Kiln sets it.
   bool is_indexed = false;
 
-  /// For example "elu(Value x, Scalar alpha)".
+  /// Returns text such as "elu(Value x, Scalar alpha)".
   std::string signature() const;
 };
 
@@ -82,101 +89,128 @@ FormulaDefinition define_formula(std::string_view name, std::string_view declara
   return {std::string(name), std::move(parameters), num_outputs, body, at};
 }
 
-/// See the setters of `FormulaCall`.
+/// The options of a formula's call. `FormulaCall` has a setter for each.
 struct FormulaOptions {
-  std::vector<Tensor> into = {};
+  std::vector<Tensor> into = {};  ///< The tensors that the results are written to.
+  /// The parameters whose gradients a backward computes.
   std::optional<std::vector<std::string>> only = std::nullopt;
-  std::optional<DType> dtype = std::nullopt;
-  std::optional<Shape> over = std::nullopt;
-  std::vector<TensorList> into_lists = {};
-  std::optional<Tensor>* saved = nullptr;
+  std::optional<DType> dtype = std::nullopt;  ///< The dtype of the results.
+  std::optional<Shape> over = std::nullopt;   ///< The dimensions that are reduced.
+  std::vector<TensorList> into_lists = {};    ///< The lists that the results are written to.
+  std::optional<Tensor>* saved = nullptr;  ///< Where a forward saves reductions for its backward.
 };
 
 /// What a framework's automatic mixed precision does to an operator's float tensors.
 enum class Autocast : std::uint8_t {
-  keep,
-  narrow,        ///< Casts them to its 16-bit dtype.
-  widen,         ///< Casts them to f32.
-  widen_on_gpu,  ///< The same, but keeps them on the CPU.
+  keep,          ///< It leaves them as they are.
+  narrow,        ///< It casts them to its 16-bit dtype.
+  widen,         ///< It casts them to f32.
+  widen_on_gpu,  ///< It casts them to f32 on a GPU, and leaves them as they are on the CPU.
 };
 
 template <int Outputs>
 class FormulaOf;
 /// A formula with one output.
 using Elementwise = FormulaOf<1>;
-/// A formula whose outputs are counted only at run time, and so come as a vector.
+/// A formula whose number of outputs is known only at run time. A call returns a vector.
 using AnyFormula = FormulaOf<0>;
 
-/// A formula and its kernels. It may be called from any thread. Until it is destroyed, it can be
-/// found by name.
+/// A formula and its kernels. It may be called from any thread. `find_formula` finds it until it is
+/// destroyed. `KILN_FORMULA` is the usual way to define one.
 class Formula {
  public:
-  /// `num_gradients` is for derivatives: how many of the first parameters are gradients.
+  /// Defines a formula. For a derivative, `num_gradients` is the number of leading parameters that
+  /// are gradients. Leave `headers` at its default, by which Kiln refuses code that was built for
+  /// another version.
   explicit Formula(FormulaDefinition definition, std::size_t num_gradients = 0,
                    const char* headers = KILN_HEADERS) {
     define(std::move(definition), num_gradients, headers);
   }
+  /// Declares a formula that `define` completes later.
   constexpr explicit Formula(detail::Declared declared) : declared_(declared.name) {}
+  ///@{
+  /// A formula is registered by its address until it is destroyed, so it cannot be copied.
   ~Formula();
   Formula(const Formula&) = delete;
   Formula& operator=(const Formula&) = delete;
+  ///@}
 
+  /// Returns the formula's name, parameters and body.
   const FormulaDefinition& definition() const;
+  /// Returns the name that `find_formula` takes.
   const std::string& name() const { return definition().name; }
-  /// The kernel for dense tensors, which has the formula's name.
+  /// Returns the kernel for dense tensors, which has the formula's name.
   const Kernel& kernel() const;
 
   /// Computes the outputs, on the tensors' device and its current stream.
   std::vector<Tensor> call(std::span<const Argument> arguments,
                            const FormulaOptions& options = {}) const;
-  /// The same with a `TensorList` for some of the tensors. It gives a list for each output.
+  /// Computes the outputs where some arguments are `TensorList`s, and returns a list for each
+  /// output.
   std::vector<TensorList> call_on_lists(std::span<const Argument> arguments,
                                         const FormulaOptions& options = {}) const;
   /// Adds the formula's operations to the formula or kernel that is being traced.
   std::vector<Value> trace(std::span<const Operand> arguments) const;
 
-  /// The backward as a formula of its own. It takes the gradient of each output and then this
-  /// formula's arguments, and gives the gradient of each tensor. A gradient may be absent.
+  /// Returns the backward as a formula of its own. That takes the gradient of each output, which
+  /// may be absent, and then this formula's arguments. It returns the gradient of each tensor.
+  ///
+  ///     Tensor second = ops::silu.derivative().backward(grad_grad, grad, x)[1];
   const AnyFormula& derivative() const;
-  /// The same with the output in place of the first tensor. Throws if the author gave none.
+  /// Returns the backward that takes the output in place of the first tensor. Throws if the formula
+  /// has none.
   const AnyFormula& derivative_from_output() const;
+  /// Returns whether the formula has a `KILN_BACKWARD_FROM_OUTPUT`.
   bool has_derivative_from_output() const;
 
-  /// The values of the last parameters, for calls that leave them out.
+  /// Returns the default values of the trailing parameters.
   std::span<const Argument> defaults() const;
 
-  /// What an author may add to a formula before its first use. The macros below set these.
+  /// What an author may add to a formula before its first use. `KILN_ANNOTATE` sets a field.
   struct Annotations {
+    /// The default values of the trailing parameters; see `KILN_DEFAULTS`.
     std::vector<Argument> defaults;
+    /// A backward that replaces the derived one; see `KILN_BACKWARD`.
     std::optional<FormulaDefinition> backward;
+    /// A backward that takes the output; see `KILN_BACKWARD_FROM_OUTPUT`.
     std::optional<FormulaDefinition> backward_from_output;
-    /// A tensor parameter that lines up with dimension 1, not the last, if it has one dimension.
+    /// The name of a tensor parameter that, if it has one dimension, lines up with dimension 1 in
+    /// place of the last.
     std::string per_channel;
-    /// Given every argument of a call, says what is wrong with them; empty if nothing.
+    /// A function that takes all arguments of a call, and returns what is wrong with them. It
+    /// returns an empty string if they are valid.
     using Check = std::function<std::string(std::span<const Argument>)>;
+    /// Checks the arguments of a call or of its backward.
     Check check;
+    /// Replaces `check` for the backward from the output, if it is set.
     Check check_from_output;
+    /// What automatic mixed precision does to the formula's tensors.
     Autocast autocast = Autocast::keep;
-    /// A tensor parameter that holds a position in each row, as the target of a loss does. It tells
-    /// `kiln check` and `kiln bench` what to pass.
+    /// The name of a tensor parameter that holds a position in each row, as the target of a loss
+    /// does. It tells `kiln check` and `kiln bench` what to pass.
     std::string positions;
-    /// `kiln check` tries no input of a larger magnitude, for a formula that is not meant for them.
+    /// The largest magnitude of input that `kiln check` tries, for a formula that is not meant for
+    /// larger ones.
     std::optional<double> largest_input;
-    /// False if the backward is not meant to be the derivative, so that `kiln check` leaves that
-    /// out.
+    /// Whether `kiln check` compares the backward with finite differences. Turn it off for a
+    /// backward that is not meant to be the derivative.
     bool finite_differences = true;
   };
+  /// Lets `change` edit the annotations. It returns a value so that it can be called at namespace
+  /// scope. A mistake is reported at the formula's first call.
   bool annotate(const std::function<void(Annotations&)>& change) const;
 
-  /// The runtime's side of a formula.
+  /// The opaque state that the runtime keeps for this object.
   class State;
+  /// Returns the runtime's state, for Kiln's own use. Throws if the formula is not defined yet.
   State& state() const {
     if (state_ == nullptr) [[unlikely]]
       detail::fail_uninitialised(declared_);
     return *state_;
   }
 
-  /// Completes a formula that has only been declared. `KILN_FORMULA` calls it.
+  /// Completes a formula that has only been declared. `KILN_FORMULA` calls it. Throws if the
+  /// formula is defined already.
   bool define(FormulaDefinition definition, std::size_t num_gradients = 0,
               const char* headers = KILN_HEADERS) const;
 
@@ -185,9 +219,9 @@ class Formula {
   const char* declared_ = nullptr;
 };
 
-/// The formula of that name that was defined last. Throws if there is none.
+/// Returns the formula of that name that was defined last. Throws if there is none.
 const Formula& find_formula(std::string_view name);
-/// Each formula that `find_formula` can find, by name.
+/// Returns every formula that `find_formula` can find, sorted by name.
 std::vector<const Formula*> all_formulas();
 
 namespace detail {
@@ -233,14 +267,19 @@ auto as_outputs(std::vector<T> all) {
 
 }  // namespace detail
 
-/// A formula with options, ready for its arguments.
+/// A formula with options, ready for its arguments. Each setter returns a changed copy, so put
+/// options before the call:
+///
+///     ops::silu.into(y)(x);
+///     Tensor grad_up = ops::silu_mul.only("up").backward(grad, gate, up)[0];
 template <int Outputs>
 class FormulaCall {
  public:
+  /// Starts a call with no options. `formula` must outlive it.
   constexpr explicit FormulaCall(const Formula& formula) : formula_(&formula) {}
 
-  /// On tensors, computes a tensor; on lists, a list; and on values, inside a formula or a kernel,
-  /// a value. Several outputs come as an array.
+  /// Calls the formula. Tensors give a `Tensor`, and lists give a `TensorList`. Values give a
+  /// `Value`, inside a formula or a kernel. Several outputs come as an array.
   template <class... Arguments>
     requires(... &&
              (detail::Traced<Arguments> || std::is_convertible_v<const Arguments&, Argument>))
@@ -254,17 +293,20 @@ class FormulaCall {
     }
   }
 
-  /// Takes the gradient of each output, then the formula's own arguments. Gives the gradient of
-  /// each tensor that is passed, in that tensor's shape and dtype. An output that has no gradient
-  /// takes `nullptr`.
+  /// Computes the gradients. It takes the gradient of each output, or `nullptr` for an output that
+  /// has none, and then the formula's own arguments. It returns the gradient of each tensor that is
+  /// passed, in that tensor's shape and dtype.
   template <class... Arguments>
   std::vector<detail::ResultOf<Arguments...>> backward(const Arguments&... arguments) const;
-  /// The same with the output in place of the first tensor, as is needed after a call in place.
+  /// Computes the gradients from the output, which is passed in place of the first tensor. Use it
+  /// after an in-place call.
   template <class... Arguments>
   std::vector<detail::ResultOf<Arguments...>> backward_from_output(
       const Arguments&... arguments) const;
 
-  /// Writes to these tensors, one for each result, rather than to new ones. They may be inputs.
+  ///@{
+  /// Writes the results to these tensors or lists, one for each result, in place of new ones. They
+  /// may be inputs.
   template <std::same_as<Tensor>... Tensors>
   [[nodiscard]] FormulaCall into(const Tensors&... tensors) const {
     return with(&FormulaOptions::into, {tensors...});
@@ -273,12 +315,15 @@ class FormulaCall {
   [[nodiscard]] FormulaCall into(const TensorList& first, const Lists&... rest) const {
     return with(&FormulaOptions::into_lists, {first, rest...});
   }
-  /// Has a backward compute the gradients of these parameters alone, and give them in this order.
+  ///@}
+  /// Makes a backward compute only the gradients of these parameters, and return them in this
+  /// order.
   template <class... Names>
   [[nodiscard]] FormulaCall only(const Names&... names) const {
     return with(&FormulaOptions::only, {std::vector<std::string>{std::string(names)...}});
   }
-  /// The dimensions that are reduced, in place of the last. With none, all are.
+  ///@{
+  /// Reduces these dimensions in place of the last. With no dimensions, it reduces all.
   template <std::integral... Dims>
   [[nodiscard]] FormulaCall over(Dims... dims) const {
     return over(Shape{dims...});
@@ -286,12 +331,18 @@ class FormulaCall {
   [[nodiscard]] FormulaCall over(const Shape& dims) const {
     return with(&FormulaOptions::over, {dims});
   }
-  /// The dtype of the results.
+  ///@}
+  /// Sets the dtype of the results.
   [[nodiscard]] FormulaCall dtype(DType dtype) const {
     return with(&FormulaOptions::dtype, {dtype});
   }
-  /// A forward puts into `saved` the reductions of its rows that spare its backward a pass, or
-  /// nothing if there are none. A backward with the same arguments then reads them from there.
+  /// Shares row reductions between a forward and its backward. The forward puts into `saved` those
+  /// that spare the backward a pass, or leaves it empty if there are none. A backward with the same
+  /// arguments then reads them.
+  ///
+  ///     std::optional<Tensor> saved;
+  ///     Tensor y = ops::formulas::softmax.saving(saved)(x);
+  ///     Tensor grad_x = ops::formulas::softmax.saving(saved).backward(grad, x)[0];
   [[nodiscard]] FormulaCall saving(std::optional<Tensor>& saved) const {
     return with(&FormulaOptions::saved, &saved);
   }
@@ -329,11 +380,14 @@ class FormulaCall {
 template <int Outputs>
 class FormulaOf : public Formula, public FormulaCall<Outputs> {
  public:
+  ///@{
+  /// Defines or declares a formula, as the constructors of `Formula` do.
   explicit FormulaOf(FormulaDefinition definition, std::size_t num_gradients = 0)
       : Formula(std::move(definition), num_gradients),
         FormulaCall<Outputs>(static_cast<const Formula&>(*this)) {}
   constexpr explicit FormulaOf(detail::Declared declared)
       : Formula(declared), FormulaCall<Outputs>(static_cast<const Formula&>(*this)) {}
+  ///@}
 };
 
 template <int Outputs>
@@ -353,24 +407,33 @@ std::vector<detail::ResultOf<Arguments...>> FormulaCall<Outputs>::backward_from_
 }  // namespace kiln
 
 /// Defines a formula at namespace scope; its body follows in braces. A `Value` parameter is a
-/// tensor, and a `std::optional<Value>` one that may be absent; the others are as in `KILN_KERNEL`.
+/// tensor, and a `std::optional<Value>` is one that may be absent. Other parameters are as in
+/// `KILN_KERNEL`.
 ///
 ///     KILN_FORMULA(centre, Value x, Scalar gain) { return gain * (x - mean(x)); }
 ///     Tensor y = centre(x, 1.5);
 ///     Tensor grad_x = centre.over(0).backward(grad_y, x, 1.5)[0];
 ///
-/// The macro may stand in a header. To define a formula once for several files, declare it there as
-/// `extern const kiln::FormulaOf<1> centre;` instead.
+/// The macro may stand in a header. To compile a formula once for several files, put
+/// `extern const kiln::FormulaOf<1> centre;` in the header instead.
 #define KILN_FORMULA(name, ...) KILN_FORMULA_N(1, name, __VA_ARGS__)
-/// The same with several outputs, which the body returns in braces.
+/// Defines a formula with several outputs, which the body returns in braces.
+///
+///     KILN_FORMULA_N(2, moments, Value x) { return {mean(x), variance(x)}; }
 #define KILN_FORMULA_N(outputs, name, ...) KILN_DEFINE_FORMULA(true, outputs, name, __VA_ARGS__)
 
-/// The same for a formula with no reduction. It can also be called in a kernel, or be the epilogue
-/// of a product.
+/// Defines a formula with no reduction. Unlike a `KILN_FORMULA`, it can also be called in a kernel,
+/// or be the epilogue of a matrix product.
+///
+///     KILN_ELEMENTWISE(swish, Value x, Scalar beta) { return x * sigmoid(beta * x); }
 #define KILN_ELEMENTWISE(name, ...) KILN_ELEMENTWISE_N(1, name, __VA_ARGS__)
+/// Defines an elementwise formula with several outputs, which the body returns in braces.
+///
+///     KILN_ELEMENTWISE_N(2, sin_cos, Value x) { return {sin(x), cos(x)}; }
 #define KILN_ELEMENTWISE_N(outputs, name, ...) \
   KILN_DEFINE_FORMULA(false, outputs, name, __VA_ARGS__)
 
+/// Implements `KILN_FORMULA_N` and `KILN_ELEMENTWISE_N`. Use those instead.
 #define KILN_DEFINE_FORMULA(reduces, outputs, name, ...)                                         \
   static ::kiln::Results name##_kiln_body(__VA_ARGS__);                                          \
   const ::kiln::FormulaOf<outputs> name{::kiln::detail::Declared{#name}};                        \
@@ -378,22 +441,33 @@ std::vector<detail::ResultOf<Arguments...>> FormulaCall<Outputs>::backward_from_
       ::kiln::define_formula(#name, #__VA_ARGS__, outputs, &name##_kiln_body), reduces));        \
   static ::kiln::Results name##_kiln_body(__VA_ARGS__)
 
-/// Gives a formula's last parameters default values: `KILN_DEFAULTS(swish, 1.0);`
+/// Gives default values to a formula's trailing parameters.
+///
+///     KILN_DEFAULTS(swish, 1.0);
 #define KILN_DEFAULTS(name, ...) KILN_ANNOTATE(name, defaults, {__VA_ARGS__})
 
 /// Replaces the derived backward. The body takes the gradient of each output and then the formula's
-/// parameters, and returns the gradient of each tensor, or `Value()` for one that has none.
+/// parameters. It returns the gradient of each tensor, or `Value()` for one that has none.
+///
+///     KILN_ELEMENTWISE(quantised, Value x) { return round(x); }
+///     KILN_BACKWARD(quantised, Value grad, Value x) { return grad; }  // Straight-through.
 #define KILN_BACKWARD(name, ...) KILN_ANNOTATE_WITH_BODY(name, backward, __VA_ARGS__)
 
-/// Adds a backward that is given the output in place of the first tensor.
+/// Adds a backward that takes the output in place of the first tensor, which an in-place call
+/// overwrites.
+///
+///     KILN_BACKWARD_FROM_OUTPUT(relu, Value grad, Value y) { return where(y <= 0, 0, grad); }
 #define KILN_BACKWARD_FROM_OUTPUT(name, ...) \
   KILN_ANNOTATE_WITH_BODY(name, backward_from_output, __VA_ARGS__)
 
-/// Sets one of `Formula::Annotations`.
+/// Sets a field of `kiln::Formula::Annotations`.
+///
+///     KILN_ANNOTATE(prelu, per_channel, "weight");
 #define KILN_ANNOTATE(name, field, ...)                    \
   [[maybe_unused]] static const bool name##_kiln_##field = \
       name.annotate([](::kiln::Formula::Annotations& all) { all.field = __VA_ARGS__; })
 
+/// Implements `KILN_BACKWARD` and `KILN_BACKWARD_FROM_OUTPUT`. Use those instead.
 #define KILN_ANNOTATE_WITH_BODY(name, field, ...)                                             \
   static ::kiln::Results name##_kiln_##field##_body(__VA_ARGS__);                             \
   KILN_ANNOTATE(name, field,                                                                  \

@@ -1,4 +1,5 @@
-// All of Kiln: the language, the runtime and the operator library.
+/// @file
+/// Includes the language, the runtime and the operator library.
 #pragma once
 
 // IWYU pragma: begin_exports

@@ -1,4 +1,7 @@
-// Matrix products, with any formula as their epilogue. docs/matmul.md is the manual.
+/// @file
+/// Matrix products, with any elementwise formula as their epilogue.
+///
+/// docs/matmul.md is the manual.
 #pragma once
 
 #include <kiln/dot.h>
@@ -11,20 +14,24 @@
 
 namespace kiln::ops {
 
-/// `matmul` or `linear`, with its options.
+/// The type of `matmul` and `linear`, which holds their options. Each setter returns a changed
+/// copy.
 ///
-///     Tensor c = ops::matmul(a, b);
+///     Tensor c = ops::matmul.dtype(f32)(a, b);
 ///     Tensor y = ops::linear(x, weight, ops::bias_gelu, bias);
 class Product {
  public:
-  /// With `is_linear`, the second operand is a weight of [N, K].
+  /// Makes a product with no options. With `is_linear`, the second operand is a weight of shape [N,
+  /// K].
   explicit constexpr Product(bool is_linear) : is_linear_(is_linear) {}
 
-  /// Batch dimensions broadcast, and a vector loses its dimension, as in PyTorch.
+  /// Multiplies `a` by `b`, and adds `bias` if it is given. As in PyTorch, batch dimensions
+  /// broadcast, and a vector loses its dimension.
   Tensor operator()(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias = {}) const;
 
-  /// The formula's first argument is the product, before it is rounded. Its other tensors must
-  /// broadcast to that.
+  /// Multiplies `a` by `b`, and applies `epilogue`. The formula's first argument is the product
+  /// before it is rounded, and `arguments` are the rest. Their tensors must broadcast to the
+  /// product.
   template <int Outputs, class... Arguments>
   auto operator()(const Tensor& a, const Tensor& b, const FormulaOf<Outputs>& epilogue,
                   const Arguments&... arguments) const {
@@ -32,10 +39,11 @@ class Product {
         call(a, b, epilogue, std::array<Argument, sizeof...(Arguments)>{arguments...}));
   }
 
-  /// The gradients of `a`, `b` and then each further tensor.
+  /// Returns the gradients of `a`, of `b`, and of `bias` if it is given.
   std::vector<Tensor> backward(const Tensor& grad, const Tensor& a, const Tensor& b,
                                const std::optional<Tensor>& bias = {}) const;
-  /// `grads` has one for each output.
+  /// Returns the gradients of `a`, `b` and each further tensor of the epilogue. `grads` has one
+  /// gradient for each output.
   template <class... Arguments>
   std::vector<Tensor> backward(const std::vector<Tensor>& grads, const Tensor& a, const Tensor& b,
                                const Formula& epilogue, const Arguments&... arguments) const {
@@ -43,31 +51,36 @@ class Product {
                          std::array<Argument, sizeof...(Arguments)>{arguments...});
   }
 
-  /// Writes to these tensors, one for each result. They may be the epilogue's, but not `a` or `b`.
+  /// Writes to these tensors, one for each result. They may be the epilogue's inputs, but not `a`
+  /// or `b`.
   template <std::same_as<Tensor>... Tensors>
   [[nodiscard]] Product into(const Tensors&... tensors) const {
     Product copy = *this;
     copy.options_.into = {tensors...};
     return copy;
   }
-  /// The dtype of the results.
+  /// Sets the dtype of the results.
   [[nodiscard]] Product dtype(DType dtype) const;
+  /// Sets the precision for f32 operands. `Precision::tf32` lets them use tensor cores.
   [[nodiscard]] Product precision(Precision precision) const;
 
-  /// The same for callers that know the formula only at run time.
+  /// Computes the product with an epilogue that is known only at run time.
   std::vector<Tensor> call(const Tensor& a, const Tensor& b, const Formula& epilogue,
                            std::span<const Argument> arguments) const;
-  /// `wanted` has a bit for each gradient that is to be given.
+  /// Computes the gradients for an epilogue that is known only at run time. `wanted` has a bit for
+  /// each gradient to return.
   std::vector<Tensor> call_backward(std::span<const Tensor> grads, const Tensor& a, const Tensor& b,
                                     const Formula& epilogue, std::span<const Argument> arguments,
                                     std::uint64_t wanted = ~std::uint64_t{0}) const;
-  /// The same where some of the gradients may be absent.
+  /// Acts as `call_backward`, but some of `grads` may be absent.
   std::vector<Tensor> call_partial_backward(std::span<const Argument> grads, const Tensor& a,
                                             const Tensor& b, const Formula& epilogue,
                                             std::span<const Argument> arguments,
                                             std::uint64_t wanted) const;
 
+  /// Returns whether the second operand is a weight of shape [N, K].
   bool is_linear() const { return is_linear_; }
+  /// Returns "linear" or "matmul".
   const char* name() const { return is_linear_ ? "linear" : "matmul"; }
 
  private:
@@ -76,7 +89,9 @@ class Product {
   FormulaOptions options_;
 };
 
-extern const Product matmul;  ///< a · b
-extern const Product linear;  ///< x · weightᵀ
+/// Computes `a · b`, as `torch.matmul` does.
+extern const Product matmul;
+/// Computes `x · weightᵀ`, as `torch.nn.functional.linear` does.
+extern const Product linear;
 
 }  // namespace kiln::ops

@@ -1,3 +1,5 @@
+/// @file
+/// Matrix products as operators for a framework.
 #pragma once
 
 #include <kiln/matmul.h>
@@ -5,8 +7,8 @@
 
 namespace kiln::ops {
 
-/// A product with an epilogue, for a framework. It takes the operands, the formula's further
-/// arguments and the precision.
+/// Describes a product with an epilogue as an operator. The operator takes the two operands, the
+/// formula's further arguments and the precision.
 Operator fuse(const Product& product, const Formula& epilogue);
 
 }  // namespace kiln::ops

@@ -1,6 +1,11 @@
-// The operator library, with PyTorch's names, defaults and results. Each operator here is an
-// elementwise formula (see formula.h): it takes any strides, broadcasts, has a backward, and can be
-// called in other formulas.
+/// @file
+/// The elementwise operators of the library, with PyTorch's names, defaults and results.
+///
+/// Each is an elementwise formula (see formula.h). It takes any strides, broadcasts, has a
+/// backward, and can be called in other formulas.
+///
+///     Tensor y = ops::leaky_relu(x, 0.1);
+///     Tensor grad_x = ops::leaky_relu.backward(grad, x, 0.1)[0];
 #pragma once
 
 #include <kiln/formula.h>
@@ -10,73 +15,154 @@
 #include <array>
 #include <cstdint>
 
+/// The operator library.
 namespace kiln::ops {
 
-enum class Approximate : std::uint8_t { none, tanh };
+/// The form of GELU, as in PyTorch's `approximate` argument.
+enum class Approximate : std::uint8_t {
+  none,  ///< The exact form, which uses the error function.
+  tanh   ///< The tanh approximation.
+};
 
-extern const Elementwise relu;        ///< (x), for integers too
-extern const Elementwise relu6;       ///< (x)
-extern const Elementwise leaky_relu;  ///< (x, negative_slope = 0.01)
-extern const Elementwise prelu;       ///< (x, weight), with a weight for each index of dimension 1
-extern const Elementwise squared_relu;  ///< (x)
-extern const Elementwise threshold;     ///< (x, threshold, value)
-extern const Elementwise hardtanh;      ///< (x, min_val = -1, max_val = 1)
-extern const Elementwise hardsigmoid;   ///< (x)
-extern const Elementwise hardswish;     ///< (x)
-extern const Elementwise hardshrink;    ///< (x, lambd = 0.5)
-extern const Elementwise softshrink;    ///< (x, lambd = 0.5)
+/// `relu(x)` is `max(x, 0)`. It keeps an integer dtype.
+extern const Elementwise relu;
+/// `relu6(x)` clamps `x` to [0, 6].
+extern const Elementwise relu6;
+/// `leaky_relu(x, negative_slope = 0.01)` scales negative elements by the slope.
+extern const Elementwise leaky_relu;
+/// `prelu(x, weight)` is `leaky_relu` with a slope for each index of dimension 1.
+extern const Elementwise prelu;
+/// `squared_relu(x)` is the square of `relu(x)`.
+extern const Elementwise squared_relu;
+/// `threshold(x, threshold, value)` is `value` where `x <= threshold`, and `x` elsewhere.
+extern const Elementwise threshold;
+/// `hardtanh(x, min_val = -1, max_val = 1)` clamps `x`. Throws if `min_val` is above `max_val`.
+extern const Elementwise hardtanh;
+/// `hardsigmoid(x)` is `(x + 3) / 6`, clamped to [0, 1].
+extern const Elementwise hardsigmoid;
+/// `hardswish(x)` is `x * hardsigmoid(x)`.
+extern const Elementwise hardswish;
+/// `hardshrink(x, lambd = 0.5)` is 0 where `abs(x) <= lambd`, and `x` elsewhere.
+extern const Elementwise hardshrink;
+/// `softshrink(x, lambd = 0.5)` moves `x` towards 0 by at most `lambd`, which must not be negative.
+extern const Elementwise softshrink;
 
-extern const Elementwise exp;         ///< (x)
-extern const Elementwise sigmoid;     ///< (x)
-extern const Elementwise logsigmoid;  ///< (x)
-extern const Elementwise tanh;        ///< (x)
-extern const Elementwise tanhshrink;  ///< (x)
-extern const Elementwise softsign;    ///< (x)
-extern const Elementwise softplus;    ///< (x, beta = 1, threshold = 20)
-extern const Elementwise elu;         ///< (x, alpha = 1)
-extern const Elementwise selu;        ///< (x)
-extern const Elementwise celu;        ///< (x, alpha = 1)
-extern const Elementwise silu;        ///< (x)
-extern const Elementwise mish;        ///< (x)
-extern const Elementwise gelu;        ///< (x, approximate = Approximate::none)
-extern const Elementwise gelu_tanh;   ///< (x): gelu with Approximate::tanh
-extern const Elementwise swish;       ///< (x, beta = 1): x * sigmoid(beta * x)
-extern const Elementwise quick_gelu;  ///< (x): swish with a beta of 1.702
+/// `exp(x)` is e to the power `x`.
+extern const Elementwise exp;
+/// `sigmoid(x)` is `1 / (1 + exp(-x))`.
+extern const Elementwise sigmoid;
+/// `logsigmoid(x)` is `log(sigmoid(x))`, without overflow.
+extern const Elementwise logsigmoid;
+/// `tanh(x)` is the hyperbolic tangent.
+extern const Elementwise tanh;
+/// `tanhshrink(x)` is `x - tanh(x)`.
+extern const Elementwise tanhshrink;
+/// `softsign(x)` is `x / (1 + abs(x))`.
+extern const Elementwise softsign;
+/// `softplus(x, beta = 1, threshold = 20)` is `log(1 + exp(beta * x)) / beta`. It is `x` where
+/// `beta * x > threshold`.
+extern const Elementwise softplus;
+/// `elu(x, alpha = 1)` is `x` where that is positive, and `alpha * expm1(x)` elsewhere.
+extern const Elementwise elu;
+/// `selu(x)` is about `1.0507 * elu(x, 1.6733)`.
+extern const Elementwise selu;
+/// `celu(x, alpha = 1)` is `x` where that is positive, and `alpha * expm1(x / alpha)` elsewhere.
+/// `alpha` must not be 0.
+extern const Elementwise celu;
+/// `silu(x)` is `x * sigmoid(x)`.
+extern const Elementwise silu;
+/// `mish(x)` is `x * tanh(softplus(x))`.
+extern const Elementwise mish;
+/// `gelu(x, approximate = Approximate::none)` is `x * ndtr(x)`, or its tanh approximation.
+extern const Elementwise gelu;
+/// `gelu_tanh(x)` is `gelu(x, Approximate::tanh)`.
+extern const Elementwise gelu_tanh;
+/// `swish(x, beta = 1)` is `x * sigmoid(beta * x)`.
+extern const Elementwise swish;
+/// `quick_gelu(x)` is `swish(x, 1.702)`.
+extern const Elementwise quick_gelu;
 
-extern const Elementwise silu_mul;  ///< (gate, up): silu(gate) * up
-extern const Elementwise gelu_mul;  ///< (gate, up, approximate = Approximate::none)
-extern const Elementwise relu_mul;  ///< (gate, up)
-/// (gate, up, alpha = 1.702, limit = 7): swish(min(gate, limit), alpha) * (clamp(up, ±limit) + 1)
+/// `silu_mul(gate, up)` is `silu(gate) * up`, which is known as SwiGLU.
+extern const Elementwise silu_mul;
+/// `gelu_mul(gate, up, approximate = Approximate::none)` is `gelu(gate, approximate) * up`.
+extern const Elementwise gelu_mul;
+/// `relu_mul(gate, up)` is `relu(gate) * up`.
+extern const Elementwise relu_mul;
+/// `clamped_swiglu(gate, up, alpha = 1.702, limit = 7)` is
+/// `swish(minimum(gate, limit), alpha) * (clamp(up, -limit, limit) + 1)`.
 extern const Elementwise clamped_swiglu;
 
-extern const Elementwise bias_relu;  ///< (x, bias): relu(x + bias)
-extern const Elementwise bias_gelu;  ///< (x, bias, approximate = Approximate::none)
-extern const Elementwise bias_silu;  ///< (x, bias)
+/// `bias_relu(x, bias)` is `relu(x + bias)`.
+extern const Elementwise bias_relu;
+/// `bias_gelu(x, bias, approximate = Approximate::none)` is `gelu(x + bias, approximate)`.
+extern const Elementwise bias_gelu;
+/// `bias_silu(x, bias)` is `silu(x + bias)`.
+extern const Elementwise bias_silu;
 
-extern const Elementwise to_fp8;    ///< (x, scale, dtype = f8e4m3): x / scale, saturating
-extern const Elementwise from_fp8;  ///< (x, scale, dtype = bf16): x * scale
+/// `to_fp8(x, scale, dtype = f8e4m3)` is `x / scale` in an fp8 dtype. It saturates.
+extern const Elementwise to_fp8;
+/// `from_fp8(x, scale, dtype = bf16)` is `x * scale` in `dtype`.
+extern const Elementwise from_fp8;
 
-/// An operator that overwrites its first tensor, and returns it.
+/// The in-place form of an operator, such as `relu_`.
 struct InPlace {
+  /// Overwrites `x` with the operator's result, and returns `x`.
   template <class... Arguments>
   Tensor operator()(const Tensor& x, const Arguments&... arguments) const {
     return formula.into(x)(x, arguments...);
   }
 
-  const Elementwise& formula;
+  const Elementwise& formula;  ///< The operator that is applied.
 };
 
-extern const InPlace relu_, relu6_, leaky_relu_, prelu_, squared_relu_, threshold_, hardtanh_,
-    hardsigmoid_, hardswish_, hardshrink_, softshrink_, exp_, sigmoid_, logsigmoid_, tanh_,
-    tanhshrink_, softsign_, softplus_, elu_, selu_, celu_, silu_, mish_, gelu_, gelu_tanh_, swish_,
-    quick_gelu_, silu_mul_, gelu_mul_, relu_mul_, clamped_swiglu_, bias_relu_, bias_gelu_,
-    bias_silu_;
+///@{
+/// Overwrites its first tensor and returns it. It takes the arguments of the operator whose name
+/// has no trailing underscore.
+extern const InPlace relu_;
+extern const InPlace relu6_;
+extern const InPlace leaky_relu_;
+extern const InPlace prelu_;
+extern const InPlace squared_relu_;
+extern const InPlace threshold_;
+extern const InPlace hardtanh_;
+extern const InPlace hardsigmoid_;
+extern const InPlace hardswish_;
+extern const InPlace hardshrink_;
+extern const InPlace softshrink_;
+extern const InPlace exp_;
+extern const InPlace sigmoid_;
+extern const InPlace logsigmoid_;
+extern const InPlace tanh_;
+extern const InPlace tanhshrink_;
+extern const InPlace softsign_;
+extern const InPlace softplus_;
+extern const InPlace elu_;
+extern const InPlace selu_;
+extern const InPlace celu_;
+extern const InPlace silu_;
+extern const InPlace mish_;
+extern const InPlace gelu_;
+extern const InPlace gelu_tanh_;
+extern const InPlace swish_;
+extern const InPlace quick_gelu_;
+extern const InPlace silu_mul_;
+extern const InPlace gelu_mul_;
+extern const InPlace relu_mul_;
+extern const InPlace clamped_swiglu_;
+extern const InPlace bias_relu_;
+extern const InPlace bias_gelu_;
+extern const InPlace bias_silu_;
+///@}
 
-/// The views `gate` and `up`. Throws unless the last dimension is even.
+/// Splits the last dimension of `x` into the views `gate` and `up`. Throws `ArgumentError` unless
+/// that dimension is even.
 std::array<Tensor, 2> split_gate(const Tensor& x, Split split);
 
-/// An operator of `gate` and `up` that takes both from one tensor. Further arguments are passed on.
+/// A gated activation that takes `gate` and `up` from one tensor.
+///
+///     Tensor y = ops::gelu_and_mul(x, ops::Split::halves, ops::Approximate::tanh);
 struct Gated {
+  /// Splits `x` with `split_gate`, and calls the formula on both parts and any further arguments.
   template <class... Arguments>
   Tensor operator()(const Tensor& x, Split split = Split::halves,
                     const Arguments&... arguments) const {
@@ -84,7 +170,7 @@ struct Gated {
     return formula(gate, up, arguments...);
   }
 
-  /// The gradient of `x`, from one launch.
+  /// Returns the gradient of `x`, from one launch.
   template <class... Arguments>
   Tensor backward(const Tensor& grad, const Tensor& x, Split split = Split::halves,
                   const Arguments&... arguments) const {
@@ -95,9 +181,16 @@ struct Gated {
     return grad_x;
   }
 
-  const Elementwise& formula;
+  const Elementwise& formula;  ///< The operator of `gate` and `up`.
 };
 
-extern const Gated silu_and_mul, gelu_and_mul, relu_and_mul, clamped_swiglu_and_mul;
+///@{
+/// The forms of `silu_mul`, `gelu_mul`, `relu_mul` and `clamped_swiglu` that take `gate` and `up`
+/// from one tensor.
+extern const Gated silu_and_mul;
+extern const Gated gelu_and_mul;
+extern const Gated relu_and_mul;
+extern const Gated clamped_swiglu_and_mul;
+///@}
 
 }  // namespace kiln::ops

@@ -1,10 +1,12 @@
-// Regression tests for formulas and elementwise kernels, from any test framework. `kiln check` is
-// built on it.
-//
-//     TEST_CASE("swish") {
-//       auto report = kiln::testing::check(swish, [](double x) { return x / (1 + std::exp(-x)); });
-//       CHECK_MESSAGE(report.passed(), report);
-//     }
+/// @file
+/// Regression tests for formulas and elementwise kernels, for use in any test framework.
+///
+/// `kiln check` is built on these functions.
+///
+///     TEST_CASE("silu") {
+///       auto report = testing::check(ops::silu, [](double x) { return x / (1 + std::exp(-x)); });
+///       CHECK_MESSAGE(report.passed(), report);
+///     }
 #pragma once
 
 #include <kiln/case.h>  // IWYU pragma: export
@@ -22,24 +24,32 @@
 
 namespace kiln::testing {
 
-/// What `assert_close` and `Report::require` throw.
+/// The exception that `assert_close` and `Report::require` throw.
 struct Mismatch : Error {
   using Error::Error;
 };
 
-/// Throws a `Mismatch` that says how many elements differ, where and by how much. `want` is in
-/// row-major order. Elements are compared as doubles. Without a tolerance, the bounds are
-/// `Tolerance::of`, but the absolute one shrinks with the largest of `want` if that is below 1.
+///@{
+/// Compares `got` with `want` as doubles. If they differ, it throws a `Mismatch` that says in how
+/// many elements, where and by how much. A vector is in row-major order.
+///
+/// The default bounds are `Tolerance::of`. If the largest magnitude in `want` is below 1, the
+/// default absolute bound shrinks with it.
+///
+///     testing::assert_close(ops::relu(Tensor::from({-1, 2}, f32)), std::vector{0.0, 2.0});
 void assert_close(const Tensor& got, const std::vector<double>& want,
                   std::optional<Tolerance> tolerance = std::nullopt,
                   Location at = Location::current());
 void assert_close(const Tensor& got, const Tensor& want,
                   std::optional<Tolerance> tolerance = std::nullopt,
                   Location at = Location::current());
+///@}
 
-/// A function of one double for each input. It returns a double, or an array of one for each
-/// output.
+/// A reference implementation on the host. It takes one double for each input, and returns a
+/// double, or an array with one for each output.
 struct Reference {
+  ///@{
+  /// Wraps a function, and takes the numbers of inputs and outputs from its signature.
   template <class Function, class Signature = decltype(std::function(std::declval<Function>()))>
   Reference(Function function) : Reference(Signature(std::move(function))) {}
 
@@ -57,25 +67,35 @@ struct Reference {
       }
     };
   }
+  ///@}
 
-  std::size_t num_inputs;
-  std::size_t num_outputs = 1;
+  std::size_t num_inputs;       ///< How many doubles the function takes.
+  std::size_t num_outputs = 1;  ///< How many doubles it returns.
+  /// Calls the function on an array of inputs, and fills an array of outputs.
   std::function<void(const double*, double*)> evaluate;
 };
 
+/// The options of `check`.
 struct CheckOptions {
+  /// The device that is tested.
   Device device = default_device();
-  /// Each is tried as the dtype of all inputs.
+  /// The dtypes to try. Each in turn is the dtype of all inputs.
   std::vector<DType> dtypes = {f16, bf16, f32, f64};
-  /// Values for a formula's scalars and constants. One that has no default either is 0.75 if it is
-  /// a Scalar, 3 if an Index, false if a bool, and the inputs' dtype if a DType.
+  /// Values for a formula's scalars and constants. One that is not given here takes its default.
+  /// Without a default, a `Scalar` is 0.75, an `Index` is 3, a bool is false and a `DType` is that
+  /// of the inputs.
   Config arguments = {};
+  /// Error bounds in place of `Tolerance::of`.
   std::optional<Tolerance> tolerance = std::nullopt;
-  /// Inputs outside this range are not tried.
+  ///@{
+  /// The range of the inputs that are tried.
   double min = -std::numeric_limits<double>::infinity();
   double max = std::numeric_limits<double>::infinity();
+  ///@}
+  /// Whether the backward is tested too.
   bool gradients = true;
-  /// Turn it off for a backward that is not meant to be the derivative.
+  /// Whether the backward is compared with finite differences. Turn it off for a backward that is
+  /// not meant to be the derivative.
   bool finite_differences = true;
   /// The dtypes of inputs that do not take the one being tried, as in `{{"mask", boolean}}`.
   Config input_dtypes = {};
@@ -83,43 +103,55 @@ struct CheckOptions {
 
 /// The outcome of one test in one dtype.
 struct Finding {
-  /// For example "values", "gradient layouts" or "derivative"; docs/testing.md lists them.
+  /// The test's name, such as "values", "gradient layouts" or "derivative". docs/testing.md lists
+  /// them.
   std::string test;
+  /// The dtype that was tried.
   DType dtype;
+  /// How many results were compared.
   std::size_t compared = 0;
+  /// How many results failed.
   std::size_t failed = 0;
-  /// Those that passed only as they cancel, or as they are within the effect of rounding the
-  /// inputs.
+  /// How many results passed only because they cancel, or because rounding the inputs would move
+  /// them as far.
   std::size_t ill_conditioned = 0;
+  /// The worst error of the ill-conditioned results, in ULP.
   double worst_ill_conditioned_ulp = 0;
-  /// The worst error of those that failed, or if none did, of those that are not ill-conditioned.
+  /// The worst error of the failed results, in ULP. If none failed, it is the worst of those that
+  /// are not ill-conditioned.
   double worst_ulp = 0;
-  /// Its inputs and results.
+  /// A description of the worst case, such as its inputs and results.
   std::string worst = {};
 };
 
+/// The outcome of `check`.
 struct Report {
-  /// For example "elu(alpha=1) on cuda:0".
+  /// What was tested, as in "elu(alpha=1) on cuda:0".
   std::string subject;
+  /// The outcome of each test in each dtype.
   std::vector<Finding> findings;
 
+  /// Returns whether every test passed.
   bool passed() const;
-  /// A line for each finding.
+  /// Formats the report, with a line for each finding.
   std::string to_string() const;
-  /// Throws a `Mismatch` unless it passed.
+  /// Throws a `Mismatch` unless every test passed.
   void require() const;
 };
 
+/// Writes `report.to_string()`.
 std::ostream& operator<<(std::ostream& out, const Report& report);
 
 /// Compares a formula with its own evaluation in f64, and its backward with finite differences.
 Report check(const Formula& formula, const CheckOptions& options = {});
-/// The same, but the forward is compared with `reference`.
+/// Checks a formula as the other overload does, but compares its forward with `reference`.
 Report check(const Formula& formula, const Reference& reference, const CheckOptions& options = {});
 
-/// Launches a block-style kernel on contiguous tensors of one dimension, size and dtype.
+/// A function that launches a block kernel on contiguous, one-dimensional tensors of one size and
+/// dtype.
 using Launch =
     std::function<void(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs)>;
+/// Compares an elementwise block kernel with `reference`, on many values and layouts.
 Report check(const Launch& launch, const Reference& reference, const CheckOptions& options = {});
 
 }  // namespace kiln::testing
