@@ -18,7 +18,9 @@ check_cxx_source_compiles("#include <features.h>\nstatic_assert(__GLIBC_PREREQ(2
 if(KILN_HAS_RELR)
   target_link_options(kiln PRIVATE LINKER:-z,pack-relative-relocs)
 endif()
-set_target_properties(kiln_dsl kiln_runtime kiln_kernels PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+# Only what a public header declares, or KILN_PRIVATE_API marks, is exported.
+set_target_properties(kiln_dsl kiln_runtime kiln_kernels PROPERTIES
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 set_target_properties(kiln PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)

@@ -6,6 +6,8 @@ file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/dialect ${CMAKE_CURRENT_BINARY_D
 include_directories(SYSTEM ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
 mlir_tablegen(dialect/dialect.h.inc -gen-dialect-decls)
 mlir_tablegen(dialect/dialect.cpp.inc -gen-dialect-defs)
+mlir_tablegen(dialect/enums.h.inc -gen-enum-decls)
+mlir_tablegen(dialect/enums.cpp.inc -gen-enum-defs)
 mlir_tablegen(dialect/types.h.inc -gen-typedef-decls --typedefs-dialect=kiln)
 mlir_tablegen(dialect/types.cpp.inc -gen-typedef-defs --typedefs-dialect=kiln)
 mlir_tablegen(dialect/attributes.h.inc -gen-attrdef-decls --attrdefs-dialect=kiln)
@@ -34,6 +36,7 @@ add_library(kiln_compiler_core STATIC
   analysis/slice.cpp
   dialect/dialect.cpp
   dialect/expr.cpp
+  dialect/verifiers.cpp
   import/casts.cpp
   import/elementwise.cpp
   import/import.cpp
@@ -46,6 +49,7 @@ add_library(kiln_compiler_core STATIC
   lowering/effects.cpp
   lowering/fast_approximations.cpp
   lowering/float_division.cpp
+  lowering/histogram.cpp
   lowering/integers.cpp
   lowering/lower_maths.cpp
   lowering/memory.cpp
@@ -74,6 +78,7 @@ add_library(kiln_compiler_core STATIC
   targets/cpu/cpu_machine.cpp
   targets/cpu/dot.cpp
   targets/cpu/elementwise.cpp
+  targets/cpu/lanes.cpp
   targets/cpu/lower_vectors.cpp
   targets/cpu/masks.cpp
   targets/cpu/place.cpp

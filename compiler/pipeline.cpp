@@ -28,14 +28,53 @@ namespace {
 using dsl::CompileRequest;
 using dsl::CompileResult;
 
-bool isForCpu(const CompileRequest& request) {
-  return !request.target.starts_with("sm_") && !request.target.starts_with(dsl::emulator_prefix);
+/// The passes in which a GPU, or its emulator, differs from a CPU.
+struct Backend {
+  /// Null, with an error reported, if the module names no machine.
+  std::unique_ptr<Machine> (*machineOf)(ModuleOp module);
+  /// These follow the passes that decide precision, and still work on tiles.
+  void (*addTilePasses)(OpPassManager& kernel);
+  /// These go from tiles to one thread's code, with no structured control flow.
+  void (*addLoweringPasses)(PassManager& passes, const CompileRequest& request);
+};
+
+std::unique_ptr<Pass> createBranches() {
+  // To roll back, it would record each operation that each split of a block moves.
+  return createSCFToControlFlowPass({.allowPatternRollback = false});
 }
 
-/// Null, with an error reported, if the module names none.
-std::unique_ptr<Machine> machineOf(ModuleOp module, const CompileRequest& request) {
-  if (isForCpu(request)) return CpuMachine::of(module);
-  return Target::of(module);
+constexpr Backend kGpu{
+    [](ModuleOp module) -> std::unique_ptr<Machine> { return Target::of(module); },
+    [](OpPassManager& kernel) {
+      kernel.addPass(createKilnRemoveDeadCode());
+      kernel.addPass(createKilnClusterLoads());
+      kernel.addPass(createKilnPlanDots());
+      kernel.addPass(createKilnPipelineLoads());
+      kernel.addPass(createKilnAssignLayouts());
+      kernel.addPass(createKilnInsertBarriers());
+    },
+    [](PassManager& passes, const CompileRequest&) {
+      passes.addPass(createKilnDistribute());
+      passes.addPass(createKilnLowerMaths());
+      passes.addPass(createBranches());
+    }};
+
+constexpr Backend kCpu{
+    [](ModuleOp module) -> std::unique_ptr<Machine> { return CpuMachine::of(module); },
+    [](OpPassManager& kernel) {
+      kernel.addPass(createKilnPrepareForCpu());
+      kernel.addPass(createKilnRemoveDeadCode());
+    },
+    [](PassManager& passes, const CompileRequest& request) {
+      passes.addPass(createKilnVectorise({.fuses = request.fuse_multiply_add}));
+      passes.addPass(createBranches());
+      passes.addPass(createKilnLowerVectors());
+    }};
+
+const Backend& backendOf(const CompileRequest& request) {
+  return request.target.starts_with("sm_") || request.target.starts_with(dsl::emulator_prefix)
+             ? kGpu
+             : kCpu;
 }
 
 /// From a program on tiles to the same program, which for a GPU has layouts and barriers.
@@ -44,27 +83,12 @@ void addTilePasses(PassManager& passes, const CompileRequest& request) {
   kernel.addPass(createCSEPass());
   kernel.addPass(createKilnRelaxPrecision());
   if (request.fuse_multiply_add) kernel.addPass(createKilnFuseMultiplyAdd());
-  if (isForCpu(request)) kernel.addPass(createKilnPrepareForCpu());
-  kernel.addPass(createKilnRemoveDeadCode());
-  if (isForCpu(request)) return;
-  kernel.addPass(createKilnClusterLoads());
-  kernel.addPass(createKilnPlanDots());
-  kernel.addPass(createKilnPipelineLoads());
-  kernel.addPass(createKilnAssignLayouts());
-  kernel.addPass(createKilnInsertBarriers());
+  backendOf(request).addTilePasses(kernel);
 }
 
 /// From there to one thread's code in the LLVM dialect.
 void addLoweringPasses(PassManager& passes, const CompileRequest& request, const Machine& target) {
-  if (isForCpu(request)) {
-    passes.addPass(createKilnVectorise({.fuses = request.fuse_multiply_add}));
-  } else {
-    passes.addPass(createKilnDistribute());
-    passes.addPass(createKilnLowerMaths());
-  }
-  // To roll back, it would record each operation that each split of a block moves.
-  passes.addPass(createSCFToControlFlowPass({.allowPatternRollback = false}));
-  if (isForCpu(request)) passes.addPass(createKilnLowerVectors());
+  backendOf(request).addLoweringPasses(passes, request);
   passes.addPass(createConvertMathToLLVMPass());
   passes.addPass(createArithToLLVMConversionPass());
   passes.addPass(createConvertControlFlowToLLVMPass());
@@ -86,7 +110,7 @@ std::string describe(const Diagnostic& diagnostic, const dsl::Trace& trace) {
 
 /// Reports what goes wrong as a diagnostic.
 void run(ModuleOp module, const CompileRequest& request, CompileResult& result) {
-  const std::unique_ptr<Machine> target = machineOf(module, request);
+  const std::unique_ptr<Machine> target = backendOf(request).machineOf(module);
   if (!target) {
     result.blame = CompileResult::Blame::target;
     return;
@@ -126,7 +150,7 @@ void run(ModuleOp module, const CompileRequest& request, CompileResult& result) 
   }
   // The lowering may have narrowed the target to one chip.
   llvm::Expected<std::string> code =
-      generateCode(*translated, *machineOf(module, request), request.output);
+      generateCode(*translated, *backendOf(request).machineOf(module), request.output);
   if (code) {
     result.output = std::move(*code);
   } else {

@@ -1,4 +1,4 @@
-// The tutorial's activation. `kiln check --load` and `kiln bench --load` take this file as it is.
+// An activation of your own. `kiln check --load` and `kiln bench --load` take this file as it is.
 #include <kiln/kiln.h>
 
 #include <cstdio>

@@ -45,7 +45,7 @@ add_library(kiln_kernels OBJECT
   schedules/generic/elementwise_kernel.cpp
   schedules/generic/rows.cpp
   schedules/generic/rows_kernel.cpp
-  schedules/generic/teams.cpp
+  schedules/generic/slot_groups.cpp
   schedules/generic/twins.cpp
   schedules/lines.cpp
   schedules/lists.cpp

@@ -1,8 +1,7 @@
 #include "compiler/dialect/dialect.h"
 
-#include <kiln/atomics.h>
-
 #include "compiler/dialect/dialect.cpp.inc"
+#include "compiler/dialect/enums.cpp.inc"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -19,6 +18,12 @@
 
 namespace mlir::kiln {
 namespace {
+
+// Each of these enums is cast to and from the language's.
+static_assert(getMaxEnumValForCacheHint() == llvm::to_underlying(::kiln::Cache::uncached));
+static_assert(getMaxEnumValForAtomicKind() == llvm::to_underlying(::kiln::AtomicForm::Kind::store));
+static_assert(getMaxEnumValForAtomicOrder() == llvm::to_underlying(::kiln::MemoryOrder::acq_rel));
+static_assert(getMaxEnumValForAtomicScope() == llvm::to_underlying(::kiln::MemoryScope::system));
 
 /// Prints each layout once, at the top of the file.
 struct LayoutAliases : OpAsmDialectInterface {
@@ -54,7 +59,8 @@ void printBases(AsmPrinter& printer, StringRef name, const LinearLayout::Bases& 
 
 void KilnDialect::initialize() {
   addTypes<PointerType, SharedType>();
-  addAttributes<LayoutAttr>();
+  addAttributes<AtomicKindAttr, AtomicOrderAttr, AtomicScopeAttr, CacheHintAttr, DotUnitAttr,
+                LayoutAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/dialect/operations.cpp.inc"
@@ -88,13 +94,6 @@ LogicalResult LayoutAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
                                          function_ref<InFlightDiagnostic()> emitError) const {
   if (getImpl()->layout.covers(shape)) return success();
   return emitError() << "the layout does not hold each element of the tile";
-}
-
-LogicalResult BroadcastOp::verify() {
-  const auto tile = dyn_cast<RankedTensorType>(getSource().getType());
-  const auto fits = [](int64_t from, int64_t to) { return from == 1 || from == to; };
-  if (!tile || std::ranges::equal(tile.getShape(), getType().getShape(), fits)) return success();
-  return emitOpError("repeats only dimensions of extent 1");
 }
 
 FlatLayout flatLayoutOf(Type type, Operation* op) {
@@ -230,10 +229,20 @@ bool isDisjointAccess(Operation* op) {
   return isa<StoreOp>(op) && cast<StoreOp>(op).getDisjoint();
 }
 
+::kiln::AtomicForm formOf(AtomicOp atomic) {
+  return {static_cast<::kiln::AtomicForm::Kind>(atomic.getKind()),
+          static_cast<::kiln::MemoryOrder>(atomic.getOrder()),
+          static_cast<::kiln::MemoryScope>(atomic.getScope())};
+}
+
+::kiln::Cache cacheOf(Operation* access) {
+  auto load = dyn_cast<LoadOp>(access);
+  return static_cast<::kiln::Cache>(load ? load.getCache() : cast<StoreOp>(access).getCache());
+}
+
 bool ordersOthers(Operation* op) {
   auto atomic = dyn_cast<AtomicOp>(op);
-  return atomic &&
-         ::kiln::AtomicForm::unpack(atomic.getForm()).order != ::kiln::MemoryOrder::relaxed;
+  return atomic && atomic.getOrder() != AtomicOrder::relaxed;
 }
 
 Value accessedPointers(Operation* op) {

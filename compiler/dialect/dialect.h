@@ -1,5 +1,8 @@
 #pragma once
 
+#include <kiln/atomics.h>
+#include <kiln/language.h>
+
 #include "compiler/layout/dot_layout.h"
 #include "compiler/layout/flat_layout.h"
 #include "compiler/layout/shared_layout.h"
@@ -30,7 +33,7 @@ inline constexpr StringLiteral kNumStagesAttr = "kiln.num_stages";
 inline constexpr StringLiteral kIndependentAttr = "kiln.independent";
 /// The module has it if two consumer warp groups, each of `kiln.num_warps`, run the kernel's loop
 /// in ping-pong.
-inline constexpr StringLiteral kPingPongAttr = "kiln.teams";
+inline constexpr StringLiteral kPingPongAttr = "kiln.ping_pong";
 
 /// The lowering sets these. The first says that threads wait for each other, on a target that has
 /// to know. The second says that the code is for sm_90 alone. The last two go into `LaunchNeeds`.
@@ -39,11 +42,7 @@ inline constexpr StringLiteral kHopperAttr = "kiln.hopper";
 inline constexpr StringLiteral kDynamicSharedAttr = "kiln.dynamic_shared_bytes";
 inline constexpr StringLiteral kExtraWarpsAttr = "kiln.extra_warps";
 
-/// These name the instructions that a `dot` can be planned for.
-inline constexpr StringLiteral kFma = "fma";
-inline constexpr StringLiteral kMma = "mma";
-inline constexpr StringLiteral kWgmma = "wgmma";
-
+class AtomicOp;
 class DotOp;
 
 /// The widest access that a thread makes.
@@ -97,6 +96,9 @@ bool onlyAccumulates(DotOp dot);
 Value accessedPointers(Operation* op);
 bool onlyReads(Operation* access);
 bool isDisjointAccess(Operation* op);
+::kiln::AtomicForm formOf(AtomicOp atomic);
+/// The cache hint of a load or a store.
+::kiln::Cache cacheOf(Operation* access);
 /// Whether it is an atomic that acquires or releases.
 bool ordersOthers(Operation* op);
 
@@ -105,6 +107,7 @@ llvm::hash_code hash_value(const LinearLayout& layout);
 }  // namespace mlir::kiln
 
 #include "compiler/dialect/dialect.h.inc"
+#include "compiler/dialect/enums.h.inc"
 
 #define GET_TYPEDEF_CLASSES
 #include "compiler/dialect/types.h.inc"

@@ -27,6 +27,8 @@ def Kiln_Dialect : Dialect {
 
 //===--- Types and attributes -----------------------------------------------------------------===//
 
+include "dialect/enums.td"
+
 def Kiln_PointerType : TypeDef<Kiln_Dialect, "Pointer"> {
   let mnemonic = "ptr";
   let summary = "pointer to an element in device memory";
@@ -97,11 +99,13 @@ class Kiln_MoveOp<string mnemonic, list<Trait> traits = []>
 def Kiln_ReshapeOp : Kiln_MoveOp<"reshape"> {
   let summary = "The same elements in row-major order; one element may become a scalar";
   let results = (outs AnyType:$result);
+  let hasVerifier = 1;
 }
 
 def Kiln_PermuteOp : Kiln_MoveOp<"permute"> {
   let summary = "Dimension i of the result is dimension dims[i] of the source";
   let arguments = !con(source, (ins DenseI64ArrayAttr:$dims));
+  let hasVerifier = 1;
 }
 
 def Kiln_ConvertLayoutOp : Kiln_MoveOp<"convert_layout", [AllShapesMatch<["source", "result"]>]> {
@@ -111,6 +115,7 @@ def Kiln_ConvertLayoutOp : Kiln_MoveOp<"convert_layout", [AllShapesMatch<["sourc
 def Kiln_ExchangeOp : Kiln_MoveOp<"exchange", [AllTypesMatch<["source", "result"]>]> {
   let summary = "The element with the row-major index i is the source's with i ^ mask";
   let arguments = !con(source, (ins I32Attr:$mask));
+  let hasVerifier = 1;
   let assemblyFormat = "$source attr-dict `:` type($source)";
 }
 
@@ -118,6 +123,7 @@ def Kiln_GatherOp : Kiln_MoveOp<"gather", [
     TypesMatchWith<"indices match result", "result", "indices", "integersLike($_self, 32)">]> {
   let summary = "Takes each element's coordinate along `axis` from `indices`, modulo the extent";
   let arguments = !con(source, (ins StaticShapeTensorOf<[I32]>:$indices, I32Attr:$axis));
+  let hasVerifier = 1;
   let assemblyFormat = "$source `[` $indices `]` attr-dict `:` type($source) `->` type($result)";
 }
 
@@ -130,7 +136,7 @@ def Kiln_ListItemOp : Kiln_Op<"list_item", [Pure, AllTypesMatch<["list", "result
 
 def Kiln_MultipleOfOp : Kiln_Op<"multiple_of", [Pure, Elementwise, SameOperandsAndResultType]> {
   let summary = "Its operand, of which each integer or address is a multiple of `divisor`";
-  let arguments = (ins AnyType:$source, I64Attr:$divisor);
+  let arguments = (ins AnyType:$source, ConfinedAttr<I64Attr, [IntPositive]>:$divisor);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$source `,` $divisor attr-dict `:` qualified(type($source))";
 }
@@ -224,6 +230,8 @@ def Kiln_ReduceOp : Kiln_Op<"reduce", [Pure, SameOperandsShape, SingleBlock]> {
   let results = (outs Variadic<Kiln_Numbers>:$combined);
   let regions = (region SizedRegion<1>:$combiner);
   let assemblyFormat = "$sources attr-dict `:` functional-type($sources, $combined) $combiner";
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
 def Kiln_YieldOp : Kiln_Op<"yield", [Pure, Terminator, HasParent<"ReduceOp">]> {
@@ -255,7 +263,7 @@ def Kiln_LoadOp : Kiln_Op<"load", [
   let summary = "Reads memory; a lane whose mask is false touches none and gives `other`";
   let arguments = (ins Kiln_Pointers:$pointers, Optional<Kiln_Mask>:$mask,
                        Optional<Kiln_Numbers>:$other, UnitAttr:$disjoint,
-                       DefaultValuedAttr<I32Attr, "0">:$cache);
+                       DefaultValuedAttr<Kiln_CacheHintAttr, "CacheHint::normal">:$cache);
   let results = (outs Kiln_Numbers:$result);
   let assemblyFormat =
       "$pointers (`,` $mask^ `,` $other)? attr-dict `:` qualified(type($pointers))";
@@ -273,7 +281,7 @@ def Kiln_StoreOp : Kiln_Op<"store", [
   }];
   let arguments = (ins Kiln_Pointers:$pointers, Kiln_Numbers:$value, Optional<Kiln_Mask>:$mask,
                        UnitAttr:$disjoint,
-                       DefaultValuedAttr<I32Attr, "0">:$cache);
+                       DefaultValuedAttr<Kiln_CacheHintAttr, "CacheHint::normal">:$cache);
   let assemblyFormat = "$pointers `,` $value (`,` $mask^)? attr-dict `:` qualified(type($pointers))";
 }
 
@@ -283,11 +291,12 @@ def Kiln_AtomicOp : Kiln_Op<"atomic", [
     TypesMatchWith<"expected matches pointers", "pointers", "expected", "pointeesOf($_self)">,
     TypesMatchWith<"value matches pointers", "pointers", "value", "pointeesOf($_self)">,
     TypesMatchWith<"mask matches pointers", "pointers", "mask", "integersLike($_self, 1)">]> {
-  let summary = "Changes memory as a packed AtomicForm says, and gives what was there, or else 0";
+  let summary = "Changes memory and gives what was there; a lane whose mask is false gives 0";
   let arguments = (ins Kiln_Pointers:$pointers, Kiln_Numbers:$value, Kiln_Mask:$mask,
-                       Kiln_Numbers:$expected, I32Attr:$form, UnitAttr:$isUnsigned);
+                       Kiln_Numbers:$expected, Kiln_AtomicKindAttr:$kind,
+                       Kiln_AtomicOrderAttr:$order, Kiln_AtomicScopeAttr:$scope, UnitAttr:$isUnsigned);
   let results = (outs Kiln_Numbers:$result);
-  let assemblyFormat = 
+  let assemblyFormat =
       "$pointers `,` $value `,` $mask `,` $expected attr-dict `:` qualified(type($pointers))";
 }
 

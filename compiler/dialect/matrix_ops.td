@@ -13,17 +13,18 @@ def Kiln_Matrix : AnyTypeOf<[2DTensorOf<[Kiln_Number]>, Kiln_SharedType]>;
 def Kiln_DotOp : Kiln_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>]> {
   let summary = "accumulator + a · b";
   let description = [{
-    Once planned it has a `unit` ("fma", "mma" or "wgmma") and the `layout` that this gives the
-    result in. One that is `inFlight` may still run, and read its operands, until the next `dot` or
+    Once planned it has a `unit`, and the `layout` in which that unit gives the
+    result. One that is `inFlight` may still run, and read its operands, until the next `dot` or
     `await_dot` has ended.
   }];
   let arguments = (ins Kiln_Matrix:$a, Kiln_Matrix:$b, 2DTensorOf<[Kiln_Number]>:$accumulator,
-                       UnitAttr:$tf32, OptionalAttr<StrAttr>:$unit,
+                       UnitAttr:$tf32, OptionalAttr<Kiln_DotUnitAttr>:$unit,
                        OptionalAttr<Kiln_LayoutAttr>:$layout, UnitAttr:$inFlight);
   let results = (outs 2DTensorOf<[Kiln_Number]>:$result);
   let assemblyFormat = [{
     operands attr-dict `:` qualified(type($a)) `,` qualified(type($b)) `->` type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def Kiln_AwaitDotOp : Kiln_Op<"await_dot", [AllTypesMatch<["source", "result"]>]> {
@@ -73,7 +74,7 @@ def Kiln_TransposeSharedOp : Kiln_TypedOp<"transpose_shared", [Pure]> {
 
 def Kiln_RingOp : Kiln_Op<"ring"> {
   let summary = "Room for `count` matrices";
-  let arguments = (ins I32Attr:$count);
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$count);
   let results = (outs Kiln_SharedType:$result);
   let assemblyFormat = "$count attr-dict `:` qualified(type($result))";
 }
@@ -122,7 +123,7 @@ def Kiln_ProducerOp : Kiln_Op<"producer", [NoTerminator, SingleBlock, NoRegionAr
 
 def Kiln_QueueOp : Kiln_Op<"queue"> {
   let summary = "Hands the `count` slots of some rings from the producer to the rest, and back";
-  let arguments = (ins I32Attr:$count);
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$count);
   let results = (outs I32:$result);
   let assemblyFormat = "$count attr-dict";
 }
@@ -155,7 +156,7 @@ def Kiln_ReleaseOp : Kiln_Op<"release"> {
 
 //===--- Ping-pong: two consumer warp groups take turns at one queue --------------------------===//
 
-def Kiln_ConsumerGroupOp : Kiln_Op<"team", [Pure]> {
+def Kiln_ConsumerGroupOp : Kiln_Op<"consumer_group", [Pure]> {
   let summary = "The thread's consumer warp group, 0 or 1";
   let results = (outs I64:$result);
   let assemblyFormat = "attr-dict";

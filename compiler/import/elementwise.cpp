@@ -1,6 +1,7 @@
 // Kiln's arithmetic in `arith` and `math`. Where those leave a result undefined, as for a long
 // shift, a guard gives it Kiln's.
 #include "compiler/import/import.h"
+#include "dsl/trace/attributes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
@@ -127,7 +128,7 @@ Expr importElementwise(const dsl::Node& node, ArrayRef<Expr> operands, dsl::DTyp
     case Op::subtract: return operands[0] - operands[1];
     case Op::multiply: {
       const Expr product = operands[0] * operands[1];
-      if (node.immediate != 0)
+      if (dsl::attribute::get<dsl::attribute::Unfused>(node))
         product.getDefiningOp()->setAttr(kExactAttr, product.emitter().getUnitAttr());
       return product;
     }

@@ -1,12 +1,15 @@
 #include "compiler/import/import.h"
 
 #include "compiler/import/launch_facts.h"
+#include "dsl/trace/attributes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::kiln {
 namespace {
+
+namespace attribute = dsl::attribute;
 
 Location locationOf(Builder& builder, dsl::Location at) {
   return FileLineColLoc::get(builder.getStringAttr(at.file_name()), at.line(), at.column());
@@ -85,8 +88,8 @@ class Importer {
       case dsl::Op::loop:
         return emit_.repeat(operands[0], carried, [&](ValueRange arguments) {
           Operation* loop = emit_.getBlock()->getParentOp();
-          if (node.immediate != 0)
-            loop->setAttr(kNumStagesAttr, emit_.getI32IntegerAttr(node.immediate));
+          if (const int stages = attribute::get<attribute::NumStages>(node))
+            loop->setAttr(kNumStagesAttr, emit_.getI32IntegerAttr(stages));
           if (node.disjoint) loop->setAttr(kIndependentAttr, emit_.getUnitAttr());
           scf::YieldOp::create(emit_, import(body, arguments));
         });
@@ -106,7 +109,8 @@ class Importer {
       return llvm::map_to_vector(ids,
                                  [&](dsl::ValueId id) { return typeOf(emit_, trace_.types[id]); });
     };
-    auto reduce = ReduceOp::create(emit_, typesOf(node.results), all, node.immediate);
+    auto reduce =
+        ReduceOp::create(emit_, typesOf(node.results), all, attribute::get<attribute::Axis>(node));
     const OpBuilder::InsertionGuard guard(emit_);
     Block* combiner =
         emit_.createBlock(&reduce.getCombiner(), {}, typesOf(body.arguments),
@@ -118,7 +122,7 @@ class Importer {
   void importEffect(const dsl::Node& node, ArrayRef<Expr> operands) {
     if (node.op == dsl::Op::store) {
       StoreOp::create(emit_, operands[0], operands[1], optional(operands, 2), node.disjoint,
-                      node.immediate);
+                      static_cast<CacheHint>(attribute::get<attribute::CacheHint>(node)));
     } else if (node.op == dsl::Op::assertion) {
       AssertOp::create(emit_, operands[0], node.text);
     } else if (node.op == dsl::Op::prefetch) {
@@ -151,20 +155,25 @@ class Importer {
     const Type type = typeOf(emit_, result);
     const auto operandDtype = [&] { return trace_.types[node.operands[0]].dtype; };
     switch (node.op) {
-      case Op::constant: return constant(type, node.immediate);
-      case Op::program_id: return emit_.make<ProgramIdOp>(node.immediate);
-      case Op::num_programs: return emit_.make<NumProgramsOp>(node.immediate);
-      case Op::arange: return emit_.make<ArangeOp>(type, node.immediate);
+      case Op::constant: return constant(type, attribute::get<attribute::Bits>(node));
+      case Op::program_id: return emit_.make<ProgramIdOp>(attribute::get<attribute::Axis>(node));
+      case Op::num_programs:
+        return emit_.make<NumProgramsOp>(attribute::get<attribute::Axis>(node));
+      case Op::arange: return emit_.make<ArangeOp>(type, attribute::get<attribute::Start>(node));
       case Op::broadcast: return emit_.make<BroadcastOp>(type, operands[0]);
       case Op::add_pointer: return emit_.make<AddPointerOp>(operands[0], operands[1]);
       case Op::pointer_cast: return emit_.make<PointerCastOp>(type, operands[0]);
       case Op::load:
-        return emit_.make<LoadOp>(operands[0], optional(operands, 1), optional(operands, 2),
-                                  node.disjoint, node.immediate);
-      case Op::atomic:
-        return emit_.make<AtomicOp>(type, operands[0], operands[1], operands[2],
-                                    operands[operands.size() > 3 ? 3 : 1], node.immediate,
-                                    result.dtype.is_unsigned_integer());
+        return emit_.make<LoadOp>(
+            operands[0], optional(operands, 1), optional(operands, 2), node.disjoint,
+            static_cast<CacheHint>(attribute::get<attribute::CacheHint>(node)));
+      case Op::atomic: {
+        const dsl::AtomicForm form = attribute::get<attribute::Atomic>(node);
+        return emit_.make<AtomicOp>(
+            type, operands[0], operands[1], operands[2], operands[operands.size() > 3 ? 3 : 1],
+            static_cast<AtomicKind>(form.kind), static_cast<AtomicOrder>(form.order),
+            static_cast<AtomicScope>(form.scope), result.dtype.is_unsigned_integer());
+      }
       case Op::list_item: return emit_.make<ListItemOp>(type, operands[0], operands[1]);
       case Op::block: {
         const SmallVector<Value> all(operands.drop_front(2));
@@ -174,8 +183,10 @@ class Importer {
                                    terms.slice(rank, rank), terms.take_back(rank));
       }
       case Op::dot:
-        return emit_.make<DotOp>(type, operands[0], operands[1], operands[2], node.immediate != 0,
-                                 StringAttr(), LayoutAttr(), /*inFlight=*/false);
+        return emit_.make<DotOp>(
+            type, operands[0], operands[1], operands[2],
+            attribute::get<attribute::DotPrecision>(node) == dsl::Precision::tf32, DotUnitAttr(),
+            LayoutAttr(), /*inFlight=*/false);
       case Op::reshape: return emit_.make<ReshapeOp>(type, operands[0]);
       case Op::permute: {
         SmallVector<int64_t> dims;
@@ -183,11 +194,17 @@ class Importer {
           dims.push_back(permuted_dimension(node, dim));
         return emit_.make<PermuteOp>(type, operands[0], dims);
       }
-      case Op::exchange: return emit_.make<ExchangeOp>(type, operands[0], node.immediate);
-      case Op::gather: return emit_.make<GatherOp>(type, operands[0], operands[1], node.immediate);
+      case Op::exchange:
+        return emit_.make<ExchangeOp>(type, operands[0],
+                                      attribute::get<attribute::ExchangeMask>(node));
+      case Op::gather:
+        return emit_.make<GatherOp>(type, operands[0], operands[1],
+                                    attribute::get<attribute::Axis>(node));
       case Op::histogram: return emit_.make<HistogramOp>(type, operands[0], operands[1]);
       case Op::cluster_gather: return emit_.make<ClusterGatherOp>(type, operands[0]);
-      case Op::multiple_of: return emit_.make<MultipleOfOp>(type, operands[0], node.immediate);
+      case Op::multiple_of:
+        return emit_.make<MultipleOfOp>(type, operands[0],
+                                        attribute::get<attribute::Divisor>(node));
       case Op::lookup: return emit_.make<LookupOp>(type, operands[0], node.text);
       case Op::inline_ptx:
         return emit_.make<InlinePtxOp>(type, operands[0], SmallVector<Value>(operands.drop_front()),
@@ -199,8 +216,8 @@ class Importer {
     }
   }
 
-  Value constant(Type type, int64_t immediate) {
-    const APInt bits = APInt(64, immediate).trunc(type.getIntOrFloatBitWidth());
+  Value constant(Type type, int64_t pattern) {
+    const APInt bits = APInt(64, pattern).trunc(type.getIntOrFloatBitWidth());
     if (auto real = dyn_cast<FloatType>(type)) {
       return emit_.constant(FloatAttr::get(type, APFloat(real.getFloatSemantics(), bits)));
     }

@@ -6,15 +6,15 @@
 namespace mlir::kiln {
 namespace {
 
-using Bases = std::vector<unsigned>;
+using FlatBases = std::vector<unsigned>;
 
 /// Appends `first * unit`, twice that and so on, below `end * unit`.
-void appendSteps(Bases& bases, unsigned first, unsigned end, unsigned unit = 1) {
+void appendSteps(FlatBases& bases, unsigned first, unsigned end, unsigned unit = 1) {
   for (unsigned step = first; step < end; step *= 2) bases.push_back(step * unit);
 }
 
 template <class Map>
-void appendMapped(Bases& bases, std::span<const unsigned> from, bool keepsZeros, Map map) {
+void appendMapped(FlatBases& bases, std::span<const unsigned> from, bool keepsZeros, Map map) {
   for (const unsigned basis : from) {
     if (keepsZeros || map(basis) != 0) bases.push_back(map(basis));
   }

@@ -3,6 +3,7 @@
 #include "compiler/lowering/dot.h"
 #include "compiler/lowering/effects.h"
 #include "compiler/lowering/float_division.h"
+#include "compiler/lowering/histogram.h"
 #include "compiler/lowering/memory.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/lowering/reduction.h"
@@ -40,7 +41,7 @@ class Distribution {
         threads_(emit_, *thread_, values_, allocation.totalBytes() + clusterBytes_,
                  target.abilities().sharedBytes),
         queues_(threads_) {
-    program.walk([&](DotOp dot) { hasWgmma_ = hasWgmma_ || dot.getUnit() == kWgmma; });
+    program.walk([&](DotOp dot) { hasWgmma_ = hasWgmma_ || dot.getUnit() == DotUnit::wgmma; });
   }
 
   LogicalResult run() {

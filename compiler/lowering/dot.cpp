@@ -107,9 +107,10 @@ class Product {
 }  // namespace
 
 Registers lowerDot(Communication& program, const Target& target, DotOp op) {
-  if (op.getUnit() == kWgmma) return hopper::lowerWgmma(program, op);
+  if (op.getUnit() == DotUnit::wgmma) return hopper::lowerWgmma(program, op);
   Product product(program, target, op);
-  return op.getUnit() == kMma ? std::move(product).byMma() : std::move(product).byMultiplyAdds();
+  return op.getUnit() == DotUnit::mma ? std::move(product).byMma()
+                                      : std::move(product).byMultiplyAdds();
 }
 
 }  // namespace mlir::kiln

@@ -80,7 +80,7 @@ Registers lowerAtomic(Communication& program, const Target& target, AtomicOp op)
   const Expr isOwner = values.hasNoneOf(layout.redundantThreadBits());
   Registers results;
   for (unsigned reg = 0; reg < layout.numRegisters(); ++reg) {
-    const Atomic atomic{dsl::AtomicForm::unpack(op.getForm()),
+    const Atomic atomic{formOf(op),
                         getElementTypeOrSelf(op.getType()),
                         op.getIsUnsigned(),
                         values.get(op.getPointers(), reg),

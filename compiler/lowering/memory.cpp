@@ -81,7 +81,7 @@ void MemoryLowering::startLoad(LoadOp op) {
       const Value whole = access.isWhole(first, source);
       Words fallback = pack(op.getOther(), access, first, count);
       if (whole && fallback.empty()) fallback.assign(numWords, emit_.constant(wordType, 0));
-      const auto cache = static_cast<dsl::Cache>(op.getCache());
+      const auto cache = cacheOf(op);
       if (access.isShifted) {
         load.blocks.push_back(
             Shifter(thread_, values_, access, cache).load(first, whole, fallback));
@@ -142,8 +142,7 @@ void MemoryLowering::reloadPartial(ArrayRef<StartedLoad*> loads) {
           const Value source = access.address(reg);
           const Value live = access.laneIsLive(reg);
           pieces.append(thread_.load(source, access.elementBytes, live,
-                                     pack(load->op.getOther(), access, reg, 1),
-                                     static_cast<dsl::Cache>(load->op.getCache())));
+                                     pack(load->op.getOther(), access, reg, 1), cacheOf(load->op)));
         }
         words.append(joinLanes(pieces, count * access.elementBytes));
       }
@@ -185,7 +184,7 @@ void MemoryLowering::lowerStore(StoreOp op, function_ref<void(unsigned, unsigned
 }
 
 void MemoryLowering::storeRegisters(StoreOp op, VectorAccess access, unsigned begin, unsigned end) {
-  const auto cache = static_cast<dsl::Cache>(op.getCache());
+  const auto cache = cacheOf(op);
   const Type type = op.getPointers().getType();
   const unsigned redundant =
       isa<RankedTensorType>(type) ? layoutOf(type).redundantThreadBits() : ~0U;
@@ -214,7 +213,7 @@ void MemoryLowering::storeRegisters(StoreOp op, VectorAccess access, unsigned be
 }
 
 bool MemoryLowering::addInVectors(AtomicOp op) {
-  const dsl::AtomicForm form = dsl::AtomicForm::unpack(op.getForm());
+  const dsl::AtomicForm form = formOf(op);
   const Type element = getElementTypeOrSelf(op.getType());
   VectorAccess access(op, op.getMask(), values_, axes_);
   if (form.kind != dsl::AtomicForm::Kind::add || !op->use_empty() || access.vectorBytes() < 8 ||

@@ -14,6 +14,4 @@ using Combiner = function_ref<Element(const Element&, const Element&)>;
 /// Gives an element for each register of the results.
 SmallVector<Element> lowerReduce(Communication& program, ReduceOp op, Combiner combine);
 
-Registers lowerHistogram(Communication& program, HistogramOp op);
-
 }  // namespace mlir::kiln

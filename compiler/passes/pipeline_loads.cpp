@@ -81,7 +81,7 @@ struct Plan {
 DotOp dotToLeaveInFlight(Plan& plan) {
   SmallVector<DotOp> dots;
   plan.loop.walk([&](DotOp dot) { dots.push_back(dot); });
-  if (dots.size() != 1 || dots[0].getUnit() != kWgmma || !onlyAccumulates(dots[0]) ||
+  if (dots.size() != 1 || dots[0].getUnit() != DotUnit::wgmma || !onlyAccumulates(dots[0]) ||
       dots[0]->getParentOp() != plan.loop || (!plan.byThreads.empty() && plan.numStages < 3))
     return nullptr;
   const bool isSteady = llvm::all_of(dots[0]->getOperands().take_front(2), [&](Value operand) {

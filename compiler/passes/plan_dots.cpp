@@ -80,7 +80,7 @@ class Planner {
     const bool wgmma =
         onTensorCores && abilities_.hopper &&
         suitsWgmma(shape, numWarps_, registers_, dot.getA().getType(), dot.getB().getType());
-    dot.setUnit(wgmma ? kWgmma : onTensorCores ? kMma : kFma);
+    dot.setUnit(wgmma ? DotUnit::wgmma : onTensorCores ? DotUnit::mma : DotUnit::fma);
     const FlatLayout layout =
         onTensorCores
             ? shape.forTensorCores(numWarps_, wholeRows || wgmma)

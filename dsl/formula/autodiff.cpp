@@ -9,6 +9,7 @@
 
 #include "dsl/formula/derivatives.h"
 #include "dsl/formula/rows.h"
+#include "dsl/trace/attributes.h"
 
 namespace kiln {
 namespace {
@@ -104,7 +105,8 @@ class Sweep {
   bool is_small_constant(const Node& node) const {
     if (node.op == Op::broadcast) return small_constants_.contains(node.operands[0]);
     return node.op == Op::constant &&
-           std::abs(Number::decode(node.immediate, tracer_.value_of(node.results[0]).dtype(at_))
+           std::abs(Number::decode(attribute::get<attribute::Bits>(node),
+                                   tracer_.value_of(node.results[0]).dtype(at_))
                         .to_double()) <= 1;
   }
 

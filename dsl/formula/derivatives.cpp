@@ -8,6 +8,7 @@
 
 #include "dsl/formula/rows.h"
 #include "dsl/ops/real_function.h"
+#include "dsl/trace/attributes.h"
 
 namespace kiln {
 namespace {
@@ -66,19 +67,19 @@ Derivative of_extreme(const Node& node, std::span<const Value> x, std::size_t in
   if (node.op == Op::fmax || node.op == Op::fmin)
     return only_where(first_holds() | (x[1] != x[1]), index == 0);
   // In a `clamp`, a NaN leaves every operand without a gradient.
-  if (node.immediate == 1) return only_where(index == 0 ? first_holds() : beats(x[1], x[0]));
+  if (attribute::get<attribute::InClamp>(node))
+    return only_where(index == 0 ? first_holds() : beats(x[1], x[0]));
   return only_where(beats(x[1 - index], x[index]), false,
                     cast(where(x[0] == x[1], 0.5, 1.0), x[0].dtype()));
 }
 
 /// The divisors vary only as often as the result does, so dividing by them costs little.
 Derivative of_reduction(const Node& node, const Value& x, const Value& result) {
-  const auto reduced = [&](Op op, const Value& terms) {
-    return reduce_span(op, terms, node.immediate);
-  };
+  const std::int64_t span = attribute::get<attribute::Span>(node);
+  const auto reduced = [&](Op op, const Value& terms) { return reduce_span(op, terms, span); };
   const auto count = [&] {
-    return node.immediate == row_span ? cast(row_length(x), x.dtype())
-                                      : full({}, static_cast<double>(node.immediate), x.dtype());
+    return span == row_span ? cast(row_length(x), x.dtype())
+                            : full({}, static_cast<double>(span), x.dtype());
   };
   switch (node.op) {
     case Op::row_sum: return {};

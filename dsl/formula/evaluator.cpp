@@ -3,6 +3,7 @@
 #include <kiln/language.h>
 #include <kiln/maths.h>
 
+#include "dsl/trace/attributes.h"
 #include "dsl/trace/checker.h"
 
 namespace kiln {
@@ -65,7 +66,7 @@ void Evaluator::compute(ValueId id, Chunk* chunk) {
   if (vertex.kind) return reduce_groups(graph_.reductions[vertex.reduction], *chunk);
   if (vertex.node->op == Op::row_position) {
     const Value positions = chunk->places[0].positions;
-    const std::int64_t span = vertex.node->immediate;
+    const std::int64_t span = attribute::get<attribute::Span>(*vertex.node);
     return set(id, span == row_span ? positions : positions % span, chunk);
   }
   if (vertex.node->op == Op::row_length) return set(id, length_, nullptr);
@@ -80,7 +81,8 @@ Value Evaluator::compare_position(const Vertex& vertex, const Chunk* chunk) cons
   for (const int side : {0, 1}) {
     const Node* node = graph_[vertex.operands[side]].node;
     const ValueId chosen = vertex.operands[1 - side];
-    if (node == nullptr || node->op != Op::row_position || node->immediate != row_span ||
+    if (node == nullptr || node->op != Op::row_position ||
+        attribute::get<attribute::Span>(*node) != row_span ||
         !graph_.is_per_row(graph_[chosen].span))
       continue;
     const Value lane = cast(value(chosen, nullptr) - chunk->first, u64);
@@ -95,7 +97,7 @@ void Evaluator::copy_node(const Vertex& vertex, Chunk* chunk) {
   node.exact |= !node.fast && !approximates(node.op, vertex.span) &&
                 has_approximation(node.op, graph_.dtype(vertex.source));
   if (node.op == Op::multiply && !vertex.is_fusible && graph_.dtype(vertex.source).is_float())
-    node.immediate = 1;
+    attribute::set(node, attribute::Unfused{true});
   const Checker check(info(node.op).spelling, node.location);
   std::vector<Operand> operands;
   operands.reserve(vertex.uses.size());

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "dsl/ops/shapes.h"
+#include "dsl/trace/attributes.h"
 
 namespace kiln {
 namespace {
@@ -85,8 +86,9 @@ void FormulaGraph::add_vertices() {
     if (const auto given = traced.replaced.find(id); given != traced.replaced.end())
       vertex.source = given->second;
     if (vertex.source == id && node.regions.empty()) {
-      const Key key{node.op,    vertex.operands,  node.immediate, node.fast,
-                    node.exact, dtype(id).code(), node.text};
+      const Key key{node.op,   vertex.operands, attribute::encoded(node),
+                    node.fast, node.exact,      dtype(id).code(),
+                    node.text};
       vertex.source = known.try_emplace(key, id).first->second;
     }
     if (is_row_reduction(node.op)) classify(vertex);
@@ -100,7 +102,7 @@ void FormulaGraph::add_vertices() {
 }
 
 void FormulaGraph::classify(Vertex& reduction) const {
-  reduction.span = reduction.node->immediate;
+  reduction.span = attribute::get<attribute::Span>(*reduction.node);
   switch (reduction.node->op) {
     case Op::row_max: reduction.kind = Kind::max; return;
     case Op::row_min: reduction.kind = Kind::min; return;
@@ -122,7 +124,8 @@ void FormulaGraph::classify(Vertex& reduction) const {
     reduction.kind = Kind::exponential;
     reduction.operands = {x};
   } else if (traced.groups.empty() && is(terms, Op::where) && is(operand(terms, 0), Op::equal) &&
-             is(operand(terms, 2), Op::constant) && operand(terms, 2).node->immediate == 0) {
+             is(operand(terms, 2), Op::constant) &&
+             attribute::get<attribute::Bits>(*operand(terms, 2).node) == 0) {
     for (const std::size_t side : {0, 1}) {
       const Vertex& index = operand(operand(terms, 0), side);
       if (index.span < row_span || !is(operand(operand(terms, 0), 1 - side), Op::row_position))
@@ -158,8 +161,9 @@ void FormulaGraph::choose_row(std::span<const ValueId> needed,
     const Vertex& vertex = vertices_[id];
     if (vertex.node == nullptr || !is_row_operation(vertex.node->op)) continue;
     const bool finds_index = vertex.kind == Kind::argmax || vertex.kind == Kind::argmin;
-    needs_rows = needs_rows || vertex.span == row_span ||
-                 (is(vertex, Op::row_position) && vertex.node->immediate == row_span);
+    needs_rows =
+        needs_rows || vertex.span == row_span ||
+        (is(vertex, Op::row_position) && attribute::get<attribute::Span>(*vertex.node) == row_span);
     is_ordered =
         is_ordered || finds_index || vertex.kind == Kind::pick || is(vertex, Op::row_position);
     if (needs_elements == nullptr &&

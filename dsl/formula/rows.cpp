@@ -58,7 +58,7 @@ Value reduce_span(Op op, const Operand& x, std::int64_t span) {
   Value result = terms;
   if (span == row_span) trace_by_products(op, terms);
   if (span != 1) {
-    result = check.emit(op, {terms}, {is_index ? i64 : dtype, formula_tile}, span);
+    result = check.emit(op, {terms}, {is_index ? i64 : dtype, formula_tile}, attribute::Span{span});
     if (op == Op::row_logsumexp && tracer.fast_math)
       (*tracer.fast_math ? check.last_node().fast : check.last_node().exact) = true;
   } else if (is_index) {
@@ -80,7 +80,7 @@ Value detail::ask_row(Op op, const Operand& x, std::optional<Groups> groups) {
   check.number(x);
   const std::int64_t span = span_of(check, groups);
   const Value answer = span == 1 ? zeros(formula_tile, i64, x.location)
-                                 : check.emit(op, {}, {i64, formula_tile}, span);
+                                 : check.emit(op, {}, {i64, formula_tile}, attribute::Span{span});
   check.tracer().set_span(answer, op == Op::row_position ? 1 : row_span);
   return answer;
 }

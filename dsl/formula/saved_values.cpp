@@ -1,4 +1,5 @@
 #include "dsl/formula/saved_values.h"
+#include "dsl/trace/attributes.h"
 
 #include <map>
 #include <set>
@@ -22,8 +23,9 @@ class Numbering {
       if (vertex.input) {
         numbers[id] = find({tensor, static_cast<std::int64_t>(*vertex.input) - num_gradients});
       } else if (const Node* node = vertex.node; node != nullptr && node->regions.empty()) {
-        Key key{static_cast<std::int64_t>(node->op), node->immediate, node->fast - node->exact,
-                static_cast<std::int64_t>(graph.dtype(id).code()), id - node->results[0]};
+        Key key{static_cast<std::int64_t>(node->op), attribute::encoded(*node),
+                node->fast - node->exact, static_cast<std::int64_t>(graph.dtype(id).code()),
+                id - node->results[0]};
         key.insert(key.end(), node->text.begin(), node->text.end());
         for (const ValueId use : vertex.uses) key.push_back(numbers[graph[use].source]);
         numbers[id] = find(key);

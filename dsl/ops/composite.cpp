@@ -85,7 +85,8 @@ Value clamp(const Value& x, const Operand& low, const Operand& high, Location at
   const Value raised = detail::elementwise(Op::maximum, {x, low}, at);
   const Value result = detail::elementwise(Op::minimum, {raised, high}, at);
   for (Node& node : std::span(tracer.scope().region.nodes).subspan(first)) {
-    if (node.op == Op::maximum || node.op == Op::minimum) node.immediate = 1;
+    if (node.op == Op::maximum || node.op == Op::minimum)
+      attribute::set(node, attribute::InClamp{true});
   }
   return result;
 }

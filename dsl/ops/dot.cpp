@@ -42,7 +42,7 @@ Value trace_dot(const Value& a, const Value& b, const Value* accumulator, Precis
   return check.emit(Op::dot,
                     {check.convert(factors[0], dtype), check.convert(factors[1], dtype),
                      accumulator != nullptr ? *accumulator : zeros(result.shape, result.dtype, at)},
-                    result, dtype == f32 ? static_cast<int>(precision) : 0);
+                    result, attribute::DotPrecision{dtype == f32 ? precision : Precision::ieee});
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ Value multiple_of(const Value& x, std::int64_t divisor, Location at) {
   if (!type.pointer && !type.dtype.is_integer())
     check.fail("it takes integers or pointers, not {}", type.to_string());
   if (divisor < 1) check.fail("the divisor must be positive, not {}", divisor);
-  return check.emit(Op::multiple_of, {x}, type, divisor);
+  return check.emit(Op::multiple_of, {x}, type, attribute::Divisor{divisor});
 }
 
 void assume(const Value& condition, Location at) {

@@ -102,7 +102,7 @@ void Range::close() {
   open_ = false;
   open_ = !check.tracer().close_region();
   if (open_) return;
-  check.last_node().immediate = options_.num_stages;
+  attribute::set(check.last_node(), attribute::NumStages{options_.num_stages});
   check.last_node().disjoint = options_.independent;
 }
 

@@ -18,7 +18,7 @@ void trace_store(const Value& pointers, const Operand& value, const Operand* mas
   const ValueType type = check.pointer(pointers);
   std::vector<Value> operands{pointers, check.fit(value, "value", type.dtype, type.shape)};
   if (mask != nullptr) operands.push_back(check.fit_mask(*mask, type.shape));
-  check.tracer().emit_effect(Op::store, operands, at).immediate = static_cast<int>(cache);
+  attribute::set(check.tracer().emit_effect(Op::store, operands, at), attribute::CacheHint{cache});
 }
 
 Value trace_atomic(const Checker& check, AtomicForm form, const Value& pointers,
@@ -36,7 +36,7 @@ Value trace_atomic(const Checker& check, AtomicForm form, const Value& pointers,
   if (expected != nullptr)
     operands.push_back(check.fit(*expected, "expected value", type.dtype, type.shape));
   return check.tracer().emit(Op::atomic, operands, {type.dtype, type.shape}, check.location(),
-                             form.pack());
+                             attribute::Atomic{form});
 }
 
 /// Booleans are bytes in memory, of which any but 0 is true.
@@ -91,7 +91,7 @@ Value load(const Value& pointers, const Operand& mask, const Operand& other, Cac
   return check.emit(Op::load,
                     {check.broadcast(pointers, shape), check.convert(mask, boolean, shape),
                      check.convert(other, dtype, shape)},
-                    {dtype, shape}, static_cast<int>(cache));
+                    {dtype, shape}, attribute::CacheHint{cache});
 }
 
 Value load(const Value& pointers, const Operand& mask, const Operand& other, Location at) {

@@ -28,7 +28,7 @@ Value permuted(const Checker& check, const Value& x, const Shape& dims) {
   }
   if (std::popcount(seen) != type.shape.rank() || dims.rank() != type.shape.rank())
     check.fail("{} does not name each dimension of {} once", dims.to_string(), source.to_string());
-  return dims.rank() < 2 ? x : check.emit(Op::permute, {x}, type, packed);
+  return dims.rank() < 2 ? x : check.emit(Op::permute, {x}, type, attribute::Permutation{packed});
 }
 
 /// Stacks two values of one shape along a new dimension.
@@ -73,7 +73,7 @@ Value exchange(const Checker& check, const Value& x, int axis, std::int64_t mask
   const ValueType type = check.type_of(x);
   const std::int64_t step = std::reduce(type.shape.begin() + axis + 1, type.shape.end(),
                                         std::int64_t{1}, std::multiplies());
-  return mask == 0 ? x : check.emit(Op::exchange, {x}, type, mask * step);
+  return mask == 0 ? x : check.emit(Op::exchange, {x}, type, attribute::ExchangeMask{mask * step});
 }
 
 std::array<Value, 2> deinterleave(const Checker& check, const Value& x, int axis) {
@@ -169,7 +169,7 @@ Value gather(const Value& x, const Value& indices, int axis, Location at) {
   const Shape shape = splice(check, type.shape, axis, 1, {given.shape[axis]});
   check.expect_tile_shape(shape);
   return check.emit(Op::gather, {x, check.fit(indices, "tile of indices", i32, shape)},
-                    {type.dtype, shape}, axis);
+                    {type.dtype, shape}, attribute::Axis{axis});
 }
 
 }  // namespace kiln

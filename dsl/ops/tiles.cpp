@@ -11,7 +11,7 @@ namespace {
 Value grid_query(Op op, int axis, Location at) {
   const Checker check(info(op).spelling, at);
   if (axis < 0 || axis > 2) check.fail("the axis must be 0, 1 or 2, not {}", axis);
-  return check.emit(op, {}, {i64}, axis);
+  return check.emit(op, {}, {i64}, attribute::Axis{axis});
 }
 
 /// A value of a chosen dtype is never weak, even if that dtype is the one it had.
@@ -39,7 +39,7 @@ Value arange(std::int64_t start, std::int64_t end, Location at) {
   if (__builtin_sub_overflow(end, start, &extent))
     check.fail("the range from {} to {} is too long for a tile", start, end);
   check.expect_tile_shape({extent});
-  return check.emit(Op::arange, {}, {i64, {extent}}, start);
+  return check.emit(Op::arange, {}, {i64, {extent}}, attribute::Start{start});
 }
 
 Value full(const Shape& shape, const Operand& value, DType dtype, Location at) {

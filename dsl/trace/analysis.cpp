@@ -3,6 +3,7 @@
 #include <kiln/trace.h>
 
 #include <algorithm>
+#include "dsl/trace/attributes.h"
 
 namespace kiln {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 /// Whether the node is that access, in its plain or its ordered form.
 bool is(const Node& node, Op plain, AtomicForm::Kind ordered) {
   return node.op == plain ||
-         (node.op == Op::atomic && AtomicForm::unpack(node.immediate).kind == ordered);
+         (node.op == Op::atomic && attribute::get<attribute::Atomic>(node).kind == ordered);
 }
 
 /// Follows the parameters through the arithmetic that builds addresses.

@@ -166,7 +166,8 @@ Value Checker::constant(Number literal, DType dtype) const {
   if (literal.dtype().is_integer() && !literal.fits(dtype)) {
     fail("the literal {} does not fit in {}", literal.to_string(), dtype);
   }
-  return emit(Op::constant, {}, {dtype}, static_cast<std::int64_t>(literal.encode(dtype)));
+  return emit(Op::constant, {}, {dtype},
+              attribute::Bits{static_cast<std::int64_t>(literal.encode(dtype))});
 }
 
 Value Checker::convert(const Operand& operand, DType dtype) const {

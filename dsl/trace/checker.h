@@ -68,8 +68,8 @@ class Checker {
   Value copy(const Value& value) const { return emit(Op::cast, {value}, type_of(value)); }
 
   Value emit(Op op, std::initializer_list<Value> operands, const ValueType& result,
-             std::int64_t immediate = 0) const {
-    return tracer_.emit(op, operands, result, at_, immediate);
+             attribute::Any attribute = {}) const {
+    return tracer_.emit(op, operands, result, at_, attribute);
   }
 
   /// An elementwise operation, on the user's line.

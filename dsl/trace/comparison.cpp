@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "dsl/trace/attributes.h"
 #include "dsl/trace/tracer.h"
 
 namespace kiln {
@@ -38,8 +39,9 @@ class Comparison {
   }
 
   bool are_alike(const Node& a, const Node& b) {
-    return a.op == b.op && a.immediate == b.immediate && a.fast == b.fast && a.exact == b.exact &&
-           a.disjoint == b.disjoint && a.text == b.text && pair_up(a.results, b.results);
+    return a.op == b.op && attribute::encoded(a) == attribute::encoded(b) && a.fast == b.fast &&
+           a.exact == b.exact && a.disjoint == b.disjoint && a.text == b.text &&
+           pair_up(a.results, b.results);
   }
 
   /// False unless the values have the same types.

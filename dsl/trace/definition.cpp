@@ -9,8 +9,6 @@
 namespace kiln {
 namespace {
 
-using Kind = Parameter::Kind;
-
 bool in_identifier(char c) {
   const auto byte = static_cast<unsigned char>(c);
   return std::isalnum(byte) != 0 || c == '_' || byte >= 0x80;
@@ -44,7 +42,7 @@ std::string_view declared_name(std::string_view declaration) {
   return declaration.substr(start, end - start);
 }
 
-std::string_view type_name(Kind kind) {
+std::string_view type_name(Parameter::Kind kind) {
   constexpr std::array names{"Ptr", "Index", "Scalar", "int", "bool", "DType"};
   return names[static_cast<std::size_t>(kind)];
 }
@@ -83,11 +81,11 @@ void detail::name_choices(Parameter& parameter, std::initializer_list<const char
 
 std::string to_string(const Parameter& parameter, Binding binding) {
   switch (parameter.kind) {
-    case Kind::pointer:
+    case Parameter::Kind::pointer:
       return binding == Binding::absent() ? "none" : std::string(binding.dtype().name());
-    case Kind::dtype: return std::string(binding.dtype().name());
-    case Kind::boolean: return binding.value() != 0 ? "true" : "false";
-    case Kind::integer: return fmt::to_string(binding.value());
+    case Parameter::Kind::dtype: return std::string(binding.dtype().name());
+    case Parameter::Kind::boolean: return binding.value() != 0 ? "true" : "false";
+    case Parameter::Kind::integer: return fmt::to_string(binding.value());
     default: return {};
   }
 }
@@ -96,13 +94,13 @@ Binding parse_binding(const Parameter& parameter, std::string_view text) {
   text = trimmed(text);
   const std::string word = lower_case(text);
   switch (parameter.kind) {
-    case Kind::pointer: return word == "none" ? Binding::absent() : DType::parse(text);
-    case Kind::dtype: return DType::parse(text);
-    case Kind::boolean:
+    case Parameter::Kind::pointer: return word == "none" ? Binding::absent() : DType::parse(text);
+    case Parameter::Kind::dtype: return DType::parse(text);
+    case Parameter::Kind::boolean:
       if (word == "true" || word == "1") return 1;
       if (word == "false" || word == "0") return 0;
       refuse(parameter.name, "{} takes true or false, not '{}'", parameter.name, text);
-    case Kind::integer:
+    case Parameter::Kind::integer:
       for (const auto& [value, name] : parameter.choices) {
         if (name == text) return value;
       }

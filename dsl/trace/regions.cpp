@@ -158,7 +158,7 @@ void Tracer::copy_node(const Trace& from, const Node& node,
   }
   Node& copy = node.regions.empty() ? add_node(node.op, std::move(operands), node.location)
                                     : pop_scope(std::move(operands));
-  copy.immediate = node.immediate;
+  attribute::copy(node, copy);
   copy.text = node.text;
   copy.exact = node.exact;
   copy.fast = node.fast || (fast_math.value_or(false) && !node.exact && !node.results.empty() &&
@@ -184,7 +184,7 @@ std::vector<Value> Tracer::emit_reduce(
 
   emit_effect(Op::yield, combined, at);
   Node& node = pop_scope(ids_of(tiles));
-  node.immediate = axis;
+  attribute::set(node, attribute::Axis{axis});
   std::vector<Value> results;
   for (const Value& tile : tiles) {
     results.push_back(add_value({type_of(tile, at).dtype, result}));

@@ -7,6 +7,7 @@
 #include <iterator>
 
 #include "dsl/format.h"
+#include "dsl/trace/attributes.h"
 
 namespace kiln {
 namespace {
@@ -65,17 +66,17 @@ class Printer {
       write("{}{}", i == 0 ? "" : ", ", declaration(ids[i]));
   }
 
-  void print_immediate(const Node& node) {
+  void print_attribute(const Node& node) {
     if (node.op == Op::constant) {
-      const auto bits = static_cast<std::uint64_t>(node.immediate);
+      const auto bits = static_cast<std::uint64_t>(attribute::get<attribute::Bits>(node));
       const Number number = Number::decode(bits, trace_.types[node.results[0]].dtype);
       if (std::isnan(number.to_double())) {
         write(" nan({:#x})", bits);
       } else {
         write(" {}", number.to_string());
       }
-    } else if ((node.operands.empty() && node.op != Op::yield) || node.immediate != 0) {
-      write(" {}", node.immediate);
+    } else if ((node.operands.empty() && node.op != Op::yield) || attribute::encoded(node) != 0) {
+      write(" {}", attribute::encoded(node));
     }
   }
 
@@ -100,7 +101,7 @@ class Printer {
                                          : "",
             info(node.op).name);
       if (!node.operands.empty()) write(" %{}", fmt::join(node.operands, ", %"));
-      print_immediate(node);
+      print_attribute(node);
       print_text(node);
       for (const Region& nested : node.regions) {
         write(" (");

@@ -201,7 +201,7 @@ Node& Tracer::emit_effect(Op op, std::span<const Value> operands, Location at) {
 }
 
 Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& result, Location at,
-                   std::int64_t immediate) {
+                   attribute::Any attribute) {
   if (!absent_.empty()) {
     if (gives_absent(op, operands)) return make_absent(result, at);
     if (op == Op::fma && gives_absent(Op::multiply, operands.first(2)))
@@ -211,7 +211,7 @@ Value Tracer::emit(Op op, std::span<const Value> operands, const ValueType& resu
   const Value value = add_value(result);
   Node& node = scope().region.nodes.back();
   node.results = {value.id_};
-  node.immediate = immediate;
+  attribute::set(node, attribute);
   spans_[value.id_] = least_span(node.operands);
   if (fast_math && has_approximation(op, result.dtype))
     (*fast_math ? node.fast : node.exact) = true;

@@ -13,6 +13,7 @@
 #include <unordered_set>
 
 #include "dsl/format.h"
+#include "dsl/trace/attributes.h"
 
 namespace kiln {
 
@@ -143,10 +144,10 @@ class Tracer {
   ValueType type_of(const Value& value, Location at) const;
 
   Value emit(Op op, std::span<const Value> operands, const ValueType& result, Location at,
-             std::int64_t immediate = 0);
+             attribute::Any attribute = {});
   Value emit(Op op, std::initializer_list<Value> operands, const ValueType& result, Location at,
-             std::int64_t immediate = 0) {
-    return emit(op, std::span(operands), result, at, immediate);
+             attribute::Any attribute = {}) {
+    return emit(op, std::span(operands), result, at, attribute);
   }
   /// Emits a node that has no result.
   Node& emit_effect(Op op, std::span<const Value> operands, Location at);

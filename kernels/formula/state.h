@@ -10,6 +10,7 @@
 
 #include "dsl/format.h"
 #include "dsl/formula/saved_values.h"
+#include "dsl/private_api.h"
 #include "runtime/support/once_map.h"
 
 namespace kiln {
@@ -62,7 +63,7 @@ class Formula::State {
                             std::span<const std::int64_t> spans, std::uint64_t wanted);
 
   /// The kernel or formula named `<this formula's name>.<suffix>`; null if there is none.
-  const Kernel* find_part(std::string_view suffix);
+  KILN_PRIVATE_API const Kernel* find_part(std::string_view suffix);
   const Kernel& kernel(const Schedule& schedule);
   const AnyFormula& derivative(bool from_output);
   /// The same formula with a tensor for each `Scalar`. Their gradients are 0.
@@ -167,7 +168,7 @@ class Formula::State {
 };
 
 /// The formula whose `kernel()` this is; null if there is none.
-const Formula* formula_of(const Kernel* kernel);
+KILN_PRIVATE_API const Formula* formula_of(const Kernel* kernel);
 
 /// Returns the fusion with that suffix, or null if there is none.
 const Fusion* find_fusion(std::string_view suffix);

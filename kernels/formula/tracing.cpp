@@ -7,6 +7,7 @@
 #include <set>
 
 #include "dsl/formula/autodiff.h"
+#include "dsl/trace/attributes.h"
 #include "dsl/trace/checker.h"
 #include "kernels/formula/state.h"
 
@@ -140,15 +141,17 @@ std::vector<std::int64_t> groups_of(const Trace& trace) {
   constexpr std::size_t max_sizes = 7;
   std::set<std::int64_t> sizes;
   for (const Node& node : trace.body.nodes) {
-    if (!is_row_operation(node.op) || node.immediate == row_span) continue;
+    if (!is_row_operation(node.op)) continue;
+    const std::int64_t span = attribute::get<attribute::Span>(node);
+    if (span == row_span) continue;
     for (const std::int64_t other : sizes) {
-      if (std::max(other, node.immediate) % std::min(other, node.immediate) != 0)
+      if (std::max(other, span) % std::min(other, span) != 0)
         fail_in_kernel(trace.name, node.location,
                        fmt::format("groups of {} and of {} overlap in part; in one formula, the "
                                    "smaller size must divide the larger",
-                                   other, node.immediate));
+                                   other, span));
     }
-    sizes.insert(node.immediate);
+    sizes.insert(span);
     if (sizes.size() > max_sizes)
       fail_in_kernel(trace.name, node.location,
                      fmt::format("a formula has at most {} sizes of Groups", max_sizes));

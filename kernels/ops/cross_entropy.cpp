@@ -219,17 +219,17 @@ auto with_loss(OperatorCall call, const auto& use) {
   return use(LossCall(tensor_of(arguments[0]), tensor_of(arguments[1]), std::move(options)), call);
 }
 
-std::vector<Tensor> run(const OperatorCall& given) {
+std::vector<Tensor> run_cross_entropy(const OperatorCall& given) {
   return with_loss(given, [](LossCall loss, const OperatorCall& call) { return loss.run(call); });
 }
 
-std::uint64_t reached(const OperatorCall& given) {
+std::uint64_t cross_entropy_reached(const OperatorCall& given) {
   return with_loss(given, [](const LossCall& loss, const OperatorCall& call) {
     return loss.adapter().reached(call);
   });
 }
 
-std::string subscripts(std::span<const Argument> arguments) {
+std::string cross_entropy_subscripts(std::span<const Argument> arguments) {
   return with_loss({arguments},
                    [](const LossCall& loss, const auto&) { return loss.subscripts(); });
 }
@@ -243,10 +243,10 @@ const RegisteredOperator cross_entropy_operator([] {
   return Operator{.name = "cross_entropy",
                   .parameters = parameters,
                   .defaults = defaults,
-                  .run = run,
-                  .subscripts = subscripts,
+                  .run = run_cross_entropy,
+                  .subscripts = cross_entropy_subscripts,
                   .autocast = Autocast::widen,
-                  .reached = reached};
+                  .reached = cross_entropy_reached};
 });
 
 }  // namespace

@@ -60,16 +60,18 @@ DropoutCall read(const OperatorCall& call) {
           0};
 }
 
-std::vector<Tensor> run(const OperatorCall& call) {
+std::vector<Tensor> run_dropout(const OperatorCall& call) {
   const DropoutCall checked = read(call);
   if (call.order < 2 && call.arguments[0].tensor != nullptr) return {checked.run(call.in_place)};
   return checked.adapter().run(call);
 }
 
-std::uint64_t reached(const OperatorCall& call) { return read(call).adapter().reached(call); }
+std::uint64_t dropout_reached(const OperatorCall& call) {
+  return read(call).adapter().reached(call);
+}
 
 /// A part of the tensor would count its elements from 0 again, and so repeat the mask.
-std::string subscripts(std::span<const Argument> arguments) {
+std::string dropout_subscripts(std::span<const Argument> arguments) {
   const Shape shape = tensor_of(arguments[0]).shape();
   const std::string x =
       subscripts_with_whole(shape, 0, integer_of(arguments[2]) != 0 ? shape.rank() : 0);
@@ -83,11 +85,11 @@ const RegisteredOperator dropout_operator([] {
                   .parameters = parameters_of<Ptr, Scalar, bool, Ptr>(
                       "Ptr x, Scalar p, bool training, Ptr seed"),
                   .defaults = {0.5, true, nullptr},
-                  .run = run,
-                  .subscripts = subscripts,
+                  .run = run_dropout,
+                  .subscripts = dropout_subscripts,
                   .has_in_place = true,
                   .roles = {{"seed", Operator::Role::seed}},
-                  .reached = reached,
+                  .reached = dropout_reached,
                   .reads = [](const OperatorCall&) { return only_the_seed; }};
 });
 

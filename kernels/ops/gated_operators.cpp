@@ -4,14 +4,14 @@
 namespace kiln::ops {
 namespace {
 
-std::string subscripts(std::span<const Argument> arguments) {
+std::string gated_subscripts(std::span<const Argument> arguments) {
   const Shape shape = arguments[0].tensor->shape();
   std::string rows = broadcast_subscripts({&shape, 1})[0];
   rows.pop_back();
   return rows + "2Z->" + rows + "Z";
 }
 
-Operator describe(const char* name, const Gated& gated) {
+Operator describe_gated(const char* name, const Gated& gated) {
   Operator described = as_operator(gated.formula);
   described.parameters[0].name = "x";
   described.parameters[1] = detail::parameter_of<Split>();
@@ -26,15 +26,15 @@ Operator describe(const char* name, const Gated& gated) {
   return adapted({.name = name,
                   .parameters = described.parameters,
                   .defaults = described.defaults,
-                  .subscripts = subscripts},
+                  .subscripts = gated_subscripts},
                  adapt);
 }
 
-const RegisteredOperator silu_operator([] { return describe("silu_and_mul", silu_and_mul); });
-const RegisteredOperator gelu_operator([] { return describe("gelu_and_mul", gelu_and_mul); });
-const RegisteredOperator relu_operator([] { return describe("relu_and_mul", relu_and_mul); });
+const RegisteredOperator silu_operator([] { return describe_gated("silu_and_mul", silu_and_mul); });
+const RegisteredOperator gelu_operator([] { return describe_gated("gelu_and_mul", gelu_and_mul); });
+const RegisteredOperator relu_operator([] { return describe_gated("relu_and_mul", relu_and_mul); });
 const RegisteredOperator clamped_operator([] {
-  return describe("clamped_swiglu_and_mul", clamped_swiglu_and_mul);
+  return describe_gated("clamped_swiglu_and_mul", clamped_swiglu_and_mul);
 });
 
 }  // namespace

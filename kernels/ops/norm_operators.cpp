@@ -15,8 +15,8 @@ Shape dimensions_from(int first, int rank) {
 }
 
 /// `tensors` are `x`, the residual if the formula has one, the weight and the bias.
-Adapter adapt(const Formula& formula, std::span<const Argument> tensors, std::int64_t dims,
-              std::optional<double> eps) {
+Adapter adapt_norm(const Formula& formula, std::span<const Argument> tensors, std::int64_t dims,
+                   std::optional<double> eps) {
   const Expect expect{formula.name().c_str()};
   const Tensor& x = tensor_of(tensors[0]);
   expect.floats("x", x);
@@ -76,11 +76,11 @@ Adapter adapt_groups(std::span<const Argument> tensors, std::int64_t num_groups,
           .keeps_layout = true};
 }
 
-/// `all` are the gradients, if there are any, and then the tensors that `adapt` takes.
-std::vector<Tensor> run(const Formula& formula, int order, std::initializer_list<Argument> all,
-                        const Norm& norm, std::uint64_t wanted = ~std::uint64_t{0}) {
-  return adapt(formula, std::span(all).last(formula.definition().num_outputs + 2), norm.dims,
-               norm.eps)
+/// `all` are the gradients, if there are any, and then the tensors that `adapt_norm` takes.
+std::vector<Tensor> run_norm(const Formula& formula, int order, std::initializer_list<Argument> all,
+                             const Norm& norm, std::uint64_t wanted = ~std::uint64_t{0}) {
+  return adapt_norm(formula, std::span(all).last(formula.definition().num_outputs + 2), norm.dims,
+                    norm.eps)
       .run({all, order, wanted});
 }
 
@@ -90,7 +90,7 @@ NormGradients named(const std::vector<Tensor>& gradients, const Norm& norm) {
 }
 
 /// An operator's arguments are (x, [residual], normalized_shape, weight, [bias], eps).
-Operator describe(const Formula& formula, std::vector<Parameter> parameters) {
+Operator describe_norm(const Formula& formula, std::vector<Parameter> parameters) {
   const auto shape_at = static_cast<std::size_t>(formula.definition().num_outputs);
   const bool is_centred = &formula == &formulas::layer_norm;
   const auto subscripts = [=](std::span<const Argument> arguments) {
@@ -117,24 +117,25 @@ Operator describe(const Formula& formula, std::vector<Parameter> parameters) {
     Few<Argument> tensors(arguments.begin(), arguments.end() - 1);
     tensors.erase(tensors.begin() + static_cast<std::ptrdiff_t>(shape_at));
     const double eps = arguments.back().number.to_double();
-    return adapt(formula, span_of(tensors), integer_of(arguments[shape_at]),
-                 std::isnan(eps) ? std::nullopt : std::optional(eps));
+    return adapt_norm(formula, span_of(tensors), integer_of(arguments[shape_at]),
+                      std::isnan(eps) ? std::nullopt : std::optional(eps));
   });
 }
 
 const RegisteredOperator layer_norm_operator([] {
-  return describe(formulas::layer_norm,
-                  parameters_of<Ptr, int, Ptr, Ptr, Scalar>(
-                      "Ptr x, int normalized_shape, Ptr weight, Ptr bias, Scalar eps"));
+  return describe_norm(formulas::layer_norm,
+                       parameters_of<Ptr, int, Ptr, Ptr, Scalar>(
+                           "Ptr x, int normalized_shape, Ptr weight, Ptr bias, Scalar eps"));
 });
 const RegisteredOperator rms_norm_operator([] {
-  return describe(formulas::rms_norm, parameters_of<Ptr, int, Ptr, Scalar>(
-                                          "Ptr x, int normalized_shape, Ptr weight, Scalar eps"));
+  return describe_norm(
+      formulas::rms_norm,
+      parameters_of<Ptr, int, Ptr, Scalar>("Ptr x, int normalized_shape, Ptr weight, Scalar eps"));
 });
 const RegisteredOperator add_rms_norm_operator([] {
-  return describe(formulas::add_rms_norm,
-                  parameters_of<Ptr, Ptr, int, Ptr, Scalar>(
-                      "Ptr x, Ptr residual, int normalized_shape, Ptr weight, Scalar eps"));
+  return describe_norm(formulas::add_rms_norm,
+                       parameters_of<Ptr, Ptr, int, Ptr, Scalar>(
+                           "Ptr x, Ptr residual, int normalized_shape, Ptr weight, Scalar eps"));
 });
 
 const RegisteredOperator group_norm_operator([] {
@@ -158,14 +159,14 @@ const RegisteredOperator group_norm_operator([] {
 }  // namespace
 
 Tensor layer_norm(const Tensor& x, const Norm& norm) {
-  return run(formulas::layer_norm, 0, {x, norm.weight, norm.bias}, norm)[0];
+  return run_norm(formulas::layer_norm, 0, {x, norm.weight, norm.bias}, norm)[0];
 }
 Tensor rms_norm(const Tensor& x, const Norm& norm) {
-  return run(formulas::rms_norm, 0, {x, norm.weight, norm.bias}, norm)[0];
+  return run_norm(formulas::rms_norm, 0, {x, norm.weight, norm.bias}, norm)[0];
 }
 std::array<Tensor, 2> add_rms_norm(const Tensor& x, const Tensor& residual, const Norm& norm) {
   return detail::as_outputs<2>(
-      run(formulas::add_rms_norm, 0, {x, residual, norm.weight, norm.bias}, norm));
+      run_norm(formulas::add_rms_norm, 0, {x, residual, norm.weight, norm.bias}, norm));
 }
 Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Norm& norm) {
   const std::array<Argument, 3> all{x, norm.weight, norm.bias};
@@ -173,17 +174,18 @@ Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Norm& norm) {
 }
 
 NormGradients layer_norm_backward(const Tensor& grad, const Tensor& x, const Norm& norm) {
-  return named(run(formulas::layer_norm, 1, {grad, x, norm.weight, norm.bias}, norm), norm);
+  return named(run_norm(formulas::layer_norm, 1, {grad, x, norm.weight, norm.bias}, norm), norm);
 }
 NormGradients rms_norm_backward(const Tensor& grad, const Tensor& x, const Norm& norm) {
-  return named(run(formulas::rms_norm, 1, {grad, x, norm.weight, norm.bias}, norm), norm);
+  return named(run_norm(formulas::rms_norm, 1, {grad, x, norm.weight, norm.bias}, norm), norm);
 }
 NormGradients add_rms_norm_backward(const Tensor& grad, const Tensor& grad_sum, const Tensor& x,
                                     const Tensor& residual, const Norm& norm) {
   constexpr std::uint64_t all_but_the_residual = 0b1101;
-  return named(run(formulas::add_rms_norm, 1, {grad, grad_sum, x, residual, norm.weight, norm.bias},
-                   norm, all_but_the_residual),
-               norm);
+  return named(
+      run_norm(formulas::add_rms_norm, 1, {grad, grad_sum, x, residual, norm.weight, norm.bias},
+               norm, all_but_the_residual),
+      norm);
 }
 NormGradients group_norm_backward(const Tensor& grad, const Tensor& x, std::int64_t num_groups,
                                   const Norm& norm) {

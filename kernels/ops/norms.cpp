@@ -4,7 +4,7 @@
 namespace kiln::ops {
 
 using math::Real;
-using Optional = std::optional<Value>;
+using Optional = const std::optional<Value>&;
 
 namespace {
 
@@ -17,7 +17,7 @@ Value over_its_rms(const Value& x, const Scalar& eps) {
 }
 
 /// The result has the dtype of `x`, even beside wider weights.
-Value affine(const Value& x, Value y, const Optional& weight, const Optional& bias) {
+Value affine(const Value& x, Value y, Optional weight, Optional bias) {
   if (weight) y *= *weight;
   return round_to(bias ? y + *bias : y, storage_dtype(x));
 }
@@ -26,12 +26,12 @@ Value affine(const Value& x, Value y, const Optional& weight, const Optional& bi
 
 namespace formulas {
 
-KILN_FORMULA(layer_norm, Real x, const Optional& weight, const Optional& bias, Scalar eps) {
+KILN_FORMULA(layer_norm, Real x, Optional weight, Optional bias, Scalar eps) {
   return affine(x, standardised(x, eps), weight, bias);
 }
 KILN_DEFAULTS(layer_norm, nullptr, nullptr, 1e-5);
 // Taken about a first, rounded mean, all of its other sums share one pass.
-KILN_BACKWARD(layer_norm, Value grad, Real x, const Optional& weight, const Optional&, Scalar eps) {
+KILN_BACKWARD(layer_norm, Value grad, Real x, Optional weight, Optional, Scalar eps) {
   auto weighted = weight ? grad * *weight : grad;
   auto deviation = x - math::mean(x);
   auto error = math::mean(deviation);
@@ -41,14 +41,13 @@ KILN_BACKWARD(layer_norm, Value grad, Real x, const Optional& weight, const Opti
   return {(weighted - math::mean(weighted) - y * slope) * scale, grad * y, grad};
 }
 
-KILN_FORMULA(rms_norm, Real x, const Optional& weight, const Optional& bias, Scalar eps) {
+KILN_FORMULA(rms_norm, Real x, Optional weight, Optional bias, Scalar eps) {
   return affine(x, over_its_rms(x, eps), weight, bias);
 }
 KILN_DEFAULTS(rms_norm, nullptr, nullptr, 1e-6);
 
 // The sum is rounded, as it would be if it were not fused.
-KILN_FORMULA_N(2, add_rms_norm, Real x, Real residual, const Optional& weight, const Optional& bias,
-               Scalar eps) {
+KILN_FORMULA_N(2, add_rms_norm, Real x, Real residual, Optional weight, Optional bias, Scalar eps) {
   auto total = round_to(x + residual, storage_dtype(x));
   return {rms_norm(total, weight, bias, eps), total};
 }

@@ -39,7 +39,7 @@ KILN_DEFAULTS(silu_mul_quantise, 0, f8e4m3);
 namespace {
 
 /// Its arguments are (x, split, group, dtype).
-Adapter adapt(std::span<const Argument> arguments) {
+Adapter adapt_quantisation(std::span<const Argument> arguments) {
   const Expect expect{"silu_and_mul_quantise"};
   return {.expect = expect,
           .formula = silu_mul_quantise,
@@ -48,7 +48,7 @@ Adapter adapt(std::span<const Argument> arguments) {
           .further = {arguments[2], arguments[3]}};
 }
 
-std::string subscripts(std::span<const Argument> arguments) {
+std::string quantisation_subscripts(std::span<const Argument> arguments) {
   const Shape shape = tensor_of(arguments[0]).shape();
   const std::string rows = broadcast_subscripts({&shape, 1})[0].substr(0, shape.rank() - 1);
   const std::int64_t group = integer_of(arguments[2]);
@@ -62,15 +62,15 @@ const RegisteredOperator silu_and_mul_quantise_operator([] {
                       "Ptr x, Split split, int group, DType dtype"),
                   .defaults = {Split::halves, 0, f8e4m3},
                   .num_outputs = 2,
-                  .subscripts = subscripts},
-                 adapt);
+                  .subscripts = quantisation_subscripts},
+                 adapt_quantisation);
 });
 
 }  // namespace
 
 std::array<Tensor, 2> silu_and_mul_quantise(const Tensor& x, Split split, int group, DType dtype) {
   const std::array<Argument, 4> all{x, split, group, dtype};
-  return detail::as_outputs<2>(adapt(all).run({all}));
+  return detail::as_outputs<2>(adapt_quantisation(all).run({all}));
 }
 
 }  // namespace kiln::ops

@@ -11,7 +11,7 @@ const FormulaOf<2> rotate(define_formula("kiln.rotary_embedding",
                                          "Value x, Value x_pair, Value cos, Value sin", 2,
                                          &trace_rotate));
 
-Adapter adapt(std::span<const Argument> arguments) {
+Adapter adapt_rotary(std::span<const Argument> arguments) {
   const Expect expect{"rotary_embedding"};
   const Tensor& x = tensor_of(arguments[0]);
   expect.floats("x", x);
@@ -34,11 +34,11 @@ Adapter adapt(std::span<const Argument> arguments) {
           .keeps_layout = true};
 }
 
-std::vector<Tensor> run(const OperatorCall& call) {
-  return adapt(call.arguments.last(4)).run(call);
+std::vector<Tensor> run_rotary(const OperatorCall& call) {
+  return adapt_rotary(call.arguments.last(4)).run(call);
 }
 
-std::string subscripts(std::span<const Argument> arguments) {
+std::string rotary_subscripts(std::span<const Argument> arguments) {
   const std::array shapes{tensor_of(arguments[0]).shape(), tensor_of(arguments[1]).shape(),
                           tensor_of(arguments[2]).shape()};
   std::vector<std::string> letters = broadcast_subscripts(shapes);
@@ -54,20 +54,21 @@ const RegisteredOperator rotary_operator([] {
       {.name = "rotary_embedding",
        .parameters = parameters_of<Ptr, Ptr, Ptr, Split>("Ptr x, Ptr cos, Ptr sin, Split split"),
        .defaults = {Split::halves},
-       .subscripts = subscripts},
-      adapt);
+       .subscripts = rotary_subscripts},
+      adapt_rotary);
 });
 
 }  // namespace
 
 Tensor rotary_embedding(const Tensor& x, const Tensor& cos, const Tensor& sin, Split split) {
-  return run({std::array<Argument, 4>{x, cos, sin, split}})[0];
+  return run_rotary({std::array<Argument, 4>{x, cos, sin, split}})[0];
 }
 
 // The gradient of `x` does not depend on `x`, so `grad` stands in for it.
 Tensor rotary_embedding_backward(const Tensor& grad, const Tensor& cos, const Tensor& sin,
                                  Split split) {
-  return run({std::array<Argument, 5>{grad, grad, cos, sin, split}, /*order=*/1, /*wanted=*/1})[0];
+  return run_rotary(
+      {std::array<Argument, 5>{grad, grad, cos, sin, split}, /*order=*/1, /*wanted=*/1})[0];
 }
 
 }  // namespace kiln::ops

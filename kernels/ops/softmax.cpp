@@ -39,7 +39,7 @@ KILN_DEFAULTS(masked_softmax, nullptr, 1.0);
 
 namespace {
 
-Adapter adapt(const Formula& formula, std::span<const Argument> arguments) {
+Adapter adapt_softmax(const Formula& formula, std::span<const Argument> arguments) {
   const Expect expect{formula.name().c_str()};
   const Tensor& x = tensor_of(arguments[0]);
   expect.floats("x", x);
@@ -50,15 +50,16 @@ Adapter adapt(const Formula& formula, std::span<const Argument> arguments) {
 }
 
 /// With `grad`, the backward.
-Tensor run(const Formula& formula, const Tensor* grad, const Tensor& x, int axis) {
+Tensor run_softmax(const Formula& formula, const Tensor* grad, const Tensor& x, int axis) {
   const std::array<Argument, 3> all{grad != nullptr ? *grad : x, x, axis};
   const int order = grad != nullptr ? 1 : 0;
-  return adapt(formula, std::span(all).last(2)).run({std::span(all).last(2 + order), order})[0];
+  return adapt_softmax(formula, std::span(all).last(2))
+      .run({std::span(all).last(2 + order), order})[0];
 }
 
-Operator describe(const Formula& formula) {
+Operator describe_softmax(const Formula& formula) {
   const auto subscripts = [&formula](std::span<const Argument> arguments) {
-    const auto axis = static_cast<int>((*adapt(formula, arguments).over)[0]);
+    const auto axis = static_cast<int>((*adapt_softmax(formula, arguments).over)[0]);
     const std::string letters =
         subscripts_with_whole(tensor_of(arguments[0]).shape(), axis, axis + 1);
     return letters + "->" + letters;
@@ -68,23 +69,27 @@ Operator describe(const Formula& formula) {
                   .defaults = {-1},
                   .subscripts = subscripts,
                   .autocast = Autocast::widen_on_gpu},
-                 std::bind_front(adapt, std::cref(formula)));
+                 std::bind_front(adapt_softmax, std::cref(formula)));
 }
 
-const RegisteredOperator softmax_operator([] { return describe(formulas::softmax); });
-const RegisteredOperator log_softmax_operator([] { return describe(formulas::log_softmax); });
+const RegisteredOperator softmax_operator([] { return describe_softmax(formulas::softmax); });
+const RegisteredOperator log_softmax_operator([] {
+  return describe_softmax(formulas::log_softmax);
+});
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, int axis) { return run(formulas::softmax, nullptr, x, axis); }
+Tensor softmax(const Tensor& x, int axis) {
+  return run_softmax(formulas::softmax, nullptr, x, axis);
+}
 Tensor log_softmax(const Tensor& x, int axis) {
-  return run(formulas::log_softmax, nullptr, x, axis);
+  return run_softmax(formulas::log_softmax, nullptr, x, axis);
 }
 Tensor softmax_backward(const Tensor& grad, const Tensor& x, int axis) {
-  return run(formulas::softmax, &grad, x, axis);
+  return run_softmax(formulas::softmax, &grad, x, axis);
 }
 Tensor log_softmax_backward(const Tensor& grad, const Tensor& x, int axis) {
-  return run(formulas::log_softmax, &grad, x, axis);
+  return run_softmax(formulas::log_softmax, &grad, x, axis);
 }
 
 }  // namespace kiln::ops

@@ -20,7 +20,7 @@ KILN_DEFAULTS(variance, 1.0);
 namespace {
 
 /// Its arguments are (x, dim, keepdim), and then the formula's others.
-Adapter adapt(const Formula& formula, std::span<const Argument> arguments) {
+Adapter adapt_statistic(const Formula& formula, std::span<const Argument> arguments) {
   const Expect expect{formula.name().c_str()};
   const Tensor& x = tensor_of(arguments[0]);
   const int axis = expect.axis(x, static_cast<int>(integer_of(arguments[1])));
@@ -41,14 +41,14 @@ Adapter adapt(const Formula& formula, std::span<const Argument> arguments) {
 }
 
 /// With `order` 1, the first argument is a gradient.
-Tensor run(const Formula& formula, int order, std::initializer_list<Argument> all) {
-  return adapt(formula, std::span(all).subspan(order)).run({all, order})[0];
+Tensor run_statistic(const Formula& formula, int order, std::initializer_list<Argument> all) {
+  return adapt_statistic(formula, std::span(all).subspan(order)).run({all, order})[0];
 }
 
-Operator describe(const Formula& formula, Autocast autocast) {
+Operator describe_statistic(const Formula& formula, Autocast autocast) {
   const auto subscripts = [&formula](std::span<const Argument> arguments) {
     const Shape& shape = tensor_of(arguments[0]).shape();
-    const auto axis = static_cast<int>((*adapt(formula, arguments).over)[0]);
+    const auto axis = static_cast<int>((*adapt_statistic(formula, arguments).over)[0]);
     // Only the parts of a sum add up.
     const std::string letters =
         subscripts_with_whole(shape, axis, axis + (&formula == &formulas::sum ? 0 : 1));
@@ -65,53 +65,57 @@ Operator describe(const Formula& formula, Autocast autocast) {
   described.parameters.insert(described.parameters.end(), declared.begin() + 1, declared.end());
   described.defaults.insert(described.defaults.end(), formula.defaults().begin(),
                             formula.defaults().end());
-  return adapted(described, std::bind_front(adapt, std::cref(formula)));
+  return adapted(described, std::bind_front(adapt_statistic, std::cref(formula)));
 }
 
 const RegisteredOperator sum_operator([] {
-  return describe(formulas::sum, Autocast::widen_on_gpu);
+  return describe_statistic(formulas::sum, Autocast::widen_on_gpu);
 });
-const RegisteredOperator max_operator([] { return describe(formulas::max, Autocast::keep); });
-const RegisteredOperator mean_operator([] { return describe(formulas::mean, Autocast::keep); });
+const RegisteredOperator max_operator([] {
+  return describe_statistic(formulas::max, Autocast::keep);
+});
+const RegisteredOperator mean_operator([] {
+  return describe_statistic(formulas::mean, Autocast::keep);
+});
 const RegisteredOperator variance_operator([] {
-  return describe(formulas::variance, Autocast::keep);
+  return describe_statistic(formulas::variance, Autocast::keep);
 });
 const RegisteredOperator logsumexp_operator([] {
-  return describe(formulas::logsumexp, Autocast::widen_on_gpu);
+  return describe_statistic(formulas::logsumexp, Autocast::widen_on_gpu);
 });
 
 }  // namespace
 
 Tensor sum(const Tensor& x, int axis, bool keep_axis) {
-  return run(formulas::sum, 0, {x, axis, keep_axis});
+  return run_statistic(formulas::sum, 0, {x, axis, keep_axis});
 }
 Tensor sum_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axis) {
-  return run(formulas::sum, 1, {grad, x, axis, keep_axis});
+  return run_statistic(formulas::sum, 1, {grad, x, axis, keep_axis});
 }
 Tensor max(const Tensor& x, int axis, bool keep_axis) {
-  return run(formulas::max, 0, {x, axis, keep_axis});
+  return run_statistic(formulas::max, 0, {x, axis, keep_axis});
 }
 Tensor max_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axis) {
-  return run(formulas::max, 1, {grad, x, axis, keep_axis});
+  return run_statistic(formulas::max, 1, {grad, x, axis, keep_axis});
 }
 Tensor mean(const Tensor& x, int axis, bool keep_axis) {
-  return run(formulas::mean, 0, {x, axis, keep_axis});
+  return run_statistic(formulas::mean, 0, {x, axis, keep_axis});
 }
 Tensor mean_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axis) {
-  return run(formulas::mean, 1, {grad, x, axis, keep_axis});
+  return run_statistic(formulas::mean, 1, {grad, x, axis, keep_axis});
 }
 Tensor variance(const Tensor& x, int axis, bool keep_axis, double correction) {
-  return run(formulas::variance, 0, {x, axis, keep_axis, correction});
+  return run_statistic(formulas::variance, 0, {x, axis, keep_axis, correction});
 }
 Tensor variance_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axis,
                          double correction) {
-  return run(formulas::variance, 1, {grad, x, axis, keep_axis, correction});
+  return run_statistic(formulas::variance, 1, {grad, x, axis, keep_axis, correction});
 }
 Tensor logsumexp(const Tensor& x, int axis, bool keep_axis) {
-  return run(formulas::logsumexp, 0, {x, axis, keep_axis});
+  return run_statistic(formulas::logsumexp, 0, {x, axis, keep_axis});
 }
 Tensor logsumexp_backward(const Tensor& grad, const Tensor& x, int axis, bool keep_axis) {
-  return run(formulas::logsumexp, 1, {grad, x, axis, keep_axis});
+  return run_statistic(formulas::logsumexp, 1, {grad, x, axis, keep_axis});
 }
 
 }  // namespace kiln::ops

@@ -37,11 +37,7 @@ struct LinesBlock {
     field.index({"share"}, share);
     field.index({"longer"}, longer);
     for (std::size_t dim = 0; dim < max_rank; ++dim) field.index({"size", dim}, sizes[dim]);
-    strides.resize(num_tensors(formula));
-    for (std::size_t tensor = 0; tensor < strides.size(); ++tensor) {
-      for (std::size_t dim = 1; dim < max_rank; ++dim)
-        field.index({"stride", dim, tensor}, strides[tensor][dim]);
-    }
+    describe_strides(field, formula, strides, 1, max_rank);
     field.others();
     field.constant("RANK", rank);
     field.constant("FAST", fast);

@@ -45,6 +45,16 @@ inline std::size_t num_tensors(const Formula::State& formula) {
   return formula.inputs.size() + formula.definition.num_outputs;
 }
 
+/// Describes the strides of each of the formula's tensors, for the dimensions in [first, end).
+void describe_strides(auto& field, const Formula::State& formula, auto& strides, std::size_t first,
+                      std::size_t end, Specialise specialise = Specialise::no) {
+  strides.resize(num_tensors(formula));
+  for (std::size_t tensor = 0; tensor < strides.size(); ++tensor) {
+    for (std::size_t dim = first; dim < end; ++dim)
+      field.index({"stride", dim, tensor}, strides[tensor][dim], specialise);
+  }
+}
+
 /// A kernel has room for few parameters, so one constant holds an enumerator, from 1 to 9, for each
 /// of several tensors. Records and bundles store it as those decimal digits.
 inline constexpr std::size_t tensors_per_constant = 18;

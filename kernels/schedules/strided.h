@@ -60,11 +60,7 @@ struct StridedBlock {
       field.index({"multiplier", dim}, divisors[dim].multiplier);
       field.index({"shift", dim}, divisors[dim].shift);
     }
-    strides.resize(num_tensors(formula));
-    for (std::size_t tensor = 0; tensor < strides.size(); ++tensor) {
-      for (std::size_t dim = 0; dim < max_rank; ++dim)
-        field.index({"stride", dim, tensor}, strides[tensor][dim]);
-    }
+    describe_strides(field, formula, strides, 0, max_rank);
     field.others();
     field.constant("RANK", rank);
     field.constant("VECTOR", vector);

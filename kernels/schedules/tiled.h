@@ -41,11 +41,7 @@ struct TiledBlock {
   void describe(auto& field, const Formula::State& formula) {
     const auto max_rank = static_cast<std::size_t>(max_tiled_rank(formula));
     for (std::size_t dim = 0; dim < max_rank; ++dim) field.index({"size", dim}, sizes[dim]);
-    strides.resize(num_tensors(formula));
-    for (std::size_t tensor = 0; tensor < strides.size(); ++tensor) {
-      for (std::size_t dim = 0; dim < max_rank; ++dim)
-        field.index({"stride", dim, tensor}, strides[tensor][dim], Specialise::yes);
-    }
+    describe_strides(field, formula, strides, 0, max_rank, Specialise::yes);
     field.others();
     field.constant("RANK", rank);
     field.constant("ACROSS", extents[0]);

@@ -1,6 +1,7 @@
 // The order in which a call visits its elements.
 #pragma once
 
+#include "dsl/private_api.h"
 #include "kernels/formula/state.h"
 
 namespace kiln {
@@ -28,7 +29,8 @@ bool is_dense(const Tensor& tensor);
 Strides dense_strides(const Shape& shape, int first_dim, const Order& order);
 
 /// Returns `shape` with `extent` at `axis`. If no extent is given, that dimension is removed.
-Shape with_extent(const Shape& shape, int axis, std::optional<std::int64_t> extent);
+KILN_PRIVATE_API Shape with_extent(const Shape& shape, int axis,
+                                   std::optional<std::int64_t> extent);
 
 struct Dimension {
   std::int64_t size;

@@ -7,6 +7,8 @@
 #include <limits>
 #include <random>
 
+#include "dsl/private_api.h"
+
 namespace kiln::testing {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -40,7 +42,7 @@ struct Subject {
   /// Launches it on contiguous tensors.
   Columns run(const Columns& columns, Device device) const;
   /// For example "x=1.5, bias=-2".
-  std::string describe(const Columns& columns, std::size_t row) const;
+  KILN_PRIVATE_API std::string describe(const Columns& columns, std::size_t row) const;
 };
 
 /// Seeded inputs that are exact in their dtypes, and within the options' range.
@@ -69,15 +71,15 @@ class Sampler {
 };
 
 /// `Tolerance::of`, whose absolute bound is for numbers near 1, scaled down to smaller ones.
-Tolerance usual_tolerance(DType dtype, const std::vector<double>& want);
+KILN_PRIVATE_API Tolerance usual_tolerance(DType dtype, const std::vector<double>& want);
 
 double rounded(double value, DType dtype);
-std::string show(double value, DType dtype);
+KILN_PRIVATE_API std::string show(double value, DType dtype);
 
 /// Returns a form of the formula that takes inputs in f64, but treats them as stored in `dtypes`.
 /// It does not round its results. If it is `smooth`, it does not round intermediate values either.
-std::shared_ptr<const Formula> in_f64(const Formula& formula, std::vector<DType> dtypes,
-                                      bool smooth);
+KILN_PRIVATE_API std::shared_ptr<const Formula> in_f64(const Formula& formula,
+                                                       std::vector<DType> dtypes, bool smooth);
 
 /// Keeps the worst of a test's comparisons. A failure is worse than any pass.
 template <class Describe>

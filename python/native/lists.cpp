@@ -71,7 +71,7 @@ struct BoundFormula {
   Object profiled_as = from_text("kiln::" + handle.described.name);
 };
 
-Object call_bound(PyObject* self, Objects arguments) {
+Object call_bound_lists(PyObject* self, Objects arguments) {
   return from_capsule<BoundFormula>(self).call(arguments[0] == Py_None ? nullptr : arguments[0],
                                                arguments.subspan(1));
 }
@@ -85,7 +85,7 @@ Object bind_formula(PyObject*, Objects arguments) {
     parameter.name = to_text(Object::borrow(arguments[2])[i++].get());
   bound.parameters.insert(bound.parameters.end(), handle.described.num_outputs,
                           {.name = "out", .kind = Kind::pointer});
-  static PyMethodDef call = method<call_bound>("call");
+  static PyMethodDef call = method<call_bound_lists>("call");
   return Object(PyCFunction_NewEx(&call, to_capsule(std::move(bound)).get(), nullptr));
 }
 

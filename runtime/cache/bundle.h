@@ -4,6 +4,7 @@
 #include <map>
 #include <string_view>
 
+#include "dsl/private_api.h"
 #include "runtime/cache/source.h"
 
 namespace kiln {
@@ -17,7 +18,7 @@ inline constexpr int bundle_version = 1;
 inline constexpr std::uint64_t max_bundle_bytes = std::uint64_t{2} << 30;
 inline constexpr std::string_view bundle_manifest_name = "kiln-bundle.json";
 
-class Bundle : public Source {
+class KILN_PRIVATE_API Bundle : public Source {
  public:
   /// Reads and checks all of it. Throws, with the cause, if anything is wrong.
   explicit Bundle(const std::string& path);

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "dsl/private_api.h"
 #include "runtime/cache/entry.h"
 #include "runtime/devices/backend.h"
 #include "runtime/support/once_map.h"
@@ -10,13 +11,13 @@
 namespace kiln {
 
 /// All of the recipe's entry that is known before compiling, which includes its key.
-EntryInfo describe(const Recipe& recipe);
+KILN_PRIVATE_API EntryInfo describe(const Recipe& recipe);
 
 /// Whether the entry is in memory or on disk.
 bool is_cached(const EntryInfo& info);
 
 /// Runs the compiler, whatever is cached.
-Entry compile_entry(const Recipe& recipe);
+KILN_PRIVATE_API Entry compile_entry(const Recipe& recipe);
 
 /// Throws the `CacheMiss` that names a variant, says why it cannot be made here, and gives the
 /// command that makes it beforehand.
@@ -24,7 +25,8 @@ Entry compile_entry(const Recipe& recipe);
 
 /// Calls `use` with exclusive access to an entry. If `use` returns true it has changed the entry,
 /// which is then stored again. Without a recipe, the entry has to be cached.
-void with_code(const EntryInfo& info, const Recipe* recipe, const std::function<bool(Entry&)>& use);
+KILN_PRIVATE_API void with_code(const EntryInfo& info, const Recipe* recipe,
+                                const std::function<bool(Entry&)>& use);
 
 struct Loaded {
   std::shared_ptr<const Executable> executable;

@@ -4,16 +4,17 @@
 #include <string>
 
 #include "compiler/interface.h"
+#include "dsl/private_api.h"
 #include "runtime/devices/backend.h"
 
 namespace kiln {
 
 /// The directory that libkiln was loaded from.
-std::string library_directory();
-std::string compiler_library_path();
+KILN_PRIVATE_API std::string library_directory();
+KILN_PRIVATE_API std::string compiler_library_path();
 
 /// Throws if the library is missing or comes from another build.
-const CompilerInterface& compiler_library();
+KILN_PRIVATE_API const CompilerInterface& compiler_library();
 
 /// Throws the compiler's error, if it has one.
 CompileResult run_compiler(const Recipe& recipe, CompileRequest::Output output);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "dsl/private_api.h"
 #include "runtime/cache/source.h"
 
 namespace kiln {
@@ -16,13 +17,13 @@ struct Lookup {
   std::string remark;
 };
 
-Lookup find_on_disk(const std::string& name);
-void store_on_disk(const std::string& name, std::string_view bytes);
+KILN_PRIVATE_API Lookup find_on_disk(const std::string& name);
+KILN_PRIVATE_API void store_on_disk(const std::string& name, std::string_view bytes);
 
 /// How an entry differs from the most similar one on disk. It reads the header of every file.
 std::string compare_with_disk(const EntryInfo& info);
 
 /// One of `Settings::cache_sources`. A bundle is read once, and kept. Throws if it cannot be used.
-const Source& open_source(const std::string& path);
+KILN_PRIVATE_API const Source& open_source(const std::string& path);
 
 }  // namespace kiln

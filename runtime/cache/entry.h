@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/launch_needs.h"
+#include "dsl/private_api.h"
 #include "runtime/cache/named_values.h"
 
 namespace kiln {
@@ -26,7 +27,7 @@ struct NamedVariant {
   bool line_info = false;
 
   /// For example "relu(x=f16, y=f16, BLOCK_SIZE=256) for sm_90, alignment full, 4 warps".
-  std::string to_string() const;
+  KILN_PRIVATE_API std::string to_string() const;
 };
 
 struct EntryInfo : NamedVariant {
@@ -51,9 +52,9 @@ struct EntryInfo : NamedVariant {
   IndexForm indices = IndexForm::wide;
 
   /// Dtypes and constants count through the trace, so those that make equal traces share a key.
-  std::string key() const;
+  KILN_PRIVATE_API std::string key() const;
   /// Whether another build of the compiler made it.
-  bool is_stale() const;
+  KILN_PRIVATE_API bool is_stale() const;
   bool is_for_gpu() const { return target.starts_with("sm_"); }
 };
 
@@ -77,6 +78,7 @@ struct Difference {
 };
 
 /// Why two entries have different keys. The trace is named only if nothing else explains it.
-std::vector<Difference> differences(const EntryInfo& first, const EntryInfo& second);
+KILN_PRIVATE_API std::vector<Difference> differences(const EntryInfo& first,
+                                                     const EntryInfo& second);
 
 }  // namespace kiln

@@ -10,6 +10,8 @@
 #include <string>
 #include <string_view>
 
+#include "dsl/private_api.h"
+
 namespace kiln {
 
 /// Holds a file descriptor, which is negative if no file is open.
@@ -33,31 +35,33 @@ struct SystemError : Error {
 };
 
 /// Throws the `SystemError` "could not <action> <path>: <the system's error>".
-[[noreturn]] void fail_on(std::string_view action, const std::string& path, int error = errno);
+KILN_PRIVATE_API [[noreturn]] void fail_on(std::string_view action, const std::string& path,
+                                           int error = errno);
 
 /// Whether `ulimit -f` allows a file of that size. Writing past it ends the process with a signal.
 bool may_write_up_to(std::uint64_t bytes);
 
 /// Returns nothing if there is no such file. Throws if it has more than `max_bytes`.
-std::optional<std::string> read_file(const std::string& path, std::uint64_t max_bytes);
+KILN_PRIVATE_API std::optional<std::string> read_file(const std::string& path,
+                                                      std::uint64_t max_bytes);
 /// At most the first `bytes` of a file.
 std::optional<std::string> read_file_start(const std::string& path, std::uint64_t bytes);
 
 /// Writes `<path>.<16 hexadecimal digits>.tmp` and renames it, so that a reader sees all or
 /// nothing. With `mode`, the file has those permissions, whatever the umask.
-void publish_file(const std::string& path, std::string_view bytes,
-                  std::optional<mode_t> mode = std::nullopt);
+KILN_PRIVATE_API void publish_file(const std::string& path, std::string_view bytes,
+                                   std::optional<mode_t> mode = std::nullopt);
 
 /// Writes all of the bytes to an open file. False, with `errno` set, if it cannot.
-bool write_all(int file, std::string_view bytes);
+KILN_PRIVATE_API bool write_all(int file, std::string_view bytes);
 
 /// Whether a directory's group may write to it.
 bool is_shared_with_group(const std::string& directory);
 
 /// Appends the bytes in one piece, even if other processes are appending too.
-void append_to_file(const std::string& path, std::string_view bytes);
+KILN_PRIVATE_API void append_to_file(const std::string& path, std::string_view bytes);
 
 /// Creates what is missing of the path, for its owner alone.
-void create_private_directory(const std::string& path);
+KILN_PRIVATE_API void create_private_directory(const std::string& path);
 
 }  // namespace kiln

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <variant>
 
+#include "dsl/private_api.h"
 #include "runtime/cache/entry.h"
 #include "runtime/cache/tuning_result.h"
 
@@ -24,8 +25,8 @@ enum class FileKind : std::uint8_t {
 
 /// Returns nothing if Kiln gives no file that name.
 std::optional<FileKind> kind_of_file(std::string_view name);
-std::string file_name(const EntryInfo& info);
-std::string file_name(const TuningResult& result);
+KILN_PRIVATE_API std::string file_name(const EntryInfo& info);
+KILN_PRIVATE_API std::string file_name(const TuningResult& result);
 
 /// A file in a format version that this release does not read. It is not damaged.
 class OtherVersion : public Error {
@@ -35,11 +36,11 @@ class OtherVersion : public Error {
 
 using FileContents = std::variant<Entry, TuningResult>;
 
-std::string serialize(const Entry& entry);
-std::string serialize(const TuningResult& result);
+KILN_PRIVATE_API std::string serialize(const Entry& entry);
+KILN_PRIVATE_API std::string serialize(const TuningResult& result);
 
 /// Throws `OtherVersion`, or an `Error` that says how the file is damaged.
-FileContents parse_file(std::string_view name, std::string_view bytes);
+KILN_PRIVATE_API FileContents parse_file(std::string_view name, std::string_view bytes);
 
 /// Whether `start` is enough of a file for `parse_header`.
 bool holds_header(std::string_view start);

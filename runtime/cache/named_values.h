@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "dsl/private_api.h"
+
 namespace kiln {
 
 struct NamedValue {
@@ -20,10 +22,11 @@ struct NamedValue {
 
 using NamedValues = std::vector<NamedValue>;
 
-NamedValues operator+(NamedValues first, const NamedValues& second);
-std::optional<std::string> value_of(const NamedValues& values, std::string_view name);
+KILN_PRIVATE_API NamedValues operator+(NamedValues first, const NamedValues& second);
+KILN_PRIVATE_API std::optional<std::string> value_of(const NamedValues& values,
+                                                     std::string_view name);
 /// For example "x=f16, BLOCK_SIZE=256".
-std::string join(const NamedValues& values, std::string_view separator = ", ");
+KILN_PRIVATE_API std::string join(const NamedValues& values, std::string_view separator = ", ");
 
 /// The bindings of a kernel's pointers, and those of its constants.
 NamedValues name_dtypes(const KernelDefinition& kernel, std::span<const Binding> bindings);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dsl/private_api.h"
 #include "runtime/cache/entry.h"
 
 namespace kiln {
@@ -12,10 +13,10 @@ namespace kiln {
 void record_variant(const NamedVariant& variant);
 
 /// Whether the path is that of a record, which may be empty.
-bool is_record(const std::string& path);
+KILN_PRIVATE_API bool is_record(const std::string& path);
 
 /// A process that is killed may leave a line cut short. This warns of such a line, and reads the
 /// rest.
-std::vector<NamedVariant> read_record(const std::string& path);
+KILN_PRIVATE_API std::vector<NamedVariant> read_record(const std::string& path);
 
 }  // namespace kiln

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "dsl/private_api.h"
 #include "runtime/cache/formats.h"
 #include "runtime/cache/hash.h"
 
@@ -37,7 +38,7 @@ struct Item : StoredFile {
   }
 };
 
-class Source {
+class KILN_PRIVATE_API Source {
  public:
   /// How much of each file is read. Only `checksum` finds all damage. Neither keeps any code.
   enum class Depth : std::uint8_t { header, checksum };

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dsl/private_api.h"
 #include "runtime/cache/named_values.h"
 
 namespace kiln {
@@ -16,7 +17,7 @@ struct TuningResult {
     std::string skipped = {};
 
     /// For example "2.41 us".
-    std::string outcome() const;
+    KILN_PRIVATE_API std::string outcome() const;
   };
 
   std::string kernel;
@@ -36,7 +37,7 @@ struct TuningResult {
   /// For example "relu(x=f16, y=f16) with n<=2048 on NVIDIA H200".
   std::string to_string() const;
   /// For example "M<=512, N<=1024".
-  std::string bucket() const;
+  KILN_PRIVATE_API std::string bucket() const;
 };
 
 }  // namespace kiln

@@ -12,6 +12,8 @@
 #include <span>
 #include <string>
 
+#include "dsl/private_api.h"
+
 namespace kiln {
 
 struct EntryInfo;
@@ -52,7 +54,7 @@ class Backend {
   virtual ~Backend() = default;
 
   /// Backends live until the process ends. Throws if the device cannot be used.
-  static Backend& of(Device device);
+  KILN_PRIVATE_API static Backend& of(Device device);
 
   virtual std::string description() const = 0;
   virtual std::string target() const = 0;

@@ -6,6 +6,7 @@
 #include <kiln/settings.h>
 #include <kiln/trace.h>
 
+#include "dsl/private_api.h"
 #include "runtime/devices/backend.h"
 #include "runtime/launch/call.h"
 #include "runtime/launch/variant_guard.h"
@@ -52,13 +53,13 @@ class Kernel::State {
   explicit State(KernelDefinition definition) : definition(std::move(definition)) {}
 
   /// Takes `Binding::value()` of each parameter.
-  Specialization& specialize(std::span<const std::int64_t> bindings);
-  Specialization& specialize(std::span<const Binding> bindings);
+  KILN_PRIVATE_API Specialization& specialize(std::span<const std::int64_t> bindings);
+  KILN_PRIVATE_API Specialization& specialize(std::span<const Binding> bindings);
 
   /// Checks the variant, and fills in what it leaves open.
-  Recipe recipe(Variant variant, Location at);
+  KILN_PRIVATE_API Recipe recipe(Variant variant, Location at);
   /// Returns a recipe for each index form that the variant leaves open.
-  std::vector<Recipe> recipes(Variant variant, Location at);
+  KILN_PRIVATE_API std::vector<Recipe> recipes(Variant variant, Location at);
 
   /// The code for a launch, which is loaded or compiled if this is the first such. A process that
   /// may not compile takes a variant that assumes less, if it has one.

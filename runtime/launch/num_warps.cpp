@@ -6,6 +6,7 @@
 // A reduction costs each warp its shuffles and barriers, however few elements it has. So a kernel
 // with one gives each thread as many elements as its registers hold with ease.
 #include "runtime/launch/num_warps.h"
+#include "dsl/trace/attributes.h"
 
 #include <algorithm>
 #include <bit>
@@ -68,8 +69,10 @@ struct Work {
       const ValueType& type = trace.types[accesses ? node.operands[0] : node.operands.back()];
       if (type.shape.numel() != tile) continue;
       // Rows that are shorter than a warp's vectors are reduced within a few lanes.
-      reduces = reduces || (node.op == Op::reduce &&
-                            (type.shape.rank() == 1 || type.shape[node.immediate] > 256));
+      reduces =
+          reduces ||
+          (node.op == Op::reduce &&
+           (type.shape.rank() == 1 || type.shape[attribute::get<attribute::Axis>(node)] > 256));
       if (accesses) {
         loaded_bytes += node.op == Op::load ? type.dtype.size() : 0;
         bytes += type.dtype.size();

@@ -2,6 +2,8 @@
 
 #include <kiln/kernel.h>
 
+#include "dsl/private_api.h"
+
 namespace kiln {
 
 /// `find_kernel` asks each source first. Define one at namespace scope, in the library itself.
@@ -16,13 +18,13 @@ struct KernelSource {
 };
 
 /// The kernel of that name that was defined last; null if there is none.
-const Kernel* find_defined_kernel(std::string_view name);
+KILN_PRIVATE_API const Kernel* find_defined_kernel(std::string_view name);
 
 /// As `all_kernels`, but in the order of their definition, and with all that share a name.
-std::vector<const Kernel*> defined_kernels();
+KILN_PRIVATE_API std::vector<const Kernel*> defined_kernels();
 
 /// Whether `pattern`, in which `*` stands for any text, is a kernel's name or a part of it that
 /// ends before a dot.
-bool names_kernel(const std::string& pattern, const std::string& name);
+KILN_PRIVATE_API bool names_kernel(const std::string& pattern, const std::string& name);
 
 }  // namespace kiln

@@ -1,5 +1,6 @@
 #include "runtime/launch/uniform_values.h"
 
+#include "dsl/trace/attributes.h"
 #include "runtime/devices/host/float_environment.h"
 #include "runtime/devices/interpreter/arithmetic.h"
 
@@ -45,8 +46,8 @@ void UniformValues::compute(Slots slots, std::size_t first, const Grid& grid) co
     const auto operand = [&](std::size_t index) { return slots.subspan(step.operands[index], 1); };
     std::uint64_t& result = slots[first++];
     switch (step.node->op) {
-      case Op::constant: result = step.node->immediate; break;
-      case Op::num_programs: result = grid.size[step.node->immediate]; break;
+      case Op::constant: result = attribute::get<attribute::Bits>(*step.node); break;
+      case Op::num_programs: result = grid.size[attribute::get<attribute::Axis>(*step.node)]; break;
       case Op::cast:
         result = Number::decode(operand(0)[0], step.operand_dtype).encode(step.dtype);
         break;

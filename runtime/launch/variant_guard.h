@@ -2,6 +2,7 @@
 
 #include <kiln/variant.h>
 
+#include "dsl/private_api.h"
 #include "dsl/trace/launch/alignment.h"
 #include "dsl/trace/launch/ranges.h"
 #include "runtime/launch/uniform_values.h"
@@ -19,11 +20,12 @@ class VariantGuard {
     friend bool operator==(const Choice&, const Choice&) = default;
   };
 
-  explicit VariantGuard(const Trace& trace);
+  KILN_PRIVATE_API explicit VariantGuard(const Trace& trace);
 
   /// Chooses the most specialised variant whose assumptions hold, with an alignment no better than
   /// `best`.
-  Choice choose(std::span<const std::uint64_t> words, const Grid& grid, Alignment best) const;
+  KILN_PRIVATE_API Choice choose(std::span<const std::uint64_t> words, const Grid& grid,
+                                 Alignment best) const;
 
   /// Maps all choices that give this trace the same code to one of them.
   Choice canonical(Choice choice) const;

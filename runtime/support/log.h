@@ -5,10 +5,12 @@
 #include <chrono>
 #include <string_view>
 
+#include "dsl/private_api.h"
+
 namespace kiln {
 
 /// Writes to standard error, the first time for each `topic`.
-void warn_once(std::string_view topic, std::string_view message);
+KILN_PRIVATE_API void warn_once(std::string_view topic, std::string_view message);
 
 inline bool logging(LogLevel level = LogLevel::on) { return settings().log >= level; }
 

@@ -7,17 +7,19 @@
 #include <optional>
 #include <utility>
 
+#include "dsl/private_api.h"
+
 namespace kiln {
 
 /// The number of processors that this process may use.
-int available_processors();
+KILN_PRIVATE_API int available_processors();
 /// How many threads run a kernel that this one launches on the host.
 int kernel_threads();
 
 /// Calls `function(begin, end)` on ranges of `chunk` that cover 0 to `count`, on a new thread for
 /// each processor. An exception stops the rest, and is thrown here.
-void parallel_for(std::int64_t count, std::int64_t chunk,
-                  const std::function<void(std::int64_t, std::int64_t)>& function);
+KILN_PRIVATE_API void parallel_for(std::int64_t count, std::int64_t chunk,
+                                   const std::function<void(std::int64_t, std::int64_t)>& function);
 
 using IndexRange = std::pair<std::int64_t, std::int64_t>;
 /// Gives a thread its next range, until there is none.

@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <string>
 
+#include "dsl/private_api.h"
+
 namespace kiln {
 
 /// For example "812 B" or "1.5 GiB".
-std::string format_size(std::uint64_t bytes);
+KILN_PRIVATE_API std::string format_size(std::uint64_t bytes);
 /// For example "45 s" or "3 d".
-std::string format_age(std::chrono::seconds age);
+KILN_PRIVATE_API std::string format_age(std::chrono::seconds age);
 
 }  // namespace kiln

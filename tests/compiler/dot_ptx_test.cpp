@@ -91,7 +91,7 @@ TEST_SUITE("ptx") {
     }
   }
 
-  TEST_CASE("independent tiles run on two teams") {
+  TEST_CASE("independent tiles run on two consumer warp groups") {
     const std::string ptx = matmul_ptx(bf16, "sm_90", {128, 128, 128, 6, 1, 1}, 4);
     CHECK(has(ptx, ".reqntid 384"));
     check_assembles(ptx, "sm_90a");

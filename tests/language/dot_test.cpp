@@ -140,7 +140,7 @@ COMPILED_TEST("dot is right in random blocks") {
   }
 }
 
-// Tile `i` takes the first `i` blocks along K, so the teams' turns differ in length.
+// Tile `i` takes the first `i` blocks along K, so the warp groups' turns differ in length.
 KILN_KERNEL(growing_products, Ptr a, Ptr b, Ptr out, Index tiles, int SIZE) {
   for (const Value tile : range(program_id(0), tiles, num_programs(0), {.independent = true})) {
     Var sums = zeros({SIZE, SIZE}, f32);

@@ -223,7 +223,7 @@ TEST_CASE("multiple_of gives vectors, and the interpreter checks promises") {
   const Tensor x = Tensor::zeros({520}, f32, Device::interpreter());
   const auto start = [](int value) { return Tensor::full({}, value, i64, Device::interpreter()); };
   CHECK_ERROR(promising[1](x, x, start(6), Cache::normal),
-              "effects_test.cpp:", "6 is no multiple of 4");
+              "effects_test.cpp:", "6 is not a multiple of 4");
   CHECK_ERROR(promising[1](x, x, start(-4), Cache::normal), "assume in program (0, 0, 0)");
 }
 

@@ -13,7 +13,7 @@
 namespace kiln::cli {
 namespace {
 
-struct Options {
+struct CompileOptions {
   std::string name;
   std::vector<std::string> files;
   std::vector<std::string> dtypes;
@@ -31,7 +31,7 @@ std::map<std::string, Stage> stages() {
           {"ptx", Stage::assembly}, {"asm", Stage::assembly}, {"report", Stage::report}};
 }
 
-void compile(const Options& options) {
+void compile(const CompileOptions& options) {
   const std::vector<std::string> targets = parse_architectures({options.architecture});
   if (targets.size() != 1)
     throw Failure(exit_usage, "compile shows one variant; give --arch one architecture");
@@ -58,7 +58,7 @@ void compile(const Options& options) {
 void add_compile(CLI::App& app) {
   CLI::App& command =
       *app.add_subcommand("compile", "Print a kernel at one stage of compilation; needs no GPU");
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<CompileOptions>();
   command.add_option("NAME", options->name, "The kernel; see `kiln list`")
       ->required()
       ->type_name("");

@@ -178,7 +178,7 @@ void Selection::check_names(const Subjects& subjects,
     if (std::ranges::none_of(chosen, [&](const Formula* formula) {
           return find_scalar(*formula, name) != nullptr;
         })) {
-      throw Failure(exit_usage, fmt::format("-D: '{}' is no scalar or constant of {}", name,
+      throw Failure(exit_usage, fmt::format("-D: '{}' is not a scalar or constant of {}", name,
                                             chosen.size() == 1 ? chosen[0]->definition().signature()
                                                                : "any of the formulas"));
     }

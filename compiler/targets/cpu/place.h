@@ -6,7 +6,7 @@
 // bit that stands for none takes no room: with all of them dropped, the vector is a scalar.
 #pragma once
 
-#include "compiler/dialect/expr.h"
+#include "compiler/targets/cpu/lanes.h"
 
 namespace mlir::kiln::cpu {
 
@@ -53,19 +53,8 @@ int64_t numElementsOf(Value tile);
 /// Whether it has one element, which is then an ordinary scalar of the program.
 inline bool isSingle(Value tile) { return numElementsOf(tile) == 1; }
 
-// A value with one lane is a scalar, and any other is a vector.
-unsigned lanesOf(Value x);
-Type withLanes(Type element, unsigned lanes);
-/// Lane `i` of the result is lane `source(i)` of `x`.
-Expr pickLanes(Expr x, unsigned lanes, function_ref<unsigned(unsigned)> source);
-Expr splat(Expr scalar, unsigned lanes);
-/// The pieces are equally long, and their number is a power of two.
-Expr concatenate(ArrayRef<Expr> pieces);
 /// Repeats the lanes of a value at `from` to fill `to`, of which `from` has dropped some bits.
 Expr spread(Expr x, const Place& from, const Place& to);
 /// Builds a constant that has `place.offsetOf(lane)` in each lane.
 Expr laneOffsets(Emitter& emit, const Place& place, Type integer);
-/// Returns the value that all lanes of a constant mask have, and nothing for any other mask.
-std::optional<bool> constantMask(Value mask);
-
 }  // namespace mlir::kiln::cpu

@@ -239,7 +239,7 @@ class SweepBuilder {
   }
 
   Expr buildAtomic(AtomicOp op) {
-    const Atomic atomic{dsl::AtomicForm::unpack(op.getForm()),
+    const Atomic atomic{formOf(op),
                         getElementTypeOrSelf(op.getType()),
                         op.getIsUnsigned(),
                         get(op.getPointers()),

@@ -16,6 +16,11 @@ SmallVector<unsigned> usedLanes(const Place& place) {
   return llvm::filter_to_vector(place.lanes, [](unsigned basis) { return basis != 0; });
 }
 
+/// The distance in the row-major index between neighbours along a dimension.
+int64_t stepAlong(ArrayRef<int64_t> shape, unsigned dim) {
+  return ShapedType::getNumElements(shape.drop_front(dim + 1));
+}
+
 }  // namespace
 
 Value pieceOf(Emitter& emit, Value x, size_t piece, size_t count) {
@@ -46,7 +51,7 @@ unsigned TileValues::constantBits(Value tile) {
   const auto [entry, isNew] = constantBits_.try_emplace(tile, 0);
   const ArrayRef<int64_t> shape = shapeOf(tile.getType());
   for (unsigned dim = 0; isNew && dim < shape.size(); ++dim) {
-    const int64_t step = ShapedType::getNumElements(shape.drop_front(dim + 1));
+    const int64_t step = stepAlong(shape, dim);
     entry->second |= (std::min(axes.axisOf(tile, dim).constancy, shape[dim]) - 1) * step;
   }
   return entry->second;
@@ -56,7 +61,7 @@ size_t TileValues::countingBases(Value tile, ArrayRef<unsigned> bases) const {
   const ArrayRef<int64_t> shape = shapeOf(tile.getType());
   size_t count = 0;
   for (unsigned dim = 0; dim < shape.size() && count == 0; ++dim) {
-    const int64_t step = ShapedType::getNumElements(shape.drop_front(dim + 1));
+    const int64_t step = stepAlong(shape, dim);
     const int64_t run = std::min(axes.axisOf(tile, dim).contiguity, shape[dim]);
     while (count < bases.size() && bases[count] == step << count && 1 << count < run) ++count;
   }
@@ -100,30 +105,29 @@ Expr TileValues::compute(Operation* op, const Place& place) {
   const Location user = emit.getLoc();
   emit.setLoc(op->getLoc());
   const auto source = [&](const Place& at) { return get(op->getOperand(0), at); };
-  const Expr result =
-      llvm::TypeSwitch<Operation*, Expr>(op)
-          .Case([&](arith::ConstantOp number) { return constant(number); })
-          .Case([&](ProgramIdOp id) { return programId(id.getAxis()); })
-          .Case([&](NumProgramsOp count) {
-            const size_t field = offsetof(dsl::HostProgram, count) + 4 * size_t{count.getAxis()};
-            return readMemory(byteAfter(program_, field), emit.getI32Type()).resize(64);
-          })
-          .Case([&](ArangeOp range) { return indices(place) + range.getStart(); })
-          .Case<BroadcastOp, PermuteOp>([&](auto) {
-            const std::optional<BitMap> map = sourceBitsOf(op);
-            const Place sourcePlace = map ? place.mapped(*map) : place.without(~0U);
-            return spread(source(sourcePlace), sourcePlace, place);
-          })
-          .Case<ReshapeOp, BlockOp>([&](auto) { return source(place); })
-          .Case([&](ExchangeOp move) { return exchange(move, place); })
-          .Case([&](GatherOp move) { return gather(move, place); })
-          .Case([&](LoadOp access) { return load(access, place); })
-          .Default([&](Operation*) {
-            if (const std::optional<Expr> decided = decidedByMask(op, place)) return *decided;
-            const auto operands =
-                llvm::map_to_vector(op->getOperands(), [&](Value x) { return get(x, place); });
-            return buildElementwise(op, operands, machine, axes);
-          });
+  const Expr result = llvm::TypeSwitch<Operation*, Expr>(op)
+                          .Case([&](arith::ConstantOp number) { return constant(number); })
+                          .Case([&](ProgramIdOp id) { return programId(id.getAxis()); })
+                          .Case([&](NumProgramsOp count) {
+                            return gridField(offsetof(dsl::HostProgram, count), count.getAxis());
+                          })
+                          .Case([&](ArangeOp range) { return indices(place) + range.getStart(); })
+                          .Case<BroadcastOp, PermuteOp>([&](auto) {
+                            const std::optional<BitMap> map = sourceBitsOf(op);
+                            const Place sourcePlace = map ? place.mapped(*map) : place.without(~0U);
+                            return spread(source(sourcePlace), sourcePlace, place);
+                          })
+                          .Case<ReshapeOp, BlockOp>([&](auto) { return source(place); })
+                          .Case([&](ExchangeOp move) { return exchange(move, place); })
+                          .Case([&](GatherOp move) { return gather(move, place); })
+                          .Case([&](LoadOp access) { return load(access, place); })
+                          .Default([&](Operation*) {
+                            if (const std::optional<Expr> decided = decidedByMask(op, place))
+                              return *decided;
+                            const auto operands = llvm::map_to_vector(
+                                op->getOperands(), [&](Value x) { return get(x, place); });
+                            return buildElementwise(op, operands, machine, axes);
+                          });
   emit.setLoc(user);
   return result;
 }
@@ -139,8 +143,11 @@ std::optional<Expr> TileValues::decidedByMask(Operation* op, const Place& place)
 }
 
 Expr TileValues::programId(unsigned axis) const {
-  const size_t field = offsetof(dsl::HostProgram, id) + 4 * size_t{axis};
-  return readMemory(byteAfter(program_, field), emit.getI32Type()).resize(64);
+  return gridField(offsetof(dsl::HostProgram, id), axis);
+}
+
+Expr TileValues::gridField(size_t offset, unsigned axis) const {
+  return readMemory(byteAfter(program_, offset + 4 * size_t{axis}), emit.getI32Type()).resize(64);
 }
 
 Expr TileValues::constant(arith::ConstantOp op) {
@@ -203,7 +210,7 @@ Expr TileValues::gather(GatherOp op, const Place& place) {
   // The result's other coordinates, as the source numbers them.
   BitMap others =
       dropping(shapeOf(op.getType()), bitsOfDimension(shapeOf(op.getType()), op.getAxis()));
-  const int64_t step = ShapedType::getNumElements(shape.drop_front(op.getAxis() + 1));
+  const int64_t step = stepAlong(shape, op.getAxis());
   for (unsigned& bit : others) bit *= bit >= step ? shape[op.getAxis()] : 1;
   const Place row = place.mapped(others);
   const Expr picked = (get(op.getIndices(), place) * step & axisBits).resize(64);

@@ -75,6 +75,8 @@ class TileValues {
   /// `place` has no constant bits.
   Expr getCompact(Value tile, const Place& place);
   Expr build(Value tile, const Place& place);
+  /// One axis of the array at that offset in `HostProgram`.
+  Expr gridField(size_t offset, unsigned axis) const;
   Expr constant(arith::ConstantOp op);
   Expr load(LoadOp op, const Place& place);
   Expr load(Value pointers, Value mask, Value other, const Place& place);

@@ -14,6 +14,7 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A memory order, as in C++. It orders the accesses of the whole program, not of one thread.
@@ -114,3 +115,4 @@ void store(const Value& pointers, const Operand& value, const Operand& mask, Mem
 ///@}
 
 }  // namespace kiln
+#pragma GCC visibility pop

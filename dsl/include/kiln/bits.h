@@ -7,6 +7,7 @@
 
 #include <kiln/value.h>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 namespace detail {
@@ -49,3 +50,4 @@ Value mul_high(const Operand& a, const Operand& b) {
 
 }  // namespace math
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -17,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// The most parameters that a kernel may have.
@@ -194,3 +195,4 @@ KernelDefinition define_kernel(std::string_view name, std::string_view declarati
 }
 
 }  // namespace kiln
+#pragma GCC visibility pop

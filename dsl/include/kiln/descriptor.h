@@ -8,6 +8,7 @@
 
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A view of memory that is loaded and stored in blocks. `make_tensor_descriptor` makes one.
@@ -48,3 +49,4 @@ inline TensorDescriptor make_tensor_descriptor(const Value& base, const std::vec
 }
 
 }  // namespace kiln
+#pragma GCC visibility pop

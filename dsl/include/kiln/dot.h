@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// The precision in which `dot` multiplies f32 operands.
@@ -34,3 +35,4 @@ Value dot(const Value& a, const Value& b, Precision precision = Precision::ieee,
           Location at = Location::current());
 
 }  // namespace kiln
+#pragma GCC visibility pop

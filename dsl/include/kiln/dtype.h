@@ -10,6 +10,7 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// An element type, held as a plain value such as `kiln::f32`, `kiln::bf16` or `kiln::i8`.
@@ -149,3 +150,4 @@ DType promote(DType a, DType b);
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
 }  // namespace kiln
+#pragma GCC visibility pop

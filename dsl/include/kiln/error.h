@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A place in the user's source. A parameter of this type defaults to the caller's line.
@@ -78,3 +79,4 @@ class InternalError : public Error {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 ///@{
@@ -60,3 +61,4 @@ Value inline_ptx(std::string_view ptx, const std::vector<Value>& inputs, const V
                  Location at = Location::current());
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// The most elements that a tile may have.
@@ -126,3 +127,4 @@ void limit_registers(int count, Location at = Location::current());
 void require(bool condition, std::string_view message, Location at = Location::current());
 
 }  // namespace kiln
+#pragma GCC visibility pop

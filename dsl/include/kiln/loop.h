@@ -11,6 +11,7 @@
 #include <functional>
 #include <iterator>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A variable that carries a value from one iteration to the next, and out of a loop or a branch.
@@ -150,3 +151,4 @@ void if_then_else(const Value& condition, const std::function<void()>& then,
                   const std::function<void()>& otherwise, Location at = Location::current());
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <optional>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A guard in whose scope f32 maths functions, `/` and `sqrt` are traced as fast approximations.
@@ -259,3 +260,4 @@ constexpr std::int64_t next_power_of_2(std::int64_t n) {
 }
 
 }  // namespace kiln
+#pragma GCC visibility pop

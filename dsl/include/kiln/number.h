@@ -9,6 +9,7 @@
 #include <string>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A C++ type that stands for a number: an arithmetic type or an unscoped enum.
@@ -56,3 +57,4 @@ class Number {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// How an operation's operands decide its type.
@@ -173,3 +174,4 @@ constexpr bool is_row_operation(Op op) { return op >= Op::row_sum && op <= Op::r
 constexpr bool is_row_reduction(Op op) { return op >= Op::row_sum && op <= Op::row_logsumexp; }
 
 }  // namespace kiln
+#pragma GCC visibility pop

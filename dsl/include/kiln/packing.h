@@ -9,6 +9,7 @@
 
 #include <array>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 namespace detail {
@@ -47,3 +48,4 @@ std::array<Value, 2> unpack_pair(const Operand& packed) {
 
 }  // namespace math
 }  // namespace kiln
+#pragma GCC visibility pop

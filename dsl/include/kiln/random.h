@@ -14,6 +14,7 @@
 
 #include <array>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// Returns Philox's four u32 words for a counter of four u32 words. The seed's low half is the
@@ -78,3 +79,4 @@ Value round_stochastic(const Operand& x, DType dtype, const Operand& seed, const
 
 }  // namespace math
 }  // namespace kiln
+#pragma GCC visibility pop

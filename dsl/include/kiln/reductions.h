@@ -17,6 +17,7 @@
 #include <type_traits>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// Several tiles that are reduced or scanned together.
@@ -124,3 +125,4 @@ Value histogram(const Value& x, std::int64_t bins, const Operand& mask = true,
                 Location at = Location::current());
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <optional>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// Makes a reduction take each run of `size` elements in a row, in place of the whole row.
@@ -103,3 +104,4 @@ Value detach(const Operand& x) {
 
 }  // namespace math
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// The extents of a tile or a tensor, outermost first. It never allocates.
@@ -73,3 +74,4 @@ using Strides = Shape;
 std::ostream& operator<<(std::ostream& out, const Shape& shape);
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include <kiln/value.h>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 namespace detail {
@@ -96,3 +97,4 @@ Value xlogy(const Operand& x, const Operand& y) {
 
 }  // namespace math
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 
 #include <array>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// Inserts a dimension of extent 1 at `axis`. NumPy's `x[:, None]` is `expand_dims(x, 1)`.
@@ -36,3 +37,4 @@ std::array<Value, 2> split(const Value& x, Location at = Location::current());
 Value gather(const Value& x, const Value& indices, int axis, Location at = Location::current());
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -18,6 +18,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// Identifies an SSA value by its index in `Trace::types`.
@@ -156,3 +157,4 @@ struct Trace {
 Trace trace_kernel(const KernelDefinition& definition, std::span<const Binding> bindings);
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 #include <initializer_list>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 /// Kiln's language and runtime.
 namespace kiln {
 
@@ -233,3 +234,4 @@ Value operator||(const Operand&, const Operand&) = delete;
 ///@}
 
 }  // namespace kiln
+#pragma GCC visibility pop

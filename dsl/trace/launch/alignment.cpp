@@ -1,4 +1,5 @@
 #include "dsl/trace/launch/alignment.h"
+#include "dsl/trace/attributes.h"
 
 #include <algorithm>
 #include <numeric>
@@ -162,7 +163,8 @@ class AlignmentAnalysis {
       std::int64_t wanted = pending.back().second;
       pending.pop_back();
       if (!visited_.emplace(term.id, wanted).second) continue;
-      if (term.is(Op::multiple_of)) wanted = without(wanted, term.node->immediate);
+      if (term.is(Op::multiple_of))
+        wanted = without(wanted, attribute::get<attribute::Divisor>(*term.node));
       if (term.is(Op::pointer_cast) && wanted != 1) wanted = vector_bytes;
       if (term.argument >= 0 && graph_.type(term).pointer) {
         if (std::ranges::count(needs_.pointers, term.id) == 0) needs_.pointers.push_back(term.id);
@@ -194,7 +196,8 @@ class AlignmentAnalysis {
         pending.insert(pending.end(), factor.node->operands.begin(),
                        factor.node->operands.end() - (is_shift ? 1 : 0));
       } else {
-        if (factor.is(Op::multiple_of)) multiple = without(multiple, factor.node->immediate);
+        if (factor.is(Op::multiple_of))
+          multiple = without(multiple, attribute::get<attribute::Divisor>(*factor.node));
         (factor.is_size ? sizes : others).push_back(factor.id);
       }
     }

@@ -1,4 +1,5 @@
 #include "dsl/trace/launch/ranges.h"
+#include "dsl/trace/attributes.h"
 
 #include <algorithm>
 #include <bit>
@@ -81,12 +82,14 @@ class RangeAnalysis {
       return bound_fixed(vertex, *constant, *constant);
     if (vertex.is_size) return bound_size(vertex);
     if (vertex.node == nullptr) return;
-    const std::int64_t immediate = vertex.node->immediate;
     if (vertex.is(Op::program_id)) {
-      set(vertex,
-          {.id = vertex.id, .kind = Kind::program_id, .is_natural = true, .low = immediate});
+      set(vertex, {.id = vertex.id,
+                   .kind = Kind::program_id,
+                   .is_natural = true,
+                   .low = attribute::get<attribute::Axis>(*vertex.node)});
     } else if (vertex.is(Op::arange)) {
-      bound_fixed(vertex, immediate, immediate + graph_.type(vertex).shape.numel() - 1);
+      const std::int64_t start = attribute::get<attribute::Start>(*vertex.node);
+      bound_fixed(vertex, start, start + graph_.type(vertex).shape.numel() - 1);
     } else if (vertex.is(Op::cast) && graph_.type(graph_.operand(vertex, 0)).dtype == boolean) {
       bound_fixed(vertex, 0, 1);
     } else if (const Vertex* test = test_of_loop(vertex)) {

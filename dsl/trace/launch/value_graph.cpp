@@ -1,4 +1,5 @@
 #include "dsl/trace/launch/value_graph.h"
+#include "dsl/trace/attributes.h"
 
 #include <kiln/number.h>
 
@@ -18,7 +19,7 @@ bool is_computable(Op op) {
 
 }  // namespace
 
-/// The operation, its immediate, the result's dtype, size and last extent, and three operands.
+/// The operation, its attribute, the result's dtype, size and last extent, and three operands.
 struct ValueGraph::Numbering : std::map<std::array<std::int64_t, 8>, ValueId> {};
 
 ValueGraph::ValueGraph(const Trace& trace) : trace_(trace) {
@@ -73,7 +74,7 @@ void ValueGraph::add_result(const Node& node, Numbering& numbering) {
   const bool is_leaf = node.op == Op::program_id || node.op == Op::arange;
   const bool is_index = !result.pointer && !result.dtype.is_float();
   if (!is_leaf && !vertex.is_uniform && !(is_index && is_computable(node.op))) return;
-  Numbering::key_type key{static_cast<std::int64_t>(node.op), node.immediate,
+  Numbering::key_type key{static_cast<std::int64_t>(node.op), attribute::encoded(node),
                           static_cast<std::int64_t>(result.dtype.code())};
   if (!vertex.is_uniform && result.shape.rank() != 0) {
     key[3] = result.shape.numel();
@@ -95,7 +96,7 @@ std::optional<std::int64_t> ValueGraph::fold(const Vertex& vertex) const {
     return Number::decode(result, type(vertex).dtype).encode(i64);
   };
   switch (vertex.node->op) {
-    case Op::constant: return wrapped(vertex.node->immediate);
+    case Op::constant: return wrapped(attribute::get<attribute::Bits>(*vertex.node));
     case Op::cast: return type(vertex).dtype == boolean ? bits(0) != 0 : wrapped(bits(0));
     case Op::negate: return wrapped(-bits(0));
     case Op::add: return wrapped(bits(0) + bits(1));

@@ -16,6 +16,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#pragma GCC visibility push(default)
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -103,6 +104,7 @@ kiln_status kiln_synchronize(const kiln_place* place);
 #ifdef __cplusplus
 }
 #endif
+#pragma GCC visibility pop
 /* NOLINTEND(modernize-*, performance-enum-size) */
 
 #endif

@@ -17,6 +17,7 @@
 #include <type_traits>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln::testing {
 
 /// The source of a case's sizes and tensors. `KILN_CASE` has an example.
@@ -154,6 +155,7 @@ struct CaseDefinition {
 std::vector<const CaseDefinition*> all_cases();
 
 }  // namespace kiln::testing
+#pragma GCC visibility pop
 
 /// Defines a case at namespace scope; its body follows in braces. It may have the name of its
 /// kernel.

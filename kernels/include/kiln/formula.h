@@ -17,6 +17,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// What a formula's body returns: one value, or several in braces.
@@ -201,7 +202,7 @@ class Formula {
   bool annotate(const std::function<void(Annotations&)>& change) const;
 
   /// The opaque state that the runtime keeps for this object.
-  class State;
+  class [[gnu::visibility("hidden")]] State;
   /// Returns the runtime's state, for Kiln's own use. Throws if the formula is not defined yet.
   State& state() const {
     if (state_ == nullptr) [[unlikely]]
@@ -405,6 +406,7 @@ std::vector<detail::ResultOf<Arguments...>> FormulaCall<Outputs>::backward_from_
 }
 
 }  // namespace kiln
+#pragma GCC visibility pop
 
 /// Defines a formula at namespace scope; its body follows in braces. A `Value` parameter is a
 /// tensor, and a `std::optional<Value>` is one that may be absent. Other parameters are as in

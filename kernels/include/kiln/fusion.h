@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// The arguments, inputs and output dtypes of a formula's call.
@@ -68,3 +69,4 @@ class Fusion {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 #include <span>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln::ops {
 
 /// The type of `matmul` and `linear`, which holds their options. Each setter returns a changed
@@ -95,3 +96,4 @@ extern const Product matmul;
 extern const Product linear;
 
 }  // namespace kiln::ops
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include <kiln/matmul.h>
 #include <kiln/operator.h>
 
+#pragma GCC visibility push(default)
 namespace kiln::ops {
 
 /// Describes a product with an epilogue as an operator. The operator takes the two operands, the
@@ -12,3 +13,4 @@ namespace kiln::ops {
 Operator fuse(const Product& product, const Formula& epilogue);
 
 }  // namespace kiln::ops
+#pragma GCC visibility pop

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A call of an operator, or of one of its backwards.
@@ -139,3 +140,4 @@ std::vector<const RegisteredOperator*> registered_operators();
 std::vector<std::string> broadcast_subscripts(std::span<const Shape> shapes);
 
 }  // namespace kiln
+#pragma GCC visibility pop

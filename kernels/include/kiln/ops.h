@@ -15,6 +15,7 @@
 #include <array>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 /// The operator library.
 namespace kiln::ops {
 
@@ -194,3 +195,4 @@ extern const Gated clamped_swiglu_and_mul;
 ///@}
 
 }  // namespace kiln::ops
+#pragma GCC visibility pop

@@ -13,6 +13,7 @@
 
 #include <kiln/formula.h>
 
+#pragma GCC visibility push(default)
 namespace kiln::ops {
 
 /// Takes a step of AdamW, and returns the next weight, mean and variance.
@@ -57,3 +58,4 @@ Tensor global_norm(const TensorList& tensors);
 Tensor clip_by_global_norm(const TensorList& tensors, double max_norm);
 
 }  // namespace kiln::ops
+#pragma GCC visibility pop

@@ -21,6 +21,7 @@
 #include <cstdint>
 #include <optional>
 
+#pragma GCC visibility push(default)
 namespace kiln::ops {
 
 /// Where the two values of a pair lie in the last dimension of one tensor.
@@ -277,3 +278,4 @@ extern const Elementwise dropout;
 
 }  // namespace formulas
 }  // namespace kiln::ops
+#pragma GCC visibility pop

@@ -22,6 +22,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln::testing {
 
 /// The exception that `assert_close` and `Report::require` throw.
@@ -155,3 +156,4 @@ using Launch =
 Report check(const Launch& launch, const Reference& reference, const CheckOptions& options = {});
 
 }  // namespace kiln::testing
+#pragma GCC visibility pop

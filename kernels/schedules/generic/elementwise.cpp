@@ -63,7 +63,7 @@ void launch_elementwise(const FormulaLaunch& launch) {
                  elementwise_warps);
 }
 
-KernelDefinition define(Formula::State& formula) {
+KernelDefinition define_elementwise(Formula::State& formula) {
   if (max_elementwise_rank(formula) < 1)
     formula.fail("its {} inputs and outputs are too many for a generic variant",
                  num_tensors(formula));
@@ -87,6 +87,6 @@ constinit const Schedule generic_schedule{
     [](const FormulaLaunch& launch) {
       return !launch.reduced && generic::max_elementwise_rank(launch.formula) >= 1;
     },
-    &generic::define, &generic::launch_elementwise};
+    &generic::define_elementwise, &generic::launch_elementwise};
 
 }  // namespace kiln

@@ -43,11 +43,7 @@ struct ElementwiseBlock {
     const auto rank = static_cast<std::size_t>(max_elementwise_rank(formula));
     field.index({"vectors"}, vectors);
     for (std::size_t dim = 0; dim < rank; ++dim) field.index({"size", dim}, sizes[dim]);
-    strides.resize(num_tensors(formula));
-    for (std::size_t tensor = 0; tensor < strides.size(); ++tensor) {
-      for (std::size_t dim = 0; dim < rank; ++dim)
-        field.index({"stride", dim, tensor}, strides[tensor][dim]);
-    }
+    describe_strides(field, formula, strides, 0, rank);
     field.others();
     field.constant("PATTERN", pattern);
     field.constant("FAST", fast);

@@ -52,9 +52,6 @@ class RowsLaunch : reducing::Staging {
 
  private:
   Geometry geometry(Form form) const { return {form, row_.element_bytes, graph_.groups}; }
-  std::size_t level_of(std::size_t tensor) const {
-    return static_cast<std::size_t>(block_.levels[tensor]) - 1;
-  }
   bool has_strides(std::size_t tensor) const {
     return tensors_[tensor] != nullptr && uses_[tensor] != Use::accumulated;
   }
@@ -72,7 +69,7 @@ class RowsLaunch : reducing::Staging {
   /// Whether all tensors are best reached across the rows. If not, they are copied into rows.
   bool stays_in_columns() const {
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      if (level_of(i) == 0 && !launch_.summed[i] && !is_index(i) && rows_[0].strides[i] > 1)
+      if (block_.level_of(i) == 0 && !launch_.summed[i] && !is_index(i) && rows_[0].strides[i] > 1)
         return false;
     }
     return plan_.slices == 0 && fits_scalars();
@@ -101,8 +98,8 @@ class RowsLaunch : reducing::Staging {
     const std::optional<int64_t> stride = stride_within(tensor);
     if (!stride || *stride == 1) return stride.has_value();
     if (*stride >= max_numbered / tensors_[tensor]->dtype().size()) return false;
-    if (tiling.takes_vectors(level_of(tensor), is_index(tensor))) return false;
-    return is_columns_ || level_of(tensor) != 0 || *stride == 0 || is_index(tensor);
+    if (tiling.takes_vectors(block_.level_of(tensor), is_index(tensor))) return false;
+    return is_columns_ || block_.level_of(tensor) != 0 || *stride == 0 || is_index(tensor);
   }
 
   void make_reachable(const Geometry& tiling) {
@@ -130,7 +127,7 @@ class RowsLaunch : reducing::Staging {
     bool aligned = length_ % tiling.length_multiple() == 0 && rows_[0].size % tiling.across == 0 &&
                    (tiling.form != Form::columns || graph_.traced.groups.empty());
     for (std::size_t i = 0; aligned && i < tensors_.size(); ++i) {
-      if (!has_strides(i) || !tiling.takes_vectors(level_of(i), is_index(i))) continue;
+      if (!has_strides(i) || !tiling.takes_vectors(block_.level_of(i), is_index(i))) continue;
       const Tensor& tensor = *tensors_[i];
       const int64_t inner = *stride_within(i);
       int64_t all = static_cast<int64_t>(address_of(tensor)) / tensor.dtype().size();
@@ -138,7 +135,7 @@ class RowsLaunch : reducing::Staging {
       for (const Dimension& dim : span_of(rows_).subspan(tiling.form == Form::columns ? 1 : 0))
         all |= dim.strides[i];
       aligned = (tiling.form == Form::columns ? rows_[0].strides[i] : inner) == 1 &&
-                all % tiling.multiple(level_of(i), tensor.dtype()) == 0;
+                all % tiling.multiple(block_.level_of(i), tensor.dtype()) == 0;
     }
     return aligned;
   }
@@ -243,7 +240,7 @@ void launch_rows(const FormulaLaunch& launch) {
   launch.run_generic_in_halves();
 }
 
-KernelDefinition define(Formula::State& formula) {
+KernelDefinition define_rows(Formula::State& formula) {
   if (max_row_rank(formula) < 1)
     formula.fail("its {} inputs and outputs are too many for a generic variant",
                  num_tensors(formula));
@@ -307,6 +304,6 @@ constinit const Schedule generic_rows_schedule{"generic_rows",
                                                  return launch.reduced &&
                                                         generic::max_row_rank(launch.formula) >= 1;
                                                },
-                                               &generic::define, &generic::launch_rows};
+                                               &generic::define_rows, &generic::launch_rows};
 
 }  // namespace kiln

@@ -113,28 +113,28 @@ struct RowsBlock {
   Few<Level> levels;
   Few<Use> uses;
 
+  std::size_t level_of(std::size_t tensor) const {
+    return static_cast<std::size_t>(levels[tensor]) - 1;
+  }
+
   void describe(auto& field, const Formula::State& formula) {
     field.pointer("states", states);
     for (const auto& [name, index] : {std::pair{"length", &length},
                                       {"rows", &rows},
-                                      {"teams", &num_slot_groups},
+                                      {"slot_groups", &num_slot_groups},
                                       {"period", &period},
                                       {"slices", &slices},
                                       {"parts", &parts},
                                       {"strands", &strands},
                                       {"stretches", &stretches},
                                       {"step", &step},
-                                      {"round", &run_step},
+                                      {"run_step", &run_step},
                                       {"turn", &turn},
                                       {"fields", &fields}})
       field.index({name}, *index);
     for (std::size_t dim = 0; dim < sizes.size(); ++dim) field.index({"size", dim}, sizes[dim]);
     const auto rank = static_cast<std::size_t>(max_row_rank(formula));
-    strides.resize(num_tensors(formula));
-    for (std::size_t tensor = 0; tensor < strides.size(); ++tensor) {
-      for (std::size_t dim = 0; dim <= rank; ++dim)
-        field.index({"stride", dim, tensor}, strides[tensor][dim]);
-    }
+    describe_strides(field, formula, strides, 0, rank + 1);
     field.others();
     field.constant("FORM", form);
     field.constant("CLUSTERS", has_clusters);

@@ -3,7 +3,7 @@
 
 #include "dsl/formula/carried.h"
 #include "dsl/ops/scheduling.h"
-#include "kernels/schedules/generic/teams.h"
+#include "kernels/schedules/generic/slot_groups.h"
 #include "kernels/schedules/reducing/outputs.h"
 #include "kernels/schedules/reducing/states.h"
 

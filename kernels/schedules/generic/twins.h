@@ -2,6 +2,7 @@
 // share its dtypes, the formula's constants, and which tensors are absent or have an entry per row.
 #pragma once
 
+#include "dsl/private_api.h"
 #include "kernels/schedules/parameters.h"
 #include "runtime/launch/kernel_state.h"
 
@@ -21,12 +22,13 @@ struct Twin {
 };
 
 /// Whether a kernel of that name is a schedule's, and its variants each serve only some shapes.
-bool depends_on_shape(std::string_view kernel);
+KILN_PRIVATE_API bool depends_on_shape(std::string_view kernel);
 
 /// Returns the twins of a variant of any kernel that a schedule has made of the formula, including
 /// a product. They include the kernels for any copies and sums that their launches may need.
-std::vector<Twin> generic_twins(Formula::State& formula, const KernelDefinition& kernel,
-                                const Variant& variant);
+KILN_PRIVATE_API std::vector<Twin> generic_twins(Formula::State& formula,
+                                                 const KernelDefinition& kernel,
+                                                 const Variant& variant);
 
 /// Loads or compiles all twins at the first generic launch, so that no later one has to wait.
 void preload_twins(Formula::State& formula, const Kernel& kernel,

@@ -1,6 +1,7 @@
 // How rows are shared out among programs and threads.
 #pragma once
 
+#include "dsl/private_api.h"
 #include "kernels/schedules/reducing/block.h"
 
 namespace kiln::reducing {
@@ -78,8 +79,8 @@ Plan cut_columns_for_cpu(const Row& row, const Batch& batch);
 /// the slices.
 class ForcedPlan {
  public:
-  explicit ForcedPlan(const Plan& plan);
-  ~ForcedPlan();
+  KILN_PRIVATE_API explicit ForcedPlan(const Plan& plan);
+  KILN_PRIVATE_API ~ForcedPlan();
   ForcedPlan(const ForcedPlan&) = delete;
   ForcedPlan& operator=(const ForcedPlan&) = delete;
 };

@@ -21,7 +21,8 @@ def _subclass_of_pytorch(base: Any, function: Callable[..., Any], operator: Oper
             held["dim"] = 0 if input.dim() in (0, 1, 3) else 1
         return function(input, *more, **named, **held)
 
-    return type(operator.layer_name, (base,), {"forward": forward})
+    doc = f"This layer is `torch.nn.{base.__name__}`, computed by `kiln.torch.{operator.name}`."
+    return type(operator.layer_name, (base,), {"forward": forward, "__doc__": doc})
 
 
 def _new_layer(function: Callable[..., Any], operator: Operator) -> type:
@@ -53,7 +54,9 @@ def _new_layer(function: Callable[..., Any], operator: Operator) -> type:
     def extra_repr(self: torch.nn.Module) -> str:
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
-    members = {"__init__": construct, "forward": forward, "extra_repr": extra_repr}
+    listed = ", ".join(f"`{name}`" for name in tensors)
+    doc = f"This layer calls `kiln.torch.{operator.name}`. Its `forward` takes {listed}."
+    members = {"__init__": construct, "forward": forward, "extra_repr": extra_repr, "__doc__": doc}
     return type(operator.layer_name, (torch.nn.Module,), {**members, "__signature__": settings})
 
 

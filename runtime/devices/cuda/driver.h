@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "dsl/private_api.h"
+
 namespace kiln::cuda {
 
 inline constexpr int min_driver_version = 12030;
@@ -92,7 +94,7 @@ struct Driver {
 /// Opens and initialises the driver, once. Check `problem` before calling anything.
 const Driver& try_driver();
 /// Throws if the driver cannot be used, as in a process that was forked after it started.
-const Driver& driver();
+KILN_PRIVATE_API const Driver& driver();
 /// Whether `driver()` would return.
 bool driver_is_usable();
 
@@ -105,7 +107,7 @@ std::string version_name(int version);
 /// Whether the GPU is out of memory or has faulted, whatever it was asked.
 bool is_device_failure(CUresult result);
 
-[[noreturn]] void fail_with(CUresult result, std::string_view action);
+KILN_PRIVATE_API [[noreturn]] void fail_with(CUresult result, std::string_view action);
 /// Throws "could not <action>: <the driver's error>".
 inline void check(CUresult result, std::string_view action) {
   if (result != CUDA_SUCCESS) fail_with(result, action);

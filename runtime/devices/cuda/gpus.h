@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "dsl/private_api.h"
 #include "runtime/devices/backend.h"
 
 namespace kiln::cuda {
@@ -20,13 +21,13 @@ struct Survey {
 };
 
 /// Starts the driver, but makes no context.
-const Survey& survey();
+KILN_PRIVATE_API const Survey& survey();
 
 /// Throws if that GPU cannot be used.
 Backend& backend(int index);
 
 /// The GPU of the thread's current context, or else the default one.
-Device current_device();
+KILN_PRIVATE_API Device current_device();
 /// Returns nothing for a default stream.
 std::optional<Device> device_of_stream(CUstream_st* stream);
 /// Returns nothing for host memory, whether or not it is pinned.
@@ -35,6 +36,6 @@ bool is_managed(const void* data);
 
 /// Whether the thread's current context is one that the program has made itself on that GPU. Its
 /// default streams are not in order with Kiln's.
-bool is_in_other_context(Device gpu);
+KILN_PRIVATE_API bool is_in_other_context(Device gpu);
 
 }  // namespace kiln::cuda

@@ -1,4 +1,5 @@
 #include "runtime/devices/interpreter/dot.h"
+#include "dsl/trace/attributes.h"
 
 #include <kiln/dot.h>
 
@@ -10,7 +11,8 @@ template <class T>
 void multiply(const Trace& trace, const Node& node, std::span<Tile> tiles) {
   const auto numbers = [&](int operand) {
     const ValueId id = node.operands[operand];
-    const bool truncates = operand < 2 && node.immediate == static_cast<int>(Precision::tf32);
+    const bool truncates =
+        operand < 2 && attribute::get<attribute::DotPrecision>(node) == Precision::tf32;
     std::vector<T> all;
     for (const Lane lane : tiles[id].lanes) {
       const Number number =

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "dsl/format.h"
+#include "dsl/trace/attributes.h"
 #include "dsl/trace/tracer.h"
 #include "runtime/devices/host/float_environment.h"
 #include "runtime/devices/host/host_backend.h"
@@ -107,9 +108,10 @@ class Evaluation {
     const Region& combiner = node.regions[0];
     const Shape& shape = trace_.types[node.operands[0]].shape;
     const std::size_t count = node.operands.size();
-    const std::size_t length = shape[static_cast<int>(node.immediate)];
+    const int axis = attribute::get<attribute::Axis>(node);
+    const std::size_t length = shape[axis];
     const std::size_t step =
-        std::reduce(shape.begin() + node.immediate + 1, shape.end(), 1UL, std::multiplies());
+        std::reduce(shape.begin() + axis + 1, shape.end(), 1UL, std::multiplies());
     std::vector<Lane> terms(length * count);
     for (std::size_t lane = 0; lane < tiles_[node.results[0]].lanes.size(); ++lane) {
       const std::size_t first = lane / step * step * length + lane % step;
@@ -130,11 +132,14 @@ class Evaluation {
 
   void compute(const Node& node, Tile& result) {
     switch (node.op) {
-      case Op::constant: result.lanes[0] = node.immediate; break;
-      case Op::program_id: result.lanes[0] = program_[node.immediate]; break;
-      case Op::num_programs: result.lanes[0] = grid_.size[node.immediate]; break;
+      case Op::constant: result.lanes[0] = attribute::get<attribute::Bits>(node); break;
+      case Op::program_id: result.lanes[0] = program_[attribute::get<attribute::Axis>(node)]; break;
+      case Op::num_programs:
+        result.lanes[0] = grid_.size[attribute::get<attribute::Axis>(node)];
+        break;
       case Op::arange:
-        std::iota(result.lanes.begin(), result.lanes.end(), Lane(node.immediate));
+        std::iota(result.lanes.begin(), result.lanes.end(),
+                  Lane(attribute::get<attribute::Start>(node)));
         break;
       case Op::broadcast:
       case Op::permute:
@@ -234,9 +239,10 @@ class Evaluation {
                                 ? Number::decode(x.lanes[lane], dtype_of(node.operands[0]))
                                 : memory_.address_of(x, lane);
       const Lane bits = number.encode(u64);
-      if ((number.to_double() < 0 ? -bits : bits) % node.immediate != 0)
+      if ((number.to_double() < 0 ? -bits : bits) % attribute::get<attribute::Divisor>(node) != 0)
         report(node, lane,
-               fmt::format("{} is no multiple of {}", number.to_string(), node.immediate));
+               fmt::format("{} is not a multiple of {}", number.to_string(),
+                           attribute::get<attribute::Divisor>(node)));
     }
   }
 

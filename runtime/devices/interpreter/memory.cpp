@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "dsl/format.h"
+#include "dsl/trace/attributes.h"
 #include "runtime/devices/interpreter/arithmetic.h"
 
 namespace kiln::interpreter {
@@ -107,7 +108,7 @@ void Memory::store(const Node& node) const {
 void Memory::atomic(const Node& node) const {
   std::vector<Lane>& result = tiles_[node.results[0]].lanes;
   std::ranges::fill(result, 0);
-  const AtomicForm::Kind kind = AtomicForm::unpack(node.immediate).kind;
+  const AtomicForm::Kind kind = attribute::get<attribute::Atomic>(node).kind;
   const DType dtype = trace_.types[node.results[0]].dtype;
   const Lanes expected = operand(node, kind == AtomicForm::Kind::cas ? 3 : 1);
   for_each_address(node, operand(node, 2), [&](std::size_t i, std::byte* address, auto element) {

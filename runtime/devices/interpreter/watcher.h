@@ -6,13 +6,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "dsl/private_api.h"
+
 namespace kiln::interpreter {
 
 using ProgramId = std::array<std::int64_t, 3>;
 
 /// In its scope, a watcher is told of every access that the interpreter makes in this thread. An
 /// exception that it throws ends the launch.
-class Watcher {
+class KILN_PRIVATE_API Watcher {
  public:
   Watcher();
   virtual ~Watcher();

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "dsl/private_api.h"
 #include "runtime/devices/backend.h"
 
 namespace kiln {
@@ -20,8 +21,8 @@ struct Rehearsed {
 
 /// Gives the launches that `action` makes on the meta device, in this thread. That device then
 /// stands for one with this target, if there is one, and its tensors read as zeros.
-std::vector<Rehearsed> rehearse(const std::function<void()>& action,
-                                const std::string& target = "");
+KILN_PRIVATE_API std::vector<Rehearsed> rehearse(const std::function<void()>& action,
+                                                 const std::string& target = "");
 
 /// Whether the meta device stands for a GPU, by `rehearse` or by the settings.
 bool rehearses_gpu();

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <memory>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// The source of the memory of a device's tensors. Kiln calls it from any thread.
@@ -62,3 +63,4 @@ class TensorFactory {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

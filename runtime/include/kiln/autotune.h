@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A kernel with candidate constants and warp counts. The first launch for a device, dtypes and
@@ -85,9 +86,10 @@ class Autotuned {
   Grid located(std::int64_t size) const { return {size, 1, 1, location_}; }
   static Grid located(const Grid& grid) { return grid; }
 
-  class State;
+  class [[gnu::visibility("hidden")]] State;
   State* state_;
   Location location_;
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// Code or a tuning result is not cached, and cannot be made because the cache is frozen or the
@@ -48,3 +49,4 @@ void wait_for_compiles();
 
 }  // namespace cache
 }  // namespace kiln
+#pragma GCC visibility pop

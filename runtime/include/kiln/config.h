@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// Values for some of a kernel's constants, and optionally for "num_warps".
@@ -52,3 +53,4 @@ class Config {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

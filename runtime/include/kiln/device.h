@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A device that holds tensors and runs kernels.
@@ -81,3 +82,4 @@ std::vector<Device> devices();
 std::ostream& operator<<(std::ostream& out, Device device);
 
 }  // namespace kiln
+#pragma GCC visibility pop

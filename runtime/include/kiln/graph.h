@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// Launches that are captured once and replayed as a unit. On a GPU it is a CUDA graph.
@@ -37,3 +38,4 @@ class Graph {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 struct Trace;
@@ -76,7 +77,7 @@ class Kernel {
   std::vector<Config> presets() const;
 
   /// The opaque state that the runtime keeps for this object.
-  class State;
+  class [[gnu::visibility("hidden")]] State;
   /// Returns the runtime's state, for Kiln's own use. Throws if the kernel is not defined yet.
   State& state() const {
     if (state_ == nullptr) [[unlikely]]
@@ -143,6 +144,7 @@ class KernelOf : public Kernel {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop
 
 /// Defines a kernel at namespace scope; its body follows in braces. A `Ptr`, `Index` or `Scalar`
 /// parameter is given at run time, and one of a plain C++ type is a compile-time constant.

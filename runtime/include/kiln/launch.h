@@ -16,6 +16,7 @@
 #include <optional>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// The number of programs along each axis, as in `kernel[n]`, `kernel[{x, y}]` or
@@ -136,3 +137,4 @@ class LaunchBuilder {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

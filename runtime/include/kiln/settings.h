@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// What Kiln logs to standard error.
@@ -104,3 +105,4 @@ struct Stats {
 Stats stats();
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -10,9 +10,10 @@
 /// The type that `cudaStream_t` and `CUstream` point to.
 struct CUstream_st;
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
-struct Capture;
+struct [[gnu::visibility("hidden")]] Capture;
 class Event;
 
 /// A queue of work on one device. Copies refer to the same stream. On `cpu` and `interpreter`, work
@@ -94,3 +95,4 @@ class StreamGuard {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

@@ -16,6 +16,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// A strided view of memory on a device. Copies and views share that memory. It is freed with the
@@ -206,3 +207,4 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
 bool may_overlap(const Tensor& a, const Tensor& b);
 
 }  // namespace kiln
+#pragma GCC visibility pop

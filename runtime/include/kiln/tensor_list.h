@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// Tensors that are passed together, to a formula or for a `PtrList` parameter. The list keeps them
@@ -55,3 +56,4 @@ class TensorList {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

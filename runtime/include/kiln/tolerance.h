@@ -4,6 +4,7 @@
 
 #include <kiln/dtype.h>
 
+#pragma GCC visibility push(default)
 /// Tools that test formulas and kernels.
 namespace kiln::testing {
 
@@ -30,3 +31,4 @@ double ulp_error(double got, double want, DType dtype);
 double largest_finite(DType dtype);
 
 }  // namespace kiln::testing
+#pragma GCC visibility pop

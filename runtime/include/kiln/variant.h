@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kiln {
 
 /// What compiled code may assume about addresses. A launch picks the strongest assumption that
@@ -70,3 +71,4 @@ enum class Stage : std::uint8_t {
 };
 
 }  // namespace kiln
+#pragma GCC visibility pop

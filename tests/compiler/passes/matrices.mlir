@@ -11,11 +11,11 @@
 // A tile times its own transpose is in shared memory once.
 // PLAN: %[[TILE:.*]] = kiln.share {{.*}} -> !kiln.shared<64, 64, f16, false>
 // PLAN-NEXT: %[[FLIPPED:.*]] = kiln.transpose_shared %[[TILE]] {{.*}} -> !kiln.shared<64, 64, f16, true>
-// PLAN-NEXT: kiln.dot %[[TILE]], %[[FLIPPED]], {{.*}} unit = "mma"
+// PLAN-NEXT: kiln.dot %[[TILE]], %[[FLIPPED]], {{.*}} unit = #kiln.unit<mma>
 
 // FMA-NOT: kiln.ring
 // FMA: kiln.load
-// FMA: unit = "fma"
+// FMA: unit = #kiln.unit<fma>
 
 // THREADS: kiln.ring 4
 // THREADS: scf.for {{.*}} to %c3_i64
@@ -33,7 +33,7 @@
 // ENGINE: kiln.reserve {{.*}}, 8192
 // ENGINE: kiln.copy_block
 // ENGINE: kiln.take
-// ENGINE: kiln.dot {{.*}}inFlight{{.*}} unit = "wgmma"
+// ENGINE: kiln.dot {{.*}}inFlight{{.*}} unit = #kiln.unit<wgmma>
 // ENGINE: kiln.release
 // ENGINE: kiln.await_dot
 // ENGINE: kiln.release

@@ -99,7 +99,7 @@ struct Rows {
 void check_rows(const std::vector<Rows>& cases) {
   const std::size_t count =
       default_device() == Device::cpu() || default_device() == Device::emulator()
-          ? setting("KILN_TEST_SUBJECTS", 2)
+          ? setting("KILN_TEST_SUBJECTS", 3)
           : subjects().size();
   for (std::size_t turn = 0; const Rows& own : cases) {
     const Tensor x = own.make(1);
@@ -173,8 +173,8 @@ DEVICE_TEST("generic variants sum the gradient of a weight, and multiply matrice
   for (std::size_t i = 0; const Tensor& got : run()) check_close(got, want[i++], 1e-4);
 }
 
-DEVICE_TEST("generic variants keep the states of each row where a team sums over several") {
-  // So many parts leave room for only two teams.
+DEVICE_TEST("generic variants keep the states of each row where a slot group sums over several") {
+  // So many parts leave room for only two slot groups.
   const reducing::ForcedPlan forced(
       {{.block = 2048, .whole = -1, .sharing = reducing::Sharing::launches, .capacity = 64},
        16,

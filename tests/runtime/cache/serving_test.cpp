@@ -33,8 +33,9 @@ COMPILED_TEST("serving: an exported run serves the lengths that it did not see")
                        {"KILN_CACHE_FROZEN=1", "KILN_CACHE_SOURCES=" + bundle});
   CHECK(counts_of("wrong", output) == std::vector{0, 0});
   CHECK(counts_of("fallbacks", output).at(0) == 0);
+  const int fallbacks = counts_of("fallbacks", output).at(1);
   // On `cpu`, the variant for 2048 also serves some lengths from 1025 on.
-  CHECK(counts_of("fallbacks", output).at(1) >= (default_device() == Device::cpu() ? 12 : 23));
+  CHECK((default_device() == Device::cpu() ? fallbacks >= 12 : fallbacks == 23));
 }
 
 COMPILED_TEST("serving: after one warm, random frozen calls neither miss nor err") {

@@ -63,7 +63,7 @@ Baseline::Baseline(std::string path, const Results& planned) : path_(std::move(p
           path_, old.elements, old.device, planned.elements, planned.device);
     }
   } catch (const Json::exception& error) {
-    fail("{} is no output of `kiln bench --json`: {}", path_, error.what());
+    fail("{} is not an output of `kiln bench --json`: {}", path_, error.what());
   }
 }
 

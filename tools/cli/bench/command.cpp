@@ -27,7 +27,7 @@ void print_results(const Results& results, Device device) {
                     fmt::format("{:.0f}%", 100 * speed / results.copy_gb_per_second)});
   }
   print_table(rows, "<<<>>>");
-  if (!device.is_gpu())
+  if (!device.is_gpu() && device != Device::cpu())
     fmt::print("\nThis device is for testing; its times say nothing about a GPU's.\n");
 }
 

@@ -99,7 +99,7 @@ class Sampler {
     const int last = whole_.rank() - 1;
     std::vector<Shape> shapes{Shape{}, with_extent(whole_, last, std::nullopt),
                               with_extent(whole_, last, 1), with_extent(whole_, 0, 1)};
-    for (const std::int64_t extent : whole_) shapes.push_back(with_extent(Shape{1}, 0, extent));
+    for (const std::int64_t extent : whole_) shapes.emplace_back(extent);
     for (std::int64_t group = 2; last == 1 && group < whole_[last]; group *= 2)
       shapes.push_back(with_extent(whole_, last, whole_[last] / group));
     return shapes;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dsl/format.h"
+#include "dsl/trace/attributes.h"
 #include "tools/cli/cases/fault.h"
 
 namespace kiln::cli {
@@ -54,7 +55,7 @@ void AccessChecker::begin_operation(const Node& node, const interpreter::Program
   reads_ = node.op == Op::load;
   writes_ = node.op == Op::store;
   if (!is_atomic_) return;
-  const auto [kind, order, scope] = AtomicForm::unpack(node.immediate);
+  const auto [kind, order, scope] = attribute::get<attribute::Atomic>(node);
   reads_ = kind != AtomicForm::Kind::store;
   writes_ = kind != AtomicForm::Kind::load;
   if (scope == MemoryScope::program) return;
@@ -89,7 +90,7 @@ bool AccessChecker::is_concurrent(std::uint32_t earlier) const {
   if (program == operations_.back().program) return false;
   const auto spans_programs = [](const Node& access) {
     return access.op == Op::atomic &&
-           AtomicForm::unpack(access.immediate).scope != MemoryScope::program;
+           attribute::get<attribute::Atomic>(access).scope != MemoryScope::program;
   };
   if (spans_programs(*node) && spans_programs(*operations_.back().node)) return false;
   const auto release = last_releases_.find(program);

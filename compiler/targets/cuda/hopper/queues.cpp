@@ -24,7 +24,7 @@ bool isReadByThreads(Value value) {
   return llvm::any_of(value.getUsers(), [](Operation* user) {
     if (isa<TakeOp, SlotOp, TransposeSharedOp>(user)) return isReadByThreads(user->getResult(0));
     auto dot = dyn_cast<DotOp>(user);
-    return dot ? dot.getUnit() != kWgmma : isa<ReadSharedOp>(user);
+    return dot ? dot.getUnit() != DotUnit::wgmma : isa<ReadSharedOp>(user);
   });
 }
 

@@ -60,9 +60,6 @@ class SlotGroupRows {
   Value live;
 
  private:
-  std::size_t level_of(std::size_t tensor) const {
-    return static_cast<std::size_t>(block_.levels[tensor]) - 1;
-  }
   bool takes_vectors(std::size_t tensor) const;
   bool is_flattened(std::size_t tensor, const Chunk* chunk) const;
   Value stride(std::size_t tensor, std::size_t dim) const;

@@ -1,4 +1,4 @@
-#include "kernels/schedules/generic/teams.h"
+#include "kernels/schedules/generic/slot_groups.h"
 
 #include <kiln/intrinsics.h>
 
@@ -111,26 +111,26 @@ Chunk SlotGroupRows::chunk_at(const Value& start, int index, int way) const {
 }
 
 bool SlotGroupRows::takes_vectors(std::size_t tensor) const {
-  return geometry_.takes_vectors(level_of(tensor), arguments_.formula.is_index(tensor));
+  return geometry_.takes_vectors(block_.level_of(tensor), arguments_.formula.is_index(tensor));
 }
 
 bool SlotGroupRows::is_flattened(std::size_t tensor, const Chunk* chunk) const {
-  return chunk != nullptr && takes_vectors(tensor) && tile_.can_flatten(level_of(tensor));
+  return chunk != nullptr && takes_vectors(tensor) && tile_.can_flatten(block_.level_of(tensor));
 }
 
 Value SlotGroupRows::stride(std::size_t tensor, std::size_t dim) const {
   const Value given = cast(narrow(block_.strides[tensor][dim]), i64);
   const std::size_t contiguous = geometry_.form == Form::columns ? 1 : 0;
   if (!takes_vectors(tensor) || dim == contiguous) return given;
-  return multiple_of(given,
-                     geometry_.multiple(level_of(tensor), arguments_.origin(tensor).dtype()));
+  return multiple_of(
+      given, geometry_.multiple(block_.level_of(tensor), arguments_.origin(tensor).dtype()));
 }
 
 Value SlotGroupRows::start_of_row(std::size_t tensor, std::span<const Value> coordinates) const {
   Value start = arguments_.origin(tensor);
   if (takes_vectors(tensor)) {
     const int64_t unit = arguments_.formula.is_index(tensor) ? 1 : start.dtype().size();
-    start = multiple_of(start, unit * geometry_.multiple(level_of(tensor), start.dtype()));
+    start = multiple_of(start, unit * geometry_.multiple(block_.level_of(tensor), start.dtype()));
   }
   const bool is_across = geometry_.form == Form::columns && takes_vectors(tensor);
   Value innermost = cast(coordinates[0], i64);
@@ -144,7 +144,7 @@ Value SlotGroupRows::start_of_row(std::size_t tensor, std::span<const Value> coo
 std::pair<Value, Operand> SlotGroupRows::reach(std::size_t tensor, const Chunk* chunk) const {
   const Value& start = starts_[tensor];
   if (chunk == nullptr) return {start, live};
-  const std::size_t level = level_of(tensor);
+  const std::size_t level = block_.level_of(tensor);
   const int64_t span = tile_.span_at(level);
   const auto& [positions, mask] = chunk->places[level];
   // The chunk of a pick knows nothing of slot groups.
@@ -171,7 +171,8 @@ std::pair<Value, Operand> SlotGroupRows::reach(std::size_t tensor, const Chunk* 
 Value SlotGroupRows::read(std::size_t input, const Chunk* chunk, const Operand& other) const {
   const auto [pointers, mask] = reach(input, chunk);
   const Value loaded = arguments_.read(input, pointers, mask, other);
-  return is_flattened(input, chunk) ? tile_.unflatten(loaded, *chunk, level_of(input)) : loaded;
+  return is_flattened(input, chunk) ? tile_.unflatten(loaded, *chunk, block_.level_of(input))
+                                    : loaded;
 }
 
 void SlotGroupRows::write(std::size_t output, const Chunk* chunk, const Value& value,
@@ -179,7 +180,7 @@ void SlotGroupRows::write(std::size_t output, const Chunk* chunk, const Value& v
   const auto [pointers, inside] = reach(output, chunk);
   reducing::store_where(
       pointers,
-      is_flattened(output, chunk) ? tile_.flatten(value, *chunk, level_of(output)) : value,
+      is_flattened(output, chunk) ? tile_.flatten(value, *chunk, block_.level_of(output)) : value,
       both(mask, inside));
 }
 
