@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD AND NOT CMAKE_TOOLCHAIN_FILE)
+  include(cmake/KilnPipToolchain.cmake)
+endif()
 project(kiln VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "A Triton-style GPU kernel language embedded in C++20")
 

@@ -24,3 +24,4 @@ add_custom_command(
   COMMENT "Hashing the compiler's sources"
   VERBATIM)
 add_library(kiln_build_id STATIC ${PROJECT_BINARY_DIR}/build_id.cpp)
+set_target_properties(kiln_build_id PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -25,6 +25,10 @@ find_package(MLIR 22.1 CONFIG HINTS /usr/lib/llvm-22)
 if(NOT MLIR_FOUND)
   message(FATAL_ERROR "MLIR 22 was not found (set MLIR_DIR). ${kiln_setup_hint}.")
 endif()
+if(TARGET zstd::libzstd_shared)
+  # LLVM takes the same zstd as bundles do, which is static in a portable build.
+  set_target_properties(zstd::libzstd_shared PROPERTIES IMPORTED_LOCATION ${KILN_ZSTD} IMPORTED_LOCATION_RELEASE ${KILN_ZSTD})
+endif()
 
 # cuda.h and libdevice, from a toolkit, from the copy that tools/dev keeps, or from pip's.
 list(TRANSFORM CMAKE_PREFIX_PATH APPEND /nvidia/cu13 OUTPUT_VARIABLE kiln_pip_cuda_roots)

@@ -1,3 +1,8 @@
+# `tools/dev run` builds this one alone.
+add_executable(example_operators EXCLUDE_FROM_ALL operators.cpp)
+target_link_libraries(example_operators PRIVATE kiln::kiln kiln_build_options)
+add_dependencies(example_operators kiln_compiler)
+
 if(NOT KILN_BUILD_TESTS)
   return()
 endif()
@@ -5,7 +10,7 @@ endif()
 # These compare their results with references, so they are tests too.
 set(checked adamw attention dequantise_int4 grouped_swiglu quantise_fp8 router)
 
-foreach(example activation autotune first_kernel llama operators ${checked})
+foreach(example activation autotune first_kernel llama ${checked})
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE kiln::kiln kiln_build_options)
 endforeach()

@@ -3,7 +3,7 @@ execute_process(
   COMMAND ${Python_EXECUTABLE} -c
           "import importlib.util as u; s = u.find_spec('tvm_ffi'); s and print(*s.submodule_search_locations)"
   OUTPUT_VARIABLE tvm_ffi_directory OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_path(KILN_DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS ${tvm_ffi_directory}/include)
+find_path(KILN_DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS ${tvm_ffi_directory}/include PATH_SUFFIXES tvm_ffi/include)
 if(NOT KILN_DLPACK_INCLUDE_DIR)
   message(FATAL_ERROR "DLPack 1.3 was not found (set KILN_DLPACK_INCLUDE_DIR). ${kiln_setup_hint}.")
 endif()

@@ -107,9 +107,14 @@ if(KILN_BUILD_FUZZERS)
 else()
   # So that they are linted.
   add_library(kiln_fuzzers OBJECT EXCLUDE_FROM_ALL
-    fuzz/bundle.cpp fuzz/command_line.cpp fuzz/entry.cpp fuzz/settings.cpp)
+    fuzz/bundle.cpp fuzz/command_line.cpp fuzz/entry.cpp fuzz/golden.cpp fuzz/settings.cpp)
   target_link_libraries(kiln_fuzzers PRIVATE kiln_commands kiln_process)
 endif()
+
+# Tests build these files themselves. This target is never built, but has them linted.
+file(GLOB built_by_tests ../examples/cases.cpp ../examples/lessons/*.cpp */inputs/*.cpp */inputs/*/*.cpp)
+add_library(kiln_built_by_tests OBJECT EXCLUDE_FROM_ALL ${built_by_tests})
+target_link_libraries(kiln_built_by_tests PRIVATE kiln)
 
 foreach(suite cuda contention interpreter ptx crowd soak)
   add_test(NAME ${suite} COMMAND kiln-tests --test-suite=${suite})
@@ -128,9 +133,12 @@ set_tests_properties(cpu emulator PROPERTIES COST 500)
 set_tests_properties(contention cpu_slow crowd emulator interpreter ptx soak PROPERTIES LABELS slow)
 add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,contention,cpu,emulator,interpreter,ptx,crowd,soak)
 add_test(NAME stand_in_driver COMMAND kiln-driver-tests)
-add_test(NAME lit COMMAND ${KILN_LIT} --verbose ${CMAKE_CURRENT_SOURCE_DIR}
-  -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR} -Dcmake=${CMAKE_COMMAND}
+set(lit ${KILN_LIT} --verbose
+  -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR}:${LLVM_INSTALL_PREFIX}/libexec/llvm -Dcmake=${CMAKE_COMMAND}
   -Dptxas=${KILN_PTXAS})
+add_test(NAME lit COMMAND ${lit} ${CMAKE_CURRENT_SOURCE_DIR}/compiler)
+add_test(NAME lit_tools COMMAND ${lit} ${CMAKE_CURRENT_SOURCE_DIR}/tools)
+set_tests_properties(lit_tools PROPERTIES LABELS slow)
 file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/*.cpp)
 foreach(example IN LISTS examples)
   file(STRINGS ${example} cases REGEX "^KILN_CASE")

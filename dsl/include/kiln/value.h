@@ -17,6 +17,7 @@
 namespace kiln {
 
 struct Operand;
+class [[gnu::visibility("hidden")]] Tracer;
 
 namespace detail {
 struct Watch;

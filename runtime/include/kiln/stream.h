@@ -15,6 +15,7 @@ namespace kiln {
 
 struct [[gnu::visibility("hidden")]] Capture;
 class Event;
+struct [[gnu::visibility("hidden")]] StreamAccess;
 
 /// A queue of work on one device. Copies refer to the same stream. On `cpu` and `interpreter`, work
 /// is done before its call returns.

@@ -19,6 +19,8 @@
 #pragma GCC visibility push(default)
 namespace kiln {
 
+struct [[gnu::visibility("hidden")]] TensorAccess;
+
 /// A strided view of memory on a device. Copies and views share that memory. It is freed with the
 /// last of them, unless it was borrowed.
 ///

@@ -89,7 +89,7 @@ void Baseline::require_no_slower(const Results& results) const {
   if (!slower.empty())
     fail("{} of {} measurements are slower than in {}:\n  {}", slower.size(), compared, path_,
          fmt::join(slower, "\n  "));
-  fmt::print(stderr, "None of {} measurements is slower than in {}.\n", compared, path_);
+  fmt::print(stderr, "0 of {} measurements are slower than in {}.\n", compared, path_);
 }
 
 }  // namespace kiln::cli

@@ -1,0 +1,25 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: write
+
+jobs:
+  release:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Build the wheel
+        run: tools/dev wheel
+      - name: Build the archive
+        run: tools/dev archive
+      - name: Run the README's examples from both
+        run: tools/check_release build/wheel/*.whl build/archive/*.tar.xz
+      - name: Publish them
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "$GITHUB_REF_NAME" --generate-notes build/wheel/*.whl build/archive/*.tar.xz
