@@ -1,12 +1,13 @@
 # Builds with what tools/setup/conda installs. The result runs wherever glibc 2.28 does.
 cmake_path(SET kiln_conda NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../.deps/conda)
-file(GLOB kiln_gcc ${kiln_conda}/lib/gcc/x86_64-conda-linux-gnu/14.*)
+file(GLOB kiln_gcc ${kiln_conda}/lib/gcc/x86_64-conda-linux-gnu/12.*)
+file(GLOB kiln_static_runtime ${kiln_conda}-runtime/lib/gcc/*/*/libstdc++.a)
 
 set(CMAKE_C_COMPILER ${kiln_conda}/bin/clang)
 set(CMAKE_CXX_COMPILER ${kiln_conda}/bin/clang++)
 set(CMAKE_SYSROOT ${kiln_conda}/x86_64-conda-linux-gnu/sysroot)
 # Clang's default configuration there would tie each binary to the environment's own libraries.
-set(CMAKE_C_FLAGS_INIT "--no-default-config --gcc-install-dir=${kiln_gcc}")
+set(CMAKE_C_FLAGS_INIT "--no-default-config \"--gcc-install-dir=${kiln_gcc}\"")
 set(CMAKE_CXX_FLAGS_INIT ${CMAKE_C_FLAGS_INIT})
 foreach(kind EXE SHARED MODULE)
   set(CMAKE_${kind}_LINKER_FLAGS_INIT "-fuse-ld=lld -nostdlib++ -pthread")
@@ -14,7 +15,7 @@ endforeach()
 # The C++ runtime stays shared, so that exceptions and locales are one with the user's program. Only
 # what its oldest version lacks, such as std::filesystem, is linked statically.
 set(CMAKE_CXX_STANDARD_LIBRARIES_INIT
-  "${kiln_conda}-baseline/lib/libstdc++.so.6 ${kiln_gcc}/libstdc++.a -lgcc -lm -ldl")
+  "\"${kiln_conda}-baseline/lib/libstdc++.so.6\" \"${kiln_static_runtime}\" -lgcc -lm -ldl")
 
 set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
 list(PREPEND CMAKE_PREFIX_PATH ${kiln_conda} ${kiln_conda}-mlir ${kiln_conda}-boost)

@@ -24,7 +24,7 @@ kiln_compile_by_folder(kiln_python)
 target_include_directories(kiln_python SYSTEM PRIVATE ${KILN_DLPACK_INCLUDE_DIR})
 target_compile_definitions(kiln_python PRIVATE Py_LIMITED_API=0x030B0000 KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_python PRIVATE
-  kiln kiln_build_options Python::Module fmt::fmt-header-only ${CMAKE_DL_LIBS})
+  kiln kiln_build_options Python::Module Boost::headers fmt::fmt-header-only ${CMAKE_DL_LIBS})
 target_link_options(kiln_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 set_target_properties(kiln_python PROPERTIES
   OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so

@@ -70,11 +70,11 @@ void leaveOnlyShare(ShareOp share) {
 
 struct Plan {
   scf::ForOp loop;
-  SmallVector<ShareOp> byEngine;
+  SmallVector<ShareOp> byTma;
   SmallVector<ShareOp> byThreads;
   unsigned numStages = 0;
 
-  auto all() { return llvm::concat<ShareOp>(byEngine, byThreads); }
+  auto all() { return llvm::concat<ShareOp>(byTma, byThreads); }
 };
 
 /// The loop's one `dot`, if that only accumulates and reads nothing that an iteration writes.
@@ -117,7 +117,7 @@ class Pipeliner {
       if (abilities_.hopper && numMaps_ < dsl::LaunchNeeds::max_tensor_maps &&
           producer_.canCopy(share, axes)) {
         ++numMaps_;
-        plan.byEngine.insert(plan.byEngine.begin(), share);
+        plan.byTma.insert(plan.byTma.begin(), share);
       } else if (const auto slice = addressesForThreads(share, axes); slice && !needs(*slice)) {
         plan.byThreads.insert(plan.byThreads.begin(), share);
         addresses.push_back(*slice);
@@ -130,7 +130,7 @@ class Pipeliner {
   }
 
   void apply(Plan plan) {
-    if (plan.numStages < 2 || (plan.byEngine.empty() && plan.byThreads.empty())) return;
+    if (plan.numStages < 2 || (plan.byTma.empty() && plan.byThreads.empty())) return;
     for (const ShareOp share : plan.all()) leaveOnlyShare(share);
     DotOp inFlight = dotToLeaveInFlight(plan);
     if (inFlight) {
@@ -143,7 +143,7 @@ class Pipeliner {
     const bool lags = inFlight != nullptr;
     if (!plan.byThreads.empty())
       plan.loop = copyByThreads({plan.loop, plan.byThreads, plan.numStages, lags});
-    if (!plan.byEngine.empty()) producer_.add({plan.loop, plan.byEngine, plan.numStages, lags});
+    if (!plan.byTma.empty()) producer_.add({plan.loop, plan.byTma, plan.numStages, lags});
   }
 
   void finish() { producer_.finish(); }

@@ -1,6 +1,7 @@
 #include "runtime/support/background.h"
 
 #include <kiln/settings.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -93,7 +94,7 @@ void close_at_exit(int, void*) {
 /// before the handlers of what a job has loaded, such as the driver's compiler.
 struct MainThread {
   ~MainThread() {
-    if (gettid() == getpid()) close_at_exit(0, nullptr);
+    if (syscall(SYS_gettid) == getpid()) close_at_exit(0, nullptr);
   }
 };
 

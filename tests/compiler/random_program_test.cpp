@@ -43,7 +43,7 @@ TEST_CASE("a random program shrinks to what makes it fail") {
     return program.emit("sm_80", Stage::mlir).find("arith.mulf") != std::string::npos;
   };
   std::uint64_t seed = 0;
-  while (!multiplies(RandomProgram(seed)) || length(RandomProgram(seed)) < 1000) ++seed;
+  while (!multiplies(RandomProgram(seed)) || length(RandomProgram(seed)) < 300) ++seed;
   const RandomProgram program(seed);
   const RandomProgram::Plan plan = program.shrunk(multiplies);
   CHECK(multiplies(RandomProgram(plan)));

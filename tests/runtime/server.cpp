@@ -56,9 +56,14 @@ Tensor scattered(const Extents& extents, DType dtype, double low, double high) {
   if (between(0, 2) == 0) std::ranges::shuffle(order, dice);
   Extents stored;
   Extents steps;
+  std::int64_t size = Shape(extents).numel();
   for (const int dim : order) {
-    steps.push_back(between(0, 9) == 0 ? 2 : 1);
-    stored.push_back(extents[dim] * steps.back() + (between(0, 4) == 0 ? between(1, 8) : 0));
+    // Gaps in several short dimensions would otherwise multiply into gigabytes.
+    const bool has_room = size < 1'000'000;
+    steps.push_back(has_room && between(0, 9) == 0 ? 2 : 1);
+    stored.push_back(extents[dim] * steps.back() +
+                     (has_room && between(0, 4) == 0 ? between(1, 8) : 0));
+    size = size / extents[dim] * stored.back();
   }
   const std::int64_t offset = between(0, 2) == 0 ? between(1, 8) : 0;
   std::vector<double> values(offset + Shape(stored).numel());
@@ -78,10 +83,12 @@ Tensor scattered(const Extents& extents, DType dtype, double low, double high) {
 Extents random_extents() {
   Extents extents(between(1, 4));
   std::int64_t room = between(0, 30) == 0 ? 400'000 : 20'000;
+  std::int64_t size = 1;
   for (std::int64_t& extent : extents | std::views::reverse) {
     const double share = std::uniform_real_distribution(0.0, 1.0)(dice);
     extent = std::llround(std::pow(room, share));
-    if (between(0, 2) == 0) extent = std::max<std::int64_t>(extent / 32, 1) * 32;
+    if (between(0, 2) == 0 && size <= 32'000) extent = std::max<std::int64_t>(extent / 32, 1) * 32;
+    size *= extent;
     room = std::max<std::int64_t>(room / extent, 1);
   }
   if (between(0, 3) == 0) std::ranges::shuffle(extents, dice);

@@ -19,7 +19,7 @@ from sweep import drawing, running
 import kiln.torch
 
 # No generic variant has been tuned on this seed.
-SEED = 2718
+SEED = 4669
 COUNT = 90
 LEAST_BYTES = 32 << 20
 STEPS = 3000

@@ -36,7 +36,7 @@ add_library(kiln_commands OBJECT
   tensor_files/tensor_files.cpp
   user_library.cpp
   variant_options.cpp)
-target_link_libraries(kiln_commands PUBLIC kiln_process kiln_packing nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(kiln_commands PUBLIC kiln_process kiln_packing Boost::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 add_executable(kiln_cli
   bench/baseline.cpp

@@ -9,7 +9,7 @@ std::vector<std::size_t> source_lanes(const Trace& trace, const Node& node,
   const Shape& to = trace.types[node.results[0]].shape;
   std::vector<std::size_t> sources(to.numel());
   for (std::size_t lane = 0; lane < sources.size() && from.rank() != 0; ++lane) {
-    if (node.op == Op::reshape || node.op == Op::exchange) {
+    if (node.op == Op::exchange) {
       sources[lane] = lane ^ attribute::get<attribute::ExchangeMask>(node);
       continue;
     }

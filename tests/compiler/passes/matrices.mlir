@@ -1,7 +1,7 @@
 // RUN: sed s/ARCH/sm_75/ %s | kiln-opt --kiln-plan-dots --kiln-pipeline-loads | FileCheck %s --check-prefix=FMA
 // RUN: sed s/ARCH/sm_80/ %s | kiln-opt --kiln-plan-dots | FileCheck %s --check-prefix=PLAN
 // RUN: sed s/ARCH/sm_80/ %s | kiln-opt --kiln-plan-dots --kiln-pipeline-loads | kiln-opt | FileCheck %s --check-prefix=THREADS
-// RUN: sed s/ARCH/sm_90/ %s | kiln-opt --kiln-plan-dots --kiln-pipeline-loads | kiln-opt | FileCheck %s --check-prefix=ENGINE
+// RUN: sed s/ARCH/sm_90/ %s | kiln-opt --kiln-plan-dots --kiln-pipeline-loads | kiln-opt | FileCheck %s --check-prefix=TMA
 
 !index = tensor<64x64xi64>
 !halves = tensor<64x64xf16>
@@ -27,16 +27,16 @@
 // THREADS-NOT: kiln.load
 // THREADS: kiln.dot
 
-// ENGINE: kiln.tensor_map {{.*}} {box = array<i32: 64, 64>}
-// ENGINE: kiln.producer {
-// ENGINE: scf.for
-// ENGINE: kiln.reserve {{.*}}, 8192
-// ENGINE: kiln.copy_block
-// ENGINE: kiln.take
-// ENGINE: kiln.dot {{.*}}inFlight{{.*}} unit = #kiln.unit<wgmma>
-// ENGINE: kiln.release
-// ENGINE: kiln.await_dot
-// ENGINE: kiln.release
+// TMA: kiln.tensor_map {{.*}} {box = array<i32: 64, 64>}
+// TMA: kiln.producer {
+// TMA: scf.for
+// TMA: kiln.reserve {{.*}}, 8192
+// TMA: kiln.copy_block
+// TMA: kiln.take
+// TMA: kiln.dot {{.*}}inFlight{{.*}} unit = #kiln.unit<wgmma>
+// TMA: kiln.release
+// TMA: kiln.await_dot
+// TMA: kiln.release
 module attributes {kiln.target = "ARCH"} {
 func.func @gram(%x: !kiln.ptr<f16> {kiln.divisibility = 16 : i32}, %rounds: i64, %rows: i64) {
   %c0 = arith.constant 0 : i64

@@ -40,12 +40,13 @@ DEVICE_TEST("softmax and cross_entropy at any row length") {
     Values y(xs.size()), grad_x(xs.size()), pulls(xs.size()), terms(xs.size()), shares(xs.size()),
         losses;
     for (int row = 0, first = 0; row < rows; ++row, first += n) {
-      double total = 0, along = 0, size = 0;
+      double total = 0, projection = 0, size = 0;
       for (int i = first; i < first + n; ++i) total += std::exp(xs[i]);
-      for (int i = first; i < first + n; ++i) along += grads[i] * (y[i] = std::exp(xs[i]) / total);
+      for (int i = first; i < first + n; ++i)
+        projection += grads[i] * (y[i] = std::exp(xs[i]) / total);
       for (int i = first; i < first + n; ++i) size += std::abs(grads[i] * y[i]);
       for (int i = first; i < first + n; ++i) {
-        grad_x[i] = y[i] * (grads[i] - along);
+        grad_x[i] = y[i] * (grads[i] - projection);
         terms[i] = y[i] * (std::abs(grads[i]) + size);
         shares[i] = target[row] < 0 ? 0 : y[i];
         pulls[i] = target[row] < 0 ? 0 : (y[i] - (i - first == target[row] ? 1 : 0)) / 2;
@@ -72,13 +73,13 @@ DEVICE_TEST("layer_norm at any row length") {
     Values y_terms(xs.size()), x_terms(xs.size()), weight_terms(n), bias_terms(n);
     for (int first = 0; first < rows * n; first += n) {
       const double mean = std::reduce(&xs[first], &xs[first] + n) / n;
-      double variance = 0, pull = 0, along = 0, size = 0;
+      double variance = 0, mean_grad = 0, projection = 0, size = 0;
       for (int i = 0; i < n; ++i) variance += std::pow(xs[first + i] - mean, 2) / n;
       for (int i = 0; i < n; ++i) {
         unit[i] = (xs[first + i] - mean) / std::sqrt(variance + 0.5);
         y[first + i] = unit[i] * weights[i] + 1;
-        pull += grads[first + i] * weights[i] / n;
-        along += grads[first + i] * weights[i] * unit[i] / n;
+        mean_grad += grads[first + i] * weights[i] / n;
+        projection += grads[first + i] * weights[i] * unit[i] / n;
         grad_weight[i] += grads[first + i] * unit[i];
         grad_bias[i] += grads[first + i];
         y_terms[first + i] = (std::abs(unit[i]) + 1) * std::abs(weights[i]) + 1;
@@ -87,8 +88,8 @@ DEVICE_TEST("layer_norm at any row length") {
         size += std::abs(grads[first + i] * weights[i]) * (std::abs(unit[i]) + 1) / n;
       }
       for (int i = 0; i < n; ++i) {
-        grad_x[first + i] =
-            (grads[first + i] * weights[i] - pull - unit[i] * along) / std::sqrt(variance + 0.5);
+        grad_x[first + i] = (grads[first + i] * weights[i] - mean_grad - unit[i] * projection) /
+                            std::sqrt(variance + 0.5);
         x_terms[first + i] =
             std::abs(grads[first + i] * weights[i]) + size * (1 + std::abs(unit[i]));
       }
