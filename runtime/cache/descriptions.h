@@ -24,6 +24,6 @@ KILN_PRIVATE_API std::string dump(const Json& json, int indent = -1);
 KILN_PRIVATE_API EntryInfo read_info(const Json& json);
 TuningResult read_tuning(const Json& json);
 /// Reads a line that `KILN_RECORD` wrote.
-NamedVariant parse_variant(std::string_view line);
+KILN_PRIVATE_API NamedVariant parse_variant(std::string_view line);
 
 }  // namespace kiln

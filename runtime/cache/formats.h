@@ -45,7 +45,8 @@ KILN_PRIVATE_API FileContents parse_file(std::string_view name, std::string_view
 /// Whether `start` is enough of a file for `parse_header`.
 bool holds_header(std::string_view start);
 /// Like `parse_file`, but it leaves out an entry's code, and does not test the checksum.
-FileContents parse_header(std::string_view name, std::string_view start, std::uint64_t file_bytes);
+KILN_PRIVATE_API FileContents parse_header(std::string_view name, std::string_view start,
+                                           std::uint64_t file_bytes);
 /// Returns whether a file that begins with `start` is of another format version.
 bool is_other_version(std::string_view start);
 
