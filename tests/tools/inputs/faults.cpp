@@ -5,7 +5,7 @@
 using namespace kiln;
 using testing::Case;
 
-enum Bug : int {
+enum Bug : std::uint8_t {
   none,
   unmasked_load,
   unmasked_store,
@@ -102,7 +102,7 @@ KILN_CASE(shift_in_place, Case& c) {
   shift_left[cdiv(n, 64)](c.in_place("x", {n}), n);
 }
 
-enum Sum : int { plain, atomic, zeroed_by_first };
+enum Sum : std::uint8_t { plain, atomic, zeroed_by_first };
 
 KILN_KERNEL(total, Ptr x, Ptr out, Index n, Sum how) {
   auto offsets = program_id(0) * 64 + arange(0, 64);
