@@ -27,7 +27,7 @@ target_link_libraries(kiln_python PRIVATE
   kiln kiln_build_options Python::Module Boost::headers fmt::fmt-header-only ${CMAKE_DL_LIBS})
 target_link_options(kiln_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 set_target_properties(kiln_python PROPERTIES
-  OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
+  OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so CXX_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln

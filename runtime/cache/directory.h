@@ -12,36 +12,34 @@
 
 namespace kiln {
 
-class CacheDirectory : public Source {
+class KILN_PRIVATE_API CacheDirectory : public Source {
  public:
   /// The directory need not exist. Throws if the path is empty, as it is when there is no home
   /// directory.
-  KILN_PRIVATE_API explicit CacheDirectory(std::string path);
+  explicit CacheDirectory(std::string path);
 
   std::vector<StoredFile> files() const override;
-  KILN_PRIVATE_API std::optional<std::string> read(const std::string& name) const override;
+  std::optional<std::string> read(const std::string& name) const override;
   std::optional<std::string> read_start(const std::string& name, std::size_t bytes) const override;
   /// Throws if anyone may write to the directory.
-  KILN_PRIVATE_API void check_trust() const override;
+  void check_trust() const override;
 
   /// Marks a file as used now, if that is allowed.
-  KILN_PRIVATE_API void touch(const std::string& name) const;
+  void touch(const std::string& name) const;
 
   /// Adds or replaces a file, and makes room for it under `max_bytes`. Throws if it cannot.
-  KILN_PRIVATE_API void write(const std::string& name, std::string_view bytes,
-                              std::uint64_t max_bytes) const;
+  void write(const std::string& name, std::string_view bytes, std::uint64_t max_bytes) const;
 
   /// A full cache is cut down to this size, so that it is not counted again at every write.
-  KILN_PRIVATE_API static std::uint64_t retained_bytes(std::uint64_t max_bytes);
+  static std::uint64_t retained_bytes(std::uint64_t max_bytes);
 
   /// Removes those of the files that still exist. It waits for any writer, so `files` may include
   /// leftovers.
-  KILN_PRIVATE_API void remove(std::span<const StoredFile> files) const;
+  void remove(std::span<const StoredFile> files) const;
 
   /// Returns the least recently used files that must go for the rest to fit in `max_bytes`. Files
   /// of another format version are neither chosen nor counted.
-  KILN_PRIVATE_API std::vector<StoredFile> excess(std::vector<StoredFile> files,
-                                                  std::uint64_t max_bytes) const;
+  std::vector<StoredFile> excess(std::vector<StoredFile> files, std::uint64_t max_bytes) const;
 
  private:
   std::string path_of(const std::string& name) const { return path() + "/" + name; }

@@ -55,6 +55,7 @@ add_executable(kiln_cli
   package.cpp
   selection.cpp)
 target_link_libraries(kiln_cli PRIVATE kiln_commands CLI11::CLI11)
+set_target_properties(kiln_commands kiln_cli PROPERTIES CXX_VISIBILITY_PRESET hidden)
 kiln_compile_by_folder(kiln_commands)
 kiln_compile_by_folder(kiln_cli)
 file(RELATIVE_PATH libdir_to_includedir /${CMAKE_INSTALL_LIBDIR} /${CMAKE_INSTALL_INCLUDEDIR})
