@@ -85,10 +85,10 @@ void redo_norm(const Recorded& old, bool is_backward) {
     if (!is_backward) return void(formula.call(arguments));
 
     FormulaOptions options{.only = std::vector<std::string>()};
-    for (const auto [written, name] : {std::pair{"grad_x", "x"},
-                                       {"grad_residual", "residual"},
-                                       {"weight_sums", "weight"},
-                                       {"bias_sums", "bias"}}) {
+    for (const auto& [written, name] : {std::pair{"grad_x", "x"},
+                                        {"grad_residual", "residual"},
+                                        {"weight_sums", "weight"},
+                                        {"bias_sums", "bias"}}) {
       if (old.optional(written, {})) options.only->emplace_back(name);
     }
     const Tensor grad = old.tensor("grad", x.shape());

@@ -68,7 +68,7 @@ void FormulaLaunch::run_generic_in_halves() const {
   // The second half is then aligned as the first is.
   const std::int64_t middle = longest->size < 32 ? longest->size / 2 : longest->size / 32 * 16;
   FormulaLaunch half = *this;
-  for (const auto [first, end] : {std::pair(std::int64_t{0}, middle), {middle, longest->size}}) {
+  for (const auto& [first, end] : {std::pair(std::int64_t{0}, middle), {middle, longest->size}}) {
     half.walk[longest - walk.begin()].size = end - first;
     const std::list<Tensor> views = move_along(*this, *longest, first, half);
     half.run_generic();
