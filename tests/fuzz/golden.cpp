@@ -10,16 +10,15 @@ namespace kiln {
 namespace {
 
 /// What is accepted must be the same after it has been written and read again.
-void read_twice(const std::string& path, const std::string& copy) {
+void read_twice(const std::string& path) {
   const cli::TensorFile file = cli::read_tensors(path);
   fuzz::insist([&] {
-    cli::write_tensors(copy, file);
-    return std::ranges::equal(
-        file.tensors, cli::read_tensors(copy).tensors, [](const auto& a, const auto& b) {
-          return a.first == b.first && a.second.dtype() == b.second.dtype() &&
-                 a.second.shape() == b.second.shape() &&
-                 cli::bytes_in_order(a.second) == cli::bytes_in_order(b.second);
-        });
+    const cli::TensorFile again = cli::parse_safetensors(cli::format_safetensors(file));
+    return std::ranges::equal(file.tensors, again.tensors, [](const auto& a, const auto& b) {
+      return a.first == b.first && a.second.dtype() == b.second.dtype() &&
+             a.second.shape() == b.second.shape() &&
+             cli::bytes_in_order(a.second) == cli::bytes_in_order(b.second);
+    });
   });
 }
 
@@ -30,8 +29,8 @@ void fuzz::parse(const std::string& input) {
   std::filesystem::create_directory(directory / "arrays");
   std::ofstream(directory / "arrays/x.npy") << input;
   std::ofstream(directory / "x.safetensors") << input;
-  may_refuse([] { read_twice(directory / "arrays", directory / "copy"); });
-  read_twice(directory / "x.safetensors", directory / "copy.safetensors");
+  may_refuse([] { read_twice(directory / "arrays"); });
+  read_twice(directory / "x.safetensors");
 }
 
 }  // namespace kiln
