@@ -27,7 +27,11 @@ DEVICE_TEST("a child forked after a launch works on the host, and is told why no
 
 /// Ends the output with "exit N".
 std::string run_to_exit(const std::vector<std::string>& steps) {
-  return Children().run(steps, {"KILN_CACHE=0", "sh", "-c", R"("$0" "$@"; echo exit $?)"});
+  // A forked child has lost the other threads, so whatever they held would be reported as leaked.
+  const bool forks = std::ranges::count(steps, "fork") != 0;
+  return Children().run(
+      steps, {"KILN_CACHE=0", fmt::format("LSAN_OPTIONS=detect_leaks={:d}", !forks), "sh", "-c",
+              R"("$0" "$@"; echo exit $?)"});
 }
 
 TEST_CASE("a child that is forked while another thread compiles or tunes can use that variant") {
