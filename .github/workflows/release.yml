@@ -13,9 +13,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
-      - name: Build the wheel
-        run: tools/dev wheel
-      - name: Build the archive
+      - name: Build the wheel and the archive
         run: tools/dev archive
       - name: Run the README's examples from both
         run: tools/check_release build/wheel/*.whl build/archive/*.tar.xz

@@ -166,6 +166,13 @@ ArrayRef<int64_t> shapeOf(Type type) {
   return tile ? tile.getShape() : ArrayRef<int64_t>();
 }
 
+int64_t numElementsOf(Value tile) { return ShapedType::getNumElements(shapeOf(tile.getType())); }
+
+std::pair<unsigned, unsigned> matrixShapeOf(Type matrix) {
+  if (auto shared = dyn_cast<SharedType>(matrix)) return {shared.getRows(), shared.getColumns()};
+  return {shapeOf(matrix)[0], shapeOf(matrix)[1]};
+}
+
 const LinearLayout& layoutOf(Type tile) {
   return cast<LayoutAttr>(cast<RankedTensorType>(tile).getEncoding()).getImpl()->layout;
 }
@@ -208,11 +215,9 @@ SharedLayout sharedLayoutOf(Type shared) {
 DotShape dotShapeOf(DotOp dot) {
   const Type b = dot.getB().getType();
   const auto shared = dyn_cast<SharedType>(b);
-  const ArrayRef<int64_t> shape = shapeOf(dot.getType());
   const Type element = shared ? shared.getElementType() : getElementTypeOrSelf(b);
-  return {static_cast<unsigned>(shape[0]), static_cast<unsigned>(shape[1]),
-          shared ? shared.getRows() : static_cast<unsigned>(shapeOf(b)[0]),
-          element.getIntOrFloatBitWidth() / 8};
+  const auto [rows, columns] = matrixShapeOf(dot.getType());
+  return {rows, columns, matrixShapeOf(b).first, element.getIntOrFloatBitWidth() / 8};
 }
 
 bool onlyAccumulates(DotOp dot) {

@@ -67,6 +67,9 @@ unsigned pointeeBytes(Type pointers);
 
 /// The shape of a scalar is empty.
 ArrayRef<int64_t> shapeOf(Type type);
+int64_t numElementsOf(Value tile);
+/// The rows and columns of a matrix, whether it is in registers or in shared memory.
+std::pair<unsigned, unsigned> matrixShapeOf(Type matrix);
 /// The layout of a tile that has one.
 const LinearLayout& layoutOf(Type tile);
 /// Returns how many elements each thread holds, which is 1 for a scalar.

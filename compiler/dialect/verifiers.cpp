@@ -5,18 +5,10 @@
 namespace mlir::kiln {
 namespace {
 
-int64_t numElementsOf(Type type) { return ShapedType::getNumElements(shapeOf(type)); }
-
 SmallVector<int64_t> withoutAxis(Type type, unsigned axis) {
   SmallVector<int64_t> shape(shapeOf(type));
   shape.erase(shape.begin() + axis);
   return shape;
-}
-
-/// The rows and columns of a matrix, whether it is in registers or in shared memory.
-std::pair<int64_t, int64_t> extentsOf(Type matrix) {
-  if (auto shared = dyn_cast<SharedType>(matrix)) return {shared.getRows(), shared.getColumns()};
-  return {shapeOf(matrix)[0], shapeOf(matrix)[1]};
 }
 
 }  // namespace
@@ -29,7 +21,7 @@ LogicalResult BroadcastOp::verify() {
 }
 
 LogicalResult ReshapeOp::verify() {
-  if (numElementsOf(getSource().getType()) == numElementsOf(getType())) return success();
+  if (numElementsOf(getSource()) == numElementsOf(getResult())) return success();
   return emitOpError("must keep the number of elements");
 }
 
@@ -42,7 +34,7 @@ LogicalResult PermuteOp::verify() {
 }
 
 LogicalResult ExchangeOp::verify() {
-  if (getMask() < numElementsOf(getType())) return success();
+  if (getMask() < numElementsOf(getResult())) return success();
   return emitOpError("has a mask that leads outside the tile");
 }
 
@@ -78,9 +70,9 @@ LogicalResult ReduceOp::verifyRegions() {
 }
 
 LogicalResult DotOp::verify() {
-  const auto [rows, depthOfA] = extentsOf(getA().getType());
-  const auto [depthOfB, columns] = extentsOf(getB().getType());
-  if (depthOfA != depthOfB || extentsOf(getType()) != std::pair(rows, columns))
+  const auto [rows, depthOfA] = matrixShapeOf(getA().getType());
+  const auto [depthOfB, columns] = matrixShapeOf(getB().getType());
+  if (depthOfA != depthOfB || matrixShapeOf(getType()) != std::pair(rows, columns))
     return emitOpError("needs operands of M x K and K x N, and an accumulator of M x N");
   if (getInFlight() && getUnit() != DotUnit::wgmma)
     return emitOpError("can be in flight only as a wgmma");

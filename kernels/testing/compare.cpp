@@ -78,8 +78,10 @@ std::string Report::to_string() const {
     if (finding.worst_ulp != 0) text += fmt::format("  worst {:.3g} ULP", finding.worst_ulp);
     if (!finding.worst.empty()) text += "  " + finding.worst;
     if (finding.ill_conditioned != 0) {
-      text += fmt::format("  ({} more pass as ill-conditioned, at up to {:.3g} ULP)",
-                          finding.ill_conditioned, finding.worst_ill_conditioned_ulp);
+      const double worst = finding.worst_ill_conditioned_ulp;
+      text += fmt::format(
+          "  ({} more pass as ill-conditioned, {})", finding.ill_conditioned,
+          std::isinf(worst) ? "some of them as NaN" : fmt::format("at up to {:.3g} ULP", worst));
     }
     text += '\n';
   }

@@ -88,8 +88,6 @@ Place Place::widened(unsigned bits) const {
   return place;
 }
 
-int64_t numElementsOf(Value tile) { return ShapedType::getNumElements(shapeOf(tile.getType())); }
-
 Expr spread(Expr x, const Place& from, const Place& to) {
   return pickLanes(x, to.numLanes(), [&](unsigned lane) {
     const unsigned offset = to.offsetOf(lane);

@@ -49,7 +49,6 @@ struct Place {
   unsigned flipped = 0;
 };
 
-int64_t numElementsOf(Value tile);
 /// Whether it has one element, which is then an ordinary scalar of the program.
 inline bool isSingle(Value tile) { return numElementsOf(tile) == 1; }
 

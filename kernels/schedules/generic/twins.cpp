@@ -44,6 +44,22 @@ class Named {
   std::map<std::string, Binding> values_;
 };
 
+/// Returns the schedule whose kernels' names end as `kernel` does, or null. The dense schedule has
+/// no suffix, so it is never found.
+const Schedule* schedule_of(std::string_view kernel) {
+  const auto is_named = [&](const Schedule* schedule) {
+    return kernel.ends_with(fmt::format(".{}", schedule->suffix));
+  };
+  if (const auto* found = std::ranges::find_if(schedules, is_named); found != schedules.end())
+    return *found;
+  const auto* found = std::ranges::find_if(generic_schedules, is_named);
+  return found == generic_schedules.end() ? nullptr : *found;
+}
+
+bool is_product(std::string_view kernel) {
+  return kernel.ends_with(".matmul") || kernel.ends_with(".split_k");
+}
+
 class Twins {
  public:
   explicit Twins(Variant like) : like_(std::move(like)) {}
@@ -52,8 +68,10 @@ class Twins {
     Named named(formula, kernel, like_.bindings);
     const std::string suffix = kernel.name.substr(formula.definition.name.size());
     const std::span<const Binding> tensors = std::span(like_.bindings).first(num_tensors(formula));
-    if (suffix == ".matmul" || suffix == ".split_k") return add_products(formula, named, suffix);
-    if (suffix == ".rows" || suffix == ".columns" || suffix == ".generic_rows") {
+    if (is_product(suffix)) return add_products(formula, named, suffix);
+    const Schedule* schedule = schedule_of(suffix);
+    if (schedule == &rows_schedule || schedule == &columns_schedule ||
+        schedule == &generic_rows_schedule) {
       add_rows(formula, named);
       for (std::size_t i = 0; i < tensors.size(); ++i) {
         if (tensors[i] != Binding::absent() && !formula.is_index(i)) add_copy(tensors[i].dtype());
@@ -64,8 +82,7 @@ class Twins {
             return output == Binding::absent() || is_narrow_float(output.dtype());
           });
       return add_elementwise(formula, named);
-    } else if (suffix == ".lines" || suffix == ".strided" || suffix == ".tiled" ||
-               suffix == ".generic") {
+    } else if (schedule != nullptr) {
       add_elementwise(formula, named);
     } else {
       return;
@@ -171,12 +188,9 @@ class Twins {
 }  // namespace
 
 bool depends_on_shape(std::string_view kernel) {
-  constexpr std::array suffixes{".rows",  ".columns", ".generic_rows", ".lines",  ".strided",
-                                ".tiled", ".generic", ".matmul",       ".split_k"};
   // That one is only ever the first launch of split-K, which no generic variant has.
   return kernel != "kiln.accumulators.matmul" &&
-         std::ranges::any_of(suffixes,
-                             [&](const char* suffix) { return kernel.ends_with(suffix); });
+         (is_product(kernel) || schedule_of(kernel) != nullptr);
 }
 
 std::vector<Twin> generic_twins(Formula::State& formula, const KernelDefinition& kernel,

@@ -12,7 +12,7 @@ import torch
 from host import cases, llama, running, tables
 
 # No schedule has been tuned on this seed.
-SEED = 1618
+SEED = 1414
 
 
 def main() -> None:

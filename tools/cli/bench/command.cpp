@@ -19,7 +19,7 @@ struct Options {
 void print_results(const Results& results, Device device) {
   fmt::print("{} elements on {} ({}), where a copy reads and writes {:.1f} GB/s\n\n",
              results.elements, device.to_string(), results.device, results.copy_gb_per_second);
-  std::vector<Row> rows{{"FORMULA", "DTYPE", "PASS", "TIME", "GB/s", "OF COPY"}};
+  std::vector<Row> rows{{"KERNEL", "DTYPE", "PASS", "TIME", "GB/s", "OF COPY"}};
   for (const auto& [name, label, dtype, pass, timing] : results.measurements) {
     const double speed = timing.gb_per_second();
     rows.push_back({label, dtype, pass, fmt::format("{:.1f} us", timing.microseconds),
