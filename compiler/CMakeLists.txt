@@ -49,6 +49,7 @@ add_library(kiln_compiler_core STATIC
   lowering/effects.cpp
   lowering/fast_approximations.cpp
   lowering/float_division.cpp
+  lowering/gaussian_tails.cpp
   lowering/histogram.cpp
   lowering/integers.cpp
   lowering/lower_maths.cpp

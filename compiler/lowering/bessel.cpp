@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "compiler/lowering/fast_approximations.h"
+#include "compiler/lowering/float_forms.h"
 
 namespace mlir::kiln {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <numbers>
 
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "compiler/lowering/float_forms.h"
 
 namespace mlir::kiln {
 namespace {
@@ -12,13 +12,6 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 using std::numbers::pi;
-
-/// Adding this rounds to an integer, whose low bits are then the float's.
-constexpr double kRounder = 0x1.8p23;
-
-Expr withSignOf(Expr magnitude, Expr sign) {
-  return sign.emitter().make<math::CopySignOp>(magnitude, sign);
-}
 
 /// log(1 + x) for |x| below `kNearOne`, where the instruction's absolute error is too large.
 constexpr double kNearOne = 0.0625;
@@ -35,12 +28,6 @@ Expr reduceAngle(Expr angle, Expr turns, double share) {
 }
 
 }  // namespace
-
-Expr polynomial(Expr x, ArrayRef<double> coefficients) {
-  Expr sum = x.constant(coefficients.back());
-  for (const double c : llvm::reverse(coefficients.drop_back())) sum = fma(sum, x, c);
-  return sum;
-}
 
 std::optional<Expr> FastApproximations::build(StringRef function, ArrayRef<Expr> operands) const {
   const Expr x = operands[0];

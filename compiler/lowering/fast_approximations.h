@@ -4,9 +4,6 @@
 
 namespace mlir::kiln {
 
-/// Coefficients from the constant term up.
-Expr polynomial(Expr x, ArrayRef<double> coefficients);
-
 /// f32 functions built from a target's approximate instructions. All but `accurateSigmoid` are good
 /// to 2^-14 or better, which is enough for a 16-bit result. They keep NaN, infinities, signed zeros
 /// and subnormals, as bf16 has f32's range.

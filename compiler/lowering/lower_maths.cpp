@@ -2,6 +2,7 @@
 
 #include "compiler/lowering/bessel.h"
 #include "compiler/lowering/fast_approximations.h"
+#include "compiler/lowering/gaussian_tails.h"
 #include "compiler/passes/passes.h"
 
 namespace mlir::kiln {
@@ -64,6 +65,7 @@ Expr buildMaths(Operation* op, ArrayRef<Expr> operands, const Machine& machine) 
     if (const std::optional<Expr> result = approximations.build(functionOf(op), operands))
       return *result;
   }
+  if (const std::optional<Expr> tail = buildGaussianTail(machine, functionOf(op), x)) return *tail;
   return isa<SigmoidOp>(op) ? approximations.accurateSigmoid(x)
                             : machine.call(functionOf(op), operands);
 }

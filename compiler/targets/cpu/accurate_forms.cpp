@@ -1,8 +1,9 @@
 #include "compiler/targets/cpu/accurate_forms.h"
 
 #include <numbers>
-#include "compiler/lowering/fast_approximations.h"
-#include "mlir/Dialect/Math/IR/Math.h"
+
+#include "compiler/lowering/float_forms.h"
+#include "compiler/lowering/gaussian_tails.h"
 
 namespace mlir::kiln::cpu {
 namespace {
@@ -10,16 +11,8 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
-/// Adding this rounds to an integer, whose low bits are then the float's.
-constexpr double kRounder = 0x1.8p23;
-/// It has so few bits that its product with an exponent is exact.
-constexpr double kLn2High = 0.693359375;
-
 /// NaN stays.
-Expr atMost(Expr x, double high) { return select(x > high, high, x); }
 Expr clamp(Expr x, double low, double high) { return atMost(select(x < low, low, x), high); }
-
-Expr withSignOf(Expr magnitude, Expr x) { return x.emitter().make<math::CopySignOp>(magnitude, x); }
 
 /// 2^n, from the sum of n, 127 and `kRounder`.
 Expr powerOfTwo(Expr biased) { return (biased.bits() << 23).bitcast(biased.getType()); }
@@ -29,11 +22,6 @@ Expr scaled(Expr x, Expr biased) {
   const Expr half = biased.bits() >> 1;
   return x * (half << 23).bitcast(x.getType()) *
          ((biased.bits() - half) << 23).bitcast(x.getType());
-}
-
-/// (exp(r) - 1) / r, for |r| up to ln(2) / 2.
-Expr growth(Expr r) {
-  return polynomial(r, {1, 0.49999994, 0.166665211, 0.0416682661, 0.0083686756, 0.0013820742});
 }
 
 /// exp(x) is 2^n exp(rest). `biased` is the sum of n, `bias` and `kRounder`.
@@ -82,28 +70,11 @@ Expr tanh(Expr x) {
   return withSignOf(select(abs(x) < 0.625, small, large), x);
 }
 
-/// exp(-a^2) times a fit of what remains, on [0, 10.1]. The square is never rounded.
-Expr erfcOfMagnitude(Expr x) {
-  const Expr a = atMost(abs(x), 10.1);
-  const Expr biased = fma(a * a, -log2e, kRounder + 127 + 64);
-  const Expr n = biased - (kRounder + 127 + 64);
-  const Expr rest = fma(n, kLn2High - ln2, fma(-a, a, n * -kLn2High));
-  const Expr fit = polynomial(
-      a / (a + 2), {1, -0.256756485, -0.770340741, 0.698942959, 0.108951978, -0.186765999,
-                    -0.0818852335, -0.0678263009, 0.197048619, -0.077229932});
-  return fma(fit * rest, growth(rest), fit) * powerOfTwo(biased) / fma(a, 0x1p64, 0x1p64);
-}
-
-Expr erfc(Expr x) {
-  const Expr tail = erfcOfMagnitude(x);
-  return select(x < 0, 2 - tail, tail);
-}
-
-Expr erf(Expr x) {
+Expr erf(const Machine& machine, Expr x) {
   // On [0, 1].
   const Expr excess = polynomial(x * x, {0.128379166, -0.37612626, 0.112835787, -0.0268533472,
                                          0.0051871622, -0.00079978531, 7.80690316e-05});
-  return select(abs(x) < 1, fma(excess, x, x), withSignOf(1 - erfcOfMagnitude(x), x));
+  return select(abs(x) < 1, fma(excess, x, x), withSignOf(1 - erfcOfMagnitude(machine, x), x));
 }
 
 /// n ln(2) + log(1 + f), for f from -1/4 to 1/2.
@@ -145,12 +116,14 @@ Expr log1p(Expr x) {
 
 }  // namespace
 
-std::optional<Expr> buildAccurateForm(StringRef function, Expr x) {
+std::optional<Expr> buildAccurateForm(const Machine& machine, StringRef function, Expr x) {
+  if (x.width() != 32) return std::nullopt;
+  if (function == "erf") return erf(machine, x);
   static constexpr std::pair<StringRef, Expr (*)(Expr)> kForms[] = {
-      {"exp", exp}, {"exp2", exp2}, {"expm1", expm1}, {"tanh", tanh},
-      {"erf", erf}, {"erfc", erfc}, {"log", log},     {"log1p", log1p}};
+      {"exp", exp},   {"exp2", exp2}, {"expm1", expm1},
+      {"tanh", tanh}, {"log", log},   {"log1p", log1p}};
   for (const auto& [name, build] : kForms) {
-    if (name == function && x.width() == 32) return build(x);
+    if (name == function) return build(x);
   }
   return std::nullopt;
 }

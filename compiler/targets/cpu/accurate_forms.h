@@ -2,12 +2,12 @@
 // spill all vector registers, so these are built in line.
 #pragma once
 
-#include "compiler/dialect/expr.h"
+#include "compiler/targets/machine.h"
 
 namespace mlir::kiln::cpu {
 
 /// A function by its name in C, if it is one of these and `x` is f32.
-std::optional<Expr> buildAccurateForm(StringRef function, Expr x);
+std::optional<Expr> buildAccurateForm(const Machine& machine, StringRef function, Expr x);
 
 /// See `Approximation::Exp2Normal`.
 Expr exp2Normal(Expr x);

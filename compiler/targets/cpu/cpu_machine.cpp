@@ -100,7 +100,7 @@ std::unique_ptr<CpuMachine> CpuMachine::of(ModuleOp module) {
 Expr CpuMachine::call(StringRef function, ArrayRef<Expr> operands) const {
   const Expr x = operands[0];
   if (function == "rsqrt") return 1 / root(x);
-  if (const std::optional<Expr> inlined = buildAccurateForm(function, x)) return *inlined;
+  if (const std::optional<Expr> inlined = buildAccurateForm(*this, function, x)) return *inlined;
   const SleefFunction* found = std::ranges::find(kSleefFunctions, function, &SleefFunction::name);
   if (found == std::end(kSleefFunctions)) return callForEachLane(function, operands);
   Expr result = callSleef(function, found->accuracy, operands);
