@@ -1,5 +1,5 @@
 add_library(kiln_bench MODULE operators.cpp)
-target_link_libraries(kiln_bench PRIVATE kiln kiln_build_options)
+target_link_libraries(kiln_bench PRIVATE kiln kiln_build_options Boost::headers fmt::fmt-header-only)
 
 add_executable(kiln-latency latency.cpp)
 target_include_directories(kiln-latency SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR})
