@@ -7,7 +7,8 @@
 //
 // A long row is split into parts, with a program for each. Those hold or stream their parts in the
 // same way. At the end of a pass they combine their states: within a cluster if the GPU has those,
-// and otherwise through memory, with a launch for each pass.
+// and otherwise through memory, with a launch for each pass. Each program of the next pass
+// then combines the states of its rows, unless they are so many that a launch between does that.
 //
 // A row of two dimensions, such as the channels and the pixels of a group, may be better taken as
 // one strand for each channel. The kernel treats strands as rows, but combines their states as it
@@ -58,7 +59,13 @@ enum class Use : std::uint8_t {
 enum class Level : std::uint8_t {};
 
 /// How the programs that share a row combine their states.
-enum class Sharing : std::uint8_t { none, cluster, launches };
+enum class Sharing : std::uint8_t {
+  none,
+  cluster,
+  launches,
+  /// No plan has this. It marks a launch between two passes, which only combines their states.
+  combining,
+};
 
 /// How rows are cut into tiles.
 struct TilePlan {
@@ -74,7 +81,8 @@ struct TilePlan {
   /// This limits the registers of each thread; 0 sets no limit.
   int registers = 0;
   Sharing sharing = Sharing::none;
-  /// With `Sharing::launches`, the most parts in all strands of a row. It is a power of two.
+  /// With `Sharing::launches`, the most states of a row that a program combines. It is a power of
+  /// two, and is 1 if another launch has combined them.
   int capacity = 1;
   /// Whether the lanes are added in pairs. If not, the order is the `cpu` device's own, which is
   /// that of a plan whose chunks have `cpu_lanes`.

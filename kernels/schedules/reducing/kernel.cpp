@@ -32,6 +32,7 @@ class ReducingKernel {
     if (plan_.registers != 0) limit_registers(plan_.registers);
     const bool accumulates = block_.accumulates(graph_.depth());
     if (plan_.is_ordered) order_reductions();
+    if (plan_.sharing == Sharing::combining) return trace_combining();
     // The partial sums of streamed rows are loaded again.
     if (plan_.shifts && !(accumulates && plan_.streams())) shift_vectors();
     std::optional<DisjointLanes> disjoint;
@@ -54,6 +55,18 @@ class ReducingKernel {
            (std::ranges::count(within, Access::strided) == 0 ||
             std::ranges::none_of(within, is_contiguous) ||
             std::ranges::none_of(block_.sides[along_rows].access, is_contiguous));
+  }
+
+  /// Its rows are those of the call, each of which it finds at its first strand.
+  void trace_combining() const {
+    require(block_.pass < graph_.depth(), "PASS has a value that no call of the formula uses");
+    const Value length = tiler_.length * block_.strands;
+    const Evaluator evaluator(graph_, parameters_, length, block_.approximation, nullptr);
+    const Rows rows{
+        (program_id(0) * plan_.rows + tiler_.count_along(0, plan_.rows)) * block_.strands, true};
+    const std::vector<Job> stored =
+        memory_.load(block_.pass, rows, evaluator.empty_jobs(block_.pass));
+    memory_.store_combined(block_.pass, rows, Reducer::combine(stored, 1, length));
   }
 
   /// Takes one tile of rows after another, and sums the accumulated outputs over them.
@@ -118,8 +131,10 @@ class ReducingKernel {
     for (int pass = 0; pass < graph_.depth(); ++pass) {
       evaluator.prepare(pass);
       if (plan_.sharing == Sharing::launches && pass < block_.pass) {
-        const std::vector<Job> stored = memory_.load(pass, rows, evaluator.empty_jobs(pass));
-        evaluator.finish(pass, Reducer::combine(stored, 1, length));
+        const std::vector<Job> jobs = evaluator.empty_jobs(pass);
+        evaluator.finish(pass, plan_.capacity == 1
+                                   ? memory_.load_combined(pass, rows, jobs)
+                                   : Reducer::combine(memory_.load(pass, rows, jobs), 1, length));
         continue;
       }
       const std::vector<Job> jobs =

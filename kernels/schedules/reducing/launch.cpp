@@ -27,6 +27,7 @@ class ReducingLaunch : Staging {
 
   void run() && {
     block_.plan = plan_.tiles;
+    if (plan_.combines_apart) block_.plan.capacity = 1;
     block_.slices = plan_.slices;
     block_.parts = plan_.parts;
     redirect_sums(plan_.slices, plan_.parts);
@@ -137,7 +138,19 @@ class ReducingLaunch : Staging {
                             ? Grid(programs * plan_.parts)
                             : Grid(programs, only_finishes ? 1 : plan_.parts);
       launch_scheduled(launch_, schedule_, span_of(tensors_), block_, grid, plan_.num_warps);
+      if (plan_.combines_apart && !is_last) launch_combining();
     }
+  }
+
+  void launch_combining() const {
+    Block<OnHost> block = block_;
+    block.plan = {.rows = std::max(512 / plan_.tiles.capacity, 1),
+                  .block = block_.plan.block,
+                  .sharing = Sharing::combining,
+                  .capacity = plan_.tiles.capacity,
+                  .is_ordered = plan_.tiles.is_ordered};
+    launch_scheduled(launch_, schedule_, span_of(tensors_), block,
+                     cdiv(num_rows_ / strands_, block.plan.rows), /*num_warps=*/4);
   }
 
   const Schedule& schedule_;

@@ -16,8 +16,10 @@ using std::int64_t;
 
 /// Larger clusters are hard to place, so they serve only to keep a row in registers.
 constexpr int64_t usual_cluster = 8;
-/// A program loads the states of all the parts of its rows at once.
+/// A program that only finishes its rows loads the states of all their parts at once.
 constexpr int max_states = 8192;
+/// More would take the registers that a further pass needs to keep its loads in flight.
+constexpr int states_per_thread = 4;
 
 int64_t power_of_2_up_to(int64_t n) {
   return static_cast<int64_t>(std::bit_floor<std::uint64_t>(std::max<int64_t>(n, 1)));
@@ -25,6 +27,9 @@ int64_t power_of_2_up_to(int64_t n) {
 
 /// The elements of 16 bytes, but no more than a `vector`.
 int64_t widest_access(const Row& row) { return std::min<int64_t>(vector, 16 / row.element_bytes); }
+
+/// Whether a pass needs elements that an earlier one has read.
+bool is_read_again(const Row& row) { return row.has_passes && row.num_held != 0; }
 
 int multiple_of(const Row& row) { return static_cast<int>(std::gcd(row.length, vector)); }
 
@@ -227,14 +232,18 @@ Plan stream_columns(const Row& row, const Batch& batch) {
   const bool is_long = row.lanes > 8192;
   int64_t across = std::min(128 / row.element_bytes, 64);
   if (is_long || !row.has_passes) across = std::min(across, next_power_of_2(batch.adjacent_rows));
-  Plan plan = cut_columns(row, batch, 8, across);
+  // Between passes a program loads nothing for a while, which its neighbours hide if they are many.
+  Plan plan = cut_columns(row, batch, is_read_again(row) ? 4 : 8, across);
   plan.tiles.chunks = row.may_accumulate || row.num_held > 1 ? 2 : 4;
   plan.tiles.whole = -1;
   const int64_t iterations = row.lanes / (int64_t{plan.tiles.block} * plan.tiles.chunks);
-  const int64_t most = std::min(max_states / plan.tiles.rows, max_parts) / row.strands;
+  int64_t most = max_parts / row.strands;
+  if (!is_read_again(row))
+    most = std::min<int64_t>(
+        {most, max_states / plan.tiles.rows / row.strands, is_long ? max_parts : 8});
   if (row.may_split) {
     plan.parts = std::clamp<int64_t>(iterations / (is_long || row.strands != 1 ? 8 : 4), 1,
-                                     std::clamp<int64_t>(most, 1, is_long ? max_parts : 8));
+                                     std::max<int64_t>(most, 1));
   }
   return plan;
 }
@@ -289,6 +298,8 @@ Plan completed(Plan plan, const Row& row, const Batch& batch, bool may_cluster) 
     tiles.sharing = Sharing::launches;
     for (tiles.capacity = 16; row.has_passes && tiles.capacity < states;)
       tiles.capacity *= tiles.capacity < 128 ? 2 : 8;
+    plan.combines_apart = !row.is_on_cpu && is_read_again(row) &&
+                          tiles.rows * tiles.capacity > states_per_thread * 32 * plan.num_warps;
   }
   if (batch.period == 1) return plan;
   if (row.is_on_cpu) {

@@ -58,6 +58,8 @@ struct Plan {
   std::int64_t parts = 1;
   /// This many programs share a period. It is 0 if no output is summed over rows.
   std::int64_t slices = 0;
+  /// Whether a launch after each pass combines the states. The order of the sums is the same.
+  bool combines_apart = false;
 };
 
 inline constexpr std::int64_t multiprocessors = 132;

@@ -46,4 +46,26 @@ std::vector<Job> StateMemory::load(int pass, const Rows& rows, std::vector<Job> 
   return jobs;
 }
 
+void StateMemory::store_combined(int pass, const Rows& rows,
+                                 const std::vector<Tiles>& states) const {
+  const Value strand = expand_dims(arange(0, block_.plan.capacity), 0);
+  const Value numbers = reshape(rows.numbers, {block_.plan.rows, 1});
+  for (std::size_t job = 0; job < states.size(); ++job) {
+    for (std::size_t i = 0; const Value& tile : states[job])
+      store_where(states_of(pass, job, i++, tile.dtype()) + (numbers + strand),
+                  reshape(tile, {-1, 1}), (strand < block_.strands) & (numbers < tiler_.num_rows));
+  }
+}
+
+std::vector<Tiles> StateMemory::load_combined(int pass, const Rows& rows,
+                                              std::span<const Job> jobs) const {
+  std::vector<Tiles> states;
+  for (std::size_t job = 0; job < jobs.size(); ++job) {
+    Tiles& state = states.emplace_back(jobs[job].reducer.empty({}));
+    for (std::size_t i = 0; i < state.size(); ++i)
+      state[i] = kiln::load(states_of(pass, job, i, state[i].dtype()) + rows.numbers, rows.live);
+  }
+  return states;
+}
+
 }  // namespace kiln::reducing

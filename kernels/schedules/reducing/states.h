@@ -21,6 +21,9 @@ class StateMemory {
   void store(int pass, const Rows& rows, std::span<const Job> jobs) const;
   /// Gives each job the states of all parts and strands.
   std::vector<Job> load(int pass, const Rows& rows, std::vector<Job> jobs) const;
+  /// Replaces the first state of each strand with the finished state of its row.
+  void store_combined(int pass, const Rows& rows, const std::vector<Tiles>& states) const;
+  std::vector<Tiles> load_combined(int pass, const Rows& rows, std::span<const Job> jobs) const;
 
  private:
   /// States are few, so the kernel is not specialised on the alignment of this number.

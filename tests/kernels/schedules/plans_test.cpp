@@ -78,6 +78,23 @@ DEVICE_TEST("parts of a row are combined between launches") {
   check_plans(Sharing::launches, {{701, false}, {520, true}});
 }
 
+DEVICE_TEST("a launch that only combines the parts gives the same bits") {
+  for (const bool is_transposed : {false, true}) {
+    const Tensor x = is_transposed ? random_normal({520, 5}, f32, 1).transpose(0, 1)
+                                   : random_normal({5, 520}, f32, 1);
+    for (Plan plan : plans(Sharing::launches, is_transposed ? 4 : 1)) {
+      const auto run = [&](bool combines_apart) {
+        plan.combines_apart = combines_apart;
+        const reducing::ForcedPlan forced(plan);
+        return results_of(x, x);
+      };
+      const std::vector<Tensor> want = run(false);
+      for (std::size_t i = 0; const Tensor& got : run(true))
+        CHECK(Values(got) == Values(want[i++]));
+    }
+  }
+}
+
 DEVICE_TEST("the channels of a group are strands, where that suits their layout") {
   const auto channels_last = [](const Tensor& x) {
     return x.transpose(1, 2).clone().transpose(1, 2);
