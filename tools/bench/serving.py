@@ -19,7 +19,7 @@ from sweep import drawing, running
 import kiln.torch
 
 # No generic variant has been tuned on this seed.
-SEED = 4669
+SEED = 2502
 COUNT = 90
 LEAST_BYTES = 32 << 20
 STEPS = 3000

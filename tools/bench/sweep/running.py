@@ -21,7 +21,7 @@ from sweep.case import Case
 from sweep.trial import PEERS, Trial
 
 # No schedule has been tuned on this seed.
-SEED = 1729
+SEED = 5772
 COUNT = 150
 # Each takes a few GB of the GPU's memory.
 MOST_PROCESSES = 12

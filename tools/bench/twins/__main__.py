@@ -38,7 +38,7 @@ def main() -> None:
         "twins": rows,
     }
     arguments.json.write_text(json.dumps(results, indent=1) + "\n")
-    print(tables.twins_table(rows), flush=True)
+    print(tables.twins_table(rows, tables.cases_table), flush=True)
     running.exit_if_failed(rows)
 
 

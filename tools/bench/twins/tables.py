@@ -10,6 +10,7 @@ from twins.case import Row
 from twins.catalogue import HELD_OUT
 
 TRITON = ("triton", "triton_pdl")
+OTHER_SIZES = ("small", "odd", "offset")
 MAX_ERROR_CHARACTERS = 300
 
 
@@ -75,6 +76,21 @@ def cases_table(rows: list[Row]) -> str:
     return table([*header, "Triton / Kiln", "FastMath", "Triton / FastMath"], map(cells, rows))
 
 
+def overview_table(rows: list[Row]) -> str:
+    """One line for each twin. It needs all of their sizes."""
+    cases = {(row["twin"], row["size"]): row for row in rows}
+
+    def cells(large: Row) -> list[str]:
+        times = (best(large, "kiln"), best(large, *TRITON))
+        others = (speedup(cases[large["twin"], size]) for size in OTHER_SIZES)
+        figures = [time and time.microseconds for time in times]
+        figures += [speedup(large), fast_speedup(large), *others]
+        return [large["twin"], *map(number_cell, figures)]
+
+    header = ["twin", "Kiln (µs)", "Triton (µs)", "large", "`FastMath`", *OTHER_SIZES]
+    return table(header, (cells(row) for row in rows if row["size"] == "large"))
+
+
 def summary_table(rows: list[Row]) -> str:
     """Cases that failed are left out."""
     passed = [row for row in rows if not row["errors"]]
@@ -110,7 +126,7 @@ def failures(rows: list[Row]) -> str:
     )
 
 
-def twins_table(rows: list[Row]) -> str:
+def twins_table(rows: list[Row], details: Callable[[list[Row]], str] = overview_table) -> str:
     sections = {
         "Twins": [row for row in rows if row["group"] != HELD_OUT],
         "Held-out twins": [row for row in rows if row["group"] == HELD_OUT],
@@ -118,5 +134,5 @@ def twins_table(rows: list[Row]) -> str:
     parts = []
     for title, chosen in sections.items():
         if chosen:
-            parts += [f"{title} (µs)\n", cases_table(chosen), summary_table(chosen)]
+            parts += [f"{title} (µs)\n", details(chosen), summary_table(chosen)]
     return "\n".join(filter(None, [*parts, failures(rows)]))
