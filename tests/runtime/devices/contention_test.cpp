@@ -212,7 +212,10 @@ KILN_FORMULA(recentred, Value x, Value weight) {
 // Every sum is of small whole numbers, and differs from row to row and from launch to launch.
 CONTENTION_TEST("clusters and split rows combine all of their parts") {
   const bool is_gpu = default_device().is_gpu();
-  for (const auto [rows, length] : {std::array{301, 20'001}, {21, 262'144}, {3, 270'001}}) {
+  // The last case is stored in columns, whose parts are combined by a launch of their own.
+  constexpr int num_columns = 70;
+  for (const auto [rows, length] :
+       {std::array{301, 20'001}, {21, 262'144}, {3, 270'001}, {num_columns, 20'001}}) {
     if (!is_gpu && rows != 3) continue;
     INFO(length);
     std::vector<Tensor> inputs;
@@ -227,7 +230,8 @@ CONTENTION_TEST("clusters and split rows combine all of their parts") {
         for (double& value : std::span(x).subspan(first))
           want.push_back(2 * std::exchange(value, value + salt + row) + total);
       }
-      inputs.push_back(Tensor::from<double>(x, f32).reshape({rows, length}));
+      const Tensor input = Tensor::from<double>(x, f32).reshape({rows, length});
+      inputs.push_back(rows == num_columns ? input.transpose(0, 1).clone().transpose(0, 1) : input);
     }
     const Tensor weight = Tensor::full({length}, 2, f32);
     const Tensor y = Tensor::empty({rows, length}, f32);
