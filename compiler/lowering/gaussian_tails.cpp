@@ -14,6 +14,7 @@ struct GaussianTail {
   double decay;
   /// From here on the tail rounds to 0.
   double end;
+  /// This is twice the tail at 0.
   double start;
   /// These minimise the largest relative error up to `end`.
   std::array<double, 9> fit;

@@ -17,8 +17,12 @@ namespace kiln {
 
 class Reducer {
  public:
-  /// The most tiles in a state.
-  static constexpr int max_tiles = 3;
+  /// The number of tiles in a state of that kind.
+  static constexpr int num_tiles(Reduction::Kind kind) {
+    using enum Reduction::Kind;
+    if (kind == moments) return 3;
+    return kind == argmax || kind == argmin || kind == exponential ? 2 : 1;
+  }
 
   /// `fast` is the `FastMath` of its exponentials.
   Reducer(Reduction::Kind kind, DType dtype, bool fast) : kind_(kind), dtype_(dtype), fast_(fast) {}

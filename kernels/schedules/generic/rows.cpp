@@ -8,6 +8,7 @@
 
 #include "kernels/schedules/generic/twins.h"
 #include "kernels/schedules/reducing/staging.h"
+#include "kernels/schedules/reducing/states.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln::generic {
@@ -185,10 +186,7 @@ class RowsLaunch : reducing::Staging {
     const bool is_split = plan_.tiles.sharing == Sharing::launches;
     const int depth = graph_.depth();
     const Tensor states =
-        is_split
-            ? Tensor::empty({graph_.reductions.size(), Reducer::max_tiles, num_rows_, plan_.parts},
-                            u64, launch_.device())
-            : Tensor::empty({0}, u64, launch_.device());
+        reducing::allocate_states(graph_, is_split ? num_rows_ * plan_.parts : 0, launch_.device());
     block_.states = &states;
 
     const int64_t rows =

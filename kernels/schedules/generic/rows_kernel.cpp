@@ -184,7 +184,7 @@ class RowsKernel {
                      const std::function<void(const Value&, Value&)>& visit) const {
     for (std::size_t job = 0; job < states.size(); ++job) {
       for (std::size_t i = 0; Value& tile : states[job]) {
-        visit(reducing::state_memory(block_.states, num_rows * block_.parts,
+        visit(reducing::state_memory(graph_, block_.states, num_rows * block_.parts,
                                      graph_.passes[pass].reductions[job], i++, tile.dtype()),
               tile);
       }

@@ -190,6 +190,7 @@ Row Arrangement::describe_row(int max_cluster_size) const {
       .has_dimensions = columns_.size() > graph_.groups.size() + 1,
       .has_odd_runs = has_odd_runs,
       .has_passes = graph_.depth() != 0,
+      .has_further_pass = graph_.depth() + (graph_.has_last_pass ? 1 : 0) > 1,
       // In a batch of one, any second gradient may be a weight's.
       .may_accumulate = has_weight || (launch_.formula.num_gradients != 0 && num_whole_outputs > 1),
       .may_split = may_split,

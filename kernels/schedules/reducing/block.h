@@ -8,7 +8,8 @@
 // A long row is split into parts, with a program for each. Those hold or stream their parts in the
 // same way. At the end of a pass they combine their states: within a cluster if the GPU has those,
 // and otherwise through memory, with a launch for each pass. Each program of the next pass
-// then combines the states of its rows, unless they are so many that a launch between does that.
+// then combines the states of its rows. If there are many states, a separate launch combines them
+// first.
 //
 // A row of two dimensions, such as the channels and the pixels of a group, may be better taken as
 // one strand for each channel. The kernel treats strands as rows, but combines their states as it
@@ -81,8 +82,8 @@ struct TilePlan {
   /// This limits the registers of each thread; 0 sets no limit.
   int registers = 0;
   Sharing sharing = Sharing::none;
-  /// With `Sharing::launches`, the most states of a row that a program combines. It is a power of
-  /// two, and is 1 if another launch has combined them.
+  /// For states in memory, this is the most states of a row that a program combines. It is a power
+  /// of two, and is 1 if another launch has combined them.
   int capacity = 1;
   /// Whether the lanes are added in pairs. If not, the order is the `cpu` device's own, which is
   /// that of a plan whose chunks have `cpu_lanes`.
@@ -124,7 +125,7 @@ struct Block {
     Few<Dimensions> strides;
   };
 
-  /// With `Sharing::launches`, a u64 for each reduction, tile of a state, part and row.
+  /// If states go through memory, this has a u64 for each tile of a state, part and row.
   Where::Pointer states{};
   Index rows{};
   Index length{};
@@ -136,7 +137,8 @@ struct Block {
   /// This many consecutive rows of the kernel make one row of the call.
   Index strands{};
   TilePlan plan;
-  /// With `Sharing::launches`, the pass that this launch makes.
+  /// If states go through memory, this is the pass that the launch makes, or combines the states
+  /// of.
   int pass = 0;
   Approximation approximation = Approximation::none;
   std::array<Layout, 2> sides;

@@ -57,7 +57,7 @@ class ReducingKernel {
             std::ranges::none_of(block_.sides[along_rows].access, is_contiguous));
   }
 
-  /// Its rows are those of the call, each of which it finds at its first strand.
+  /// Each row of the tile is a row of the call, and is numbered by its first strand.
   void trace_combining() const {
     require(block_.pass < graph_.depth(), "PASS has a value that no call of the formula uses");
     const Value length = tiler_.length * block_.strands;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/schedules/reducing/staging.h"
+#include "kernels/schedules/reducing/states.h"
 
 namespace kiln {
 namespace reducing {
@@ -123,9 +124,7 @@ class ReducingLaunch : Staging {
     const TilePlan& tiles = block_.plan;
     std::optional<Tensor> states;
     if (tiles.sharing == Sharing::launches && graph_.depth() != 0) {
-      states =
-          Tensor::empty({graph_.reductions.size(), Reducer::max_tiles, block_.rows, block_.parts},
-                        u64, launch_.device());
+      states = allocate_states(graph_, block_.rows * block_.parts, launch_.device());
       block_.states = &*states;
     }
     for (block_.pass = states ? 0 : graph_.depth(); block_.pass <= graph_.depth(); ++block_.pass) {
@@ -145,7 +144,7 @@ class ReducingLaunch : Staging {
   void launch_combining() const {
     Block<OnHost> block = block_;
     block.plan = {.rows = std::max(512 / plan_.tiles.capacity, 1),
-                  .block = block_.plan.block,
+
                   .sharing = Sharing::combining,
                   .capacity = plan_.tiles.capacity,
                   .is_ordered = plan_.tiles.is_ordered};

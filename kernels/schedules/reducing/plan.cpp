@@ -28,9 +28,6 @@ int64_t power_of_2_up_to(int64_t n) {
 /// The elements of 16 bytes, but no more than a `vector`.
 int64_t widest_access(const Row& row) { return std::min<int64_t>(vector, 16 / row.element_bytes); }
 
-/// Whether a pass needs elements that an earlier one has read.
-bool is_read_again(const Row& row) { return row.has_passes && row.num_held != 0; }
-
 int multiple_of(const Row& row) { return static_cast<int>(std::gcd(row.length, vector)); }
 
 //===--- Contiguous rows ----------------------------------------------------------------------===//
@@ -232,15 +229,17 @@ Plan stream_columns(const Row& row, const Batch& batch) {
   const bool is_long = row.lanes > 8192;
   int64_t across = std::min(128 / row.element_bytes, 64);
   if (is_long || !row.has_passes) across = std::min(across, next_power_of_2(batch.adjacent_rows));
-  // Between passes a program loads nothing for a while, which its neighbours hide if they are many.
-  Plan plan = cut_columns(row, batch, is_read_again(row) ? 4 : 8, across);
+  // Such kernels take many registers, so small programs have the occupancy to hide the latency of
+  // their first and last steps.
+  Plan plan = cut_columns(row, batch, row.has_further_pass ? 4 : 8, across);
   plan.tiles.chunks = row.may_accumulate || row.num_held > 1 ? 2 : 4;
   plan.tiles.whole = -1;
   const int64_t iterations = row.lanes / (int64_t{plan.tiles.block} * plan.tiles.chunks);
-  int64_t most = max_parts / row.strands;
-  if (!is_read_again(row))
-    most = std::min<int64_t>(
-        {most, max_states / plan.tiles.rows / row.strands, is_long ? max_parts : 8});
+  const int64_t states =
+      row.has_further_pass ? max_parts : std::min(max_states / plan.tiles.rows, max_parts);
+  int64_t most = states / row.strands;
+  // More parts of a short row would add much to the memory that their states take.
+  if (!is_long) most = std::min<int64_t>(most, row.has_further_pass ? 16 : 8);
   if (row.may_split) {
     plan.parts = std::clamp<int64_t>(iterations / (is_long || row.strands != 1 ? 8 : 4), 1,
                                      std::max<int64_t>(most, 1));
@@ -298,7 +297,7 @@ Plan completed(Plan plan, const Row& row, const Batch& batch, bool may_cluster) 
     tiles.sharing = Sharing::launches;
     for (tiles.capacity = 16; row.has_passes && tiles.capacity < states;)
       tiles.capacity *= tiles.capacity < 128 ? 2 : 8;
-    plan.combines_apart = !row.is_on_cpu && is_read_again(row) &&
+    plan.combines_apart = !row.is_on_cpu && row.has_further_pass &&
                           tiles.rows * tiles.capacity > states_per_thread * 32 * plan.num_warps;
   }
   if (batch.period == 1) return plan;

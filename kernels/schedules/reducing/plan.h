@@ -29,6 +29,8 @@ struct Row {
   bool has_odd_runs;
   /// Whether a reduction takes a pass over it.
   bool has_passes;
+  /// Whether anything is left to do for its elements after the first such pass.
+  bool has_further_pass;
   /// Whether the formula would sum an output over the rows, if there were several.
   bool may_accumulate;
   bool may_split;
@@ -58,7 +60,8 @@ struct Plan {
   std::int64_t parts = 1;
   /// This many programs share a period. It is 0 if no output is summed over rows.
   std::int64_t slices = 0;
-  /// Whether a launch after each pass combines the states. The order of the sums is the same.
+  /// Whether a separate launch between two passes combines the states. The order of the sums is the
+  /// same.
   bool combines_apart = false;
 };
 

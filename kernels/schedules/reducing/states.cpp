@@ -2,16 +2,32 @@
 
 namespace kiln::reducing {
 
-Value state_memory(const Value& states, const Value& count, std::size_t reduction, std::size_t tile,
-                   DType dtype) {
-  const auto slot = static_cast<std::int64_t>(reduction * Reducer::max_tiles + tile);
-  return pointer_cast(states + count * slot, dtype);
+namespace {
+
+/// The number of tiles in the states of the first `count` reductions.
+std::int64_t count_tiles(const FormulaGraph& graph, std::size_t count) {
+  std::int64_t tiles = 0;
+  for (const Reduction& reduction : std::span(graph.reductions).first(count))
+    tiles += Reducer::num_tiles(reduction.kind);
+  return tiles;
+}
+
+}  // namespace
+
+Tensor allocate_states(const FormulaGraph& graph, std::int64_t count, Device device) {
+  return Tensor::empty({count_tiles(graph, graph.reductions.size()), count}, u64, device);
+}
+
+Value state_memory(const FormulaGraph& graph, const Value& states, const Value& count,
+                   std::size_t reduction, std::size_t tile, DType dtype) {
+  return pointer_cast(
+      states + count * (count_tiles(graph, reduction) + static_cast<std::int64_t>(tile)), dtype);
 }
 
 Value StateMemory::states_per_part() const { return bitcast(tiler_.num_rows, i64); }
 
 Value StateMemory::states_of(int pass, std::size_t job, std::size_t tile, DType dtype) const {
-  return state_memory(block_.states, states_per_part() * tiler_.parts,
+  return state_memory(graph_, block_.states, states_per_part() * tiler_.parts,
                       graph_.passes[pass].reductions[job], tile, dtype);
 }
 

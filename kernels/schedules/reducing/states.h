@@ -7,10 +7,12 @@ namespace kiln::reducing {
 
 using Job = Reducer::Job;
 
-/// Where one tile of a reduction's states starts. Each has room for `count`, which is the number of
-/// rows times the number of parts.
-Value state_memory(const Value& states, const Value& count, std::size_t reduction, std::size_t tile,
-                   DType dtype);
+/// Each tile of each reduction gets room for `count` states, which is the number of rows times the
+/// number of parts.
+Tensor allocate_states(const FormulaGraph& graph, std::int64_t count, Device device);
+/// Where one tile of a reduction's states starts.
+Value state_memory(const FormulaGraph& graph, const Value& states, const Value& count,
+                   std::size_t reduction, std::size_t tile, DType dtype);
 
 class StateMemory {
  public:

@@ -146,6 +146,9 @@ DEVICE_TEST("generic variants take strands, many dimensions and empty rows") {
   const ops::Norm norm{random_normal({6}, f32, 3), random_normal({6}, f32, 4), 1e-5};
   check_same_bits([&] { return Tensors{ops::group_norm(images, 2, norm)}; });
   check_same_bits([&] { return Tensors{ops::group_norm(images.clone(), 2, norm)}; });
+  // So many states are combined by a separate launch in the specialised variant too.
+  const Tensor deep = random_normal({2, 1100, 18}, f32, 1).transpose(1, 2);
+  check_same_bits([&] { return Tensors{ops::group_norm(deep, 2)}; });
   const Tensor sparse = random_normal({3, 3, 3, 3, 3, 9}, f32, 1)
                             .slice(1, 0, 2)
                             .slice(2, 0, 2)

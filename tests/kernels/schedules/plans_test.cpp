@@ -95,18 +95,18 @@ DEVICE_TEST("a launch that only combines the parts gives the same bits") {
   }
 }
 
-DEVICE_TEST("the channels of a group are strands, where that suits their layout") {
+void check_strands(int channels) {
   const auto channels_last = [](const Tensor& x) {
     return x.transpose(1, 2).clone().transpose(1, 2);
   };
-  const Tensor x = random_normal({2, 6, 1100}, f32, 1);
+  const Tensor x = random_normal({2, channels, 1100}, f32, 1);
   const Tensor grad = random_normal(x.shape(), f32, 2);
-  const ops::Norm norm{random_normal({6}, f32, 3), random_normal({6}, f32, 4), 1e-5};
+  const ops::Norm norm{random_normal({channels}, f32, 3), random_normal({channels}, f32, 4), 1e-5};
 
   // The same as a norm of plain rows, with a weight for each element.
   const auto as_rows = [](const Tensor& t) { return t.reshape({2, 2, -1}); };
-  const auto spread = [](const Tensor& t) {
-    return t.reshape({6, 1}).broadcast_to({6, 1100}).clone().reshape({2, -1});
+  const auto spread = [&](const Tensor& t) {
+    return t.reshape({channels, 1}).broadcast_to({channels, 1100}).clone().reshape({2, -1});
   };
   const Tensor weight = spread(*norm.weight);
   const Tensor bias = spread(*norm.bias);
@@ -118,9 +118,14 @@ DEVICE_TEST("the channels of a group are strands, where that suits their layout"
        {ops::group_norm_backward(grad, x, 2, norm),
         ops::group_norm_backward(channels_last(grad), channels_last(x), 2, norm)}) {
     check_close(got.x, want[0], 1e-5);
-    check_close(*got.weight, ops::sum(want[1].reshape({6, -1}), 1), 1e-4);
-    check_close(*got.bias, ops::sum(want[2].reshape({6, -1}), 1), 1e-4);
+    check_close(*got.weight, ops::sum(want[1].reshape({channels, -1}), 1), 1e-4);
+    check_close(*got.bias, ops::sum(want[2].reshape({channels, -1}), 1), 1e-4);
   }
+}
+
+DEVICE_TEST("the channels of a group are strands, where that suits their layout") {
+  check_strands(6);
+  check_strands(18);  // A separate launch combines so many states.
 }
 
 GPU_TEST("parts of a row are combined in a cluster") {

@@ -77,7 +77,7 @@ def cases_table(rows: list[Row]) -> str:
 
 
 def overview_table(rows: list[Row]) -> str:
-    """One line for each twin. It needs all of their sizes."""
+    """Gives each twin one line, so `rows` must have all of its sizes."""
     cases = {(row["twin"], row["size"]): row for row in rows}
 
     def cells(large: Row) -> list[str]:

@@ -132,7 +132,12 @@ void cache_warm(const CacheOptions& options) {
   }
   check_retained(directory, jobs);
   if (!plan.failures.empty()) fail("not every variant could be built");
-  if (keys.empty()) throw Failure(exit_no_match, "there is nothing to warm");
+  if (!keys.empty()) return;
+  const std::string cause = options.kernels.empty()
+                                ? ""
+                                : fmt::format(": no variant is of a kernel named '{}'",
+                                              fmt::join(options.kernels, "' or '"));
+  throw Failure(exit_no_match, "there is nothing to warm" + cause);
 }
 
 }  // namespace kiln::cli
