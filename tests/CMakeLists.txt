@@ -6,6 +6,8 @@ endif()
 
 add_library(kiln_test_support OBJECT support/main.cpp support/testing.cpp)
 target_link_libraries(kiln_test_support PUBLIC kiln_process doctest::doctest nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# With clang 22, doctest 2.5 would name cases by their lines, which clash in a unity build.
+target_compile_definitions(kiln_test_support PUBLIC DOCTEST_COUNTER=__COUNTER__)
 target_include_directories(kiln_test_support SYSTEM PUBLIC ${KILN_CUDA_INCLUDE_DIR})
 
 add_executable(kiln-tests
