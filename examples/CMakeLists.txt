@@ -30,7 +30,7 @@ find_library(KILN_CUDART cudart_static HINTS ${KILN_CUDA_INCLUDE_DIR}/.. PATH_SU
 if(KILN_CUDART AND EXISTS ${KILN_CUDA_INCLUDE_DIR}/crt/host_config.h)
   add_executable(example_own_memory own_memory.cpp)
   target_include_directories(example_own_memory SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR})
-  target_link_libraries(example_own_memory PRIVATE kiln::kiln kiln_build_options ${KILN_CUDART})
+  target_link_libraries(example_own_memory PRIVATE kiln::kiln kiln_build_options ${KILN_CUDART} rt)
   find_program(KILN_NVCC nvcc HINTS ${KILN_CUDA_INCLUDE_DIR}/../bin NO_DEFAULT_PATH)
   if(KILN_NVCC)
     # nvcc rewrites the headers before the host's compiler sees them.
