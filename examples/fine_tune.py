@@ -63,9 +63,9 @@ def main() -> None:
     }
     print("step", *losses)
     for step in range(0, arguments.steps, max(arguments.steps // 10, 1)):
-        print(step, *[f"{own[step]:.4f}" for own in losses.values()])
-    for (name, own), style in zip(losses.items(), ("-", "--"), strict=True):
-        plt.plot(own, style, label=name)
+        print(step, *[f"{curve[step]:.4f}" for curve in losses.values()])
+    for (name, curve), style in zip(losses.items(), ("-", "--"), strict=True):
+        plt.plot(curve, style, label=name)
     plt.gca().set(xlabel="step", ylabel="loss")
     plt.legend()
     plt.savefig(arguments.plot)

@@ -30,9 +30,10 @@ Value RandomTiles::offsets_in_some_order(const Shape& shape) {
   // Column-major, as a sum of broadcast indices.
   Value offsets = zeros(shape, i64);
   for (int dim = 0, stride = 1; dim < shape.rank(); stride *= static_cast<int>(shape[dim++])) {
-    Shape own = shape;
-    for (int other = 0; other < shape.rank(); ++other) own[other] = other == dim ? shape[dim] : 1;
-    offsets += reshape(arange(0, shape[dim]), own) * stride;
+    Shape axis_shape = shape;
+    for (int other = 0; other < shape.rank(); ++other)
+      axis_shape[other] = other == dim ? shape[dim] : 1;
+    offsets += reshape(arange(0, shape[dim]), axis_shape) * stride;
   }
   return offsets;
 }

@@ -87,9 +87,10 @@ COMPILED_TEST("a mask may end, begin or wrap anywhere in a row") {
         [&](const Ptr& x, const Ptr& y, const Value& n) {
           const Value lanes = arange(0, 1024);
           const Value mask = mask_of(lanes, n);
-          const Value own = load(x + lanes, mask, 5);
-          store(y + lanes, own + sum(own, 0) + sum(own * lanes, 0) + argmin(own, 0), mask);
-          store(y + 2000, max(own, 0, mask) + sum(own, 0, mask));
+          const Value loaded = load(x + lanes, mask, 5);
+          store(y + lanes, loaded + sum(loaded, 0) + sum(loaded * lanes, 0) + argmin(loaded, 0),
+                mask);
+          store(y + 2000, max(loaded, 0, mask) + sum(loaded, 0, mask));
         },
         edges);
   }
@@ -98,9 +99,10 @@ COMPILED_TEST("a mask may end, begin or wrap anywhere in a row") {
         const Value rows = expand_dims(arange(0, 256), 1);
         const Value columns = expand_dims(arange(0, 4), 0);
         const Value mask = (rows < n) & (columns <= n % 5);
-        const Value own = load(x + rows * 5 + columns, mask, 1);
+        const Value loaded = load(x + rows * 5 + columns, mask, 1);
         store(y + rows * 5 + columns,
-              own + expand_dims(sum(own, 0), 0) * expand_dims(cast(sum(own, 1), i8), 1), mask);
+              loaded + expand_dims(sum(loaded, 0), 0) * expand_dims(cast(sum(loaded, 1), i8), 1),
+              mask);
       },
       edges);
 }

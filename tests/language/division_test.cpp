@@ -49,8 +49,8 @@ Tensor awkward_divisors(DType dtype, int random_count) {
                                   infinity | sign,
                                   infinity + 1};
   for (const double number : {1.0, 2.0, 0.5, 3.0, -3.0, 448.0, 0.1, -1.0}) {
-    const std::uint64_t own = Number(number).encode(dtype);
-    bits.insert(bits.end(), {own, own - 1});
+    const std::uint64_t encoded = Number(number).encode(dtype);
+    bits.insert(bits.end(), {encoded, encoded - 1});
   }
   std::mt19937_64 random(dtype.bits());
   std::generate_n(std::back_inserter(bits), random_count, random);

@@ -235,10 +235,10 @@ DEVICE_TEST("causal attention") {
   example::causal_attention[{cdiv(length, 64), 2}](q, k, v, out, 2, length, q.stride(0), 0.25, size,
                                                    64, 32);
   for (const int head : {0, 1}) {
-    const auto own = [&](const Tensor& x) {
+    const auto of_head = [&](const Tensor& x) {
       return x.slice(0, head, head + 1).reshape({length, size});
     };
-    Values weights = product_of(own(q), own(k).transpose(0, 1));
+    Values weights = product_of(of_head(q), of_head(k).transpose(0, 1));
     for (int row = 0; row < length; ++row) {
       const std::span line(&weights[row * length], length);
       double total = 0;
@@ -246,8 +246,9 @@ DEVICE_TEST("causal attention") {
         total += line[column] = column <= row ? std::exp(0.25 * line[column]) : 0;
       for (double& weight : line) weight /= total;
     }
-    check_close(own(out),
-                product_of(Tensor::from<double>(weights).reshape({length, length}), own(v)), 1e-3);
+    check_close(of_head(out),
+                product_of(Tensor::from<double>(weights).reshape({length, length}), of_head(v)),
+                1e-3);
   }
 }
 

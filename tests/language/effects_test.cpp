@@ -158,8 +158,9 @@ KILN_KERNEL(step_all, PtrList weights, PtrList gradients, Scalar rate) {
     for (const Value start : range(0, weights.numel(index), 512)) {
       const Value offsets = start + arange(0, 512);
       const Value mask = offsets < weights.numel(index);
-      const Value own = weights[index] + offsets;
-      store(own, load(own, mask) - rate * load(gradients[index] + offsets, mask), mask);
+      const Value weight_pointers = weights[index] + offsets;
+      store(weight_pointers,
+            load(weight_pointers, mask) - rate * load(gradients[index] + offsets, mask), mask);
     }
   }
 }

@@ -294,5 +294,5 @@ def test_beside_triton(order, monkeypatch):
 def test_the_example_follows_pytorch():
     output = run_python(pathlib.Path(__file__).parents[2] / "examples/swiglu.py")
     rows = [[*map(float, line.split()[1:])] for line in output.splitlines()[1:]]
-    assert all(own == pytest.approx(plain, rel=1e-3) for own, plain in rows)
+    assert all(patched_loss == pytest.approx(plain, rel=1e-3) for patched_loss, plain in rows)
     assert rows[-1][0] < rows[0][0] / 4

@@ -225,7 +225,7 @@ def test_linear_with_rows_that_several_programs_share(softcap, count, gpu):
     got, want = (f(x, matrix, target, softcap=softcap) for f in (fused, unfused))
     torch.testing.assert_close(got, want.float(), rtol=1e-3, atol=0)
     pairs = zip(*(torch.autograd.grad(y, [x, matrix]) for y in (got, want)), strict=True)
-    assert all((own - exact).norm() < 0.03 * exact.norm() for own, exact in pairs)
+    assert all((rounded - exact).norm() < 0.03 * exact.norm() for rounded, exact in pairs)
 
 
 def test_linear_sums_many_chunks_in_f32(device):

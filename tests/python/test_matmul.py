@@ -109,12 +109,12 @@ def test_tf32_is_asked_for_by_name(device):
 
 
 def test_the_layer_takes_the_state_of_pytorchs(device):
-    theirs, own = torch.nn.Linear(8, 3, device=device), kiln.torch.nn.Linear(8, 3, device=device)
-    own.load_state_dict(theirs.state_dict())
+    theirs, ours = torch.nn.Linear(8, 3, device=device), kiln.torch.nn.Linear(8, 3, device=device)
+    ours.load_state_dict(theirs.state_dict())
     x = torch.randn(5, 8, device=device)
-    torch.testing.assert_close(own(x), theirs(x))
+    torch.testing.assert_close(ours(x), theirs(x))
     with torch.autocast(device, torch.bfloat16):
-        assert own(x).dtype == torch.bfloat16
+        assert ours(x).dtype == torch.bfloat16
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from references import BLOCK_FORMATS, CASES, DIFFERENTIABLE, OPTIMISERS, QUANTIS
 import kiln.torch
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
-OWN = "inplace", "out", "dtype", "precision"
+ADDED_BY_KILN = "inplace", "out", "dtype", "precision"
 # test_boundary.py has dropout_, which needs a seed.
 IN_PLACE = [
     c
@@ -80,7 +80,7 @@ def test_empty_tensors(case, device):
 @pytest.mark.parametrize("name", [name for name in kiln.ops.__all__ if hasattr(F, name)])
 def test_names_and_defaults_are_those_of_pytorch(name):
     theirs = getattr(F, name)
-    own = [
+    declared = [
         (p.name, p.default)
         for p in inspect.signature(getattr(kiln.torch, name)).parameters.values()
     ]
@@ -89,12 +89,16 @@ def test_names_and_defaults_are_those_of_pytorch(name):
         if name in ("softmax", "log_softmax", "dropout", "cross_entropy"):
             # These lack some of PyTorch's arguments, and `dim` has a default of its own.
             added = "dim", "seed", "z_loss", "softcap", "dtype"
-            assert {pair for pair in own if pair[0] not in added} <= {*wanted}
+            assert {pair for pair in declared if pair[0] not in added} <= {*wanted}
         else:
-            assert own[: len(wanted)] == wanted
+            assert declared[: len(wanted)] == wanted
         return
     # Built-in functions have no signature, but take the same keywords.
-    named = {n: 0.5 if d is inspect.Parameter.empty else d for n, d in own[1:] if n not in OWN}
+    named = {
+        n: 0.5 if d is inspect.Parameter.empty else d
+        for n, d in declared[1:]
+        if n not in ADDED_BY_KILN
+    }
     if "weight" in named:
         named["weight"] = torch.randn((3, 5) if name == "linear" else 1)
     x = torch.randn(5)

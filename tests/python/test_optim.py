@@ -48,20 +48,20 @@ def parameters(device):
 
 class Twins:
     def __init__(self, kinds, device):
-        self.own = parameters(device)
-        self.theirs = copy.deepcopy(self.own)
+        self.ours = parameters(device)
+        self.theirs = copy.deepcopy(self.ours)
         self.optimisers = [
             kind([{"params": all[:1], "lr": 0.2}, {"params": all[1:]}])
-            for kind, all in zip(kinds, (self.own, self.theirs), strict=True)
+            for kind, all in zip(kinds, (self.ours, self.theirs), strict=True)
         ]
 
     def step(self, without=()):
-        for index, (own, theirs) in enumerate(zip(self.own, self.theirs, strict=True)):
-            gradient = torch.randn(own.shape, device=own.device, dtype=own.dtype)
-            own.grad, theirs.grad = [None if index in without else gradient.clone() for _ in "ab"]
+        for index, (ours, theirs) in enumerate(zip(self.ours, self.theirs, strict=True)):
+            gradient = torch.randn(ours.shape, device=ours.device, dtype=ours.dtype)
+            ours.grad, theirs.grad = [None if index in without else gradient.clone() for _ in "ab"]
         for optimiser in self.optimisers:
             optimiser.step()
-        torch.testing.assert_close(self.own, self.theirs)
+        torch.testing.assert_close(self.ours, self.theirs)
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -76,11 +76,11 @@ def test_a_checkpoint_moves_either_way(name, device):
     twins = Twins(KINDS[name], device)
     for without in (3,), ():
         twins.step(without)
-    own, theirs = (copy.deepcopy(optimiser.state_dict()) for optimiser in twins.optimisers)
-    torch.testing.assert_close(own["state"], theirs["state"])
-    assert own["param_groups"] == theirs["param_groups"]
+    ours, theirs = (copy.deepcopy(optimiser.state_dict()) for optimiser in twins.optimisers)
+    torch.testing.assert_close(ours["state"], theirs["state"])
+    assert ours["param_groups"] == theirs["param_groups"]
     twins.optimisers[0].load_state_dict(theirs)
-    twins.optimisers[1].load_state_dict(own)
+    twins.optimisers[1].load_state_dict(ours)
     for _ in range(2):
         twins.step()
 
@@ -88,15 +88,15 @@ def test_a_checkpoint_moves_either_way(name, device):
 def test_states_and_parameters_may_be_replaced(device):
     twins = Twins(KINDS["AdamW"], device)
     twins.step()
-    for optimiser, all in zip(twins.optimisers, (twins.own, twins.theirs), strict=True):
+    for optimiser, all in zip(twins.optimisers, (twins.ours, twins.theirs), strict=True):
         optimiser.state[all[0]]["exp_avg"] = torch.ones_like(all[0])
         all[3].data = all[3].data + 1
     twins.step()
-    for optimiser, all in zip(twins.optimisers, (twins.own, twins.theirs), strict=True):
+    for optimiser, all in zip(twins.optimisers, (twins.ours, twins.theirs), strict=True):
         del optimiser.state[all[3]]
         optimiser.state[all[1]]["step"] = torch.tensor(40.0)
     twins.step()
-    for optimiser, all in zip(twins.optimisers, (twins.own, twins.theirs), strict=True):
+    for optimiser, all in zip(twins.optimisers, (twins.ours, twins.theirs), strict=True):
         for tensor in optimiser.state[all[3]].values():
             tensor.zero_()
     twins.step()
@@ -106,13 +106,13 @@ def test_states_and_parameters_may_be_replaced(device):
 def test_a_layout_may_change_after_the_first_step(name, device):
     model = torch.nn.Sequential(torch.nn.Conv2d(2, 3, 2), torch.nn.Conv2d(3, 2, 2)).to(device)
     models, x = (model, copy.deepcopy(model)), torch.randn(1, 2, 4, 4, device=device)
-    for own, kind in zip(models, KINDS[name], strict=True):
-        optimiser = kind(own.parameters())
+    for ours, kind in zip(models, KINDS[name], strict=True):
+        optimiser = kind(ours.parameters())
         for layout in torch.contiguous_format, torch.channels_last, torch.channels_last:
-            own.to(memory_format=layout)(x).sin().sum().backward()
+            ours.to(memory_format=layout)(x).sin().sum().backward()
             optimiser.step()
             optimiser.zero_grad()
-    torch.testing.assert_close(*([*own.parameters()] for own in models), rtol=1e-3, atol=1e-3)
+    torch.testing.assert_close(*([*ours.parameters()] for ours in models), rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["AdamW", "SGD with Nesterov"])
@@ -156,24 +156,24 @@ def test_a_step_is_noticed_by_autograd_and_keeps_no_gradient(device):
 
 def test_a_graph_replays_steps_with_a_changing_rate(gpu):
     twins = Twins(KINDS["AdamW"], gpu)
-    own, theirs = twins.optimisers
-    for group in own.param_groups:
+    ours, theirs = twins.optimisers
+    for group in ours.param_groups:
         group["lr"] = torch.tensor(group["lr"], device=gpu)
     twins.step()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        optim.clip_grad_norm_(twins.own[:5], 1.0)
-        own.step()
+        optim.clip_grad_norm_(twins.ours[:5], 1.0)
+        ours.step()
     for rate in 0.3, 0.01, 0.1:
-        for mine, other in zip(own.param_groups, theirs.param_groups, strict=True):
+        for mine, other in zip(ours.param_groups, theirs.param_groups, strict=True):
             mine["lr"].fill_(rate)
             other["lr"] = rate
-        for mine, other in zip(twins.own, twins.theirs, strict=True):
+        for mine, other in zip(twins.ours, twins.theirs, strict=True):
             other.grad.copy_(mine.grad.normal_())
         graph.replay()
         torch.nn.utils.clip_grad_norm_(twins.theirs[:5], 1.0)
         theirs.step()
-    torch.testing.assert_close(twins.own, twins.theirs)
+    torch.testing.assert_close(twins.ours, twins.theirs)
 
 
 def test_a_first_step_cannot_be_captured(gpu):
@@ -200,12 +200,12 @@ def test_refusals():
 @pytest.mark.parametrize("count", [0, 5, 7])
 @pytest.mark.parametrize("options", [{}, {"norm_type": 1}], ids=str)
 def test_clipping(options, count, device):
-    own = parameters(device)[:count]
-    theirs = copy.deepcopy(own)
+    ours = parameters(device)[:count]
+    theirs = copy.deepcopy(ours)
     for max_norm in 0.5, 1e6:
-        for mine, other in zip(own, theirs, strict=True):
+        for mine, other in zip(ours, theirs, strict=True):
             mine.grad = torch.randn_like(mine)
             other.grad = mine.grad.clone()
-        got = optim.clip_grad_norm_(iter(own), max_norm, **options)
+        got = optim.clip_grad_norm_(iter(ours), max_norm, **options)
         torch.testing.assert_close(got, torch.nn.utils.clip_grad_norm_(theirs, max_norm, **options))
-        torch.testing.assert_close([p.grad for p in own], [p.grad for p in theirs])
+        torch.testing.assert_close([p.grad for p in ours], [p.grad for p in theirs])

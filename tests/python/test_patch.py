@@ -203,6 +203,6 @@ def test_the_example_learns_alike_both_ways(tmp_path):
     command = [sys.executable, example, "--steps", "12", "--plot", tmp_path / "losses.png"]
     output = subprocess.check_output(command, text=True)
     rows = [[*map(float, line.split()[1:])] for line in output.splitlines() if line[0].isdigit()]
-    assert all(own == pytest.approx(plain, rel=1e-2) for plain, own in rows)
+    assert all(patched_loss == pytest.approx(plain, rel=1e-2) for plain, patched_loss in rows)
     assert rows[-1][1] < 0.8 * rows[0][1]
     assert (tmp_path / "losses.png").read_bytes().startswith(b"\x89PNG")

@@ -14,7 +14,7 @@ SOURCE = pathlib.Path(__file__).parent / "inputs/reducing.cpp"
 
 
 @pytest.fixture(scope="module")
-def own():
+def formulas():
     return kiln.torch.load(SOURCE)
 
 
@@ -34,14 +34,14 @@ def leaves(device, *shapes):
 
 
 @pytest.mark.parametrize("dim", [-1, 0, (0, 2), [1], None], ids=str)
-def test_dim_is_one_dimension_several_or_all(own, dim, device):
+def test_dim_is_one_dimension_several_or_all(formulas, dim, device):
     assert_matches(
-        *(lambda x, w, f=f: f(x, w, dim=dim) for f in (own.standardise, standardise)),
+        *(lambda x, w, f=f: f(x, w, dim=dim) for f in (formulas.standardise, standardise)),
         leaves(device, (3, 4, 5), (4, 1)),
     )
 
 
-def test_wrong_dimensions_are_named(own):
+def test_wrong_dimensions_are_named(formulas):
     x = torch.ones(2, 6)
     for dim, message in [
         (2, "no dimension 2"),
@@ -50,18 +50,18 @@ def test_wrong_dimensions_are_named(own):
         (2**32 + 1, "at most 12 dimensions"),
     ]:
         with pytest.raises(kiln.Error, match=message):
-            own.standardise(x, dim=dim)
+            formulas.standardise(x, dim=dim)
     with pytest.raises(TypeError, match="'dim'"):
-        own.standardise(x, dim=0.5)
+        formulas.standardise(x, dim=0.5)
     with pytest.raises(kiln.Error, match="group size 4 does not divide"):
-        own.peaks(x, 4)
+        formulas.peaks(x, 4)
 
 
-def test_arrays_and_tensor_scalars(own):
+def test_arrays_and_tensor_scalars(formulas):
     x = torch.randn(3, 4)
     want = standardise(x, dim=0)
     np.testing.assert_allclose(kiln.load(SOURCE).standardise(x.numpy(), dim=0), want, atol=1e-5)
-    torch.testing.assert_close(own.standardise(x, eps=torch.tensor(1e-5), dim=0), want)
+    torch.testing.assert_close(formulas.standardise(x, eps=torch.tensor(1e-5), dim=0), want)
 
 
 def derivatives(function, tensors, orders):
@@ -74,10 +74,10 @@ def derivatives(function, tensors, orders):
 
 
 @pytest.mark.slow
-def test_derivatives_to_the_fourth_order(own, device):
+def test_derivatives_to_the_fourth_order(formulas, device):
     for shapes, *functions in [
-        ([(2, 5), (5,)], own.standardise, standardise),
-        ([(2, 6)], lambda x: own.peaks(x, 3)[1], lambda x: peaks(x, 3)[1]),
+        ([(2, 5), (5,)], formulas.standardise, standardise),
+        ([(2, 6)], lambda x: formulas.peaks(x, 3)[1], lambda x: peaks(x, 3)[1]),
         (
             [(2, 3, 4), (4, 5), (5,)],
             lambda a, b, c: kiln.torch.matmul(a, b, kiln.torch.bias_silu, c),
@@ -88,15 +88,15 @@ def test_derivatives_to_the_fourth_order(own, device):
         torch.testing.assert_close(*(derivatives(f, tensors, 4) for f in functions))
 
 
-def test_an_unused_output_adds_nothing_and_its_inputs_get_none(own, device):
+def test_an_unused_output_adds_nothing_and_its_inputs_get_none(formulas, device):
     x = torch.tensor([0.0, -4, 9], device=device, requires_grad=True)
     y = torch.ones_like(x, requires_grad=True)
-    own.double_and_root(x, y)[0].sum().backward()
+    formulas.double_and_root(x, y)[0].sum().backward()
     assert x.grad.tolist() == [2, 2, 2]
     assert y.grad is None
 
     square = torch.eye(3, device=device, requires_grad=True)
-    kiln.torch.matmul(x[None], square, own.double_and_root, y)[0].sum().backward()
+    kiln.torch.matmul(x[None], square, formulas.double_and_root, y)[0].sum().backward()
     assert square.grad.tolist() == [[0] * 3, [-8] * 3, [18] * 3]
     assert y.grad is None
 
@@ -104,16 +104,16 @@ def test_an_unused_output_adds_nothing_and_its_inputs_get_none(own, device):
     assert y.grad is None
 
 
-def test_gradients_that_repeat_another_are_shared(own, device):
+def test_gradients_that_repeat_another_are_shared(formulas, device):
     def reference(a, b, c):
         return (a + b) / (a + b).sum(-1, keepdim=True) + c
 
     tensors = leaves(device, *[(2, 3)] * 3)
     upstream = torch.ones_like(tensors[0])
-    a, b, c = torch.autograd.grad(own.with_residuals(*tensors), tensors, upstream)
+    a, b, c = torch.autograd.grad(formulas.with_residuals(*tensors), tensors, upstream)
     assert (a.data_ptr(), c.data_ptr()) == (b.data_ptr(), upstream.data_ptr())
     for shapes in [(2, 3)] * 3, [(2, 3), (3,), (2, 1)], [(3,), (3,), (2, 3)]:
-        assert_matches(own.with_residuals, reference, leaves(device, *shapes))
+        assert_matches(formulas.with_residuals, reference, leaves(device, *shapes))
 
 
 def test_a_gradient_that_is_not_wanted_adds_nothing_to_the_next_order(device):
@@ -126,9 +126,9 @@ def test_a_gradient_that_is_not_wanted_adds_nothing_to_the_next_order(device):
 
 
 @pytest.mark.slow
-def test_compiled_with_dynamic_shapes(own, device):
+def test_compiled_with_dynamic_shapes(formulas, device):
     def function(x, weight):
-        return own.peaks(own.standardise(x, weight, dim=(0, 1)), 4)
+        return formulas.peaks(formulas.standardise(x, weight, dim=(0, 1)), 4)
 
     compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
     for length in 4, 12, 20:

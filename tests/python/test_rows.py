@@ -88,9 +88,9 @@ def test_layers_take_the_state_of_pytorchs(device):
         theirs = getattr(torch.nn, name)(*settings).to(device)
         for parameter in theirs.parameters():
             torch.nn.init.normal_(parameter)
-        own = getattr(kiln.torch.nn, name)(*settings).to(device)
-        own.load_state_dict(theirs.state_dict())
-        torch.testing.assert_close(own(x, *rest), theirs(x, *rest))
+        ours = getattr(kiln.torch.nn, name)(*settings).to(device)
+        ours.load_state_dict(theirs.state_dict())
+        torch.testing.assert_close(ours(x, *rest), theirs(x, *rest))
 
 
 def test_dropout_draws_its_seed_from_pytorch(device):

@@ -85,8 +85,8 @@ def test_the_same_in_a_checkpoint_a_transform_and_a_second_derivative(name, devi
 @pytest.mark.parametrize("name", ["relu", "softmax"])
 def test_a_checkpoint_may_be_run_again_under_a_mode(name):
     x = torch.randn(2, 300, requires_grad=True)
-    own, theirs = RESIDUALS[name]
-    loss = checkpoint(lambda x: own(x).square(), x, use_reentrant=False).sum()
+    ours, theirs = RESIDUALS[name]
+    loss = checkpoint(lambda x: ours(x).square(), x, use_reentrant=False).sum()
     with FlopCounterMode(display=False):
         got = torch.autograd.grad(loss, x)
     torch.testing.assert_close(got, torch.autograd.grad(theirs(x).square().sum(), x))
@@ -111,8 +111,8 @@ def test_a_forward_with_no_backward_leaks_nothing():
 @pytest.mark.parametrize("name", ["relu", "softmax", "mean", "frozen linear"])
 def test_the_same_under_torch_compile(name, device):
     x = torch.randn(3, 8, device=device, dtype=torch.float64, requires_grad=True)
-    own, theirs = RESIDUALS[name]
-    got = residual_gradient(own, x, lambda f: torch.compile(f, fullgraph=True, dynamic=True))
+    ours, theirs = RESIDUALS[name]
+    got = residual_gradient(ours, x, lambda f: torch.compile(f, fullgraph=True, dynamic=True))
     torch.testing.assert_close(got, residual_gradient(theirs, x))
 
 

@@ -111,7 +111,7 @@ Extents companion(Extents whole) {
   }
 }
 
-DType dtype_of(const Operator& own, const std::string& tensor) {
+DType dtype_of(const Operator& op, const std::string& tensor) {
   static const std::map<std::string, DType> special{{"cross_entropy target", i64},
                                                     {"dropout seed", i64},
                                                     {"dropout seed_offset", i64},
@@ -124,7 +124,7 @@ DType dtype_of(const Operator& own, const std::string& tensor) {
                                                     {"dequantise_nvfp4 scale", f8e4m3},
                                                     {"dequantise_nvfp4 global_scale", f32},
                                                     {"quantise_nvfp4 global_scale", f32}};
-  const auto found = special.find(own.name + " " + tensor);
+  const auto found = special.find(op.name + " " + tensor);
   return found != special.end() ? found->second : common_dtype;
 }
 
@@ -150,27 +150,27 @@ bool agree(const Tensor& got, const Tensor& want) {
 }
 
 /// Whether the device agrees with the interpreter on dense copies; nothing if the call is refused.
-std::optional<bool> random_call(const Operator& own) {
+std::optional<bool> random_call(const Operator& op) {
   const Extents whole = random_extents();
   std::vector<std::optional<Extents>> shapes;
   std::vector<Argument> arguments;
   std::deque<Tensor> tensors;
-  for (const Parameter& parameter : own.parameters) {
-    const auto left = static_cast<std::ptrdiff_t>(own.parameters.size() - arguments.size());
-    const bool has_default = left <= std::ssize(own.defaults);
+  for (const Parameter& parameter : op.parameters) {
+    const auto left = static_cast<std::ptrdiff_t>(op.parameters.size() - arguments.size());
+    const bool has_default = left <= std::ssize(op.defaults);
     shapes.emplace_back();
-    arguments.push_back(has_default ? own.defaults.end()[-left] : 1);
+    arguments.push_back(has_default ? op.defaults.end()[-left] : 1);
     if (parameter.name == "dim") arguments.back() = between(0, std::ssize(whole) - 1);
     if (parameter.kind != Parameter::Kind::pointer) continue;
     arguments.back() = nullptr;
     if ((has_default || parameter.is_optional) && between(0, 2) == 0) continue;
     shapes.back() = arguments.size() == 1 ? whole : companion(whole);
     arguments.back() = tensors.emplace_back(
-        Tensor::empty(*shapes.back(), dtype_of(own, parameter.name), Device::meta()));
+        Tensor::empty(*shapes.back(), dtype_of(op, parameter.name), Device::meta()));
   }
   try {
     // The first tensor has the call's shape, so that no result is far larger than it.
-    if (own.run({arguments})[0].numel() > 70 * Shape(whole).numel()) return std::nullopt;
+    if (op.run({arguments})[0].numel() > 70 * Shape(whole).numel()) return std::nullopt;
   } catch (const ArgumentError&) {
     return std::nullopt;
   } catch (const KernelError&) {
@@ -186,8 +186,8 @@ std::optional<bool> random_call(const Operator& own) {
     layouts.push_back(tensor.shape().to_string() + tensor.strides().to_string());
     dense[i] = tensors.emplace_back(tensor.to(Device::interpreter()));
   }
-  const bool is_right = std::ranges::equal(own.run({arguments}), own.run({dense}), agree);
-  if (!is_right) fmt::print("{} of {} is wrong\n", own.name, fmt::join(layouts, ", "));
+  const bool is_right = std::ranges::equal(op.run({arguments}), op.run({dense}), agree);
+  if (!is_right) fmt::print("{} of {} is wrong\n", op.name, fmt::join(layouts, ", "));
   return is_right;
 }
 
@@ -202,14 +202,14 @@ void random_calls(const std::string& count) {
   int wrong = 0;
   std::set<std::string> called;
   for (int made = 0; made < std::stoi(count);) {
-    const Operator& own =
+    const Operator& op =
         std::next(operators.begin(), between(0, std::ssize(operators) - 1))->second;
     std::optional<bool> is_right;
-    for (int tries = 0; tries < 300 && !is_right; ++tries) is_right = random_call(own);
+    for (int tries = 0; tries < 300 && !is_right; ++tries) is_right = random_call(op);
     if (!is_right) continue;
     ++made;
     wrong += *is_right ? 0 : 1;
-    called.insert(own.name);
+    called.insert(op.name);
   }
   fmt::print("operators={} ", called.size());
   report(wrong);

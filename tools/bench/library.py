@@ -155,14 +155,14 @@ def time_pass(contenders: Contenders, tensors: Tensors) -> dict[str, Any]:
 def work(build: Path, share: slice, all_compiled: Any, gpu: Any) -> list[dict[str, Any]]:
     kiln = Kiln(build)
     try:
-        own = [(case, prepare(case, kiln, "cuda")) for case in list(cases())[share]]
+        prepared = [(case, prepare(case, kiln, "cuda")) for case in list(cases())[share]]
         torch.cuda.empty_cache()
     finally:
         all_compiled.wait()
     with gpu:
         figures = [
             {"operator": case.label, "pass": name, **time_pass(contenders, tensors)}
-            for case, compiled in own
+            for case, compiled in prepared
             for name, contenders, tensors in contenders_for(case, compiled, kiln, "cuda")
         ]
         torch.cuda.empty_cache()

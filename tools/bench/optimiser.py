@@ -41,14 +41,14 @@ def measure_model(shapes: list[tuple[int, ...]], speed: float, build: Path) -> d
     theirs = [weight.clone() for weight in weights]
     for weight, other, gradient in zip(weights, theirs, gradients, strict=True):
         weight.grad = other.grad = gradient
-    own = kiln.torch.optim.AdamW(weights, 1e-3)
+    ours = kiln.torch.optim.AdamW(weights, 1e-3)
     fused = torch.optim.AdamW(theirs, 1e-3, fused=True)
-    own.step()
+    ours.step()
     fused.step()
     torch.testing.assert_close(weights, theirs)
-    graph = timing.capture(lambda _: own.step(), 1)
+    graph = timing.capture(lambda _: ours.step(), 1)
     contenders = {
-        "Kiln, `step()`": own.step,
+        "Kiln, `step()`": ours.step,
         "Kiln, that in a graph": graph.replay,
         "PyTorch, fused `step()`": fused.step,
     }

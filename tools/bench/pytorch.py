@@ -40,10 +40,10 @@ def wall_microseconds(
 def host_times() -> dict[str, dict[str, float]]:
     block_style = kiln.torch.load(Path(__file__).parents[2] / "examples/block_kernels.h")
     x = torch.randn(4 * BLOCK, device="cuda", dtype=torch.bfloat16)
-    own, theirs = torch.empty_like(x), torch.empty_like(x)
+    ours, theirs = torch.empty_like(x), torch.empty_like(x)
     n = x.numel()
     launches = {
-        "Kiln": lambda: block_style.block_relu[(4,)](x, own, n, BLOCK),
+        "Kiln": lambda: block_style.block_relu[(4,)](x, ours, n, BLOCK),
         "Triton": lambda: triton_kernels.relu[(4,)](x, theirs, n, BLOCK),
     }
     calls = {"Kiln": lambda: kiln.torch.relu(x), "eager": lambda: torch.relu(x)}
@@ -52,7 +52,7 @@ def host_times() -> dict[str, dict[str, float]]:
         times[f"host time of {label} (µs)"] = wall_microseconds(contenders, 100, wait=False)
         with torch.cuda.stream(torch.cuda.Stream()):
             times[f"{label} on a side stream (µs)"] = wall_microseconds(contenders, 100, wait=False)
-    for result in own, theirs, kiln.torch.relu(x):
+    for result in ours, theirs, kiln.torch.relu(x):
         torch.testing.assert_close(result, torch.relu(x))
     return times
 
@@ -67,14 +67,14 @@ def operator_times() -> dict[str, dict[str, float]]:
     def with_kiln(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
         return kiln.torch.silu_mul(gate, up)
 
-    own, theirs = torch.compile(with_kiln), torch.compile(plain)
+    ours, theirs = torch.compile(with_kiln), torch.compile(plain)
     rows: dict[str, dict[str, Callable[[], torch.Tensor]]] = {
         "`torch.ops.kiln.silu_mul`": {
             "Kiln": lambda: torch.ops.kiln.silu_mul(gate, up),
             "eager": lambda: plain(gate, up),
         },
         "`silu_mul` under torch.compile": {
-            "Kiln": lambda: own(gate, up),
+            "Kiln": lambda: ours(gate, up),
             "Triton": lambda: theirs(gate, up),
         },
     }

@@ -38,13 +38,13 @@ def generic_cases(seed: int = SEED, count: int = COUNT) -> list[dict[str, Any]]:
         del os.environ["KILN_SPECIALISE"]
     return [
         {
-            "case": own["case"],
+            "case": fixed["case"],
             "trains": case.trains,
-            "specialised": own["microseconds"]["Kiln"],
+            "specialised": fixed["microseconds"]["Kiln"],
             "generic": other["microseconds"]["Kiln"],
             "wrong": other["wrong"],
         }
-        for (case, own), other in zip(large.items(), generic, strict=True)
+        for (case, fixed), other in zip(large.items(), generic, strict=True)
     ]
 
 
@@ -118,12 +118,12 @@ def serving_table(measured: dict[str, Any]) -> str:
         (
             [
                 name,
-                str(own["calls"]),
-                str(own["over"]),
-                f"{own['median']:.3f}",
-                f"{own['worst']:.2f}",
+                str(summary["calls"]),
+                str(summary["over"]),
+                f"{summary['median']:.3f}",
+                f"{summary['worst']:.2f}",
             ]
-            for name, own in measured["decoding"].items()
+            for name, summary in measured["decoding"].items()
         ),
     )
     return generic + "".join(f"WRONG: {case}\n" for case in wrong) + "\n" + decoding

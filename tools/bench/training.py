@@ -122,13 +122,14 @@ def measure_model(name: str) -> dict[str, dict[str, Any]]:
         del model
         if callable(undo):
             undo()
-    for own in runs.values():
+    for repeats in runs.values():
         torch.testing.assert_close(
-            own[0]["checked"], runs["eager"][0]["checked"], rtol=0.02, atol=0
+            repeats[0]["checked"], runs["eager"][0]["checked"], rtol=0.02, atol=0
         )
     return {
-        contender: own[-1] | {"milliseconds": statistics.median(run["milliseconds"] for run in own)}
-        for contender, own in runs.items()
+        contender: repeats[-1]
+        | {"milliseconds": statistics.median(run["milliseconds"] for run in repeats)}
+        for contender, repeats in runs.items()
     }
 
 

@@ -167,11 +167,12 @@ class RandomCall {
     outputs_ = {static_cast<int>(num_inputs + steps_.size()) - 1,
                 dice_.below(num_inputs + std::ssize(steps_))};
     for (int i = 0; i < num_inputs; ++i) {
-      Shape own = shape_;
-      if (const int64_t group = dice_.pick(used); i != 0 && group != 0) own[dims_.back()] /= group;
-      for (int dim = 0; i != 0 && dim < own.rank(); ++dim)
-        own[dim] = dice_.one_in(3) ? 1 : own[dim];
-      inputs_.push_back(random_tensor(own));
+      Shape input_shape = shape_;
+      if (const int64_t group = dice_.pick(used); i != 0 && group != 0)
+        input_shape[dims_.back()] /= group;
+      for (int dim = 0; i != 0 && dim < input_shape.rank(); ++dim)
+        input_shape[dim] = dice_.one_in(3) ? 1 : input_shape[dim];
+      inputs_.push_back(random_tensor(input_shape));
     }
   }
 
@@ -263,7 +264,7 @@ class RandomCall {
       if (std::ranges::count(dims_, dim) == 0) order.push_back(dim);
     }
     order.insert(order.end(), dims_.begin(), dims_.end());
-    const Values own = tensor.permute(order);
+    const Values elements = tensor.permute(order);
     Values all(shape_.numel());
     for (int64_t i = 0; i < shape_.numel(); ++i) {
       int64_t index = 0;
@@ -273,7 +274,7 @@ class RandomCall {
         rest /= shape_[dim];
         step *= tensor.size(dim);
       }
-      all[i] = own[index];
+      all[i] = elements[index];
     }
     return all;
   }

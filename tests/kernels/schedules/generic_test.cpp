@@ -101,15 +101,15 @@ void check_rows(const std::vector<Rows>& cases) {
       default_device() == Device::cpu() || default_device() == Device::emulator()
           ? setting("KILN_TEST_SUBJECTS", 3)
           : subjects().size();
-  for (std::size_t turn = 0; const Rows& own : cases) {
-    const Tensor x = own.make(1);
-    const Tensor grad = own.make(2);
-    const Tensor weight = random_normal({own.length}, own.dtype, 3);
+  for (std::size_t turn = 0; const Rows& batch : cases) {
+    const Tensor x = batch.make(1);
+    const Tensor grad = batch.make(2);
+    const Tensor weight = random_normal({batch.length}, batch.dtype, 3);
     for (std::size_t i = 0; i < count; ++i) {
       const Subject& subject = subjects()[turn++ % subjects().size()];
-      INFO(subject.name, " of ", own.rows, " x ", own.length, " ", own.dtype, ", layout ",
-           int(own.layout));
-      if (own.length % subject.multiple == 0)
+      INFO(subject.name, " of ", batch.rows, " x ", batch.length, " ", batch.dtype, ", layout ",
+           int(batch.layout));
+      if (batch.length % subject.multiple == 0)
         check_same_bits([&] { return subject.run(x, grad, weight); });
     }
   }

@@ -42,10 +42,10 @@ std::string failures_of(const Report& report) {
 }
 
 DEVICE_TEST("check passes a right formula, by itself and against a reference") {
-  const Report own = check(smooth_gate, {.dtypes = {bf16}});
-  CHECK_MESSAGE(own.passed(), own);
-  CHECK(own.findings.size() == 6);
-  CHECK(own.findings[0].compared > 2 * 65536);
+  const Report passing = check(smooth_gate, {.dtypes = {bf16}});
+  CHECK_MESSAGE(passing.passed(), passing);
+  CHECK(passing.findings.size() == 6);
+  CHECK(passing.findings[0].compared > 2 * 65536);
   CHECK_NOTHROW(check(smooth_gate, [](double a, double b) { return std::tanh(a) * b; },
                       {.dtypes = {bf16}, .gradients = false})
                     .require());

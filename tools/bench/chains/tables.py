@@ -12,19 +12,19 @@ def peer_of(row: dict[str, Any]) -> float:
 
 
 def ratio_of(row: dict[str, Any]) -> float:
-    own: float = row["microseconds"]["Kiln"]
-    return peer_of(row) / own
+    kiln_time: float = row["microseconds"]["Kiln"]
+    return peer_of(row) / kiln_time
 
 
 def chains_table(rows: list[dict[str, Any]]) -> str:
     def cells(row: dict[str, Any]) -> list[str]:
-        own = row["microseconds"]["Kiln"]
+        kiln_time = row["microseconds"]["Kiln"]
         return [
             row["chain"] + (" (held out)" if row["is_held_out"] else ""),
             "\N{MULTIPLICATION SIGN}".join(map(str, row["shape"])),
             row["pass"],
-            *map(figure, (row["limit"], own, peer_of(row))),
-            f"{row['limit'] / own:.0%}",
+            *map(figure, (row["limit"], kiln_time, peer_of(row))),
+            f"{row['limit'] / kiln_time:.0%}",
             f"{ratio_of(row):.2f}",
         ]
 

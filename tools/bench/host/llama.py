@@ -33,13 +33,13 @@ def tokens_a_second(model: Any) -> list[float]:
         command = [str(PROGRAM), folder, "1", str(TOKENS)]
         environment = os.environ | {"KILN_DEVICE": "cpu"}
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    own = float(re.findall(r"([0-9.]+) tokens a second", done.stderr)[0])
+    kiln_rate = float(re.findall(r"([0-9.]+) tokens a second", done.stderr)[0])
     for count in 2, TOKENS:
         start = time.perf_counter()
         model.generate(
             torch.tensor([[1]]), min_new_tokens=count, max_new_tokens=count, do_sample=False
         )
-    return [own, TOKENS / (time.perf_counter() - start)]
+    return [kiln_rate, TOKENS / (time.perf_counter() - start)]
 
 
 def table() -> str:

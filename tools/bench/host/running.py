@@ -86,7 +86,7 @@ def measure(case: Case, compiles: bool) -> dict[str, Any]:
     wrong = [name for name, step in steps.items() if not agree(step(), want)]
     del widened, want
     rounds = [{name: seconds_of(step) for name, step in steps.items()} for _ in range(ROUNDS)]
-    times = {name: 1e6 * statistics.median(own[name] for own in rounds) for name in steps}
+    times = {name: 1e6 * statistics.median(seconds[name] for seconds in rounds) for name in steps}
     return {"case": str(case), "operator": case.operator, "microseconds": times, "wrong": wrong}
 
 

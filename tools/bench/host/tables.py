@@ -23,7 +23,7 @@ def cases_table(rows: list[dict[str, Any]]) -> str:
         [
             row["case"] + "".join(f" (WRONG: {name})" for name in row["wrong"]),
             report.figure(row["microseconds"]["Kiln"]),
-            *(f"{own[row['case']]:.2f}" for own in ratios),
+            *(f"{by_case[row['case']]:.2f}" for by_case in ratios),
         ]
         for row in rows
     ]
@@ -33,9 +33,9 @@ def cases_table(rows: list[dict[str, Any]]) -> str:
 def summary_table(rows: list[dict[str, Any]]) -> str:
     lines = []
     for group, operators in GROUPS.items():
-        own = [row for row in rows if row["operator"] in operators]
-        for peer in peers_of(rows) if own else ():
-            ratios = ratios_of(own, peer)
+        chosen = [row for row in rows if row["operator"] in operators]
+        for peer in peers_of(rows) if chosen else ():
+            ratios = ratios_of(chosen, peer)
             worst = min(ratios, key=ratios.__getitem__)
             mean = statistics.geometric_mean(ratios.values())
             behind = f"{sum(ratio < 0.8 for ratio in ratios.values())} of {len(ratios)}"

@@ -30,11 +30,11 @@ def liger(name: str, arrange: Function = lambda *inputs: inputs) -> Function:
 
 
 def along_a_dimension(case: Case) -> Operator:
-    own = getattr(kiln.torch, case.operator)
+    ours = getattr(kiln.torch, case.operator)
     peer = getattr(torch, {"max": "amax", "variance": "var"}.get(case.operator, case.operator))
     return Operator(
         lambda: [case.large()],
-        lambda x: own(x, case.dim),
+        lambda x: ours(x, case.dim),
         lambda x: peer(x, case.dim),
         liger("liger_softmax") if (case.operator, case.dim) == ("softmax", -1) else None,
     )
@@ -42,11 +42,11 @@ def along_a_dimension(case: Case) -> Operator:
 
 def norm(case: Case) -> Operator:
     width = case.shape[-1]
-    own, peer = (getattr(module, case.operator) for module in (kiln.torch, F))
+    ours, peer = (getattr(module, case.operator) for module in (kiln.torch, F))
     num_vectors = 2 if case.operator == "layer_norm" else 1
     return Operator(
         lambda: [case.large(), *(case.plain(width) for _ in range(num_vectors))],
-        lambda x, *vectors: own(x, (width,), *vectors, eps=EPS),
+        lambda x, *vectors: ours(x, (width,), *vectors, eps=EPS),
         lambda x, *vectors: peer(x, (width,), *vectors, eps=EPS),
         liger("liger_" + case.operator, lambda *inputs: (*inputs, EPS)),
     )
@@ -96,7 +96,7 @@ def silu_mul(case: Case) -> Operator:
 
 def gated(case: Case) -> Operator:
     is_silu = case.operator == "silu_and_mul"
-    own = getattr(kiln.torch, case.operator)
+    ours = getattr(kiln.torch, case.operator)
 
     def pytorch(x: Tensor) -> Tensor:
         gate, up = x.chunk(2, -1)
@@ -104,7 +104,7 @@ def gated(case: Case) -> Operator:
 
     return Operator(
         lambda: [case.large()],
-        own if is_silu else lambda x: own(x, approximate="tanh"),
+        ours if is_silu else lambda x: ours(x, approximate="tanh"),
         pytorch,
         liger("liger_swiglu" if is_silu else "liger_geglu", lambda x: x.chunk(2, -1)),
     )
