@@ -1,5 +1,6 @@
 add_library(kiln_kernels OBJECT
   c_api.cpp
+  formula/argument_checks.cpp
   formula/as_operator.cpp
   formula/call.cpp
   formula/call_shape.cpp
