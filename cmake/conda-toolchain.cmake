@@ -20,6 +20,8 @@ set(CMAKE_CXX_STANDARD_LIBRARIES_INIT
 set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
 list(PREPEND CMAKE_PREFIX_PATH ${kiln_conda} ${kiln_conda}-mlir ${kiln_conda}-boost)
 set(KILN_ZSTD ${kiln_conda}/lib/libzstd.a CACHE FILEPATH "zstd, which not every system has")
+# A conda environment's linker would not find the system's zlib when it links a program with Kiln.
+set(ZLIB_USE_STATIC_LIBS ON)
 
 # The module uses Python's stable ABI, so it suits any Python, whichever of them runs pip.
 if(SKBUILD)

@@ -136,8 +136,8 @@ set_tests_properties(contention cpu_slow crowd emulator interpreter ptx soak PRO
 add_test(NAME host COMMAND kiln-tests --test-suite-exclude=cuda,contention,cpu,emulator,interpreter,ptx,crowd,soak)
 add_test(NAME stand_in_driver COMMAND kiln-driver-tests)
 set(lit ${KILN_LIT} --verbose
-  -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR}:${LLVM_INSTALL_PREFIX}/libexec/llvm -Dcmake=${CMAKE_COMMAND}
-  -Dptxas=${KILN_PTXAS})
+  -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR}:${MLIR_INSTALL_PREFIX}/bin:${LLVM_INSTALL_PREFIX}/libexec/llvm -Dcmake=${CMAKE_COMMAND}
+  -Dptxas=${KILN_PTXAS} -Dzstd=${KILN_ZSTD})
 add_test(NAME lit COMMAND ${lit} ${CMAKE_CURRENT_SOURCE_DIR}/compiler)
 add_test(NAME lit_tools COMMAND ${lit} ${CMAKE_CURRENT_SOURCE_DIR}/tools)
 set_tests_properties(lit_tools PROPERTIES LABELS slow)

@@ -19,6 +19,9 @@ config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), parameters["llvm_tools"], os.environ["PATH"]]
 )
 config.environment["KILN_CACHE"] = "0"
+# A portable build has its own zstd, zlib and parts of the C++ runtime.
+if not parameters["zstd"].endswith(".a"):
+    config.available_features.add("system-libraries")
 config.substitutions += [
     ("%build", str(build)),
     ("%source", str(pathlib.Path(__file__).parents[1])),

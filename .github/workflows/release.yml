@@ -15,6 +15,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - name: Build the wheel and the archive
         run: tools/dev archive
+      - name: Compare the tag with the version
+        run: ls "build/archive/kiln-${GITHUB_REF_NAME#v}-linux-x86_64.tar.xz"
       - name: Run the README's examples from both
         run: tools/check_release build/wheel/*.whl build/archive/*.tar.xz
       - name: Publish them
