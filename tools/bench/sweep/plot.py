@@ -27,7 +27,7 @@ def main() -> None:
     shares = sorted(100 * share_of_limit(row) for row in rows if row["bytes"] >= LARGE_BYTES)
     limit.plot(shares, ".", color=COLOUR)
     limit.axhline(100, color="#777777")
-    limit.set(xlabel="large cases, sorted", ylabel="% of the byte limit", ylim=(0, None))
+    limit.set(xlabel="large cases, sorted", ylabel="% of a device copy's bandwidth", ylim=(0, None))
     for axes in peers, limit:
         axes.grid(alpha=0.3)
     figure.savefig(arguments.picture, dpi=100)
