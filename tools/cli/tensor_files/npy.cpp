@@ -23,14 +23,24 @@ std::string code_of(DType dtype) {
   return fmt::format("{}{}", kind, dtype.size());
 }
 
-/// The header is a Python dict. `value` has one group.
-std::string field(const std::string& header, std::string_view key, std::string_view value) {
-  std::smatch match;
-  if (!std::regex_search(header, match,
-                         std::regex(fmt::format(R"(['"]{}['"] *: *{})", key, value))))
-    fail("its header has no valid '{}'; only plain arrays are supported", key);
-  return match[1];
-}
+/// An entry of the header, which is a Python dict.
+class HeaderField {
+ public:
+  /// `value` is a regular expression with one group.
+  HeaderField(std::string_view key, std::string_view value)
+      : key_(key), pattern_(fmt::format(R"(['"]{}['"] *: *{})", key, value)) {}
+
+  std::string in(const std::string& header) const {
+    std::smatch match;
+    if (!std::regex_search(header, match, pattern_))
+      fail("its header has no valid '{}'; only plain arrays are supported", key_);
+    return match[1];
+  }
+
+ private:
+  std::string_view key_;
+  std::regex pattern_;
+};
 
 }  // namespace
 
@@ -46,20 +56,21 @@ Tensor parse_npy(std::string_view bytes) {
     fail("its header is cut short or too long");
   const std::string header(bytes.substr(start, length));
 
-  const std::string described = field(header, "descr", R"(['"]([<>|=][^'"]{1,20})['"])");
+  static const HeaderField descr("descr", R"(['"]([<>|=][^'"]{1,20})['"])");
+  static const HeaderField shape("shape", R"(\(([\dL, ]{0,300})\))");
+  static const HeaderField fortran_order("fortran_order", "(True|False)");
+  const std::string described = descr.in(header);
   const auto* dtype = std::ranges::find(all_dtypes, described.substr(1), code_of);
   if (dtype == all_dtypes.end()) fail("Kiln has no dtype for '{}'; save it as float32", described);
   std::vector<std::int64_t> extents;
-  for (const std::string& extent :
-       split_list(field(header, "shape", R"(\(([\dL, ]{0,300})\))"), ","))
+  for (const std::string& extent : split_list(shape.in(header), ","))
     extents.push_back(std::stoll(extent));
 
   std::string data(bytes.substr(start + length));
   for (std::size_t at = 0; described[0] == '>' && at + dtype->size() <= data.size();
        at += dtype->size())
     std::ranges::reverse(std::span(data).subspan(at, dtype->size()));
-  if (field(header, "fortran_order", "(True|False)") == "False")
-    return tensor_of(data, extents, *dtype);
+  if (fortran_order.in(header) == "False") return tensor_of(data, extents, *dtype);
   std::ranges::reverse(extents);
   Tensor tensor = tensor_of(data, extents, *dtype);
   for (int dim = 0; dim < tensor.rank() / 2; ++dim) tensor = tensor.transpose(dim, -1 - dim);
