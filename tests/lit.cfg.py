@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import subprocess
 
 import lit.formats
 
@@ -22,6 +23,10 @@ config.environment["KILN_CACHE"] = "0"
 # A portable build has its own zstd, zlib and parts of the C++ runtime.
 if not parameters["zstd"].endswith(".a"):
     config.available_features.add("system-libraries")
+# The conda toolchain has it too, but not MLIR's shared library, which it needs.
+probe = ["sh", "-c", "mlir-translate --version"]
+if subprocess.run(probe, env=config.environment, capture_output=True, check=False).returncode == 0:
+    config.available_features.add("mlir-translate")
 config.substitutions += [
     ("%build", str(build)),
     ("%source", str(pathlib.Path(__file__).parents[1])),
