@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
+#include "runtime/support/json_integers.h"
 
 namespace kiln {
 
@@ -30,19 +31,36 @@ NamedVariant read_variant(const Json& json) {
           named_values(json.at("constants")),
           json.at("target"),
           parse_alignment(json.at("alignment").get<std::string>()),
-          json.at("num_warps"),
+          integer_at<int>(json, "num_warps"),
           json.at("default_warps"),
           json.at("fuse_multiply_add"),
           json.at("line_info")};
 }
 
+std::vector<TensorMap::Term> read_terms(const Json& array) {
+  std::vector<TensorMap::Term> terms;
+  for (const Json& term : array.get_ref<const Json::array_t&>())
+    terms.push_back(
+        {integer_at<int>(term, "argument"), integer_at<std::int64_t>(term, "constant")});
+  return terms;
+}
+
+TensorMap read_tensor_map(const Json& json) {
+  TensorMap map{integer_at<int>(json, "base_argument"), integer_at<int>(json, "element_bytes"),
+                read_terms(json.at("extents")), read_terms(json.at("strides")),
+                integers_at<int>(json, "box")};
+  if (!map.is_valid()) fail("it has an invalid tensor map");
+  return map;
+}
+
 LaunchNeeds read_needs(const Json& json) {
-  auto needs = nlohmann::json(json).get<LaunchNeeds>();
+  LaunchNeeds needs;
+  needs.shared_bytes = integer_at<int>(json, "shared_bytes");
+  needs.extra_warps = integer_at<int>(json, "extra_warps");
   // Only this field is optional in the format.
   needs.clusters = json.value("clusters", false);
-  for (const TensorMap& map : needs.tensor_maps) {
-    if (!map.is_valid()) fail("it has an invalid tensor map");
-  }
+  for (const Json& map : json.at("tensor_maps").get_ref<const Json::array_t&>())
+    needs.tensor_maps.push_back(read_tensor_map(map));
   if (needs.tensor_maps.size() > LaunchNeeds::max_tensor_maps) fail("it has too many tensor maps");
   return needs;
 }
@@ -55,7 +73,8 @@ EntryInfo read_info(const Json& json) {
   info.indices = parse_index_form(json.value("indices", "wide"));
   if (json.contains("launch")) info.needs = read_needs(json.at("launch"));
   if (json.contains("registers")) {
-    info.resources = {json.at("registers"), json.at("shared_bytes"), json.at("local_bytes")};
+    info.resources = {integer_at<int>(json, "registers"), integer_at<int>(json, "shared_bytes"),
+                      integer_at<int>(json, "local_bytes")};
   }
   return info;
 }
@@ -72,7 +91,7 @@ TuningResult read_tuning(const Json& json) {
                                  candidate.value("microseconds", 0.0),
                                  candidate.value("skipped", "")});
   }
-  result.winner = json.at("winner");
+  result.winner = integer_at<std::size_t>(json, "winner");
   if (result.winner >= result.candidates.size()) fail("its winner is not one of its candidates");
   return result;
 }

@@ -6,6 +6,7 @@
 #include "dsl/format.h"
 #include "runtime/cache/descriptions.h"
 #include "runtime/cache/hash.h"
+#include "runtime/support/json_integers.h"
 
 namespace kiln {
 
@@ -70,8 +71,8 @@ FileContents read_body(std::string_view name, std::string_view body, std::uint64
   }
   Entry entry{read_info(json)};
   check_name(entry.info);
-  const std::uint64_t code_bytes = json.at("code_bytes");
-  const std::uint64_t cubin_bytes = json.at("cubin_bytes");
+  const auto code_bytes = integer_at<std::uint64_t>(json, "code_bytes");
+  const auto cubin_bytes = integer_at<std::uint64_t>(json, "cubin_bytes");
   const std::uint64_t rest = body_bytes - end - 1;
   if (code_bytes > rest || cubin_bytes != rest - code_bytes) fail("its length is wrong");
   if (with_code) {

@@ -62,6 +62,24 @@ TEST_CASE("no byte of a file can change unnoticed") {
   }
 }
 
+TEST_CASE("a description's integers are neither truncated nor wrapped") {
+  EntryInfo info;
+  info.needs.shared_bytes = 1024;
+  info.resources = {32, 0, 0};
+  info.needs.extra_warps = 4;
+  info.needs.tensor_maps = {{1, 2, {{2, 0}, {-1, 640}}, {{-1, 1}, {3, 0}}, {32, 64}}};
+  CHECK(dump(to_json(read_info(to_json(info)))) == dump(to_json(info)));
+  for (const std::string field : {"/num_warps", "/registers", "/launch/shared_bytes",
+                                  "/launch/tensor_maps/0/extents/0/argument"}) {
+    for (const Json& number :
+         {Json(4.5), Json(7e20), Json(4294967300), Json(-4294967292), Json(true)}) {
+      Json json = to_json(info);
+      json[Json::json_pointer(field)] = number;
+      CHECK_ERROR(read_info(json), field.substr(field.rfind('/') + 1), "is not an integer");
+    }
+  }
+}
+
 TEST_CASE("of the fields of a launch, only 'clusters' may be absent") {
   EntryInfo info;
   info.kernel = "twice";

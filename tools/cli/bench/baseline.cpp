@@ -4,6 +4,7 @@
 
 #include "dsl/format.h"
 #include "runtime/cache/files.h"
+#include "runtime/support/json_integers.h"
 #include "tools/cli/output.h"
 
 namespace kiln::cli {
@@ -17,7 +18,7 @@ constexpr double least_slowdown = 0.03;
 /// Version 0.1 wrote no label, noise or bytes.
 Measurement read_measurement(const Json& json) {
   const Timing timing{json.at("microseconds"), json.value("noise", 0.0),
-                      json.value("bytes", std::int64_t{0})};
+                      json.contains("bytes") ? integer_at<std::int64_t>(json, "bytes") : 0};
   return {json.at("name"), json.value("label", ""), json.at("dtype"), json.at("pass"), timing};
 }
 
@@ -52,18 +53,19 @@ Baseline::Baseline(std::string path, const Results& planned) : path_(std::move(p
   note_input(path_);
   const std::optional<std::string> text = read_file(path_, 16 << 20);
   if (!text) fail("there is no file {}", path_);
+  Results old;
   try {
     const Json json = Json::parse(*text);
     for (const Json& each : json.at("results")) measurements_.push_back(read_measurement(each));
-    const Results old{json.at("device"), json.at("elements")};
-    if (old.device != planned.device || old.elements != planned.elements) {
-      fail(
-          "{} is of {} elements on '{}', but this run is of {} on '{}'; use the same device and "
-          "--elements",
-          path_, old.elements, old.device, planned.elements, planned.device);
-    }
-  } catch (const Json::exception& error) {
+    old = {json.at("device"), integer_at<std::int64_t>(json, "elements")};
+  } catch (const std::exception& error) {
     fail("{} is not an output of `kiln bench --json`: {}", path_, error.what());
+  }
+  if (old.device != planned.device || old.elements != planned.elements) {
+    fail(
+        "{} is of {} elements on '{}', but this run is of {} on '{}'; use the same device and "
+        "--elements",
+        path_, old.elements, old.device, planned.elements, planned.device);
   }
 }
 

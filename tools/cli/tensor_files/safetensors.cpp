@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "dsl/format.h"
+#include "runtime/support/json_integers.h"
 #include "tools/cli/tensor_files/tensor_files.h"
 
 namespace kiln::cli {
@@ -35,10 +36,11 @@ Tensor parse_entry(const json& entry, std::string_view data) {
   const auto name = entry.at("dtype").get<std::string>();
   const auto* spelling = std::ranges::find(spellings, name, &Spelling::first);
   if (spelling == spellings.end()) fail("Kiln does not read the dtype {}", name);
-  const auto [start, end] = entry.at("data_offsets").get<std::array<std::uint64_t, 2>>();
-  if (start > end || end > data.size())
+  const auto offsets = integers_at<std::uint64_t>(entry, "data_offsets");
+  if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > data.size())
     fail("the tensor's data is truncated, or its offsets are wrong");
-  return tensor_of(data.substr(start, end - start), entry.at("shape"), spelling->second);
+  return tensor_of(data.substr(offsets[0], offsets[1] - offsets[0]),
+                   integers_at<std::int64_t>(entry, "shape"), spelling->second);
 }
 
 }  // namespace
