@@ -38,7 +38,7 @@ Expr tailAt(const Machine& machine, const GaussianTail& tail, Expr x) {
   const Expr a = atMost(abs(x), tail.end);
 
   // exp(-decay a^2) is 2^n exp(rest). The square within `rest` is never rounded.
-  const Expr decayed = tail.decay == 1 ? a : a * tail.decay;
+  const Expr decayed = a * tail.decay;
   const Expr biased = fma(decayed * a, -std::numbers::log2e, kRounder + kBias);
   const Expr n = biased - (kRounder + kBias);
   const Expr rest = fma(n, kLn2High - std::numbers::ln2, fma(-decayed, a, n * -kLn2High));

@@ -144,7 +144,6 @@ class ReducingLaunch : Staging {
   void launch_combining() const {
     Block<OnHost> block = block_;
     block.plan = {.rows = std::max(512 / plan_.tiles.capacity, 1),
-
                   .sharing = Sharing::combining,
                   .capacity = plan_.tiles.capacity,
                   .is_ordered = plan_.tiles.is_ordered};

@@ -1,7 +1,6 @@
 #include "kernels/schedules/reducing/states.h"
 
 namespace kiln::reducing {
-
 namespace {
 
 /// The number of tiles in the states of the first `count` reductions.
